@@ -1,0 +1,3 @@
+from ztp_apply.cli import main
+
+main()

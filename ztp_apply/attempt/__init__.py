@@ -1,0 +1,1 @@
+"""One attempt at one manifest, a file per stage. All of it runs on worker threads."""

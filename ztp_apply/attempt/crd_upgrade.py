@@ -1,0 +1,77 @@
+"""Merges a CRD, unless that would strand or invalidate resources that exist."""
+
+from ztp_apply.attempt.context import Placed, Target, placed
+from ztp_apply.attempt.merge import refused_update, update
+from ztp_apply.attempt.scratch import ScratchCrd
+from ztp_apply.kube.client import METADATA_LIST
+from ztp_apply.kube.paths import Resource
+from ztp_apply.objects import Json, entries_at, listing, name_of, namespace_of, text_at, title
+from ztp_apply.outcome import Outcome, Reason, State, failed, waiting
+from ztp_apply.rules import crds
+from ztp_apply.rules.difference import changes
+from ztp_apply.rules.replies import classify, reason_for
+
+_ENOUGH_VIOLATIONS = 5
+
+
+def upgrade_crd(target: Target, live: Json) -> Placed | Outcome:
+    wanted = crds.upgraded(live, target.declared)
+    if dropped := crds.dropped_stored_versions(live, wanted):
+        return failed(Reason.UNSAFE_CRD_UPGRADE, f"it would drop the stored version {listing(dropped)}")
+    reply = target.client.replace(target.path, wanted, dry_run=True)
+    if not reply.ok:
+        return refused_update(target, reply)
+    wanted = reply.body
+    if not (fields := changes(live, wanted)):
+        return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
+    if target.is_dry_run:
+        message = f"it differs in {listing(fields)}, and checking its resources takes a scratch CRD"
+        return waiting(Reason.CANNOT_CHECK_YET, message)
+    return _objection(target, live, wanted) or update(target, live, wanted)
+
+
+def _objection(target: Target, live: Json, wanted: Json) -> Outcome | None:
+    group, plural = text_at(live, "spec", "group"), text_at(live, "spec", "names", "plural")
+    collections = {
+        version: Resource(f"{group}/{version}", plural, namespaced=False).collection
+        for version in crds.versions_to_recheck(live, wanted)
+    }
+    if not collections:
+        return None
+    sample = target.client.get(next(iter(collections.values())), {"limit": 1}, METADATA_LIST)
+    if not sample.ok:
+        return classify(sample)
+    if not entries_at(sample.body, "items"):
+        return None
+    with ScratchCrd(target.context, wanted, list(collections)) as scratch:
+        return scratch.create() or _try_resources(target, scratch, collections)
+
+
+def _try_resources(target: Target, scratch: ScratchCrd, collections: dict[str, str]) -> Outcome | None:
+    violations: list[str] = []
+    pruned: dict[str, str] = {}  # the server's warning: the first resource that drew it
+    for version, collection in collections.items():
+        for page in target.client.pages(collection):
+            if not page.ok:
+                return classify(page)
+            for resource in entries_at(page.body, "items"):
+                name = title(text_at(resource, "kind"), namespace_of(resource), name_of(resource))
+                reply = scratch.try_create(resource, version)
+                if reply.ok:
+                    pruned |= {w: name for w in reply.warnings if "unknown field" in w and w not in pruned}
+                elif reason_for(reply) is Reason.INVALID:
+                    violations.append(
+                        f"{name} ({version}): {reply.message.partition(' is invalid: ')[2] or reply.message}"
+                    )
+                else:
+                    return classify(reply)
+                if len(violations) == _ENOUGH_VIOLATIONS:
+                    return _unsafe([*violations, "the rest were not checked"])
+    target.warnings += [f"the new schema prunes a field of {name}: {words}" for words, name in pruned.items()]
+    return _unsafe(violations) if violations else None
+
+
+def _unsafe(violations: list[str]) -> Outcome:
+    return failed(
+        Reason.UNSAFE_CRD_UPGRADE, f"existing resources fail the new schema: {'; '.join(violations)}"
+    )

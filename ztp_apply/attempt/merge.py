@@ -1,0 +1,58 @@
+"""Sets the declared fields of an existing object and keeps all others.
+
+Only the server knows which lists are keyed, so it works out the merge, as a dry-run apply by a
+field manager that owns nothing and so drops nothing. The result is then written as a plain update.
+"""
+
+from ztp_apply.attempt.context import Placed, Target, placed
+from ztp_apply.objects import Json, listing, mapping_at, text_at, with_metadata
+from ztp_apply.outcome import Outcome, Reason, State, failed
+from ztp_apply.rules.difference import changes, comparable, overlay
+from ztp_apply.rules.replies import Reply, is_about_immutable_field
+
+_PREVIEW_MANAGER = "ztp-apply-preview"
+
+
+def merge(target: Target, live: Json) -> Placed | Outcome:
+    merged = preview(target, live)
+    if not merged.ok:
+        return refused_update(target, merged)
+    if not changes(live, merged.body):
+        return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
+    return update(target, live, merged.body)
+
+
+def preview(target: Target, live: Json) -> Reply:
+    """The object as it would be after the merge."""
+    declared = comparable(target.declared)
+    # Live values go along, as an apply would replace an atomic map such as a selector whole.
+    patch = overlay({key: live[key] for key in declared if key in live and key != "metadata"}, declared)
+    patch = with_metadata(patch, resourceVersion=text_at(live, "metadata", "resourceVersion"))
+    reply = target.client.apply(target.path, patch, force=True, preview_as=_PREVIEW_MANAGER)
+    if "failed to create typed" in reply.message:
+        # Apply refuses unknown fields, which a create only warns about.
+        reply = target.client.replace(target.path, overlay(live, declared, by_key=True), dry_run=True)
+    target.warnings += reply.warnings
+    return reply
+
+
+def update(target: Target, live: Json, merged: Json) -> Placed | Outcome:
+    """Writes `merged` only if the object is still the `live` one that it was made from."""
+    fields = listing(changes(live, merged))
+    if target.is_dry_run:
+        return placed(live, State.MERGED, Reason.WOULD_MERGE, f"it differs in {fields}")
+    metadata = {key: value for key, value in mapping_at(merged, "metadata").items() if key != "managedFields"}
+    metadata["resourceVersion"] = text_at(live, "metadata", "resourceVersion")
+    reply = target.client.replace(target.path, merged | {"metadata": metadata})
+    target.warnings += reply.warnings
+    return (
+        placed(reply.body, State.MERGED, Reason.MERGED, f"set {fields}")
+        if reply.ok
+        else refused_update(target, reply)
+    )
+
+
+def refused_update(target: Target, reply: Reply) -> Outcome:
+    if is_about_immutable_field(reply):
+        return failed(Reason.IMMUTABLE_FIELD, reply.message)
+    return target.refused(reply)

@@ -1,0 +1,197 @@
+"""Which resource serves a kind: one cache, for the group-versions in use only.
+
+Served, absent and unknown are three answers, and an error evicts nothing. While a wanted kind is
+missing, the main thread has its group-version fetched again whenever a CRD of that group changes.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from ztp_apply.kube import paths
+from ztp_apply.kube.client import Client
+from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.watch import Watches
+from ztp_apply.loop import Loop
+from ztp_apply.objects import entries_at, group_of, text_at
+from ztp_apply.outcome import Topic
+from ztp_apply.rules.replies import Reply
+
+_TIMEOUT = 10
+_MOST_FETCHES = 4
+# Discovery lags a CRD's event by milliseconds, and by more on a busy server.
+_AFTER_EVENT = (0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1.2, 2.4)
+_AFTER_GAP = (0.5,)
+_AFTER_ERROR = (0.1, 0.2, 0.4, 0.8)
+_WHILE_FAILING = 2
+# One group-version at a time, in turn: for aggregated APIs, which no CRD announces.
+_SAFETY_NET = 10
+
+
+class Unserved(NamedTuple):
+    error: Reply | None  # None: the server says that there is no such kind
+    topic: Topic  # published when the answer changes
+
+
+@dataclass
+class _GroupVersion:
+    name: str
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    fetched: bool = False
+    kinds: dict[str, Resource] = field(default_factory=dict)
+    error: Reply | None = None
+    wanted: frozenset[str] = frozenset()
+    # Main thread only.
+    delays: Iterator[float] = field(default_factory=lambda: iter(()))
+    awaited_plurals: set[str] = field(default_factory=set)
+    round: int = 0
+    failures: int = 0
+    busy: bool = False
+
+    @property
+    def is_missing_kinds(self) -> bool:
+        return not self.wanted <= self.kinds.keys()
+
+
+def kind_topic(api_version: str, kind: str) -> Topic:
+    return Topic("kind", api_version, kind)
+
+
+class Discovery:
+    def __init__(self, client: Client, watches: Watches, loop: Loop) -> None:
+        self._client, self._watches, self._loop = client, watches, loop
+        self._entries: dict[str, _GroupVersion] = {}
+        self._pursued: deque[_GroupVersion] = deque()
+        self._queue: deque[_GroupVersion] = deque()
+        self._fetching = 0
+        self.follow_changes = True  # off for a single pass, which waits for nothing
+        watches.listeners.append(self._on_change)
+
+    def lookup(self, api_version: str, kind: str, fresh: bool = False) -> Resource | Unserved:
+        """For worker threads. Only the first to ask about a group-version makes a request."""
+        entry = self._entries.get(api_version) or self._entries.setdefault(
+            api_version, _GroupVersion(api_version)
+        )
+        if not fresh and (resource := entry.kinds.get(kind)):
+            return resource
+        if (
+            fresh
+            or not entry.fetched
+            or kind not in entry.wanted
+            or (entry.error and not self.follow_changes)
+        ):
+            with entry.lock:
+                if fresh or not entry.fetched or (entry.error and not self.follow_changes):
+                    self._fetch(entry)
+                if kind not in entry.wanted:
+                    entry.wanted |= {kind}
+                    if kind not in entry.kinds:
+                        self._loop.post(partial(self._pursue, entry))
+        return entry.kinds.get(kind) or Unserved(entry.error, kind_topic(api_version, kind))
+
+    def doubt(self, api_version: str, kind: str) -> None:
+        """The server has answered 404 for a kind that the cache lists."""
+        entry = self._entries[api_version]
+        with entry.lock:
+            entry.wanted |= {kind}
+        self._loop.post(partial(self._pursue, entry))
+
+    def _fetch(self, entry: _GroupVersion) -> None:
+        reply = self._client.get(paths.group_version(entry.name), timeout=_TIMEOUT)
+        before, failure_before = entry.kinds, entry.error and entry.error.status
+        if reply.ok or reply.status == 404:
+            entry.kinds = {
+                text_at(found, "kind"): Resource(
+                    entry.name, text_at(found, "name"), bool(found.get("namespaced"))
+                )
+                for found in entries_at(reply.body, "resources")
+                if "/" not in text_at(found, "name")
+            }
+        entry.error = None if reply.ok or reply.status == 404 else reply
+        changed = entry.kinds.keys() - before.keys()
+        if failure_before != (entry.error and entry.error.status):
+            changed |= entry.wanted - entry.kinds.keys()
+        for kind in changed if entry.fetched else ():
+            self._loop.post(partial(self._watches.publish, kind_topic(entry.name, kind)))
+        entry.fetched = True
+
+    # The rest runs on the main thread.
+
+    def _pursue(self, entry: _GroupVersion) -> None:
+        if not self.follow_changes:
+            return
+        if not self._pursued:
+            self._loop.after(_SAFETY_NET, self._safety_net)
+        if entry not in self._pursued:
+            self._pursued.append(entry)
+        crds = self._watches.ensure(paths.CRDS.collection)
+        # A new watch announces itself once it has listed, which covers what came since the fetch.
+        if crds.listed or entry.error or not entry.is_missing_kinds:
+            self._refresh(entry, _AFTER_GAP)
+
+    def _on_change(self, topic: Topic) -> None:
+        if topic.collection != paths.CRDS.collection:
+            return
+        plural, _, group = topic.name.partition(".")
+        for entry in self._pursued:
+            if entry.is_missing_kinds and not topic.name:
+                self._refresh(entry, _AFTER_GAP)
+            elif entry.is_missing_kinds and group == group_of(entry.name):
+                entry.awaited_plurals.add(plural)
+                self._refresh(entry, _AFTER_EVENT)
+
+    def _safety_net(self) -> None:
+        for _ in range(len(self._pursued)):
+            self._pursued.rotate()
+            if self._pursued[0].is_missing_kinds:
+                self._enqueue(self._pursued[0], self._pursued[0].round)
+                break
+        self._loop.after(_SAFETY_NET, self._safety_net)
+
+    def _refresh(self, entry: _GroupVersion, delays: tuple[float, ...]) -> None:
+        """Fetch now, and again after each delay while there is reason to."""
+        if delays is _AFTER_EVENT or not entry.awaited_plurals:
+            entry.delays = iter(delays)
+        entry.round += 1
+        self._enqueue(entry, entry.round)
+
+    def _enqueue(self, entry: _GroupVersion, round_asked: int) -> None:
+        if round_asked == entry.round and not entry.busy:
+            entry.busy = True
+            self._queue.append(entry)
+            self._start_fetches()
+
+    def _start_fetches(self) -> None:
+        while self._queue and self._fetching < _MOST_FETCHES:
+            self._fetching += 1
+            entry = self._queue.popleft()
+            self._loop.spawn(partial(self._fetch_locked, entry), self._fetched)
+
+    def _fetch_locked(self, entry: _GroupVersion) -> _GroupVersion:
+        with entry.lock:
+            self._fetch(entry)
+        return entry
+
+    def _fetched(self, entry: _GroupVersion) -> None:
+        self._fetching -= 1
+        entry.busy = False
+        entry.round += 1
+        if (delay := self._next_delay(entry)) is not None:
+            self._loop.after(delay, partial(self._enqueue, entry, entry.round))
+        self._start_fetches()
+
+    def _next_delay(self, entry: _GroupVersion) -> float | None:
+        entry.failures = entry.failures + 1 if entry.error else 0
+        if entry.error and entry.is_missing_kinds:
+            backoff = (*_AFTER_ERROR[entry.failures - 1 :], _WHILE_FAILING)[0]
+            return max(backoff, entry.error.retry_after)
+        was_awaiting = bool(entry.awaited_plurals)
+        entry.awaited_plurals -= {resource.plural for resource in entry.kinds.values()}
+        delay = next(entry.delays, None)
+        if delay is None or not entry.is_missing_kinds or (was_awaiting and not entry.awaited_plurals):
+            entry.awaited_plurals.clear()
+            return None
+        return delay

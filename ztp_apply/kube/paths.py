@@ -1,0 +1,49 @@
+"""Where things are on the API server. Every name is quoted on its way into a URL."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+from ztp_apply.outcome import Topic
+
+
+def group_version(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
+class Resource(NamedTuple):
+    api_version: str
+    plural: str
+    namespaced: bool
+
+    @property
+    def collection(self) -> str:
+        """The path of all of them, in every namespace."""
+        return self.path()
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        steps = ["namespaces", namespace] if namespace and self.namespaced else []
+        steps += filter(None, (self.plural, name))
+        return "/".join([group_version(self.api_version), *map(_segment, steps)])
+
+    def topic(self, namespace: str = "", name: str = "") -> Topic:
+        return Topic(self.collection, namespace, name)
+
+
+def _segment(text: str) -> str:
+    # The HTTP library would resolve . and .. before sending.
+    return quote(text, safe="", errors="replace") if text.strip(".") else "%252E"
+
+
+NAMESPACES = Resource("v1", "namespaces", namespaced=False)
+CONFIG_MAPS = Resource("v1", "configmaps", namespaced=True)
+PODS = Resource("v1", "pods", namespaced=True)
+JOBS = Resource("batch/v1", "jobs", namespaced=True)
+CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
+CLUSTER_VERSIONS = Resource("config.openshift.io/v1", "clusterversions", namespaced=False)
+CLUSTER_OPERATORS = Resource("config.openshift.io/v1", "clusteroperators", namespaced=False)
+SUBSCRIPTIONS = Resource("operators.coreos.com/v1alpha1", "subscriptions", namespaced=True)
+INSTALL_PLANS = Resource("operators.coreos.com/v1alpha1", "installplans", namespaced=True)
+CSVS = Resource("operators.coreos.com/v1alpha1", "clusterserviceversions", namespaced=True)
+CATALOG_SOURCES = Resource("operators.coreos.com/v1alpha1", "catalogsources", namespaced=True)
+OPERATOR_GROUPS = Resource("operators.coreos.com/v1", "operatorgroups", namespaced=True)
+PACKAGE_MANIFESTS = Resource("packages.operators.coreos.com/v1", "packagemanifests", namespaced=True)

@@ -1,0 +1,96 @@
+"""Tolerant accessors for Kubernetes objects, which are plain dicts everywhere."""
+
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+FieldPath = tuple[str | int, ...]
+
+FIELD_MANAGER = "ztp-apply"
+CREATED_BY = "ztp-apply/created-by"
+
+
+class GroupKind(NamedTuple):
+    group: str
+    kind: str
+
+
+NAMESPACE = GroupKind("", "Namespace")
+SECRET = GroupKind("", "Secret")
+CONFIG_MAP = GroupKind("", "ConfigMap")
+JOB = GroupKind("batch", "Job")
+CRD = GroupKind("apiextensions.k8s.io", "CustomResourceDefinition")
+CLUSTER_VERSION = GroupKind("config.openshift.io", "ClusterVersion")
+SUBSCRIPTION = GroupKind("operators.coreos.com", "Subscription")
+OPERATOR_GROUP = GroupKind("operators.coreos.com", "OperatorGroup")
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def dig(value: Any, *path: str) -> Any:
+    """The value at `path`, or None where the path is missing or runs into something else."""
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def text_at(value: Any, *path: str) -> str:
+    found = dig(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def mapping_at(value: Any, *path: str) -> Json:
+    found = dig(value, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def entries_at(value: Any, *path: str) -> list[Json]:
+    found = dig(value, *path)
+    return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
+
+
+def condition(obj: Json | None, condition_type: str) -> Json:
+    """The status condition of that type; empty if there is none."""
+    return next((c for c in entries_at(obj, "status", "conditions") if c.get("type") == condition_type), {})
+
+
+def is_true(obj: Json | None, condition_type: str) -> bool:
+    return condition(obj, condition_type).get("status") == "True"
+
+
+def name_of(obj: Json) -> str:
+    return text_at(obj, "metadata", "name")
+
+
+def namespace_of(obj: Json) -> str:
+    return text_at(obj, "metadata", "namespace")
+
+
+def uid_of(obj: Json | None) -> str:
+    return text_at(obj, "metadata", "uid")
+
+
+def is_terminating(obj: Json) -> bool:
+    return bool(dig(obj, "metadata", "deletionTimestamp"))
+
+
+def with_metadata(obj: Json, **fields: Any) -> Json:
+    return {**obj, "metadata": {**mapping_at(obj, "metadata"), **fields}}
+
+
+def title(kind: str, namespace: str, name: str) -> str:
+    """How every message names an object."""
+    return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}"
+
+
+def format_path(path: FieldPath) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+def listing(names: list[str], most: int = 8) -> str:
+    """Names for a message: the first few, and a count of the rest."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,0 +1,205 @@
+"""What an attempt reports: a state, a stable reason code, and what to wait for."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+
+class _CamelCase(StrEnum):
+    @staticmethod
+    def _generate_next_value_(name: str, start: int, count: int, last_values: list[str]) -> str:
+        return name.title().replace("_", "")
+
+
+class State(_CamelCase):
+    PENDING = auto()
+    WAITING = auto()
+    CREATED = auto()
+    UNCHANGED = auto()
+    DIFFERS = auto()
+    MERGED = auto()
+    DELETED = auto()
+    SKIPPED = auto()
+    FAILED = auto()
+
+    @property
+    def succeeded(self) -> bool:
+        return self not in (State.PENDING, State.WAITING, State.FAILED)
+
+
+class Reason(_CamelCase):
+    """Pipelines group sites by these codes: never rename one. Each is in docs/troubleshooting.md."""
+
+    # The run as a whole
+    WAITING_FOR_START = auto()
+    STARTED = auto()
+    CONFIG_MAP_MISSING = auto()
+    PAYLOAD_READ = auto()
+    PAYLOAD_REFUSED = auto()
+    APPLYING = auto()
+    ALL_SUCCEEDED = auto()
+    FINISHED = auto()
+    INSTALL_ENDED = auto()
+    LATE_START = auto()
+    CLUSTER_VERSION_UNREADABLE = auto()
+    TIMED_OUT = auto()
+    INTERRUPTED = auto()
+    BAD_CONFIGURATION = auto()
+    INTERNAL_ERROR = auto()
+
+    # Success
+    CREATED = auto()
+    ALREADY_EXISTS = auto()
+    FIELDS_DIFFER = auto()
+    MERGED = auto()
+    DELETED = auto()
+    ALREADY_ABSENT = auto()
+    NOT_COMPARED = auto()
+    STATUS_ONLY = auto()
+    UNMANAGED = auto()
+    NOT_CREATED_HERE = auto()
+    REMOVAL_NEEDS_ANNOTATION = auto()
+    OUTSIDE_VERSION_RANGE = auto()
+    MANAGED_BY_OLM = auto()
+    WOULD_CREATE = auto()
+    WOULD_MERGE = auto()
+    WOULD_DELETE = auto()
+    CANNOT_CHECK_YET = auto()
+
+    # Not attempted yet
+    QUEUED = auto()
+    IN_FLIGHT = auto()
+    AWAITING_TURN = auto()
+    EARLIER_STEP_FAILED = auto()
+
+    # The server's replies
+    SERVER_UNREACHABLE = auto()
+    SERVER_ERROR = auto()
+    THROTTLED = auto()
+    UNAUTHORIZED = auto()
+    FORBIDDEN = auto()
+    CONFLICT = auto()
+    KIND_NOT_SERVED = auto()
+    KIND_TERMINATING = auto()
+    NAMESPACE_MISSING = auto()
+    NAMESPACE_TERMINATING = auto()
+    DEPENDENCY_MISSING = auto()
+    QUOTA_EXCEEDED = auto()
+    WEBHOOK_UNAVAILABLE = auto()
+    ADMISSION_DENIED = auto()
+    INVALID = auto()
+
+    # Other waits
+    BEING_DELETED = auto()
+    NOT_ESTABLISHED = auto()
+    NOT_READY = auto()
+    OWNER_MISSING = auto()
+    VERSION_UNKNOWN = auto()
+    WEBHOOK_NOT_REGISTERED = auto()
+
+    # OLM
+    OPERATOR_GROUP_MISSING = auto()
+    OPERATOR_GROUP_AMBIGUOUS = auto()
+    INSTALL_PLAN_FAILED = auto()
+    OPERATOR_FAILED = auto()
+    OPERATOR_INSTALLING = auto()
+    APPROVAL_REQUIRED = auto()
+    APPROVAL_REFUSED = auto()
+    CATALOG_UNAVAILABLE = auto()
+    RESOLUTION_FAILED = auto()
+    BUNDLE_UNPACK_FAILED = auto()
+    BUNDLE_UNPACKING = auto()
+    SUBSCRIPTION_PENDING = auto()
+    NO_PROVIDER = auto()
+
+    # Failure
+    UNREADABLE = auto()
+    DUPLICATE = auto()
+    BAD_ANNOTATION = auto()
+    NAMESPACE_REQUIRED = auto()
+    NOT_IN_PLACE = auto()
+    IMMUTABLE_FIELD = auto()
+    UNSAFE_CRD_UPGRADE = auto()
+    JOB_FAILED = auto()
+    DISAPPEARED = auto()
+
+
+# These say something about the server, nothing about the object.
+SERVER_TROUBLE = frozenset(
+    {Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR, Reason.THROTTLED, Reason.UNAUTHORIZED}
+)
+
+
+class Mode(Enum):
+    APPLY = auto()
+    LOOK = auto()  # a late start: one pass that only reads
+    DRY_RUN = auto()  # one pass with server-side dry run
+
+
+class Pace(Enum):
+    """When a waiting manifest is tried again if nothing wakes it first."""
+
+    BACKOFF = auto()
+    WATCHED = auto()  # an event will wake it; the timer is only a safety net
+    REJECTED = auto()  # slowly, until the reject timeout
+
+
+class Topic(NamedTuple):
+    """Something that can change. An empty name or namespace stands for all of them."""
+
+    collection: str
+    namespace: str = ""
+    name: str = ""
+
+
+class Subject(NamedTuple):
+    """What a waiting manifest asks the OLM diagnosis about. Many manifests share one."""
+
+    group: str
+    kind: str
+    namespace: str
+    subscription: str = ""  # the manifest is this Subscription
+    csv: tuple[str, str] | None = None  # the CSV that is known to be in the way
+    webhook: str = ""  # the webhook that could not be called
+
+
+class Cause(NamedTuple):
+    reason: Reason
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """The write is behind us: later attempts only wait, and report this once they are done."""
+
+    state: State
+    reason: Reason
+    message: str
+    uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    state: State
+    reason: Reason
+    message: str = ""
+    pace: Pace = Pace.BACKOFF
+    topics: tuple[Topic, ...] = ()
+    retry_after: float = 0
+    subject: Subject | None = None
+    written: Written | None = None
+    warnings: tuple[str, ...] = ()
+    namespace: str | None = None  # where the object lives, once discovery has told its scope
+
+
+def waiting(reason: Reason, message: str, *topics: Topic, subject: Subject | None = None) -> Outcome:
+    pace = Pace.WATCHED if topics else Pace.BACKOFF
+    return Outcome(State.WAITING, reason, message, pace, topics, subject=subject)
+
+
+def failed(reason: Reason, message: str) -> Outcome:
+    return Outcome(State.FAILED, reason, message)
+
+
+def skipped(reason: Reason, message: str) -> Outcome:
+    return Outcome(State.SKIPPED, reason, message)

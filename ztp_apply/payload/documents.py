@@ -1,0 +1,114 @@
+"""Splits a file or key into documents the way kubectl does, so one broken document spoils no other."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ztp_apply.objects import FieldPath
+from ztp_apply.payload import limits
+from ztp_apply.payload.findings import Finding, Level, Place, UnreadableError
+from ztp_apply.payload.json_values import JsonStream
+from ztp_apply.payload.sources import Source
+from ztp_apply.payload.yaml_values import ValueBuilder, index_lines
+
+_SEPARATOR = re.compile(rb"^---[ \t\r]*(?:#.*)?\n(?:\xef\xbb\xbf)?", re.MULTILINE)
+_NOTHING = re.compile(rb"(?: *+(?:#[ -~]*+)?\n)*+")
+_DIRECTIVES = re.compile(rb"(?:[ \t]*+(?:#.*+)?\n)*+(?:%.*+\n)++")
+_INDEXED_DEPTH = 16
+
+
+@dataclass
+class Document:
+    source: Source
+    text: bytes
+    lines_above: int
+    line: int
+    value: Any
+    _lines: dict[FieldPath, int] | None = field(default=None, repr=False)
+
+    def place(self, path: FieldPath = ()) -> Place:
+        """Where the field is, or else its nearest parent. Lines are indexed only when first asked for."""
+        if path and self._lines is None:
+            self._lines = index_lines(self.text, _INDEXED_DEPTH)
+        lines = self._lines or {}
+        while path and path not in lines:
+            path = path[:-1]
+        return self.source.place(self.lines_above + (lines[path] if path else self.line))
+
+
+class DocumentReader:
+    def __init__(self) -> None:
+        self._alias_allowance = limits.ALIAS_BYTES
+
+    def read(self, source: Source) -> Iterator[Document | Finding]:
+        """Every document that is not empty, and a finding for each that cannot be parsed."""
+        if source.problem:
+            yield Finding(source.place(), Level.ERROR, source.problem)
+            return
+        text, is_clean = _as_utf8(source.data)
+        if not is_clean:
+            line = text.count(b"\n", 0, text.find("\ufffd".encode())) + 1
+            yield Finding(source.place(line), Level.WARNING, "not UTF-8: the bad bytes are read as U+FFFD")
+        if re.match(rb"\s*\{", text):
+            yield from self._json(source, text)
+        else:
+            yield from self._yaml(source, text, 0)
+
+    def _json(self, source: Source, text: bytes) -> Iterator[Document | Finding]:
+        stream = JsonStream(text.decode())
+        try:
+            for line, own_text, value in stream.values():
+                yield from (_repeated(source.place(line), key) for key in stream.repeated_keys)
+                stream.repeated_keys.clear()
+                yield Document(source, own_text.encode(), line - 1, 1, value)
+        except UnreadableError as error:
+            yield Finding(source.place(error.line), Level.ERROR, str(error))
+        else:
+            yield from self._yaml(source, stream.rest.encode(), text.count(b"\n") - stream.rest.count("\n"))
+
+    def _yaml(self, source: Source, text: bytes, lines_above: int) -> Iterator[Document | Finding]:
+        for offset, piece in _pieces(text):
+            above = lines_above + offset
+            builder = ValueBuilder(piece, self._alias_allowance)
+            try:
+                for line, value in builder.documents():
+                    self._alias_allowance = builder.alias_allowance
+                    yield from (_repeated(source.place(above + n), key) for n, key in builder.repeated_keys)
+                    builder.repeated_keys.clear()
+                    if value is not None:
+                        yield Document(source, piece, above, line, value)
+            except UnreadableError as error:
+                yield Finding(source.place(above + error.line), Level.ERROR, str(error))
+
+
+def _as_utf8(data: bytes) -> tuple[bytes, bool]:
+    if data.isascii():
+        return data, True
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        return data.decode(encoding).encode(), True
+    except UnicodeDecodeError:
+        return data.decode(encoding, errors="replace").encode(), False
+
+
+def _pieces(text: bytes) -> Iterator[tuple[int, bytes]]:
+    """The text between --- lines, with the number of lines above each piece."""
+    text = text.replace(b"\r\n", b"\n")
+    if not text.endswith(b"\n"):
+        text += b"\n"  # as kubectl does, which shows at the end of a block scalar
+    start = lines_above = 0
+    for separator in _SEPARATOR.finditer(text):
+        piece = text[start : separator.start()]
+        if _DIRECTIVES.fullmatch(piece):
+            continue
+        if not _NOTHING.fullmatch(piece):
+            yield lines_above, piece
+        start, lines_above = separator.end(), lines_above + piece.count(b"\n") + 1
+    if not _NOTHING.fullmatch(text, start):
+        yield lines_above, text[start:]
+
+
+def _repeated(place: Place, key: str) -> Finding:
+    return Finding(place, Level.WARNING, f"the key {key[:80]!r} appears twice; the last one wins")

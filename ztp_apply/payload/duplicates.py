@@ -1,0 +1,79 @@
+"""The same object twice: identical copies are one, differing copies fail."""
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+
+from ztp_apply.objects import GroupKind, listing, with_metadata
+from ztp_apply.outcome import Reason, failed
+from ztp_apply.payload.findings import Finding, Level
+from ztp_apply.payload.manifest import Manifest
+
+# More version variants of one object than this are a mistake, and comparing them all would be slow.
+_MOST_VARIANTS = 100
+
+
+def resolve(manifests: list[Manifest], default_namespace: str) -> tuple[list[Manifest], list[Finding]]:
+    result: dict[int, Manifest] = dict(enumerate(manifests))
+    findings: list[Finding] = []
+    namesakes: dict[tuple[GroupKind, str], list[int]] = defaultdict(list)
+    for index, manifest in result.items():
+        if manifest.verdict is None:
+            namesakes[manifest.group_kind, manifest.name].append(index)
+    for indexes in namesakes.values():
+        if len(indexes) == 1:
+            continue
+        content = {index: _content(manifests[index]) for index in indexes}
+        by_namespace: dict[str, list[int]] = defaultdict(list)
+        for index in indexes:
+            by_namespace[manifests[index].namespace or default_namespace].append(index)
+        for copies in by_namespace.values():
+            findings += _drop_identical(result, copies, content)
+            findings += _fail_differing(result, [index for index in copies if index in result])
+        _mark_rivals(result, [index for index in indexes if index in result], content)
+    return list(result.values()), findings
+
+
+def _content(manifest: Manifest) -> str:
+    return json.dumps(with_metadata(manifest.body(), namespace=None), sort_keys=True)
+
+
+def _drop_identical(result: dict[int, Manifest], copies: list[int], content: dict[int, str]) -> list[Finding]:
+    findings, first_with = [], dict[str, int]()
+    for index in copies:
+        first = first_with.setdefault(content[index], index)
+        if first != index:
+            copy = result.pop(index)
+            message = (
+                f"{copy.title} is also at {result[first].place}; the copies are identical and count as one"
+            )
+            findings.append(Finding(copy.place, Level.WARNING, message))
+    return findings
+
+
+def _fail_differing(result: dict[int, Manifest], copies: list[int]) -> list[Finding]:
+    clashing = [
+        index
+        for index in copies
+        if len(copies) > _MOST_VARIANTS
+        or any(other != index and result[index].can_apply_with(result[other]) for other in copies)
+    ]
+    if not clashing:
+        return []
+    places = [result[index].place for index in clashing]
+    message = f"defined more than once, and the copies differ: {listing([str(place) for place in places])}"
+    first = result[clashing[0]] = replace(result[clashing[0]], verdict=failed(Reason.DUPLICATE, message))
+    for index in clashing[1:]:
+        del result[index]
+    return [Finding(places[1], Level.ERROR, f"{first.title}: {message}")]
+
+
+def _mark_rivals(result: dict[int, Manifest], namesakes: list[int], content: dict[int, str]) -> None:
+    distinct = list({content[index]: index for index in namesakes}.values())[:_MOST_VARIANTS]
+    for index in namesakes:
+        rivals = (
+            result[other].place
+            for other in distinct
+            if content[other] != content[index] and result[index].can_apply_with(result[other])
+        )
+        result[index] = replace(result[index], rival=next(rivals, None))

@@ -1,0 +1,94 @@
+"""JSON as kubectl reads it. YAML parsers misread some valid JSON, so this is tried first."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ztp_apply.payload import limits
+from ztp_apply.payload.findings import UnreadableError
+from ztp_apply.payload.scalars import json_number
+
+_SPACE = re.compile(r"\s*")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_TOO_DEEP = f"nesting is deeper than {limits.DEPTH} levels"
+
+
+class JsonStream:
+    """The values at the start of a text. What follows them is left in `rest`, to be read as YAML."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.rest = text
+        self.repeated_keys: list[str] = []
+
+    def values(self) -> Iterator[tuple[int, str, Any]]:
+        """Each value with its first line and its text."""
+        _refuse_if_huge(self._text)
+        decoder = json.JSONDecoder(
+            object_pairs_hook=self._mapping, parse_int=_integer, parse_float=_float, parse_constant=_float
+        )
+        text, end, line, counted = self._text, 0, 1, 0
+        while text.startswith("{", start := _skip_space(text, end)):
+            line, counted = line + text.count("\n", counted, start), start
+            try:
+                value, end = decoder.raw_decode(text, start)
+            except ValueError:
+                break
+            except RecursionError:
+                raise UnreadableError(_TOO_DEEP, line) from None
+            if _depth(value) > limits.DEPTH:
+                raise UnreadableError(_TOO_DEEP, line)
+            if _SURROGATE_ESCAPE.search(text, start, end):
+                value = json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+            yield line, text[start:end], value
+        self.rest = text[end:] if _skip_space(text, end) < len(text) else ""
+
+    def _mapping(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in mapping:
+                self.repeated_keys.append(key)
+            mapping[key] = value
+        return mapping
+
+
+def _skip_space(text: str, start: int) -> int:
+    found = _SPACE.match(text, start)
+    return found.end() if found else start
+
+
+def _integer(digits: str) -> int | float:
+    return json_number(int(digits) if len(digits) <= 20 else float(digits))
+
+
+def _float(digits: str) -> int | float:
+    return json_number(float(digits))
+
+
+def _refuse_if_huge(text: str) -> None:
+    """The decoder cannot be stopped midway, so the punctuation is counted first."""
+
+    def count(start: int, end: int) -> int:
+        return sum(text.count(mark, start, end) for mark in ",:[{")
+
+    if count(0, len(text)) <= limits.NODES:
+        return
+    nodes = end = 0
+    for string in _STRING.finditer(text):
+        nodes, end = nodes + max(1, count(end, string.start())), string.end()
+        if nodes > limits.NODES:
+            break
+    if nodes + count(end, len(text)) > limits.NODES:
+        raise UnreadableError(f"the document has more than {limits.NODES:,} keys and values", 1)
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level:
+        depth += 1
+        children = (child for node in level for child in (node.values() if type(node) is dict else node))
+        level = [child for child in children if type(child) is dict or type(child) is list]
+    return depth

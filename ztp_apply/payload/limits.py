@@ -1,0 +1,13 @@
+"""Bounds on a payload, far above real use, so that a mistake is refused instead of exhausting the node."""
+
+MIB = 1024 * 1024
+
+TOTAL_BYTES = 32 * MIB  # all files or keys together, after gunzip
+OBJECTS = 25_000
+DEPTH = 128
+NODES = 1_000_000  # keys and values in one document
+ALIAS_BYTES = 8 * MIB  # what expanding aliases may add to the whole payload
+
+
+class PayloadRefusedError(Exception):
+    """Nothing of this payload can be used."""

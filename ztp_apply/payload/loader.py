@@ -1,0 +1,201 @@
+"""From sources to manifests. The Job and `check` share this, so they cannot disagree."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ztp_apply import redact
+from ztp_apply.objects import (
+    CRD,
+    CREATED_BY,
+    FieldPath,
+    GroupKind,
+    Json,
+    group_of,
+    mapping_at,
+    name_of,
+    namespace_of,
+    text_at,
+)
+from ztp_apply.outcome import Reason, failed, skipped
+from ztp_apply.payload import duplicates, limits, lint, shape
+from ztp_apply.payload.documents import Document, DocumentReader
+from ztp_apply.payload.findings import Finding, Level
+from ztp_apply.payload.manifest import Manifest, Payload
+from ztp_apply.payload.sources import Source
+from ztp_apply.rules import kinds, options
+
+_SERVER_OWNED = frozenset(
+    {
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "generation",
+        "managedFields",
+        "resourceVersion",
+        "selfLink",
+        "uid",
+    }
+)
+_TOO_MANY = f"the payload has more than {limits.OBJECTS:,} objects"
+
+
+@dataclass(frozen=True)
+class LoadRules:
+    defaults: options.Options = field(default_factory=options.Options)
+    namespace: str = ""
+    waves: bool = False
+    offline: bool = False  # also report what the Job leaves to the server
+
+
+def load(sources: list[Source], rules: LoadRules) -> Payload:
+    """Every problem is reported, and fails only its own object. Raises PayloadRefusedError past a limit."""
+    # Counted before parsing too, so that a refusal is quick.
+    if sum(len(re.findall(rb"(?m)^kind:", source.data)) for source in sources) > limits.OBJECTS:
+        raise limits.PayloadRefusedError(_TOO_MANY)
+    loading, reader, digest = _Loading(rules), DocumentReader(), hashlib.sha256()
+    for source in sources:
+        digest.update(
+            b"%d:%b%d:" % (len(source.name), source.name.encode(errors="replace"), len(source.data))
+        )
+        digest.update(source.data)
+        for item in reader.read(source):
+            if isinstance(item, Finding):
+                loading.note(item)
+            else:
+                for path, value in _flatten(item.value, ()):
+                    loading.add(item, path, value)
+    manifests, findings = duplicates.resolve(loading.without_stray_namespaces(), rules.namespace)
+    definitions = {_defined_kind(m.body()): m for m in manifests if m.group_kind == CRD and not m.verdict}
+    return Payload(manifests, loading.findings + findings, f"sha256:{digest.hexdigest()}", definitions)
+
+
+class _Loading:
+    def __init__(self, rules: LoadRules) -> None:
+        self._rules = rules
+        self._manifests: list[Manifest] = []
+        self._cluster_scoped = set(kinds.CLUSTER_SCOPED)
+        self.findings: list[Finding] = []
+
+    def note(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        if finding.level is Level.ERROR:
+            self._keep(Manifest(finding.place, verdict=failed(Reason.UNREADABLE, finding.message)))
+
+    def add(self, document: Document, path: FieldPath, obj: Any) -> None:
+        if not isinstance(obj, dict):
+            message = f"expected an object with apiVersion and kind, found {shape.type_name(obj)}"
+            self.note(Finding(document.place(path), Level.ERROR, message))
+            return
+        namespace, name = namespace_of(obj), name_of(obj)
+        manifest = Manifest(
+            document.place(path), text_at(obj, "apiVersion"), text_at(obj, "kind"), namespace, name
+        )
+        _remember_secrets(obj, search=b"Secret" in document.text)
+        if shape.is_status_stub(obj):
+            message = "has only a status, so it is a policy's check and nothing to create"
+            manifest = replace(manifest, verdict=skipped(Reason.STATUS_ONLY, message))
+            remarks = [lint.Remark((), Level.WARNING, f"skipped: it {message}")]
+        elif problems := list(shape.problems(obj)):
+            manifest, remarks = _failing(manifest, Reason.UNREADABLE, problems)
+        else:
+            manifest, remarks = self._complete(manifest, _declared(obj), document.source.name)
+        subject = f"{manifest.title}: " if manifest.kind and manifest.name else ""
+        self.findings += [
+            Finding(document.place(path + r.path), r.level, subject + r.message) for r in remarks
+        ]
+        self._keep(manifest)
+
+    def without_stray_namespaces(self) -> list[Manifest]:
+        return [
+            replace(m, namespace="") if m.namespace and m.group_kind in self._cluster_scoped else m
+            for m in self._manifests
+        ]
+
+    def _complete(self, manifest: Manifest, obj: Json, source: str) -> tuple[Manifest, list[lint.Remark]]:
+        annotations = mapping_at(obj, "metadata", "annotations")
+        chosen, malformed = options.read_options(manifest.group_kind, annotations, self._rules.defaults)
+        wave = options.read_wave(annotations, source)
+        if wave is None and (self._rules.waves or self._rules.offline):
+            malformed[options.WAVE] = "takes a whole number"
+        encoded = json.dumps(obj, separators=(",", ":")).encode()
+        manifest = replace(
+            manifest, name=obj["metadata"]["name"], encoded=encoded, options=chosen, wave=wave or 0
+        )
+        if manifest.group_kind == CRD and text_at(obj, "spec", "scope") == "Cluster":
+            self._cluster_scoped.add(_defined_kind(obj))
+
+        remarks = list(lint.unfilled(manifest, obj))
+        if self._rules.offline:
+            remarks += lint.bound_to_fail(manifest, obj)
+        else:
+            remarks = [remark._replace(level=Level.WARNING) for remark in remarks]
+        remarks += [
+            lint.Remark(("metadata", "annotations", key), Level.WARNING, f"annotation {key} is unknown")
+            for key in annotations
+            if key.startswith(options.PREFIX) and key not in options.ANNOTATIONS
+        ]
+        if malformed:
+            problems: list[shape.Problem] = [
+                (("metadata", "annotations", key), f"annotation {key} {why}")
+                for key, why in malformed.items()
+            ]
+            manifest, errors = _failing(manifest, Reason.BAD_ANNOTATION, problems)
+            remarks += errors
+        return manifest, remarks
+
+    def _keep(self, manifest: Manifest) -> None:
+        self._manifests.append(manifest)
+        if len(self._manifests) > limits.OBJECTS:
+            raise limits.PayloadRefusedError(_TOO_MANY)
+
+
+def _failing(
+    manifest: Manifest, reason: Reason, problems: list[shape.Problem]
+) -> tuple[Manifest, list[lint.Remark]]:
+    verdict = failed(reason, "; ".join(message for _, message in problems))
+    return replace(manifest, verdict=verdict), [lint.Remark(p, Level.ERROR, text) for p, text in problems]
+
+
+def _flatten(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+    """The objects of a document: itself, or the items of a List."""
+    kind = text_at(value, "kind")
+    is_list = kind == "List" or (kind.endswith("List") and "items" in value)
+    if not is_list or not isinstance(value.get("items", ""), list | None):
+        yield path, value
+        return
+    if len(value["items"] or ()) > limits.OBJECTS:
+        raise limits.PayloadRefusedError(_TOO_MANY)
+    for index, item in enumerate(value["items"] or ()):
+        if isinstance(item, dict) and kind != "List" and not item.get("kind") and not item.get("apiVersion"):
+            item = {**item, "apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+        yield from _flatten(item, (*path, "items", index))
+
+
+def _declared(obj: Json) -> Json:
+    """What the author means to create: no status, nothing that a server or an earlier run filled in."""
+    metadata = {key: value for key, value in obj["metadata"].items() if key not in _SERVER_OWNED}
+    if CREATED_BY in mapping_at(metadata, "annotations"):
+        metadata["annotations"] = {k: v for k, v in metadata["annotations"].items() if k != CREATED_BY}
+    declared = {key: value for key, value in obj.items() if key != "status"} | {"metadata": metadata}
+    if not metadata.get("name"):
+        # A name that the server picks would differ after a restart, and make a twin.
+        suffix = hashlib.sha256(json.dumps(declared, sort_keys=True).encode()).hexdigest()[:10]
+        metadata["name"] = metadata["generateName"][: 63 - len(suffix)] + suffix
+    return declared
+
+
+def _defined_kind(crd: Json) -> GroupKind:
+    return GroupKind(text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind"))
+
+
+def _remember_secrets(value: Any, search: bool) -> None:
+    """Secrets nested in policies and templates count too."""
+    if text_at(value, "kind") == "Secret" and not group_of(text_at(value, "apiVersion")):
+        redact.remember_secret(value)
+    elif search and isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            _remember_secrets(child, search)

@@ -1,0 +1,51 @@
+"""One object of the payload, and the payload as a whole."""
+
+import json
+from dataclasses import dataclass, field
+
+from ztp_apply.objects import GroupKind, Json, group_of, title
+from ztp_apply.outcome import Outcome
+from ztp_apply.payload.findings import Finding, Place
+from ztp_apply.rules.options import Options
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    place: Place
+    api_version: str = ""
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    # Held as JSON: a fraction of the memory of dicts, and no thread can change it under another.
+    encoded: bytes = field(default=b"{}", repr=False)
+    options: Options = field(default_factory=Options)
+    wave: int = 0
+    # Set when reading alone decides: the text is unreadable, or the object is to be skipped.
+    verdict: Outcome | None = None
+    # A differing copy in another namespace, which is a duplicate if the kind proves cluster-scoped.
+    rival: Place | None = None
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(group_of(self.api_version), self.kind)
+
+    @property
+    def title(self) -> str:
+        return title(self.kind, self.namespace, self.name) if self.kind and self.name else str(self.place)
+
+    def can_apply_with(self, other: "Manifest") -> bool:
+        """False if their version ranges rule out any cluster that gets both."""
+        mine, theirs = self.options.versions, other.options.versions
+        return mine is None or theirs is None or mine.overlaps(theirs)
+
+    def body(self) -> Json:
+        body: Json = json.loads(self.encoded)
+        return body
+
+
+@dataclass(frozen=True)
+class Payload:
+    manifests: list[Manifest]
+    findings: list[Finding]
+    digest: str
+    definitions: dict[GroupKind, Manifest]  # the payload's own CRDs, by the kind that each defines

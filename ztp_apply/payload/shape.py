@@ -1,0 +1,78 @@
+"""Whether a document has the shape of a Kubernetes object. Messages name fields, never values."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ztp_apply.objects import NAMESPACE, OPERATOR_GROUP, FieldPath, GroupKind, Json, group_of, text_at
+from ztp_apply.rules import names
+
+Problem = tuple[FieldPath, str]
+
+_TYPE_NAMES = {
+    str: "text",
+    bool: "a boolean",
+    int: "a number",
+    float: "a number",
+    list: "a list",
+    dict: "a mapping",
+    type(None): "empty",
+}
+_FRAME = {"apiVersion", "kind", "metadata", "status"}
+
+
+def type_name(value: Any) -> str:
+    return _TYPE_NAMES[type(value)]
+
+
+def is_status_stub(obj: Json) -> bool:
+    """A policy's check on an object that something else creates."""
+    kind = GroupKind(group_of(text_at(obj, "apiVersion")), text_at(obj, "kind"))
+    has_content = any(value is not None for key, value in obj.items() if key not in _FRAME)
+    return (
+        bool(obj.get("status") and kind.kind) and not has_content and kind not in (NAMESPACE, OPERATOR_GROUP)
+    )
+
+
+def problems(obj: Json) -> Iterator[Problem]:
+    yield from _required(obj, (), "apiVersion", str)
+    yield from _required(obj, (), "kind", str)
+    yield from _required(obj, (), "metadata", dict)
+    if (api_version := text_at(obj, "apiVersion")) and not names.is_api_version(api_version):
+        yield ("apiVersion",), "apiVersion must be a version or group/version, such as v1 or apps/v1"
+    metadata = obj.get("metadata")
+    if not isinstance(metadata, dict):
+        return
+    if metadata.get("name") not in (None, "") or not text_at(metadata, "generateName"):
+        yield from _required(metadata, ("metadata",), "name", str)
+    if not isinstance(metadata.get("namespace"), str | None):
+        yield from _required(metadata, ("metadata",), "namespace", str)
+    for key in ("name", "generateName", "namespace"):
+        if (text := text_at(metadata, key)) and not names.is_path_segment(text):
+            yield ("metadata", key), f"metadata.{key} may not be . or .., or contain / or %"
+    for section in ("labels", "annotations"):
+        yield from _text_map(metadata.get(section), section)
+
+
+def _required(parent: Json, path: FieldPath, key: str, wanted: type) -> Iterator[Problem]:
+    field, value = ".".join(map(str, (*path, key))), parent.get(key)
+    if key not in parent:
+        typo = next((other for other in parent if other.lower().replace("_", "") == key.lower()), None)
+        yield (
+            (*path, typo or key),
+            f"{field} is missing" + (f": found {typo!r}, mind the spelling" if typo else ""),
+        )
+    elif value in (None, ""):
+        yield (*path, key), f"{field} is empty"
+    elif not isinstance(value, wanted):
+        hint = "; put it in quotes" if wanted is str and not isinstance(value, list | dict) else ""
+        yield (*path, key), f"{field} must be {_TYPE_NAMES[wanted]}, not {type_name(value)}{hint}"
+
+
+def _text_map(entries: Any, section: str) -> Iterator[Problem]:
+    if not isinstance(entries, dict | None):
+        yield ("metadata", section), f"metadata.{section} must be a mapping, not {type_name(entries)}"
+        return
+    for key, value in (entries or {}).items():
+        if not isinstance(value, str | None):
+            what = f"the value of {section[:-1]} {key!r} is {type_name(value)}"
+            yield ("metadata", section, key), f"{what}; it must be text, so put it in quotes"

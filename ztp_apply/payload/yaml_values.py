@@ -1,0 +1,188 @@
+"""Builds JSON values from libyaml's events, by kubectl's rules and within the payload's limits."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import yaml
+from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
+
+from ztp_apply.objects import FieldPath
+from ztp_apply.payload import limits, scalars
+from ztp_apply.payload.findings import UnreadableError
+
+_NODE_BYTES = 8  # what an alias is charged for each key or value, besides its text
+
+
+class _Anchored(NamedTuple):
+    value: Any
+    size: int
+    height: int
+
+
+class ValueBuilder:
+    """Reads the documents of one piece of text. Lines count from 1 within that text."""
+
+    def __init__(self, text: bytes, alias_allowance: int) -> None:
+        self._text = text
+        self._next: Any = yaml.CSafeLoader(text).get_event
+        self._anchors: dict[str, _Anchored | None] = {}
+        self._nodes = self._size = self._deepest = 0
+        self.alias_allowance = alias_allowance
+        self.repeated_keys: list[tuple[int, str]] = []
+
+    def documents(self) -> Iterator[tuple[int, Any]]:
+        try:
+            while not isinstance(event := self._next(), yaml.StreamEndEvent):
+                if isinstance(event, yaml.DocumentStartEvent):
+                    self._anchors, self._nodes = {}, 0
+                    first = self._next()
+                    yield first.start_mark.line + 1, self._value(first, 1)
+        except yaml.YAMLError as error:
+            raise _explain(error, self._text) from None
+
+    def _value(self, event: Any, depth: int) -> Any:
+        value = self._node(event, depth)
+        if type(value) is float or type(value) is int:
+            try:
+                return scalars.json_number(value)
+            except ValueError as error:
+                raise _at(event, str(error)) from None
+        return value
+
+    def _node(self, event: Any, depth: int) -> Any:
+        self._nodes += 1
+        if self._nodes > limits.NODES:
+            raise _at(event, f"the document has more than {limits.NODES:,} keys and values")
+        if type(event) is AliasEvent:
+            return self._alias(event, depth)
+        if event.anchor is None:
+            return self._content(event, depth)
+        # An anchor's size and height are kept so that an alias is charged without being expanded.
+        size_before, deepest_before = self._size, self._deepest
+        self._anchors[event.anchor], self._deepest = None, depth - 1
+        value = self._content(event, depth)
+        if self._anchors[event.anchor] is None:  # else it was defined again inside, and the latest wins
+            self._anchors[event.anchor] = _Anchored(value, self._size - size_before, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest_before)
+        return value
+
+    def _content(self, event: Any, depth: int) -> Any:
+        if type(event) is ScalarEvent:
+            self._size += _NODE_BYTES + len(event.value)
+            if event.tag is None:
+                return scalars.resolve_plain(event.value) if event.implicit[0] else event.value
+            try:
+                return scalars.resolve_tagged(event.tag, event.value)
+            except ValueError as error:
+                raise _at(event, str(error)) from None
+        self._size += _NODE_BYTES
+        self._descend(event, depth)
+        if type(event) is MappingStartEvent:
+            return self._mapping(depth + 1)
+        entries = []
+        while type(event := self._next()) is not SequenceEndEvent:
+            entries.append(self._value(event, depth + 1))
+        return entries
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        merged: set[str] = set()
+        while type(event := self._next()) is not MappingEndEvent:
+            key = self._node(event, depth)
+            if key == "<<" and _is_merge_key(event):
+                merged |= self._merge(mapping, depth)
+                continue
+            if type(key) is not str:
+                try:
+                    key = scalars.json_key(key)
+                except ValueError as error:
+                    raise _at(event, str(error)) from None
+            if key in mapping and key not in merged:
+                self.repeated_keys.append((event.start_mark.line + 1, key))
+            mapping[key] = self._value(self._next(), depth)
+        return mapping
+
+    def _merge(self, mapping: dict[str, Any], depth: int) -> set[str]:
+        """Unlike in the YAML specification, a merge overwrites the keys written above it."""
+        event = self._next()
+        value = self._node(event, depth)
+        sources = value if isinstance(value, list) else [value]
+        if not all(isinstance(source, dict) for source in sources):
+            raise _at(event, "<< takes a mapping or a list of mappings")
+        for source in reversed(sources):
+            mapping.update(source)
+        return {key for source in sources for key in source}
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            raise _at(event, "an alias has no anchor; quote the value if it starts with *")
+        anchored = self._anchors[event.anchor]
+        if anchored is None:
+            raise _at(event, "an anchor contains an alias to itself")
+        self._size += anchored.size
+        self.alias_allowance -= anchored.size
+        if self.alias_allowance < 0:
+            raise _at(event, f"aliases expand to more than {limits.ALIAS_BYTES // limits.MIB} MiB")
+        self._descend(event, depth + anchored.height)
+        return anchored.value
+
+    def _descend(self, event: Any, depth: int) -> None:
+        if depth > self._deepest:
+            if depth > limits.DEPTH:
+                raise _at(event, f"nesting is deeper than {limits.DEPTH} levels")
+            self._deepest = depth
+
+
+def index_lines(text: bytes, deepest: int) -> dict[FieldPath, int]:
+    """The line of each key and list entry in the first document, as far as it can be parsed."""
+    lines: dict[FieldPath, int] = {}
+    next_event: Any = yaml.CSafeLoader(text).get_event
+
+    def walk(event: Any, path: FieldPath) -> None:
+        if not isinstance(event, yaml.CollectionStartEvent):
+            return
+        is_mapping, position = isinstance(event, MappingStartEvent), 0
+        while not isinstance(event := next_event(), yaml.CollectionEndEvent):
+            inner = (*path, getattr(event, "value", "") if is_mapping else position)
+            if len(inner) <= deepest:
+                lines[inner] = event.start_mark.line + 1
+            walk(next_event() if is_mapping else event, inner)
+            position += 1
+
+    try:
+        next_event(), next_event()  # the starts of the stream and the document
+        walk(next_event(), ())
+    except yaml.YAMLError:
+        pass  # some JSON is not YAML; findings then point at the start of the object
+    return lines
+
+
+def _is_merge_key(event: Any) -> bool:
+    return type(event) is ScalarEvent and (event.implicit[0] or event.tag == f"{scalars.TAG}merge")
+
+
+def _at(event: Any, message: str) -> UnreadableError:
+    return UnreadableError(message, event.start_mark.line + 1)
+
+
+def _explain(error: yaml.YAMLError, text: bytes) -> UnreadableError:
+    """libyaml's fixed phrases, without the excerpt of the text that str(error) could add."""
+    if isinstance(error, yaml.reader.ReaderError):
+        hint = "; UTF-16 needs a byte order mark" if b"\0" in text else ""
+        return UnreadableError(f"not text: {error.reason}{hint}", text.count(b"\n", 0, error.position) + 1)
+    assert isinstance(error, yaml.MarkedYAMLError)
+    rows = text.splitlines()
+    number = min(error.problem_mark.line if error.problem_mark else 0, len(rows) - 1)
+    row = rows[number]
+    if b"\t" in row[: len(row) - len(row.lstrip(b" \t-"))]:
+        return UnreadableError("a tab is used for indentation; YAML needs spaces", number + 1)
+    if error.problem == "did not find expected <document start>":
+        return UnreadableError("text after the end of a document; put a --- line before it", number + 1)
+    if error.context_mark and error.problem in (
+        "could not find expected ':'",
+        "found unexpected end of stream",
+    ):
+        number = error.context_mark.line
+    return UnreadableError(
+        " ".join(filter(None, ("not valid YAML:", error.problem, error.context))), number + 1
+    )

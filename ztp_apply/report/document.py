@@ -1,0 +1,120 @@
+"""The content of the status ConfigMap, format version 1. docs/status.md is its specification."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ztp_apply import redact
+from ztp_apply.objects import Json
+from ztp_apply.outcome import Cause, State
+from ztp_apply.report import summary
+from ztp_apply.report.log import timestamp
+from ztp_apply.status import Row, Verdict
+
+# Together well under a ConfigMap's 1 MiB.
+_OBJECTS_BYTES = 800_000
+_TABLE_BYTES = 100_000
+_LONGEST_CELL = 100
+
+
+class Conditions:
+    def __init__(self) -> None:
+        self._by_type: dict[str, Json] = {}
+
+    def set(self, condition_type: str, status: str, cause: Cause, now: float) -> None:
+        before = self._by_type.get(condition_type, {})
+        self._by_type[condition_type] = {
+            "type": condition_type,
+            "status": status,
+            "reason": cause.reason,
+            "message": cause.message,
+            "lastTransitionTime": before["lastTransitionTime"]
+            if before.get("status") == status
+            else timestamp(now),
+        }
+
+    def snapshot(self) -> list[Json]:
+        return list(self._by_type.values())
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Taken on the main thread, rendered on another."""
+
+    started_at: float
+    taken_at: float
+    cause: Cause
+    verdict: Verdict | None
+    digest: str | None
+    conditions: list[Json]
+    rows: list[Row]
+
+
+def object_fields(row: Row) -> Json:
+    manifest = row.manifest
+    return {
+        "apiVersion": manifest.api_version,
+        "kind": manifest.kind,
+        "namespace": row.namespace,
+        "name": manifest.name,
+        "source": manifest.place.source,
+        "line": manifest.place.line,
+        "state": row.state,
+        "reason": row.reason,
+        "message": row.message,
+    }
+
+
+def render(snapshot: Snapshot) -> dict[str, str]:
+    verdict, rows = snapshot.verdict, summary.worst_first(snapshot.rows)
+    result = "Running" if verdict is None else "Succeeded" if verdict.succeeded else "Failed"
+    objects = _as_many_as_fit((_compact(object_fields(row)) for row in rows), _OBJECTS_BYTES)
+    states = Counter(row.state for row in rows)
+    head = {
+        "version": 1,
+        "result": result,
+        "reason": snapshot.cause.reason,
+        "message": snapshot.cause.message,
+        "endedBy": verdict.ending.reason if verdict else None,
+        "startTime": timestamp(snapshot.started_at),
+        "endTime": timestamp(snapshot.taken_at) if verdict else None,
+        "payloadHash": snapshot.digest,
+        "counts": {"total": len(rows), **{state.lower(): states[state] for state in State}},
+        "conditions": snapshot.conditions,
+        "omittedObjects": len(rows) - len(objects),
+    }
+    headline = summary.headline(verdict, rows) if verdict else f"Running: {snapshot.cause.message}"
+    return {
+        "result": result,
+        "reason": snapshot.cause.reason,
+        "summary": "\n".join([redact.printable(headline), *_table(rows), ""]),
+        "status.json": _compact(head)[:-1] + ',"objects":[\n' + ",\n".join(objects) + "\n]}\n",
+    }
+
+
+def _table(rows: list[Row]) -> list[str]:
+    if not rows:
+        return []
+    shown = rows[: _TABLE_BYTES // 40]
+    cells = [("OBJECT", "STATE", "REASON", "MESSAGE")]
+    cells += [(redact.printable(r.title), r.state, r.reason, redact.printable(r.message)) for r in shown]
+    widths = [min(_LONGEST_CELL, max(len(row[column]) for row in cells)) for column in range(3)]
+    lines = _as_many_as_fit(
+        ("  ".join(map(str.ljust, row, [*widths, 0])).rstrip() for row in cells), _TABLE_BYTES
+    )
+    cut = len(rows) + 1 - len(lines)
+    return ["", *lines, *([f"... and {cut} more, not shown"] if cut else [])]
+
+
+def _as_many_as_fit(lines: Iterable[str], budget: int) -> list[str]:
+    kept = []
+    for line in lines:
+        if (budget := budget - len(line.encode()) - 2) < 0:
+            break
+        kept.append(line)
+    return kept
+
+
+def _compact(value: Json) -> str:
+    return json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,75 @@
+"""The log on standard error: text or JSON, one line per record, and a live line on a terminal."""
+
+import json
+import logging
+import os
+import sys
+import time
+from contextlib import suppress
+
+from ztp_apply import redact
+from ztp_apply.settings import LogFormat, LogLevel
+
+_COLOURS = {"DEBUG": 2, "WARNING": 33, "ERROR": 31}
+_GREEN = 32
+_ERASE_LINE = "\r\x1b[K"
+
+
+def timestamp(seconds: float, milliseconds: bool = False) -> str:
+    fraction = f".{int(seconds % 1 * 1000):03d}" if milliseconds else ""
+    return time.strftime(f"%Y-%m-%dT%H:%M:%S{fraction}Z", time.gmtime(seconds))
+
+
+class _Handler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.as_json = self.is_terminal = self.in_colour = False
+        self._live_line = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        when, message = timestamp(record.created, milliseconds=True), record.getMessage()
+        fields = getattr(record, "fields", {})
+        if self.as_json:
+            line = json.dumps({"time": when, "level": record.levelname.lower(), "message": message, **fields})
+        else:
+            line = f"{when} {record.levelname:<7} {redact.printable(message)}"
+            colour = _GREEN if getattr(record, "is_good_news", False) else _COLOURS.get(record.levelname)
+            line = f"\x1b[{colour}m{line}\x1b[0m" if self.in_colour and colour else line
+        self._write(f"{_ERASE_LINE if self._live_line else ''}{line}\n{self._live_line}")
+
+    def show_live(self, text: str) -> None:
+        with suppress(OSError):
+            text = redact.printable(text)[: (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1]
+        if text != self._live_line:
+            self._live_line = text
+            self._write(_ERASE_LINE + text)
+
+    def _write(self, text: str) -> None:
+        with suppress(OSError, ValueError, AttributeError):  # a closed log must not change the result
+            sys.stderr.write(text)
+            sys.stderr.flush()
+
+
+_handler = _Handler()
+
+
+def configure(log_format: LogFormat, level: LogLevel) -> None:
+    _handler.as_json = log_format is LogFormat.JSON
+    is_capable = sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    _handler.is_terminal = is_capable and not _handler.as_json
+    _handler.in_colour = _handler.is_terminal and not os.environ.get("NO_COLOR")
+    # The libraries' own records and warnings can quote headers and bodies.
+    logging.getLogger().addHandler(logging.NullHandler())
+    logging.captureWarnings(True)
+    logger = logging.getLogger("ztp_apply")
+    logger.addHandler(_handler)
+    logger.setLevel(level.upper())
+
+
+def has_live_line() -> bool:
+    return _handler.is_terminal
+
+
+def show_live_line(text: str) -> None:
+    """Shown under the log until it is replaced. Empty text removes it."""
+    _handler.show_live(text)

@@ -1,0 +1,198 @@
+"""Turns changes in the run into log lines and status updates. Main thread only."""
+
+import logging
+import time
+
+from ztp_apply import __version__, redact
+from ztp_apply.kube.cluster import Cluster
+from ztp_apply.loop import Loop
+from ztp_apply.outcome import SERVER_TROUBLE, Cause, Reason, State
+from ztp_apply.payload.findings import Level
+from ztp_apply.payload.manifest import Payload
+from ztp_apply.report import summary
+from ztp_apply.report.document import Conditions, Snapshot, object_fields
+from ztp_apply.report.log import has_live_line, show_live_line
+from ztp_apply.report.publisher import Publisher
+from ztp_apply.report.termination import write_termination_message
+from ztp_apply.rules.duration import format_duration
+from ztp_apply.settings import Settings
+from ztp_apply.status import Row, StatusMap, Verdict
+
+log = logging.getLogger(__name__)
+
+_LIVE_LINE_EVERY = 0.2
+_TROUBLE_LINE_EVERY = 10
+_LONGEST_MESSAGE = 1000
+_STARTING = Cause(Reason.WAITING_FOR_START, "starting")
+
+
+class Reporter:
+    def __init__(self, settings: Settings, status: StatusMap, loop: Loop) -> None:
+        self._settings, self._status, self._loop = settings, status, loop
+        self._cluster: Cluster | None = None
+        self._publisher: Publisher | None = None
+        self._started_at = time.time()
+        self._conditions = Conditions()
+        self._step = "Started"  # the condition that the run is working towards
+        self._logged: dict[int, tuple[State, Reason, str]] = {}
+        self._warned: set[tuple[int, str]] = set()
+        self._trouble_logged_at: dict[Reason, float] = {}
+        for condition_type in ("Started", "PayloadRead"):
+            self._set(condition_type, "False", _STARTING)
+        status.on_change = self._on_row
+
+    def connected(self, cluster: Cluster) -> None:
+        settings, self._cluster = self._settings, cluster
+        log.info("ztp-apply %s, server %s", __version__, cluster.server)
+        for warning in settings.warnings:
+            log.warning("%s", warning)
+        cluster.link.listeners.append(self._on_link_change)
+        if settings.status_configmap and not settings.dry_run:
+            place = settings.configmap_namespace, settings.status_configmap
+            self._publisher = Publisher(cluster, self._loop, *place, self._snapshot)
+            self._publisher.changed()
+        if has_live_line():
+            self._refresh_live_line()
+
+    def note(self, message: str) -> None:
+        log.info("%s", message)
+
+    def blocked(self, cause: Cause | None) -> None:
+        """What the run waits for before it has a payload. Repeating the same cause says nothing."""
+        cause = cause and _clean(cause)
+        if cause and cause != self._status.obstacle:
+            self._status.obstacle = cause
+            self._set(self._step, "False", cause)
+            log.log(
+                self._level_for(cause.reason), "%s", cause.message, extra={"fields": {"reason": cause.reason}}
+            )
+
+    def started(self, cause: Cause) -> None:
+        self._set("Started", "False" if cause.reason is Reason.LATE_START else "True", cause)
+        self._step, self._status.obstacle = "PayloadRead", None
+        log.info("%s", cause.message)
+
+    def payload_read(self, payload: Payload) -> None:
+        source = self._settings.manifest_dir or f"ConfigMap {self._settings.payload_id}"
+        cause = Cause(Reason.PAYLOAD_READ, f"read {len(payload.manifests)} objects from {source}")
+        self._set("PayloadRead", "True", cause)
+        log.info("%s", cause.message)
+        if not payload.manifests:
+            log.warning("the payload is empty: there is nothing to apply")
+        for finding in payload.findings:
+            if finding.level is Level.WARNING:  # each error is a failed row
+                log.warning("%s: %s", finding.place, finding.message)
+        for index, manifest in enumerate(payload.manifests):
+            if manifest.verdict:
+                self._on_row(index)
+
+    def progress(self) -> None:
+        log.info("progress: %s", self._now().message)
+
+    def finished(self, verdict: Verdict) -> None:
+        verdict = Verdict(verdict.succeeded, _clean(verdict.cause), _clean(verdict.ending))
+        rows, unfinished = self._status.rows, summary.unfinished(self._status.rows)
+        headline, lines = summary.headline(verdict, rows), list(map(summary.describe, unfinished))
+        if has_live_line():
+            show_live_line("")
+        write_termination_message(self._settings.termination_log, [headline, *lines])
+        if self._publisher:
+            self._publisher.finish(self._snapshot(verdict))
+        for row, line in zip(unfinished, lines, strict=True):
+            log.error("unfinished: %s", line, extra={"fields": _fields(row)})
+        fields = {"result": "Succeeded" if verdict.succeeded else "Failed", "reason": verdict.cause.reason}
+        level = logging.INFO if verdict.succeeded else logging.ERROR
+        log.log(level, "%s", headline, extra={"fields": fields, "is_good_news": verdict.succeeded})
+
+    def _on_row(self, index: int) -> None:
+        row = self._status.rows[index]
+        for warning in self._status.outcome(index).warnings:
+            if (index, warning) not in self._warned:
+                self._warned.add((index, warning))
+                log.warning("%s: %s", row.title, warning)
+        # The words of a retried error can vary each time; those of a watched wait change with the facts.
+        news = row.state, row.reason, row.message if row.is_watched else ""
+        if news == self._logged.get(index):
+            return
+        level = self._level_for_row(row)
+        if level > logging.DEBUG or row.state is State.PENDING:
+            self._logged[index] = news
+        log.log(
+            level,
+            "%s",
+            summary.describe(row),
+            extra={"fields": _fields(row), "is_good_news": row.state.succeeded},
+        )
+        self._changed()
+
+    def _level_for_row(self, row: Row) -> int:
+        if row.state is State.FAILED:
+            return logging.ERROR
+        if row.state is State.PENDING:
+            return logging.INFO if row.reason is Reason.AWAITING_TURN else logging.DEBUG
+        if row.state is State.DIFFERS or row.reason is Reason.INVALID:
+            return logging.WARNING
+        return self._level_for(row.reason)
+
+    def _level_for(self, reason: Reason) -> int:
+        """An outage is a few lines, not one per object: what it causes is mostly for the debug level."""
+        link = self._cluster.link if self._cluster else None
+        is_after_restart = link is not None and reason is Reason.FORBIDDEN and not link.settled
+        if reason in SERVER_TROUBLE or is_after_restart:
+            now = time.monotonic()
+            if (link and link.outage) or now - self._trouble_logged_at.get(
+                reason, -_TROUBLE_LINE_EVERY
+            ) < _TROUBLE_LINE_EVERY:
+                return logging.DEBUG
+            self._trouble_logged_at[reason] = now
+        return logging.INFO
+
+    def _on_link_change(self) -> None:
+        assert self._cluster
+        link = self._cluster.link
+        self._status.outage = link.outage and _clean(link.outage)
+        if self._status.outage:
+            log.warning("the API server is not usable, %s: %s; work is paused", *self._status.outage)
+        else:
+            log.info("the API server is back after %s", format_duration(link.down_for))
+
+    def _now(self) -> Cause:
+        status = self._status
+        if status.payload:
+            paused = f"; paused, {status.outage.reason}" if status.outage else ""
+            return Cause(Reason.APPLYING, summary.progress(status.rows) + paused)
+        return status.obstacle or _STARTING
+
+    def _refresh_live_line(self) -> None:
+        show_live_line(self._now().message)
+        self._loop.after(_LIVE_LINE_EVERY, self._refresh_live_line)
+
+    def _set(self, condition_type: str, status: str, cause: Cause) -> None:
+        self._conditions.set(condition_type, status, cause, time.time())
+        self._changed()
+
+    def _changed(self) -> None:
+        if self._publisher:
+            self._publisher.changed()
+
+    def _snapshot(self, verdict: Verdict | None = None) -> Snapshot:
+        now, cause, payload = time.time(), verdict.cause if verdict else self._now(), self._status.payload
+        self._conditions.set("Succeeded", str(verdict.succeeded) if verdict else "Unknown", cause, now)
+        digest = payload.digest if payload else None
+        return Snapshot(
+            self._started_at,
+            now,
+            cause,
+            verdict,
+            digest,
+            self._conditions.snapshot(),
+            list(self._status.rows),
+        )
+
+
+def _fields(row: Row) -> dict[str, object]:
+    return {key: value for key, value in object_fields(row).items() if key != "message"}
+
+
+def _clean(cause: Cause) -> Cause:
+    return Cause(cause.reason, redact.shorten(redact.scrub(cause.message), _LONGEST_MESSAGE))

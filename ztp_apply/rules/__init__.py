@@ -1,0 +1,1 @@
+"""Pure verdicts: objects in, decisions out. No I/O, threads or clocks."""

@@ -1,0 +1,89 @@
+"""What changes between two versions of a CRD, and the scratch copy that lets the server judge the change."""
+
+import base64
+import copy
+
+from ztp_apply.objects import Json, dig, entries_at, mapping_at, text_at
+from ztp_apply.rules.difference import comparable, overlay
+from ztp_apply.rules.olm_objects import alongside_csvs
+
+SCRATCH_LABEL = "ztp-apply/scratch-of"
+_CLIENT_CONFIG = ("spec", "conversion", "webhook", "clientConfig")
+
+
+def is_managed_by_olm(crd: Json) -> bool:
+    labels = mapping_at(crd, "metadata", "labels")
+    has_label = labels.get("olm.managed") == "true" or any(
+        k.startswith("operators.coreos.com/") for k in labels
+    )
+    return has_label or bool(alongside_csvs(crd))
+
+
+def served_versions(crd: Json) -> dict[str, Json]:
+    return {text_at(v, "name"): v for v in entries_at(crd, "spec", "versions") if v.get("served")}
+
+
+def without_dummy_ca(declared: Json, live: Json) -> Json:
+    """Generators leave an empty or a dummy caBundle for an injector to replace; the injected one stays."""
+    if text_at(live, *_CLIENT_CONFIG, "caBundle") and not _is_certificate(
+        text_at(declared, *_CLIENT_CONFIG, "caBundle")
+    ):
+        declared = copy.deepcopy(declared)
+        mapping_at(declared, *_CLIENT_CONFIG).pop("caBundle", None)
+    return declared
+
+
+def upgraded(live: Json, declared: Json) -> Json:
+    wanted: Json = overlay(live, comparable(without_dummy_ca(declared, live)))
+    if text_at(wanted, "spec", "conversion", "strategy") == "None":  # which allows no webhook beside it
+        return wanted | {"spec": wanted["spec"] | {"conversion": {"strategy": "None"}}}
+    return wanted
+
+
+def dropped_stored_versions(live: Json, wanted: Json) -> list[str]:
+    kept = {text_at(version, "name") for version in entries_at(wanted, "spec", "versions")}
+    return [version for version in dig(live, "status", "storedVersions") or [] if version not in kept]
+
+
+def versions_to_recheck(live: Json, wanted: Json) -> list[str]:
+    """Versions that both serve, with a schema that changes."""
+    before, after = served_versions(live), served_versions(wanted)
+    return [
+        name for name in after if name in before and after[name].get("schema") != before[name].get("schema")
+    ]
+
+
+def scratch_copy(wanted: Json, versions: list[str], group: str, label: str) -> Json:
+    """Only the schemas. Cluster-scoped, so no namespace has a say; no subresources, so status is checked."""
+    names = {key: wanted["spec"]["names"][key] for key in ("plural", "kind")}
+    schemas = served_versions(wanted)
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{names['plural']}.{group}", "labels": {SCRATCH_LABEL: label}},
+        "spec": {
+            "group": group,
+            "names": names,
+            "scope": "Cluster",
+            "versions": [
+                {
+                    "name": name,
+                    "served": True,
+                    "storage": name == versions[0],
+                    "schema": schemas[name]["schema"],
+                }
+                for name in versions
+            ],
+        },
+    }
+
+
+def scratch_resource(resource: Json, api_version: str) -> Json:
+    return resource | {"apiVersion": api_version, "metadata": {"name": resource["metadata"]["name"]}}
+
+
+def _is_certificate(bundle: str) -> bool:
+    try:
+        return b"-----BEGIN CERTIFICATE-----" in base64.b64decode(bundle)
+    except ValueError:
+        return False

@@ -1,0 +1,21 @@
+"""Go durations, such as 90s or 1m30s."""
+
+import re
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
+_WHOLE = re.compile(rf"[-+]?(?:0|(?:{_PART.pattern})+)")
+_LONGEST = 2**63 / 1e9
+
+
+def parse_duration(text: str) -> float:
+    """Seconds. Raises ValueError for anything that Go's time.ParseDuration refuses."""
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
+    if not _WHOLE.fullmatch(text) or seconds >= _LONGEST:
+        raise ValueError(text)
+    return -seconds if text.startswith("-") else seconds
+
+
+def format_duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds, 2), 60)
+    return f"{minutes:.0f}m{rest:.0f}s".replace("m0s", "m") if minutes else f"{rest:g}s"

@@ -1,0 +1,34 @@
+"""Kubernetes' rules for names, label keys and label values."""
+
+import re
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
+_WORD = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?")
+
+
+def is_dns_label(text: str) -> bool:
+    return len(text) <= 63 and bool(re.fullmatch(_LABEL, text))
+
+
+def is_dns_subdomain(text: str) -> bool:
+    return len(text) <= 253 and bool(_SUBDOMAIN.fullmatch(text))
+
+
+def is_path_segment(text: str) -> bool:
+    """The loosest rule for a name. What breaks it would address another URL."""
+    return text not in ("", ".", "..") and "/" not in text and "%" not in text
+
+
+def is_api_version(text: str) -> bool:
+    group, slash, version = text.rpartition("/")
+    return is_dns_label(version) and (not slash or is_dns_subdomain(group))
+
+
+def is_label_key(text: str) -> bool:
+    prefix, slash, word = text.rpartition("/")
+    return bool(word) and is_label_value(word) and (not slash or is_dns_subdomain(prefix))
+
+
+def is_label_value(text: str) -> bool:
+    return not text or (len(text) <= 63 and bool(_WORD.fullmatch(text)))

@@ -1,0 +1,116 @@
+"""Traces a waiting manifest to the Subscription that should bring its kind, and so to the cause."""
+
+from functools import cache
+
+from ztp_apply.objects import Json, entries_at, listing, namespace_of, text_at
+from ztp_apply.outcome import Cause, Reason, Subject
+from ztp_apply.rules import olm_objects as olm
+from ztp_apply.rules.olm_subscriptions import (
+    Key,
+    OlmView,
+    is_plan_of,
+    title_of,
+    wanted_csv,
+    why_csv_unfinished,
+    why_unfinished,
+)
+
+# With several suspects, the one that will not mend itself is named first.
+_LEAST_ALARMING = (Reason.SUBSCRIPTION_PENDING, Reason.BUNDLE_UNPACKING, Reason.OPERATOR_INSTALLING)
+
+
+class Diagnosis:
+    """Judges each Subscription once, however many subjects ask."""
+
+    def __init__(self, view: OlmView) -> None:
+        self._view = view
+        self._why = cache(lambda key: why_unfinished(view.subscriptions[key], view))
+        self._providers = cache(self._find_providers)
+
+    def of(self, subject: Subject) -> Cause | None:
+        """None where OLM has nothing to add to the manifest's own reason."""
+        if subject.subscription:
+            key = subject.namespace, subject.subscription
+            return self._why(key) if key in self._view.subscriptions else None
+        if subject.csv:
+            return self._of_csv(*subject.csv)
+        if subject.webhook:
+            return self._of_webhook(subject)
+        providers = self._providers(subject.group, subject.kind)
+        if not providers:
+            return self._likely(subject.namespace) or Cause(
+                Reason.NO_PROVIDER,
+                f"no Subscription provides {subject.kind} in {subject.group}, and none is still installing",
+            )
+        nearest = sorted(providers, key=lambda key: key[0] != subject.namespace)
+        return next(filter(None, map(self._why, nearest)), None)
+
+    def _of_csv(self, namespace: str, name: str) -> Cause | None:
+        for key, subscription in self._view.subscriptions.items():
+            if key[0] == namespace and wanted_csv(subscription, self._view) == name:
+                return self._why(key)
+        csv = self._view.csv(namespace, name)
+        return why_csv_unfinished(csv) if csv else None
+
+    def _of_webhook(self, subject: Subject) -> Cause | None:
+        for key, subscription in self._view.subscriptions.items():
+            wanted = wanted_csv(subscription, self._view)
+            definitions = entries_at(wanted and self._view.csv(key[0], wanted), "spec", "webhookdefinitions")
+            if any(definition.get("generateName") == subject.webhook for definition in definitions):
+                return self._why(key)
+        if providers := self._providers(subject.group, subject.kind):
+            return next(filter(None, map(self._why, providers)), None)
+        return self._likely(subject.namespace)
+
+    def _likely(self, namespace: str) -> Cause | None:
+        unfinished = {key: cause for key in sorted(self._view.subscriptions) if (cause := self._why(key))}
+        suspects = [key for key in unfinished if key[0] == namespace] or list(unfinished)
+        if not suspects:
+            return None
+        first, *others = sorted(suspects, key=lambda key: unfinished[key].reason in _LEAST_ALARMING)
+        also = listing([f"{title_of(self._view.subscriptions[k])} ({unfinished[k].reason})" for k in others])
+        message = f"likely cause: {unfinished[first].message}" + (
+            f"; also unfinished: {also}" if also else ""
+        )
+        return Cause(unfinished[first].reason, message)
+
+    def _find_providers(self, group: str, kind: str) -> list[Key]:
+        subscriptions = self._view.subscriptions
+        crd_names = {f"{plural}.{group}" for plural in _plurals(kind)}
+        planned = [key for key, sub in subscriptions.items() if self._plans_crd(sub, crd_names)]
+        return planned or [
+            key for key, sub in subscriptions.items() if _offers(self._view.package(sub), sub, group, kind)
+        ]
+
+    def _plans_crd(self, subscription: Json, crd_names: set[str]) -> bool:
+        wanted = wanted_csv(subscription, self._view)
+        for plan in self._view.plans_in(namespace_of(subscription)):
+            for step in olm.steps(plan, "CustomResourceDefinition"):
+                if text_at(step, "resource", "name") in crd_names:
+                    csv = text_at(step, "resolving")
+                    # A dependency has no Subscription until the plan that pulls it in has run.
+                    if csv == wanted or (
+                        is_plan_of(subscription, plan) and not self._has_subscriber(plan, csv)
+                    ):
+                        return True
+        return False
+
+    def _has_subscriber(self, plan: Json, csv: str) -> bool:
+        neighbours = (s for s in self._view.subscriptions.values() if namespace_of(s) == namespace_of(plan))
+        return any(wanted_csv(neighbour, self._view) == csv for neighbour in neighbours)
+
+
+def _plurals(kind: str) -> set[str]:
+    """A plan names a CRD by its plural, which only the missing CRD could tell for sure."""
+    word = kind.lower()
+    return {word, f"{word}s", f"{word}es", f"{word[:-1]}ies"}
+
+
+def _offers(package: Json | None, subscription: Json, group: str, kind: str) -> bool:
+    channels = entries_at(package, "status", "channels")
+    chosen = text_at(subscription, "spec", "channel") or text_at(package, "status", "defaultChannel")
+    return any(
+        owned.get("kind") == kind and text_at(owned, "name").partition(".")[2] == group
+        for channel in [c for c in channels if c.get("name") == chosen] or channels
+        for owned in entries_at(channel, "currentCSVDesc", "customresourcedefinitions", "owned")
+    )

@@ -1,0 +1,223 @@
+"""Environment variables and their flag twins, read once into a frozen Settings."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+from typing import Any, NamedTuple
+
+from ztp_apply.rules import names
+from ztp_apply.rules.duration import parse_duration
+from ztp_apply.rules.options import Management, OnExisting, Options, Wait, choose
+
+
+class Gate(StrEnum):
+    INSTALL = "install"
+    NONE = "none"
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+class Owner(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    configmap_name: str
+    configmap_namespace: str
+    manifest_dir: str | None
+    namespace: str | None
+    gate: Gate
+    override: bool
+    abort_interval: float
+    end_condition_extension_time: float
+    success_delay: float
+    timeout: float | None
+    reject_timeout: float | None
+    max_workers: int
+    wait_for_webhooks: bool
+    approve_install_plans: bool
+    on_existing: OnExisting
+    wait: Wait
+    waves: bool
+    management_state: Management
+    owner: Owner | None
+    dry_run: bool
+    status_configmap: str | None
+    termination_log: str
+    log_format: LogFormat
+    log_level: LogLevel
+    kubeconfig: str | None
+    context: str | None
+    warnings: tuple[str, ...]  # about the settings themselves
+
+    @property
+    def payload_id(self) -> str:
+        """The value of the created-by mark."""
+        return f"{self.configmap_namespace}/{self.configmap_name}"
+
+    @property
+    def default_options(self) -> Options:
+        return Options(self.on_existing, self.wait, management=self.management_state)
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in ("true", "t", "1", "false", "f", "0"):
+        raise ValueError("takes true or false")
+    return text.lower() in ("true", "t", "1")
+
+
+def _duration(text: str, least: float = 0) -> float:
+    try:
+        if (seconds := parse_duration(text)) >= least:
+            return seconds
+    except ValueError:
+        pass
+    raise ValueError(f"takes a {'positive ' if least else ''}duration with a unit, such as 90s or 1m30s")
+
+
+def _worker_count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 5 and 1 <= int(text) <= 1024):
+        raise ValueError("takes a whole number from 1 to 1024")
+    return int(text)
+
+
+def _name(is_valid: Callable[[str], bool], text: str) -> str:
+    if not is_valid(text):
+        raise ValueError("takes a Kubernetes name: lower-case letters, digits and '-'")
+    return text
+
+
+def _owner(text: str) -> Owner:
+    parts = text.split("/")
+    kind_at = next((i for i, part in enumerate(parts[:3]) if part[:1].isupper()), 0)
+    api_version, place = "/".join(parts[:kind_at]), parts[kind_at + 1 :]
+    if not (names.is_api_version(api_version) and len(place) in (1, 2)) or not all(
+        map(names.is_path_segment, place)
+    ):
+        raise ValueError("takes <apiVersion>/<Kind>/[<namespace>/]<name>")
+    return Owner(api_version, parts[kind_at], place[0] if len(place) == 2 else "", place[-1])
+
+
+class Variable(NamedTuple):
+    name: str
+    parse: Callable[[str], Any]
+    default: str | None
+    help: str
+
+    @property
+    def field(self) -> str:
+        return self.name.removeprefix("ZTP_").lower()
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.field.replace("_", "-")
+
+    @property
+    def is_switch(self) -> bool:
+        return self.parse is _boolean
+
+
+_object_name = partial(_name, names.is_dns_subdomain)
+_namespace_name = partial(_name, names.is_dns_label)
+_EXTENSION = "END_CONDITION_EXTENSION_TIME"
+_STATUS = "ZTP_STATUS_CONFIGMAP"
+
+# fmt: off
+VARIABLES = (
+    Variable("CONFIGMAP_NAME", _object_name, "ztp-post-provision", "the ConfigMap that holds the payload"),
+    Variable("CONFIGMAP_NAMESPACE", _namespace_name, "ztp-profile", "the namespace of that ConfigMap"),
+    Variable("ZTP_MANIFEST_DIR", str, None, "read this directory tree in place of the ConfigMap"),
+    Variable("ZTP_NAMESPACE", _namespace_name, None, "the namespace for namespaced objects that name none"),
+    Variable("ZTP_GATE", partial(choose, Gate), "install",
+             "install: start and end with the OpenShift install; none: any Kubernetes"),
+    Variable("ZTP_OVERRIDE", _boolean, "false", "skip the start condition"),
+    Variable("ZTP_ABORT_INTERVAL", partial(_duration, least=1e-3), "30s",
+             "how often to report progress and check whether the install is over"),
+    Variable(_EXTENSION, _duration, "0s", "how long to keep working after the install is over"),
+    Variable("ZTP_SUCCESS_DELAY", _duration, None, "how long to stay after success (default: the extension)"),
+    Variable("ZTP_TIMEOUT", _duration, None,
+             "bound on the whole run, 0 for none (default: none under the install gate, else 30m)"),
+    Variable("ZTP_REJECT_TIMEOUT", _duration, None,
+             "how long to retry an invalid manifest (default: to the end under the install gate, else 2m)"),
+    Variable("ZTP_MAX_WORKERS", _worker_count, "16", "the most worker threads alive at once"),
+    Variable("ZTP_WAIT_FOR_WEBHOOKS", _boolean, "true", "hold creates until OLM registers their webhook"),
+    Variable("ZTP_APPROVE_INSTALL_PLANS", _boolean, "false", "approve first installs, never upgrades"),
+    Variable("ZTP_ON_EXISTING", partial(choose, OnExisting), "keep", "keep, fail or merge what differs"),
+    Variable("ZTP_WAIT", partial(choose, Wait), "none", "none, or ready: wait until each object is ready"),
+    Variable("ZTP_WAVES", _boolean, "false", "apply wave by wave"),
+    Variable("ZTP_MANAGEMENT_STATE", partial(choose, Management), "Managed", "Managed, Unmanaged or Removed"),
+    Variable("ZTP_OWNER", _owner, None, "owner of what is created: <apiVersion>/<Kind>/[<namespace>/]<name>"),
+    Variable("ZTP_DRY_RUN", _boolean, "false", "say what would happen and write nothing"),
+    Variable(_STATUS, _object_name, "ztp-apply-status", "the ConfigMap for the result; empty turns it off"),
+    Variable("ZTP_TERMINATION_LOG", str, "/dev/termination-log", "the file that gets the verdict"),
+    Variable("ZTP_LOG_FORMAT", partial(choose, LogFormat), "text", "text or json"),
+    Variable("ZTP_LOG_LEVEL", lambda text: choose(LogLevel, text.lower()), "info",
+             "debug, info, warning or error"),
+    Variable("KUBECONFIG", str, None, "kubeconfig file (default: the pod's account, else ~/.kube/config)"),
+    Variable("ZTP_CONTEXT", str, None, "kubeconfig context (default: the current one)"),
+)
+# fmt: on
+
+
+def read_settings(environ: Mapping[str, str], flags: Mapping[str, str | None]) -> tuple[Settings, list[str]]:
+    """The settings and the errors in them. A flag wins over its variable, and empty means the default.
+
+    A malformed value leaves its default in place, so that the errors can still be logged.
+    """
+    values: dict[str, Any] = {}
+    errors: list[str] = []
+    warnings = _unknown_variables(environ)
+    for variable in VARIABLES:
+        flag = flags.get(variable.field)
+        text = environ.get(variable.name) if flag is None else flag
+        values[variable.field] = None if variable.default is None else variable.parse(variable.default)
+        try:
+            if text:
+                values[variable.field] = variable.parse(text)
+            elif text == "" and variable.name == _STATUS:
+                values[variable.field] = None
+        except ValueError as error:
+            given = variable.name if flag is None else f"{variable.flag} ({variable.name})"
+            if variable.name == _EXTENSION:  # aztp runs on without it
+                warnings.append(f"{given} {error}, not {text!r}; using 0s")
+            else:
+                errors.append(f"{given} {error}, not {text!r}")
+    _fill_dependent_defaults(values)
+    if values["status_configmap"] == values["configmap_name"]:
+        errors.append(f"{_STATUS} takes a name other than CONFIGMAP_NAME, or it would overwrite the payload")
+        values["status_configmap"] = None
+    return Settings(**values, warnings=tuple(warnings)), errors
+
+
+def _fill_dependent_defaults(values: dict[str, Any]) -> None:
+    defaults = {"success_delay": values["end_condition_extension_time"]}
+    if values["gate"] is Gate.NONE:
+        defaults |= {"timeout": 30 * 60.0, "reject_timeout": 2 * 60.0}
+    values.update({field: default for field, default in defaults.items() if values[field] is None})
+    values["timeout"] = values["timeout"] or None
+
+
+def _unknown_variables(environ: Mapping[str, str]) -> list[str]:
+    known = [variable.name for variable in VARIABLES]
+    warnings = []
+    for name in sorted(environ):
+        if name.startswith("ZTP_") and name not in known:
+            close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+            warnings.append(f"{name} is not a setting" + (f"; did you mean {close[0]}?" if close else ""))
+    return warnings

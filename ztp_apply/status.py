@@ -1,0 +1,138 @@
+"""The central status map, and the verdict that is read from it. Only the main thread writes here."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ztp_apply.objects import title
+from ztp_apply.outcome import Cause, Outcome, Pace, Reason, State, Subject
+from ztp_apply.payload.manifest import Manifest, Payload
+
+_QUEUED = Outcome(State.PENDING, Reason.QUEUED, "not attempted yet")
+# Often the effect of another object's trouble, so the last choice for the run's reason.
+_SYMPTOMS = (
+    Reason.KIND_NOT_SERVED,
+    Reason.NAMESPACE_MISSING,
+    Reason.NO_PROVIDER,
+    Reason.NOT_READY,
+    Reason.SUBSCRIPTION_PENDING,
+)
+
+
+class Row(NamedTuple):
+    """What is shown of a manifest: its last outcome, or OLM's explanation of it."""
+
+    manifest: Manifest
+    namespace: str
+    state: State
+    reason: Reason
+    message: str
+    is_watched: bool = False
+
+    @property
+    def title(self) -> str:
+        manifest = self.manifest
+        return (
+            title(manifest.kind, self.namespace, manifest.name)
+            if manifest.kind and manifest.name
+            else manifest.title
+        )
+
+
+class Verdict(NamedTuple):
+    succeeded: bool
+    cause: Cause  # what to group sites by
+    ending: Cause  # what ended the run
+
+
+class StatusMap:
+    def __init__(self) -> None:
+        self.payload: Payload | None = None
+        self.rows: list[Row] = []
+        self.obstacle: Cause | None = None  # what the run waits for before it has a payload
+        self.outage: Cause | None = None
+        self.on_change: Callable[[int], None] = lambda _: None
+        self._outcomes: list[Outcome] = []
+        self._asking: dict[Subject, set[int]] = defaultdict(set)
+        self._explanations: dict[Subject, Cause | None] = {}
+
+    def fill(self, payload: Payload) -> None:
+        """Every row exists before any worker does."""
+        self._outcomes = [manifest.verdict or _QUEUED for manifest in payload.manifests]
+        self.rows = [
+            Row(manifest, manifest.namespace, outcome.state, outcome.reason, outcome.message)
+            for manifest, outcome in zip(payload.manifests, self._outcomes, strict=True)
+        ]
+        self.payload, self.obstacle = payload, None
+
+    def outcome(self, index: int) -> Outcome:
+        return self._outcomes[index]
+
+    def record(self, index: int, outcome: Outcome) -> None:
+        before, self._outcomes[index] = self._outcomes[index].subject, outcome
+        if outcome.subject and outcome.state is State.WAITING:
+            self._asking[outcome.subject].add(index)
+        if (
+            before in self._asking
+            and before
+            and (before != outcome.subject or outcome.state is not State.WAITING)
+        ):
+            self._asking[before].discard(index)
+            if not self._asking[before]:
+                del self._asking[before]
+                self._explanations.pop(before, None)
+        self._show(index)
+
+    @property
+    def subjects(self) -> list[Subject]:
+        return list(self._asking)
+
+    def is_explained(self, subject: Subject) -> bool:
+        return subject in self._explanations
+
+    def explain(self, explanations: dict[Subject, Cause | None]) -> None:
+        for subject, cause in explanations.items():
+            if subject in self._asking:
+                is_news, self._explanations[subject] = cause != self._explanations.get(subject), cause
+                for index in sorted(self._asking[subject]) if is_news else ():
+                    self._show(index)
+
+    def abandon(self, in_flight: Iterable[int]) -> None:
+        """The run is ending: a request in flight has no known result, and a rejection is now final."""
+        for index in in_flight:
+            if self._outcomes[index].state is State.PENDING:
+                message = "the run ended during its attempt, so its result is unknown"
+                self.record(index, Outcome(State.PENDING, Reason.IN_FLIGHT, message))
+        for index, outcome in enumerate(self._outcomes):
+            if outcome.state is State.WAITING and outcome.pace is Pace.REJECTED:
+                self.record(index, replace(outcome, state=State.FAILED))
+
+    def verdict(self, ending: Cause) -> Verdict:
+        if self.payload and all(row.state.succeeded for row in self.rows):
+            return Verdict(
+                True, Cause(Reason.ALL_SUCCEEDED, f"all {len(self.rows)} objects succeeded"), ending
+            )
+        cause = (
+            self._commonest(State.FAILED) or self.outage or self._commonest(State.WAITING) or self.obstacle
+        )
+        return Verdict(False, cause or ending, ending)
+
+    def _commonest(self, state: State) -> Cause | None:
+        rows = [row for row in self.rows if row.state is state]
+        counts = Counter(row.reason for row in rows)
+        chosen = max(rows, key=lambda row: (row.reason not in _SYMPTOMS, counts[row.reason]), default=None)
+        return chosen and Cause(chosen.reason, f"{chosen.title}: {chosen.message}")
+
+    def _show(self, index: int) -> None:
+        row, outcome = self.rows[index], self._outcomes[index]
+        reason, message = outcome.reason, outcome.message
+        explanation = self._explanations.get(outcome.subject) if outcome.subject else None
+        if explanation and outcome.state is State.WAITING:
+            own_words = "" if reason is Reason.KIND_NOT_SERVED else f"{message}; "
+            reason, message = explanation.reason, own_words + explanation.message
+        namespace = row.namespace if outcome.namespace is None else outcome.namespace
+        self.rows[index] = Row(
+            row.manifest, namespace, outcome.state, reason, message, outcome.pace is Pace.WATCHED
+        )
+        self.on_change(index)
