@@ -1,0 +1,180 @@
+"""aztp's start and end conditions, and its defects around them."""
+
+import signal
+
+import pytest
+
+from tests.lab import objects as o
+from tests.lab.install import CLUSTER_VERSION
+from tests.lab.proxy import plain
+
+FAST = {"ZTP_ABORT_INTERVAL": "100ms"}
+
+
+def test_nothing_is_written_until_both_conditions_hold(site, install, api, ns):
+    site.payload(settings := o.configmap("settings", ns))
+    job = site.start_gated()
+    job.says("ClusterVersion version does not exist yet")
+    install.create_cluster_version()  # with no status at all, on which aztp panics
+    job.says("ClusterVersion version has Progressing=unset")
+    install.begin()
+    job.says("packageserver does not exist yet")
+    install.packageserver("False")
+    job.says("packageserver has Available=False")
+    assert job.writes() == []
+    install.packageserver("True")
+    job.exits(0)
+    assert api.get(settings)
+
+
+def test_the_packageserver_alone_does_not_open_the_gate(site, install, ns):
+    install.packageserver()
+    site.payload(o.configmap("settings", ns))
+    job = site.start_gated(ZTP_TIMEOUT="2s").exits(1)
+    assert job.writes() == []
+    assert (job.status["reason"], job.status["endedBy"]) == ("WaitingForStart", "TimedOut")
+
+
+def test_the_gate_opens_once(site, install, api):
+    install.open_gate()
+    site.payload(o.configmap("settings", late := o.unique("late")))
+    job = site.start_gated()
+    job.says("NamespaceMissing")
+    install.packageserver("False")
+    api.create(o.namespace(late))
+    job.exits(0)
+
+
+@pytest.mark.parametrize("flag", ["-override", "--override", "-override=true"])
+def test_override_skips_the_gate(site, ns, flag):
+    site.payload(o.configmap("settings", ns))
+    assert site.start_gated(flag).exits(0).states == {"settings": "Created"}
+
+
+def test_override_false_keeps_the_gate(site):
+    assert site.start_gated("-override=false").says("waiting for the start condition")
+
+
+def test_the_end_of_the_install_stops_a_stuck_run(site, install, ns):
+    install.open_gate()
+    site.payload(o.configmap("settings", ns), o.widget(site.group, "stuck", ns))
+    job = site.start_gated(**FAST)
+    job.says("progress: 1 of 2 done; the rest: 1 ")
+    install.finish()
+    job.exits(1)
+    assert job.said(f"unfinished: Widget {ns}/stuck: waiting")
+    assert job.status["endedBy"] == "InstallEnded"
+
+
+def test_success_during_the_extension_exits_0(site, install, api, ns):
+    install.open_gate()
+    site.payload(o.widget(site.group, "late", ns))
+    job = site.start_gated(END_CONDITION_EXTENSION_TIME="1h", ZTP_SUCCESS_DELAY="0s", **FAST)
+    job.says("KindNotServed")
+    install.finish()
+    job.says("the install is over: working for another 60m")
+    api.create(o.crd(site.group))
+    job.exits(0)
+
+
+def test_a_malformed_extension_is_a_warning_and_zero(site, install, ns):
+    install.finish()
+    site.payload(o.widget(site.group, "stuck", ns))
+    job = site.start_gated("-override", END_CONDITION_EXTENSION_TIME="60saaa", **FAST).exits(1)
+    assert job.said("WARNING", "END_CONDITION_EXTENSION_TIME")
+    assert job.said("working for another 0s")
+
+
+def test_after_the_gate_only_a_tick_ends_the_run(site, install, api, ns):
+    install.finish()
+    site.payload(o.widget(site.group, "late", ns))
+    job = site.start_gated("-override", ZTP_ABORT_INTERVAL="1h")
+    job.says("KindNotServed")
+    api.create(o.crd(site.group))
+    job.exits(0)
+
+
+def test_twenty_blind_ticks_stop_the_run(site, ns):
+    site.payload(o.widget(site.group, "stuck", ns))
+    job = site.start_gated("-override", ZTP_ABORT_INTERVAL="50ms").exits(1)
+    assert job.status["endedBy"] == "ClusterVersionUnreadable"
+    assert len(job.said("progress:")) >= 20
+
+
+def test_blind_ticks_must_come_in_a_row(site, install, proxy, ns):
+    install.open_gate()
+    site.payload(o.widget(site.group, "stuck", ns))
+    reads = iter(range(10**6))
+    proxy.choose = lambda line: "clusterversions/version" in line and next(reads) % 3 and plain(500, "no")
+    job = site.start_gated(via=proxy, **FAST)
+    job.says("progress:", times=45)
+    assert job.is_running
+
+
+def test_success_is_followed_by_the_extension(site, ns):
+    job = site.apply(o.configmap("settings", ns), END_CONDITION_EXTENSION_TIME="1h")
+    job.says("delaying the exit by 60m")
+    assert job.result["result"] == "Succeeded"
+    assert job.is_running
+    job.process.send_signal(signal.SIGTERM)
+    job.exits(0)
+
+
+def test_the_timeout_cuts_the_success_delay_short(site, ns):
+    job = site.apply(o.configmap("settings", ns), ZTP_SUCCESS_DELAY="1h", ZTP_TIMEOUT="5s").exits(0)
+    assert job.said("delaying the exit")
+
+
+def test_a_late_start_with_everything_in_place_exits_0(site, install, api, ns):
+    install.finish()  # with no ClusterOperator to read, aztp never noticed this
+    site.payload(api.create(o.configmap("settings", ns)))
+    job = site.start_gated(END_CONDITION_EXTENSION_TIME="1h").exits(0)
+    assert job.states == {"settings": "Unchanged"}
+    assert job.writes() == []
+
+
+def test_a_late_start_names_what_is_missing_and_writes_nothing(site, install, api, ns):
+    there = api.create(o.configmap("there", ns))
+    site.payload(there, o.configmap("absent", ns), o.widget(site.group, "unserved", ns))
+    install.begin()
+    job = site.start_gated(END_CONDITION_EXTENSION_TIME="1h")
+    job.says("packageserver")
+    install.finish()
+    job.exits(1)
+    assert job.reasons == {"there": "AlreadyExists", "absent": "NotInPlace", "unserved": "NotInPlace"}
+    assert job.said("unfinished:", f"ConfigMap {ns}/absent")
+    assert "-override" in job.lines[-1]
+    assert job.writes() == []
+
+
+def test_a_late_start_without_the_configmap_says_so(site, install, ns):
+    install.finish()
+    job = site.start_gated().exits(1)
+    assert f"ConfigMap {ns}/ztp-post-provision does not exist" in job.lines[-1]
+    assert "-override" in job.lines[-1]
+
+
+def test_a_late_start_counts_what_is_still_due(site, install, api, ns):
+    site.apply(o.configmap("doomed", ns), o.configmap("old", ns), o.workload("Deployment", "app", ns)).exits(
+        0
+    )
+    site.payload(
+        o.configmap("doomed", ns, annotations={"ztp-apply/management-state": "Removed"}),
+        o.configmap("old", ns, data={"key": "new"}, annotations={"ztp-apply/on-existing": "merge"}),
+        o.workload("Deployment", "app", ns, annotations={"ztp-apply/wait": "ready"}),
+    )
+    install.finish()
+    job = site.start_gated().exits(1)
+    assert job.reasons == dict.fromkeys(["doomed", "old", "app"], "NotInPlace")
+    assert job.writes() == []
+
+
+def test_an_unreadable_cluster_version_means_keep_waiting(site, plane, install, api, ns):
+    install.open_gate()
+    account = plane.account([o.rule("", "configmaps", "*")])
+    site.payload(o.configmap("settings", ns))
+    job = site.start_gated(account=account)
+    job.says("cannot read ClusterVersion version", "forbidden")
+    plane.grant(account, [o.rule("config.openshift.io", "*", "get")])  # no list, no watch
+    job.exits(0)
+    assert api.get(CLUSTER_VERSION)

@@ -1,0 +1,124 @@
+"""Runs the installed ztp-apply command against the lab, with nothing of the user's environment."""
+
+import json
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from tests.lab import objects as o
+from tests.lab.waiting import PATIENCE, eventually
+
+COMMAND = (str(Path(sys.executable).with_name("ztp-apply")),)
+MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
+def in_pod(account_folder):
+    """A command prefix: private user and mount namespaces, with the folder where a pod has its account."""
+    script = f'mount -t tmpfs none /var/run && mkdir -p {MOUNT} && mount --bind "$0" {MOUNT} && exec "$@"'
+    return ("unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, str(account_folder))
+
+
+class Job:
+    def __init__(self, plane, account, env, arguments=(), command=COMMAND, echo=False):
+        self._plane, self._echo, self.account = plane, echo, account
+        self._termination_log = plane.folder / o.unique("termination")
+        self._audit_start = plane.audit_position()
+        base = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent", "ZTP_TERMINATION_LOG": self._termination_log}
+        self.env = {key: str(value) for key, value in (base | env).items() if value is not None}
+        self.lines = []
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        self.process = plane.spawn([*command, *arguments], env=self.env, cwd=plane.folder, **pipes)
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self):
+        with self.process.stdout:
+            for line in self.process.stdout:
+                if self._echo:
+                    print(f"    {line.decode()}", end="", flush=True)
+                self.lines.append(line.decode().removesuffix("\n"))
+
+    @property
+    def log(self):
+        return "\n".join(self.lines)
+
+    @property
+    def is_running(self):
+        return self.process.poll() is None
+
+    def said(self, *parts):
+        return [line for line in self.lines.copy() if all(part in line for part in parts)]
+
+    def says(self, *parts, times=1):
+        """Waits for a line with all of these in it."""
+
+        def seen():
+            has_ended = not self._reader.is_alive()
+            found = self.said(*parts)
+            assert len(found) >= times or not has_ended, f"it ended without saying {parts}:\n{self.log}"
+            return found[times - 1 : times]
+
+        return eventually(seen, lambda: f"{parts} in:\n{self.log}")[0]
+
+    def wait(self, patience=PATIENCE):
+        self._reader.join(patience)
+        assert not self._reader.is_alive(), f"it did not end:\n{self.log}"
+        code = self.process.wait()
+        self.kill()
+        assert "Traceback" not in self.log, self.log
+        assert "InternalError" not in self.log, self.log
+        return code
+
+    def exits(self, code):
+        assert self.wait() == code, self.log
+        return self
+
+    def kill(self):
+        self._plane.end(self.process)
+
+    @property
+    def termination_message(self):
+        return self._termination_log.read_text()
+
+    @property
+    def result(self):
+        """The data of the status ConfigMap."""
+        name = self.env.get("ZTP_STATUS_CONFIGMAP", "ztp-apply-status")
+        found = self._plane.api.get(o.configmap(name, self.env.get("CONFIGMAP_NAMESPACE") or "ztp-profile"))
+        return found and found["data"]
+
+    @property
+    def status(self):
+        return json.loads((self.result or {}).get("status.json", "{}"))
+
+    @property
+    def rows(self):
+        return {row["name"] or row["source"]: row for row in self.status.get("objects", [])}
+
+    @property
+    def states(self):
+        return {name: row["state"] for name, row in self.rows.items()}
+
+    @property
+    def reasons(self):
+        return {name: row["reason"] for name, row in self.rows.items()}
+
+    def requests(self, verb=None, resource=None):
+        events = self._plane.requests_by(self.account, self._audit_start)
+        return [
+            event
+            for event in events
+            if verb in (None, event["verb"])
+            and resource in (None, event.get("objectRef", {}).get("resource"))
+        ]
+
+    def writes(self):
+        """What it asked the server to change, other than its status ConfigMap."""
+        return [
+            (event["verb"], event["objectRef"]["resource"], event["objectRef"].get("name"))
+            for event in self.requests()
+            if event["verb"] not in ("get", "list", "watch")
+            and "dryRun" not in event["requestURI"]
+            and event["objectRef"].get("name") != "ztp-apply-status"
+        ]
