@@ -97,13 +97,14 @@ class Api:
                 raise
 
     def follow(self, path, on_event, stopped):
-        """Calls `on_event` from a background thread, across restarts of the server, until `stopped` is set."""
+        """Calls `on_event` from a thread of its own, across server restarts, until `stopped` is set."""
 
         def watch():
+            pool = urllib3.PoolManager(**self._pool.connection_pool_kw)
             while not stopped.is_set():
                 with suppress(urllib3.exceptions.HTTPError, OSError, ValueError):
                     url = f"{self._server}{path}?watch=true&resourceVersion=0&timeoutSeconds=10"
-                    for line in self._pool.request("GET", url, headers=self._headers, preload_content=False):
+                    for line in pool.request("GET", url, headers=self._headers, preload_content=False):
                         if not stopped.is_set():
                             on_event(json.loads(line))
                 stopped.wait(0.05)

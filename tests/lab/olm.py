@@ -40,6 +40,7 @@ class StandInOlm:
         self._packages = {package.name: package for package in packages}
         self._changed, self._stopped = threading.Event(), threading.Event()
         self._first_seen, self._started_plans, self._installers, self._errors = {}, set(), [], []
+        self.crd_created_at = {}
 
     def __enter__(self):
         for kind in ("Subscription", "InstallPlan", "CatalogSource", "OperatorGroup"):
@@ -106,7 +107,7 @@ class StandInOlm:
                 self._installers.append(self._in_background(self._install, plan))
 
     def _resolve(self, namespace, subscriptions, catalogs):
-        """A namespace resolves as a whole: one bad Subscription fails all, one Manual one makes all Manual."""
+        """As a whole: one bad Subscription fails all, and one Manual one makes all Manual."""
         if failure := next(filter(None, (self._unsatisfiable(s, catalogs) for s in subscriptions)), None):
             condition = _condition("ResolutionFailed", "ConstraintsNotSatisfiable", failure)
             for subscription in subscriptions:
@@ -172,9 +173,10 @@ class StandInOlm:
         for package in packages:
             self._start_operator(package, namespace)
 
-    def _create_unless_there(self, obj):
+    def _create_unless_there(self, crd):
         try:
-            self._api.create(obj)
+            self._api.request("POST", self._api.collection(crd["apiVersion"], crd["kind"]), crd)
+            self.crd_created_at[crd["metadata"]["name"]] = time.time()
         except ApiError as error:
             if error.status != 409:
                 raise

@@ -7,7 +7,7 @@ field manager that owns nothing and so drops nothing. The result is then written
 from ztp_apply.attempt.context import Placed, Target, placed
 from ztp_apply.objects import Json, listing, mapping_at, text_at, with_metadata
 from ztp_apply.outcome import Outcome, Reason, State, failed
-from ztp_apply.rules.difference import changes, comparable, overlay
+from ztp_apply.rules.difference import changes, comparable, overlay, without_unknown
 from ztp_apply.rules.replies import Reply, is_about_immutable_field
 
 _PREVIEW_MANAGER = "ztp-apply-preview"
@@ -29,9 +29,13 @@ def preview(target: Target, live: Json) -> Reply:
     patch = overlay({key: live[key] for key in declared if key in live and key != "metadata"}, declared)
     patch = with_metadata(patch, resourceVersion=text_at(live, "metadata", "resourceVersion"))
     reply = target.client.apply(target.path, patch, force=True, preview_as=_PREVIEW_MANAGER)
-    if "failed to create typed" in reply.message:
-        # Apply refuses unknown fields, which a create only warns about.
-        reply = target.client.replace(target.path, overlay(live, declared, by_key=True), dry_run=True)
+    if "field not declared in schema" in reply.message:
+        # Apply refuses unknown fields, which a create only warns about. An update names them all.
+        warnings = target.client.replace(target.path, overlay(live, declared), dry_run=True).warnings
+        target.warnings += warnings
+        reply = target.client.apply(
+            target.path, without_unknown(patch, warnings), force=True, preview_as=_PREVIEW_MANAGER
+        )
     target.warnings += reply.warnings
     return reply
 

@@ -79,7 +79,8 @@ class Client:
             "propagationPolicy": "Background",
             "dryRun": ["All"] * dry_run,
         }
-        return self._request("DELETE", path, None, {"Content-Type": JSON}, json.dumps(options).encode())
+        query = {"dryRun": "All" * dry_run}  # the body decides, but an audit log shows only the URL
+        return self._request("DELETE", path, query, {"Content-Type": JSON}, json.dumps(options).encode())
 
     def watch(self, path: str, query: Query, accept: str, seconds: int) -> Iterator[Json | Reply]:
         """Events until the server ends the watch. A Reply is a failure, and the last item."""
@@ -182,9 +183,10 @@ def _reply(response: urllib3.BaseHTTPResponse, is_text: bool) -> Reply:
     except (ValueError, RecursionError):
         body = None
     text = ""
-    if not isinstance(body, dict):
+    # Only /version has no kind. Anything else without one comes from something in between.
+    if not (isinstance(body, dict) and ("kind" in body or "gitVersion" in body)):
         if response.status < 300 and not is_text:
-            raise ValueError(f"the reply is not JSON, though its status is {response.status}")
+            raise ValueError(f"the reply is not a Kubernetes object, though its status is {response.status}")
         body, text = {}, data[: 64 * 1024].decode(errors="replace")
     headers = response.headers
     # A restarting server's 503 asks for 5 s but works within one, so only a 429 is taken at its word.

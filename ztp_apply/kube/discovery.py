@@ -5,6 +5,7 @@ missing, the main thread has its group-version fetched again whenever a CRD of t
 """
 
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -43,6 +44,7 @@ class _GroupVersion:
     fetched: bool = False
     kinds: dict[str, Resource] = field(default_factory=dict)
     error: Reply | None = None
+    throttled_until: float = 0
     wanted: frozenset[str] = frozenset()
     # Main thread only.
     delays: Iterator[float] = field(default_factory=lambda: iter(()))
@@ -100,7 +102,10 @@ class Discovery:
         self._loop.post(partial(self._pursue, entry))
 
     def _fetch(self, entry: _GroupVersion) -> None:
+        if time.monotonic() < entry.throttled_until:
+            return
         reply = self._client.get(paths.group_version(entry.name), timeout=_TIMEOUT)
+        entry.throttled_until = time.monotonic() + reply.retry_after
         before, failure_before = entry.kinds, entry.error and entry.error.status
         if reply.ok or reply.status == 404:
             entry.kinds = {
@@ -187,7 +192,7 @@ class Discovery:
         entry.failures = entry.failures + 1 if entry.error else 0
         if entry.error and entry.is_missing_kinds:
             backoff = (*_AFTER_ERROR[entry.failures - 1 :], _WHILE_FAILING)[0]
-            return max(backoff, entry.error.retry_after)
+            return max(backoff, entry.throttled_until - time.monotonic())
         was_awaiting = bool(entry.awaited_plurals)
         entry.awaited_plurals -= {resource.plural for resource in entry.kinds.values()}
         delay = next(entry.delays, None)

@@ -13,7 +13,6 @@ _SPACE = re.compile(r"\s*")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TOO_DEEP = f"nesting is deeper than {limits.DEPTH} levels"
 
 
 class JsonStream:
@@ -38,9 +37,9 @@ class JsonStream:
             except ValueError:
                 break
             except RecursionError:
-                raise UnreadableError(_TOO_DEEP, line) from None
+                raise UnreadableError(limits.TOO_DEEP, line) from None
             if _depth(value) > limits.DEPTH:
-                raise UnreadableError(_TOO_DEEP, line)
+                raise UnreadableError(limits.TOO_DEEP, line)
             if _SURROGATE_ESCAPE.search(text, start, end):
                 value = json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
             yield line, text[start:end], value
@@ -82,7 +81,7 @@ def _refuse_if_huge(text: str) -> None:
         if nodes > limits.NODES:
             break
     if nodes + count(end, len(text)) > limits.NODES:
-        raise UnreadableError(f"the document has more than {limits.NODES:,} keys and values", 1)
+        raise UnreadableError(limits.TOO_WIDE, 1)
 
 
 def _depth(value: Any) -> int:

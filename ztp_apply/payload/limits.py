@@ -8,6 +8,10 @@ DEPTH = 128
 NODES = 1_000_000  # keys and values in one document
 ALIAS_BYTES = 8 * MIB  # what expanding aliases may add to the whole payload
 
+TOO_MANY = f"the payload has more than {OBJECTS:,} objects"
+TOO_DEEP = f"nesting is deeper than {DEPTH} levels"
+TOO_WIDE = f"the document has more than {NODES:,} keys and values"
+
 
 class PayloadRefusedError(Exception):
     """Nothing of this payload can be used."""

@@ -40,7 +40,6 @@ _SERVER_OWNED = frozenset(
         "uid",
     }
 )
-_TOO_MANY = f"the payload has more than {limits.OBJECTS:,} objects"
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def load(sources: list[Source], rules: LoadRules) -> Payload:
     """Every problem is reported, and fails only its own object. Raises PayloadRefusedError past a limit."""
     # Counted before parsing too, so that a refusal is quick.
     if sum(len(re.findall(rb"(?m)^kind:", source.data)) for source in sources) > limits.OBJECTS:
-        raise limits.PayloadRefusedError(_TOO_MANY)
+        raise limits.PayloadRefusedError(limits.TOO_MANY)
     loading, reader, digest = _Loading(rules), DocumentReader(), hashlib.sha256()
     for source in sources:
         digest.update(
@@ -150,7 +149,7 @@ class _Loading:
     def _keep(self, manifest: Manifest) -> None:
         self._manifests.append(manifest)
         if len(self._manifests) > limits.OBJECTS:
-            raise limits.PayloadRefusedError(_TOO_MANY)
+            raise limits.PayloadRefusedError(limits.TOO_MANY)
 
 
 def _failing(
@@ -168,7 +167,7 @@ def _flatten(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
         yield path, value
         return
     if len(value["items"] or ()) > limits.OBJECTS:
-        raise limits.PayloadRefusedError(_TOO_MANY)
+        raise limits.PayloadRefusedError(limits.TOO_MANY)
     for index, item in enumerate(value["items"] or ()):
         if isinstance(item, dict) and kind != "List" and not item.get("kind") and not item.get("apiVersion"):
             item = {**item, "apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}

@@ -52,7 +52,7 @@ class ValueBuilder:
     def _node(self, event: Any, depth: int) -> Any:
         self._nodes += 1
         if self._nodes > limits.NODES:
-            raise _at(event, f"the document has more than {limits.NODES:,} keys and values")
+            raise _at(event, limits.TOO_WIDE)
         if type(event) is AliasEvent:
             return self._alias(event, depth)
         if event.anchor is None:
@@ -129,7 +129,7 @@ class ValueBuilder:
     def _descend(self, event: Any, depth: int) -> None:
         if depth > self._deepest:
             if depth > limits.DEPTH:
-                raise _at(event, f"nesting is deeper than {limits.DEPTH} levels")
+                raise _at(event, limits.TOO_DEEP)
             self._deepest = depth
 
 
@@ -176,6 +176,8 @@ def _explain(error: yaml.YAMLError, text: bytes) -> UnreadableError:
     row = rows[number]
     if b"\t" in row[: len(row) - len(row.lstrip(b" \t-"))]:
         return UnreadableError("a tab is used for indentation; YAML needs spaces", number + 1)
+    if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, so its own limit can come first
+        return UnreadableError(limits.TOO_DEEP, number + 1)
     if error.problem == "did not find expected <document start>":
         return UnreadableError("text after the end of a document; put a --- line before it", number + 1)
     if error.context_mark and error.problem in (

@@ -16,6 +16,7 @@ from ztp_apply.objects import (
     mapping_at,
 )
 from ztp_apply.rules.kinds import is_built_in
+from ztp_apply.rules.options import ANNOTATIONS
 from ztp_apply.rules.quantity import same_quantity
 
 # Fields that identify an entry of a list, in the order they are tried.
@@ -44,6 +45,9 @@ _APPENDED_TO = {"finalizers", "tolerations"}
 def comparable(declared: Json) -> Json:
     """The declared fields as they would be stored: no nulls, and a Secret's stringData moved to data."""
     obj: Json = _without_nulls(declared)
+    annotations = mapping_at(obj, "metadata", "annotations")
+    for instruction in annotations.keys() & ANNOTATIONS.keys():  # addressed to this Job, not content
+        del annotations[instruction]
     kind = GroupKind(group_of(obj["apiVersion"]), obj["kind"])
     section = {SECRET: "data", CONFIG_MAP: "binaryData"}.get(kind, "")
     encoded, plain = mapping_at(obj, section), mapping_at(obj, "stringData") if kind == SECRET else {}
@@ -88,19 +92,24 @@ def changes(before: Json, after: Json) -> list[str]:
     return [format_path(path) for path in walk(before, after, ())]
 
 
-def overlay(live: Any, declared: Any, *, by_key: bool = False) -> Any:
-    """`live` with the declared fields set. Lists are replaced, or with `by_key` merged entry by entry."""
+def overlay(live: Any, declared: Any) -> Any:
+    """`live` with the declared fields set. Lists are replaced whole."""
     if isinstance(live, dict) and isinstance(declared, dict):
-        return live | {key: overlay(live.get(key), value, by_key=by_key) for key, value in declared.items()}
-    if (
-        by_key
-        and isinstance(live, list)
-        and isinstance(declared, list)
-        and (key := _entry_key(declared, live))
-    ):
-        wanted = {entry[key]: entry for entry in declared}
-        return [overlay(e, wanted.pop(e[key], {}), by_key=True) for e in live] + list(wanted.values())
+        return live | {key: overlay(live.get(key), value) for key, value in declared.items()}
     return declared
+
+
+def without_unknown(value: Any, warnings: tuple[str, ...], path: FieldPath = ()) -> Any:
+    """`value` without the fields that the server's warnings call unknown."""
+    if isinstance(value, list):
+        return [without_unknown(entry, warnings, (*path, index)) for index, entry in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: without_unknown(child, warnings, (*path, key))
+        for key, child in value.items()
+        if f'unknown field "{format_path((*path, key))}"' not in warnings
+    }
 
 
 @dataclass(frozen=True)

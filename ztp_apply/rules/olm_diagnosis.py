@@ -15,7 +15,7 @@ from ztp_apply.rules.olm_subscriptions import (
     why_unfinished,
 )
 
-# With several suspects, the one that will not mend itself is named first.
+# Of several suspects, one named like the group comes first, then one that will not mend itself.
 _LEAST_ALARMING = (Reason.SUBSCRIPTION_PENDING, Reason.BUNDLE_UNPACKING, Reason.OPERATOR_INSTALLING)
 
 
@@ -38,7 +38,7 @@ class Diagnosis:
             return self._of_webhook(subject)
         providers = self._providers(subject.group, subject.kind)
         if not providers:
-            return self._likely(subject.namespace) or Cause(
+            return self._likely(subject) or Cause(
                 Reason.NO_PROVIDER,
                 f"no Subscription provides {subject.kind} in {subject.group}, and none is still installing",
             )
@@ -60,14 +60,19 @@ class Diagnosis:
                 return self._why(key)
         if providers := self._providers(subject.group, subject.kind):
             return next(filter(None, map(self._why, providers)), None)
-        return self._likely(subject.namespace)
+        return self._likely(subject)
 
-    def _likely(self, namespace: str) -> Cause | None:
+    def _likely(self, subject: Subject) -> Cause | None:
         unfinished = {key: cause for key in sorted(self._view.subscriptions) if (cause := self._why(key))}
-        suspects = [key for key in unfinished if key[0] == namespace] or list(unfinished)
+        suspects = [key for key in unfinished if key[0] == subject.namespace] or list(unfinished)
         if not suspects:
             return None
-        first, *others = sorted(suspects, key=lambda key: unfinished[key].reason in _LEAST_ALARMING)
+
+        def unlikelihood(key: Key) -> tuple[bool, bool]:
+            first_word = olm.package_of(self._view.subscriptions[key]).partition("-")[0]
+            return first_word not in subject.group, unfinished[key].reason in _LEAST_ALARMING
+
+        first, *others = sorted(suspects, key=unlikelihood)
         also = listing([f"{title_of(self._view.subscriptions[k])} ({unfinished[k].reason})" for k in others])
         message = f"likely cause: {unfinished[first].message}" + (
             f"; also unfinished: {also}" if also else ""

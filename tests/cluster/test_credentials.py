@@ -1,0 +1,124 @@
+"""As a pod has it: a token mount and the service variables. And outside a cluster, a kubeconfig."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.lab import objects as o
+from tests.lab import pki
+from tests.lab.job import COMMAND, in_pod
+from tests.lab.proxy import Proxy, relay
+
+
+def start_as_pod(site, mount, host, port, **env):
+    service = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}
+    return site.start(command=(*in_pod(mount), *COMMAND), KUBECONFIG=None, **service, **env)
+
+
+@pytest.fixture
+def account(plane, mount):
+    account = plane.account()
+    (mount / "token").write_text(account.token + "\n")
+    shutil.copy(plane.certificates.ca, mount / "ca.crt")
+    return account
+
+
+def test_a_pods_mount_and_variables_are_enough_and_proxies_are_ignored(
+    site, plane, install, mount, account, proxy, ns
+):
+    install.open_gate()
+    site.payload(o.configmap("c", ns))
+    proxies = dict.fromkeys(["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "HTTP_PROXY"], proxy.url)
+    job = start_as_pod(
+        site, mount, "127.0.0.1", plane.port, ZTP_GATE=None, ZTP_LOG_LEVEL="debug", **proxies
+    ).exits(0)
+    assert job.states == {"c": "Created"}
+    assert plane.requests_by(account)
+    assert account.token not in job.log
+
+
+def test_an_ipv6_service_host(site, plane, mount, account, ns):
+    site.payload(o.configmap("c", ns))
+    try:
+        server = Proxy(plane, "::1")
+    except OSError:
+        pytest.skip("this system has no IPv6 loopback")
+    with server:
+        assert (
+            f"https://[::1]:{server.port}" in start_as_pod(site, mount, "::1", server.port).exits(0).lines[0]
+        )
+
+
+def test_a_replaced_token_is_read_on_401(site, plane, api, mount, account, proxy):
+    site.payload(o.configmap("c", late := o.unique("late")))
+    job = start_as_pod(site, mount, "127.0.0.1", proxy.port)
+    job.says("NamespaceMissing")
+
+    def revoked(proxy, request):
+        if account.token in request.headers["Authorization"]:
+            request.headers.replace_header("Authorization", "Bearer revoked")
+        relay(proxy, request)
+
+    proxy.choose = lambda _: revoked
+    proxy.cut_connections()
+    job.says("not usable, Unauthorized")
+    successor = plane.account()
+    (mount / "token").write_text(successor.token)
+    api.create(o.namespace(late))
+    assert job.wait(patience=40) == 0  # before the periodic re-read could have done it
+    assert plane.requests_by(successor)
+
+
+def test_a_replaced_ca_is_picked_up_and_nothing_is_sent_before(
+    site, plane, api, mount, account, proxy, tmp_path_factory
+):
+    site.payload(o.configmap("c", late := o.unique("late")))
+    job = start_as_pod(site, mount, "127.0.0.1", proxy.port)
+    job.says("NamespaceMissing")
+    proxy.use(renewed := pki.issue(tmp_path_factory.mktemp("pki"), "renewed"))
+    job.says("not usable", "certificate verify failed")
+    api.create(o.namespace(late))
+    assert not api.get(o.configmap("c", late))
+    shutil.copy(renewed.ca, mount / "ca.crt")
+    job.exits(0)
+
+
+def test_a_pod_without_its_account_says_so(site, plane, mount):
+    assert "has no readable token" in start_as_pod(site, mount, "127.0.0.1", plane.port).exits(1).log
+
+
+def test_the_kubeconfig_and_context_flags_pick_the_server(site, plane, proxy, ns):
+    site.payload(o.configmap("c", ns))
+    path = plane.kubeconfig(plane.account().token)
+    config = json.loads(path.read_text())
+    config["clusters"].append(
+        {"name": "other", "cluster": config["clusters"][0]["cluster"] | {"server": proxy.url}}
+    )
+    config["contexts"].append({"name": "other", "context": {"cluster": "other", "user": "lab"}})
+    path.write_text(json.dumps(config))
+    job = site.start("--kubeconfig", path, "--context", "other", KUBECONFIG="/nonexistent").exits(0)
+    assert proxy.url in job.lines[0]
+    assert "nonesuch" in site.start("--kubeconfig", path, "--context", "nonesuch").exits(1).log
+
+
+def test_tls_verification_cannot_be_turned_off(site, plane, proxy):
+    path = plane.kubeconfig("token", proxy.url)
+    config = json.loads(path.read_text())
+    config["clusters"][0]["cluster"] = {"server": proxy.url, "insecure-skip-tls-verify": True}
+    path.write_text(json.dumps(config))
+    assert site.start(KUBECONFIG=path).exits(1).said("insecure-skip-tls-verify")
+    assert proxy.seen == []
+
+
+def test_a_malformed_setting_stops_it_before_any_request(site, proxy):
+    job = site.start(via=proxy, ZTP_TIMEOUT="30", ZTP_MAX_WORKERS="many").exits(1)
+    assert job.said("ZTP_TIMEOUT takes a duration")
+    assert job.said("ZTP_MAX_WORKERS takes a whole number")
+    assert "BadConfiguration" in job.termination_message
+    assert proxy.seen == []
+
+
+def test_an_unknown_variable_is_a_warning(site):
+    site.payload()
+    assert site.start(ZTP_TIMOUT="1s").exits(0).said("WARNING", "ZTP_TIMOUT", "did you mean ZTP_TIMEOUT")

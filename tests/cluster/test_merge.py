@@ -1,0 +1,301 @@
+"""ZTP_ON_EXISTING, and the safe CRD upgrade."""
+
+import base64
+import copy
+import threading
+
+import pytest
+
+from tests.lab import objects as o
+from tests.lab import proxy as faults
+from tests.lab.install import CLUSTER_VERSION
+from tests.lab.waiting import eventually
+
+MERGE = {"ZTP_ON_EXISTING": "merge"}
+
+
+def test_fail_makes_a_difference_a_failure_and_the_annotation_wins(site, api, ns):
+    for name in ("same", "other", "excused"):
+        api.create(o.configmap(name, ns))
+    job = site.apply(
+        o.configmap("same", ns, annotations={"ztp-apply/on-existing": "fail"}),
+        o.configmap("other", ns, data={"key": "new"}),
+        o.configmap("excused", ns, data={"key": "new"}, annotations={"ztp-apply/on-existing": "keep"}),
+        ZTP_ON_EXISTING="fail",
+    ).exits(1)
+    assert job.states == {"same": "Unchanged", "other": "Failed", "excused": "Differs"}
+    assert "data.key" in job.rows["other"]["message"]
+
+
+def test_a_malformed_annotation_fails_its_object_only(site, ns):
+    job = site.apply(
+        o.configmap("bad", ns, annotations={"ztp-apply/on-existing": "replace"}), o.configmap("good", ns)
+    )
+    assert job.exits(1).reasons == {"bad": "BadAnnotation", "good": "Created"}
+
+
+def test_declared_fields_are_set_and_everything_else_is_kept(site, api, ns):
+    containers = [
+        {"name": "main", "image": "app:1", "env": [{"name": "THEIRS", "value": "1"}]},
+        {"name": "sidecar", "image": "s"},
+    ]
+    template = o.pod_template("app", containers=containers, nodeSelector={"theirs": "yes"})
+    before = api.create(
+        o.workload("Deployment", "app", ns, {"template": template, "replicas": 3}, labels={"theirs": "yes"})
+    )
+    ours = {
+        "containers": [{"name": "main", "image": "app:2", "env": [{"name": "OURS", "value": "\U0001f600"}]}],
+        "nodeSelector": {"ours": "yes"},
+    }
+    partial = o.obj(
+        "apps/v1",
+        "Deployment",
+        "app",
+        ns,
+        labels={"ours": "yes", "theirs": None},
+        spec={"replicas": None, "template": {"spec": ours}},
+    )
+    job = site.apply(partial, **MERGE).exits(0)
+
+    after = api.get(before)
+    pod = after["spec"]["template"]["spec"]
+    assert job.states == {"app": "Merged"}
+    assert after["metadata"]["labels"] == {"ours": "yes", "theirs": "yes"}
+    assert after["spec"]["replicas"] == 3
+    assert pod["nodeSelector"] == {"ours": "yes", "theirs": "yes"}
+    assert {c["name"]: c["image"] for c in pod["containers"]} == {"main": "app:2", "sidecar": "s"}
+    assert {e["name"]: e["value"] for e in pod["containers"][0]["env"]} == {
+        "THEIRS": "1",
+        "OURS": "\U0001f600",
+    }
+    assert "ztp-apply/created-by" not in after["metadata"].get("annotations", {})
+    assert "ztp-apply-preview" not in {entry["manager"] for entry in after["metadata"]["managedFields"]}
+
+    rerun = site.start(**MERGE).exits(0)
+    assert rerun.states == {"app": "Unchanged"}
+    assert not rerun.requests("update")
+    assert api.get(before) == after
+
+
+@pytest.mark.parametrize("unknown", [{}, {"typo": 1}])
+def test_a_custom_resources_keyed_lists_follow_its_schema(site, api, ns, unknown):
+    entry = {
+        "type": "object",
+        "required": ["id"],
+        "properties": {"id": {"type": "string"}, "count": {"type": "integer"}},
+    }
+    keyed = {
+        "type": "array",
+        "items": entry,
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["id"],
+    }
+    api.create(
+        o.crd(
+            site.group,
+            schema=o.spec_schema({"keyed": keyed, "plain": {"type": "array", "items": {"type": "string"}}}),
+        )
+    )
+    before = api.create(
+        o.widget(
+            site.group,
+            "w",
+            ns,
+            spec={"keyed": [{"id": "a", "count": 1}, {"id": "b", "count": 1}], "plain": ["x", "y"]},
+        )
+    )
+    site.apply(
+        o.widget(site.group, "w", ns, spec={"keyed": [{"id": "b", "count": 2, **unknown}], "plain": ["z"]}),
+        **MERGE,
+    ).exits(0)
+    assert api.get(before)["spec"] == {
+        "keyed": [{"id": "a", "count": 1}, {"id": "b", "count": 2}],
+        "plain": ["z"],
+    }
+
+
+def test_what_earlier_runs_set_stays_however_it_was_created(site, api, ns):
+    def run(spec, *extra):
+        return site.apply(
+            *extra, o.widget(site.group, "w", ns, spec=spec), o.configmap("c", ns, data=spec), **MERGE
+        ).exits(0)
+
+    run({"first": "1"}, o.crd(site.group))  # a brand-new kind: the widget is created by an apply
+    run({"second": "2"})
+    run({"third": "3"})
+    for obj, field in ((o.widget(site.group, "w", ns), "spec"), (o.configmap("c", ns), "data")):
+        assert api.get(obj)[field] == {"first": "1", "second": "2", "third": "3"}
+        assert api.get(obj)["metadata"]["annotations"] == {"ztp-apply/created-by": site.mark}
+
+
+def test_an_exports_mark_is_not_merged_in(site, api, ns):
+    before = api.create(o.configmap("c", ns))
+    site.apply(
+        o.configmap("c", ns, data={"a": "b"}, annotations={"ztp-apply/created-by": site.mark}), **MERGE
+    ).exits(0)
+    assert "annotations" not in api.get(before)["metadata"]
+
+
+def test_an_unknown_field_is_only_a_warning_as_it_is_on_create(site, api, ns):
+    before = api.create(o.configmap("c", ns))
+    job = site.apply(o.configmap("c", ns, data={"a": "b"}, typo=1), **MERGE).exits(0)
+    assert api.get(before)["data"] == {"key": "value", "a": "b"}
+    assert job.said('unknown field "typo"')
+
+
+def test_a_secrets_string_data_is_merged(site, api, ns):
+    before = api.create(o.obj("v1", "Secret", "s", ns, stringData={"theirs": "a", "ours": "old"}))
+    site.apply(o.obj("v1", "Secret", "s", ns, stringData={"ours": "b"}), **MERGE).exits(0)
+    assert api.get(before)["data"] == {"theirs": "YQ==", "ours": "Yg=="}
+
+
+def test_an_immutable_field_fails_and_nothing_is_recreated(site, api, ns):
+    before = [api.create(o.configmap("frozen", ns, immutable=True)), api.create(o.batch_job("job", ns))]
+    job = site.apply(
+        o.configmap("frozen", ns, data={"key": "new"}),
+        o.batch_job("job", ns, {"completionMode": "Indexed", "completions": 2}),
+        **MERGE,
+    ).exits(1)
+    assert set(job.reasons.values()) == {"ImmutableField"}
+    assert list(map(api.get, before)) == before
+
+
+def test_a_change_between_the_look_and_the_write_is_kept(site, api, proxy, ns):
+    def someone_else_first(proxy, request):
+        api.patch(before, {"data": {"racer": "1"}})
+        faults.relay(proxy, request)
+
+    before = api.create(o.configmap("c", ns))
+    proxy.inject("^PUT", someone_else_first)
+    site.apply(o.configmap("c", ns, data={"ours": "1"}), via=proxy, **MERGE).exits(0)
+    assert api.get(before)["data"] == {"key": "value", "racer": "1", "ours": "1"}
+
+
+def test_a_cluster_version_is_merged_only_by_its_own_annotation(site, api, install):
+    install.begin()
+    upgrade = CLUSTER_VERSION | {"spec": {"desiredUpdate": {"version": "4.19.0"}}}
+    assert site.apply(upgrade, **MERGE).exits(0).states == {"version": "Differs"}
+    upgrade["metadata"] = {"name": "version", "annotations": {"ztp-apply/on-existing": "merge"}}
+    assert site.apply(upgrade).exits(0).states == {"version": "Merged"}
+    assert api.get(CLUSTER_VERSION)["spec"]["desiredUpdate"] == {"version": "4.19.0"}
+
+
+SIZE = {"size": {"type": "integer"}}
+SIZE_AND_NOTE = SIZE | {"note": {"type": "string"}}
+
+
+class TestCrdUpgrade:
+    @pytest.fixture
+    def old(self, site, api, ns):
+        api.create(o.crd(site.group, schema=o.spec_schema(SIZE_AND_NOTE)))
+        api.create(o.widget(site.group, "small", ns, spec={"size": 1, "note": "hello"}))
+        api.create(o.widget(site.group, "zz-large", "default", spec={"size": 100}))
+        return api.get(o.crd(site.group))
+
+    def scratch_copies(self, api):
+        return api.list(
+            "apiextensions.k8s.io/v1", "CustomResourceDefinition", query="labelSelector=ztp-apply/scratch-of"
+        )
+
+    def test_a_compatible_one_is_applied_before_its_new_resources(self, site, api, old, ns):
+        new = o.crd(
+            site.group, versions=("v1", "v2"), schema=o.spec_schema(SIZE | {"colour": {"type": "string"}})
+        )
+        new["spec"]["names"] |= {"shortNames": [site.ns], "categories": ["all"]}
+        coloured = o.widget(site.group, "coloured", ns, spec={"colour": "red"})
+        job = site.apply(coloured, new, **MERGE).exits(0)
+        assert job.states == {"coloured": "Created", old["metadata"]["name"]: "Merged"}
+        assert api.serves(f"{site.group}/v2", "Widget")
+        assert api.get(coloured)["spec"] == {"colour": "red"}
+        assert job.said("prunes", f"Widget {ns}/small", "spec.note")
+        assert self.scratch_copies(api) == []
+
+    @pytest.mark.parametrize(
+        ("schema", "words"),
+        [
+            (o.spec_schema({"size": {"type": "integer", "maximum": 10}}), "less than or equal to 10"),
+            (o.spec_schema(SIZE_AND_NOTE, required=["note"]), "spec.note: Required"),
+            (
+                o.spec_schema(
+                    SIZE, **{"x-kubernetes-validations": [{"rule": "self.size < 50", "message": "too big"}]}
+                ),
+                "too big",
+            ),
+        ],
+        ids=["bound", "required", "cel"],
+    )
+    def test_a_schema_that_an_existing_resource_fails_is_refused(self, site, api, old, schema, words):
+        job = site.apply(o.crd(site.group, schema=schema), **MERGE).exits(1)
+        assert job.said("UnsafeCrdUpgrade", "Widget default/zz-large", words)
+        assert api.get(old) == old
+        assert self.scratch_copies(api) == []
+
+    def test_every_page_is_checked(self, site, api, old):
+        for n in range(520):
+            api.create(o.widget(site.group, f"filler-{n}", "default"))
+        job = site.apply(
+            o.crd(site.group, schema=o.spec_schema({"size": {"type": "integer", "maximum": 10}})), **MERGE
+        )
+        assert job.exits(1).said("Widget default/zz-large")
+
+    def test_every_version_served_by_both_is_checked(self, site, api, old):
+        both = o.crd(site.group, versions=("v1", "v2"), schema=o.spec_schema(SIZE_AND_NOTE))
+        api.patch(old, {"spec": both["spec"]})
+        eventually(lambda: api.serves(f"{site.group}/v2", "Widget"))
+        both = copy.deepcopy(both)
+        both["spec"]["versions"][1]["schema"] = {
+            "openAPIV3Schema": o.spec_schema({"size": {"type": "integer", "maximum": 10}})
+        }
+        assert site.apply(both, **MERGE).exits(1).said("Widget default/zz-large (v2)")
+
+    def test_dropping_a_stored_version_is_refused(self, site, api, old):
+        job = site.apply(o.crd(site.group, versions=("v2",)), **MERGE).exits(1)
+        assert job.said("UnsafeCrdUpgrade", "stored version v1")
+        assert api.get(old) == old
+
+    def test_one_that_olm_manages_is_left_alone(self, site, api, old):
+        managed = api.patch(old, {"metadata": {"labels": {"olm.managed": "true"}}})
+        assert set(site.apply(o.crd(site.group), **MERGE).exits(0).reasons.values()) == {"ManagedByOlm"}
+        assert api.get(old) == managed
+
+    def test_an_injected_ca_bundle_is_kept(self, site, plane, api):
+        def with_bundle(crd, bundle):
+            webhook = {
+                "conversionReviewVersions": ["v1"],
+                "clientConfig": {"url": "https://127.0.0.1:1/convert", "caBundle": bundle},
+            }
+            return crd | {"spec": crd["spec"] | {"conversion": {"strategy": "Webhook", "webhook": webhook}}}
+
+        injected = base64.b64encode(plane.certificates.ca.read_bytes()).decode()
+        old = api.create(with_bundle(o.crd(site.group), injected))
+        job = site.apply(with_bundle(o.crd(site.group, schema=o.spec_schema(SIZE)), "Cg=="), **MERGE).exits(0)
+        assert set(job.states.values()) == {"Merged"}
+        assert api.get(old)["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"] == injected
+
+    def test_a_crd_that_changes_during_the_check_is_checked_again(self, site, api, proxy, old):
+        def store_another_version_first(proxy, request):
+            api.patch(
+                old,
+                {
+                    "spec": o.crd(site.group, versions=("v9", "v1"), schema=o.spec_schema(SIZE_AND_NOTE))[
+                        "spec"
+                    ]
+                },
+            )
+            faults.relay(proxy, request)
+
+        proxy.inject("^PUT (?!.*dryRun)", store_another_version_first)
+        assert site.apply(o.crd(site.group), via=proxy, **MERGE).exits(1).said("stored version v9")
+
+    def test_the_next_merge_run_removes_a_crashed_runs_scratch_copy(self, site, api, proxy, old, ns):
+        checking = proxy.inject("POST /apis/[^/]*scratch", faults.held_until(release := threading.Event()))
+        new = o.crd(site.group)
+        new["spec"]["names"] |= {"shortNames": [site.ns], "categories": ["all"]}
+        job = site.apply(new, via=proxy, **MERGE)
+        eventually(lambda: checking.hits)
+        job.kill()
+        release.set()
+        (leftover,) = self.scratch_copies(api)
+        assert not {"shortNames", "categories"} & leftover["spec"]["names"].keys()
+        site.apply(o.configmap("unrelated", ns), **MERGE).exits(0)
+        assert self.scratch_copies(api) == []

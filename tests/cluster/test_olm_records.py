@@ -1,0 +1,97 @@
+"""Replays each state recorded from a real OLM on the real API server."""
+
+import pytest
+
+from tests.lab import objects as o
+from tests.lab.olm import V1ALPHA1
+from tests.lab.waiting import eventually
+from tests.olm_records import APPROVE, CULPRITS, DONE, EXPECTED, REFUSE
+
+pytestmark = pytest.mark.usefixtures("olm_objects")
+
+
+@pytest.fixture
+def replay(api, shared_data):
+    """Stores a record's objects, and returns its Subscriptions as a payload would declare them."""
+    stored, uids = [], {}
+
+    def store(obj):
+        metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace", "labels", "annotations")}
+        owners = obj["metadata"].get("ownerReferences", [])
+        metadata["ownerReferences"] = [
+            owner | {"uid": uids.get(owner["uid"], owner["uid"])} for owner in owners
+        ]
+        if metadata["namespace"]:
+            api.ensure(o.namespace(metadata["namespace"]))
+        if obj["kind"] == "CustomResourceDefinition":
+            obj = o.crd(obj["spec"]["group"])
+        stored.append(
+            api.create(obj | {"metadata": {key: value for key, value in metadata.items() if value}})
+        )
+        uids[obj["metadata"].get("uid")] = stored[-1]["metadata"]["uid"]
+
+    def replay(name, with_crds):
+        record = o.from_yaml((shared_data / f"olm-states/{name}.yaml").read_text())
+        for obj in record:
+            if with_crds or obj["kind"] != "CustomResourceDefinition":
+                store(obj)
+        found = (obj for obj in record if obj["kind"] == "Subscription")
+        return [
+            o.obj(V1ALPHA1, "Subscription", s["metadata"]["name"], s["metadata"]["namespace"], spec=s["spec"])
+            for s in found
+        ]
+
+    yield replay
+    for obj in stored:
+        api.delete(obj)
+    eventually(lambda: not any(map(api.get, stored)))
+
+
+def test_every_record_has_an_expectation(shared_data):
+    assert {path.stem for path in (shared_data / "olm-states").glob("*.yaml")} == EXPECTED.keys()
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_the_reason_and_the_approval(site, api, replay, name):
+    subscriptions, expected = replay(name, with_crds=False), EXPECTED[name]
+    ns = subscriptions[0]["metadata"]["namespace"]
+    widgets = [o.widget(f"{s['spec']['name']}.example.com", s["metadata"]["name"], ns) for s in subscriptions]
+    # A kind that nothing provides: once its row is explained, every row is.
+    job = site.apply(*widgets, o.widget(site.group, "last", ns))
+    job.says("/last: waiting, KindNotServed")
+    job.says("/last: waiting", times=2)
+    for subscription, (reason, _) in expected.items():
+        row = f"Widget {ns}/{subscription}: waiting"
+        assert job.says(row, f", {reason or 'KindNotServed'}: ", CULPRITS.get((name, subscription), ""))
+        assert reason or len(job.said(row)) == 1
+    assert job.writes() == []
+    job.kill()
+
+    before = {p["metadata"]["name"] for p in api.list(V1ALPHA1, "InstallPlan", ns) if p["spec"]["approved"]}
+    job = site.apply(*subscriptions, ZTP_APPROVE_INSTALL_PLANS="true", ZTP_MAX_WORKERS=1)
+    for subscription, (_, decision) in expected.items():
+        state = "unchanged" if decision in (DONE, APPROVE) else "waiting"
+        job.says(f"Subscription {ns}/{subscription}: {state}", "ApprovalRefused" * (decision == REFUSE))
+    approved = {p["metadata"]["name"] for p in api.list(V1ALPHA1, "InstallPlan", ns) if p["spec"]["approved"]}
+    to_approve = [s for s in subscriptions if expected[s["metadata"]["name"]][1] == APPROVE]
+    assert approved - before == {api.get(s)["status"]["installPlanRef"]["name"] for s in to_approve}
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("webhook-not-yet-registered", ("OperatorInstalling", "held until")),
+        ("unsupported-install-mode", ("OperatorFailed", "held until")),
+        ("webhook-registered-not-serving", ("created",)),
+        ("webhook-succeeded", ("created",)),
+        ("upgrade-in-progress", ("created",)),
+        ("upgrade-done", ("created",)),
+    ],
+)
+def test_the_webhook_hold(site, replay, name, words):
+    (subscription,) = replay(name, with_crds=True)
+    job = site.apply(
+        o.widget(f"{subscription['spec']['name']}.example.com", "w", subscription["metadata"]["namespace"])
+    )
+    job.says("Widget", *words)
+    assert bool(job.writes()) == (words == ("created",))

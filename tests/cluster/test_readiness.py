@@ -1,0 +1,158 @@
+"""ZTP_WAIT and ZTP_WAVES. No controller runs here: the tests write the status that one would."""
+
+import threading
+
+import pytest
+
+from tests.lab import objects as o
+from tests.lab import proxy as faults
+from tests.lab.waiting import eventually
+
+READY = {"ZTP_WAIT": "ready"}
+WAVES = {"ZTP_WAVES": "true"}
+TIME = "2026-01-01T00:00:00Z"
+
+
+def wave(number):
+    return {"ran.openshift.io/ztp-deploy-wave": str(number)}
+
+
+def end_job(api, job, verdict):
+    first = {"Complete": "SuccessCriteriaMet", "Failed": "FailureTarget"}[verdict]
+    words = {"status": "True", "reason": "BackoffLimitExceeded", "message": "too many tries"}
+    times = {"startTime": TIME} | ({"completionTime": TIME} if verdict == "Complete" else {})
+    api.set_status(job, times | {"conditions": [{"type": first, **words}, {"type": verdict, **words}]})
+
+
+def test_a_rollout_is_followed_by_watch_and_holds_no_worker(site, api, ns):
+    deployment = o.workload("Deployment", "app", ns, {"replicas": 3})
+    job = site.apply(deployment, o.configmap("after", ns), ZTP_MAX_WORKERS=1, **READY)
+    job.says("NotReady", "has not seen this generation")
+    job.says("after: created")
+    status = {"observedGeneration": 1, "replicas": 3, "updatedReplicas": 3, "readyReplicas": 3}
+    api.set_status(deployment, status | {"availableReplicas": 1})
+    job.says("1 of 3 replicas available")
+    api.set_status(deployment, status | {"availableReplicas": 3})
+    assert job.exits(0).states == {"app": "Created", "after": "Created"}
+    assert len(job.requests("get", "deployments")) <= 4
+
+
+def test_daemon_sets_stateful_sets_and_catalogs(site, api, olm_objects, ns):
+    daemons, stateful = o.workload("DaemonSet", "daemons", ns), o.workload("StatefulSet", "stateful", ns)
+    job = site.apply(daemons, stateful, catalog := o.catalog_source("catalog", namespace=ns), **READY)
+    job.says("NotReady", times=3)
+    counts = [
+        "desiredNumberScheduled",
+        "currentNumberScheduled",
+        "updatedNumberScheduled",
+        "numberReady",
+        "numberAvailable",
+    ]
+    api.set_status(daemons, dict.fromkeys(["observedGeneration", *counts], 1))
+    api.set_status(
+        stateful,
+        dict.fromkeys(
+            ["observedGeneration", "replicas", "updatedReplicas", "readyReplicas", "availableReplicas"], 1
+        ),
+    )
+    api.set_status(catalog, catalog["status"])
+    job.exits(0)
+
+
+def test_deleted_meanwhile_is_a_failure(site, api, ns):
+    job = site.apply(deployment := o.workload("Deployment", "app", ns), **READY)
+    job.says("NotReady")
+    api.delete(deployment)
+    assert job.exits(1).reasons == {"app": "Disappeared"}
+    assert not api.get(deployment)
+
+
+def test_conditions_and_the_annotation(site, api, ns):
+    api.create(o.crd(site.group))
+    has_ready = o.widget(site.group, "has-ready", ns)
+    api.create(
+        has_ready
+        | {"status": {"conditions": [{"type": "Ready", "status": "False", "message": "warming up"}]}}
+    )
+    named = o.widget(site.group, "named", ns, annotations={"ztp-apply/wait": "condition=Synced"})
+    excused = o.workload("Deployment", "excused", ns, annotations={"ztp-apply/wait": "none"})
+    job = site.apply(has_ready, named, excused, o.widget(site.group, "has-none", ns), **READY)
+    job.says("has-ready: waiting", "warming up")
+    job.says("named: waiting", "no Synced condition yet")
+    api.set_status(has_ready, {"conditions": [{"type": "Ready", "status": "True"}]})
+    api.set_status(named, {"conditions": [{"type": "Synced", "status": "True"}]})
+    job.exits(0)
+
+
+@pytest.mark.parametrize("log_reply", [faults.plain(200, "noise\n" * 5000 + "disk is full"), faults.drop])
+def test_a_failed_job_gives_its_message_and_a_bounded_log_tail(site, api, proxy, ns, log_reply):
+    proxy.inject("/log\\?", log_reply, times=10)
+    job = site.apply(task := o.batch_job("task", ns), via=proxy, **READY)
+    job.says("not Complete yet")
+    api.create(o.obj("v1", "ServiceAccount", "default", ns))
+    template = api.get(task)["spec"]["template"]
+    api.create(o.obj("v1", "Pod", "task-1", ns, labels=template["metadata"]["labels"], spec=template["spec"]))
+    end_job(api, task, "Failed")
+    row = job.exits(1).rows["task"]
+    assert (row["reason"], "too many tries" in row["message"]) == ("JobFailed", True)
+    assert row["message"].endswith("disk is full") == (log_reply is not faults.drop)
+    assert len(row["message"]) < 2000
+
+
+@pytest.mark.parametrize(
+    ("verdict", "reason"), [("Complete", "Created"), ("Failed", "JobFailed"), (None, "Disappeared")]
+)
+def test_a_job_removed_by_its_ttl_before_a_look_keeps_its_verdict(site, api, proxy, ns, verdict, reason):
+    job = site.apply(task := o.batch_job("task", ns, {"ttlSecondsAfterFinished": 0}), via=proxy, **READY)
+    job.says("not Complete yet")
+    proxy.inject("GET .*/jobs/task", faults.held_until(vanished := threading.Event()))
+    if verdict:
+        end_job(api, task, verdict)
+    api.delete(task)
+    vanished.set()
+    job.exits(0 if verdict == "Complete" else 1)
+    assert job.reasons == {"task": reason}
+    assert job.writes() == [("create", "jobs", "task")]
+
+
+def test_a_wave_starts_when_the_one_before_is_ready(site, api, ns):
+    slow = o.batch_job("slow", ns, annotations=wave(2) | {"ztp-apply/wait": "ready"})
+    site.payload(
+        o.configmap("hundred", ns, annotations=wave(100)),
+        o.configmap("ten", ns, annotations=wave(10)),
+        slow,
+        o.configmap("zero", ns),
+        **{"20-by-prefix.yaml": o.to_yaml(o.configmap("twenty", ns))},
+    )
+    job = site.start(**WAVES)
+    eventually(lambda: job.reasons.get("slow") == "NotReady")
+    assert job.rows["ten"]["message"] == "wave 2 has to finish first"
+    assert [name for _, _, name in job.writes()] == ["zero", "slow"]
+    end_job(api, slow, "Complete")
+    assert [name for _, _, name in job.exits(0).writes()] == ["zero", "slow", "ten", "twenty", "hundred"]
+
+
+def test_without_the_setting_waves_mean_nothing(site, ns):
+    job = site.apply(
+        o.widget(site.group, "stuck", ns, annotations=wave(1)), o.configmap("c", ns, annotations=wave("soon"))
+    )
+    assert job.says(f"ConfigMap {ns}/c: created")
+
+
+def test_a_failure_lets_its_wave_finish_and_no_later_one_start(site, api, ns):
+    sibling = o.configmap("sibling", late := o.unique("late"))
+    job = site.apply(
+        o.configmap("Invalid", ns),
+        sibling,
+        o.configmap("next", ns, annotations=wave(1)),
+        ZTP_REJECT_TIMEOUT="0s",
+        **WAVES,
+    )
+    job.says("failed, Invalid")
+    api.create(o.namespace(late))
+    assert job.exits(1).reasons == {"Invalid": "Invalid", "sibling": "Created", "next": "EarlierStepFailed"}
+
+
+def test_with_unreadable_input_no_wave_is_written(site, ns):
+    site.payload(o.configmap("good", ns), broken="a: [")
+    assert site.start(**WAVES).exits(1).writes() == []

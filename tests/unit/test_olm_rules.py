@@ -1,0 +1,202 @@
+"""OLM's misleading states, on fixtures of the project's own."""
+
+import pytest
+
+from tests.lab import objects as o
+from tests.lab.olm import V1ALPHA1
+from ztp_apply.outcome import Subject
+from ztp_apply.rules.olm_approval import NamespaceView, decide
+from ztp_apply.rules.olm_diagnosis import Diagnosis
+from ztp_apply.rules.olm_subscriptions import OlmView
+from ztp_apply.rules.olm_webhooks import expected_webhooks, is_registered
+
+WIDGET = Subject("a.example.com", "Widget", "ns")
+GROUP, CATALOG = o.operator_group("ns"), o.catalog_source("lab")
+
+
+def sub(package, approval="Manual", plan=None, conditions=(), **status):
+    true = [{"type": kind, "status": "True", "message": message} for kind, message in conditions]
+    status |= {"conditions": true} | ({"installPlanRef": {"name": plan}} if plan else {})
+    return o.subscription(package, "ns", approval, status=status)
+
+
+def plan(name, *csvs, phase="RequiresApproval", dependency=None):
+    steps = [
+        {
+            "resolving": csv,
+            "resource": {"kind": "CustomResourceDefinition", "name": f"widgets.{csv[0]}.example.com"},
+        }
+        for csv in csvs
+    ]
+    steps += [{"resolving": dependency, "resource": {"kind": "Subscription", "name": "generated"}}] * bool(
+        dependency
+    )
+    spec = {"approved": phase != "RequiresApproval", "clusterServiceVersionNames": list(csvs)}
+    return o.obj(
+        V1ALPHA1,
+        "InstallPlan",
+        name,
+        "ns",
+        spec=spec,
+        status={"phase": phase, "plan": steps, "message": "why"},
+    )
+
+
+def csv(name, phase="Succeeded", **extra):
+    return o.obj(
+        V1ALPHA1,
+        "ClusterServiceVersion",
+        name,
+        "ns",
+        status={"phase": phase, "message": "its words"},
+        **extra,
+    )
+
+
+def of_kind(objects, kind):
+    return {(x["metadata"]["namespace"], x["metadata"]["name"]): x for x in objects if x["kind"] == kind}
+
+
+def diagnose(*objects, subject=WIDGET):
+    listed = (
+        of_kind(objects, kind) for kind in ("Subscription", "InstallPlan", "OperatorGroup", "CatalogSource")
+    )
+    csvs = of_kind(objects, "ClusterServiceVersion")
+    return Diagnosis(OlmView(*listed, lambda *key: csvs.get(key), lambda _: None)).of(subject)
+
+
+NEW = sub("a", plan="p", currentCSV="a.v1")
+STALE = sub(
+    "a", plan="p", currentCSV="a.v1", conditions=[("BundleUnpacking", ""), ("InstallPlanPending", "")]
+)
+BAD_SIBLING = [
+    (
+        "ResolutionFailed",
+        "no operators found in the catalog referenced by subscription b, subscription b exists",
+    )
+]
+OTHER_CATALOG = [("ResolutionFailed", "error using catalogsource far/away: failed to list bundles")]
+
+
+@pytest.mark.parametrize(
+    ("objects", "reason", "words"),
+    [
+        (
+            [NEW, plan("p", "a.v1", phase="Failed"), csv("a.v1", "Pending")],
+            "InstallPlanFailed",
+            "ns/p failed: why",
+        ),
+        (
+            [NEW, plan("p", "a.v1", phase="Complete"), csv("a.v1", "Failed")],
+            "OperatorFailed",
+            "is Failed: its words",
+        ),
+        (
+            [STALE, plan("p", "a.v1", phase="Complete"), csv("a.v1", "Installing")],
+            "OperatorInstalling",
+            "its words",
+        ),
+        ([STALE, plan("p", "a.v1"), plan("q", "a.v1", phase="Installing")], "OperatorInstalling", "ns/q"),
+        ([STALE, plan("p", "a.v1")], "ApprovalRequired", "InstallPlan ns/p"),
+        (
+            [sub("b", plan="p", currentCSV="b.v1"), plan("p", "b.v1", "a.v1")],
+            "ApprovalRequired",
+            "Subscription ns/b",
+        ),
+        (
+            [sub("a", conditions=OTHER_CATALOG), o.catalog_source("lab", "IDLE")],
+            "CatalogUnavailable",
+            "is IDLE",
+        ),
+        ([sub("a", conditions=OTHER_CATALOG)], "ResolutionFailed", "another catalog, CatalogSource far/away"),
+        (
+            [sub("a", conditions=BAD_SIBLING), sub("b", conditions=BAD_SIBLING)],
+            "ResolutionFailed",
+            "sibling Subscription ns/b",
+        ),
+        (
+            [sub("a", conditions=[("BundleUnpacking", ""), ("BundleUnpackFailed", "late")])],
+            "BundleUnpackFailed",
+            "late",
+        ),
+        ([sub("a", conditions=[("BundleUnpacking", "")])], "BundleUnpacking", "likely"),
+        ([sub("a")], "SubscriptionPending", "likely"),
+        ([sub("b", currentCSV="b.v1"), csv("b.v1")], "NoProvider", "Widget in a.example.com"),
+    ],
+)
+def test_the_first_cause_that_applies(objects, reason, words):
+    cause = diagnose(GROUP, CATALOG, *objects)
+    assert cause.reason == reason
+    assert words in cause.message
+
+
+def test_an_installed_provider_is_not_blamed_for_its_stale_conditions():
+    assert diagnose(GROUP, CATALOG, STALE, plan("p", "a.v1"), csv("a.v1"), sub("b")) is None
+
+
+def test_subscriptions_elsewhere_are_suspected_only_when_none_is_near():
+    elsewhere = o.subscription("a", "far")
+    assert "far/a" in diagnose(elsewhere).message
+    assert "far/a" not in diagnose(elsewhere, sub("b")).message
+
+
+UPGRADING = sub("b", plan="old", currentCSV="b.v2", installedCSV="b.v1")
+
+
+@pytest.mark.parametrize(
+    ("objects", "action"),
+    [
+        ([NEW, plan("p", "a.v1")], "APPROVE"),
+        ([sub("a")], "WAIT"),
+        ([NEW, plan("p", "a.v1", phase="Planning") | {"spec": {"approved": False}}], "WAIT"),
+        ([sub("a", "Automatic")], "DONE"),
+        ([sub("a", "Automatic"), sub("stranger")], "WAIT"),
+        ([NEW, plan("p", "a.v1"), plan("q", "a.v1", "b.v1", phase="Installing")], "DONE"),
+        ([NEW, plan("p", "a.v1"), plan("from-a-removed-install", "a.v1", phase="Complete")], "APPROVE"),
+        ([sub("a", plan="p", currentCSV="a.v2", installedCSV="a.v1"), plan("p", "a.v2")], "DONE"),
+        ([sub("a", plan="p", currentCSV="a.v2"), plan("p", "a.v2"), csv("a.v1")], "DONE"),
+        ([NEW, plan("p", "a.v1", "b.v1"), sub("b", currentCSV="b.v1")], "APPROVE"),
+        ([NEW, plan("p", "a.v1", "b.v1"), UPGRADING, csv("b.v1")], "APPROVE"),
+        ([NEW, plan("p", "a.v1", "b.v2"), UPGRADING, csv("b.v1")], "REFUSE"),
+        ([NEW, plan("p", "a.v1", "b.v2", dependency="b.v2"), UPGRADING, csv("b.v1")], "REFUSE"),
+        ([NEW, plan("p", "a.v1", "d.v1", dependency="d.v1")], "APPROVE"),
+        ([NEW, plan("p", "a.v1", "d.v1")], "REFUSE"),
+        ([NEW, plan("p", "a.v1", "d.v1"), csv("d.v1", labels={"olm.copiedFrom": "far"})], "REFUSE"),
+    ],
+)
+def test_approval(objects, action):
+    kinds = ("Subscription", "InstallPlan", "ClusterServiceVersion")
+    view = NamespaceView(*(list(of_kind(objects, kind).values()) for kind in kinds), frozenset("ab"), False)
+    assert decide(objects[0], view).action.name == action
+
+
+@pytest.mark.parametrize(
+    ("change", "is_expected"),
+    [
+        ({}, True),
+        ({"apiGroups": ["*"], "resources": ["*"], "operations": ["*"]}, True),
+        ({"apiVersions": ["v2"]}, True),
+        ({"operations": ["UPDATE"]}, False),
+        ({"resources": ["widgets/status"]}, False),
+        ({"apiGroups": ["b.example.com"]}, False),
+    ],
+)
+def test_which_webhooks_cover_a_create(change, is_expected):
+    rule = {
+        "apiGroups": ["a.example.com"],
+        "apiVersions": ["v1"],
+        "resources": ["widgets"],
+        "operations": ["CREATE"],
+    }
+    installing = csv(
+        "a.v1",
+        "Installing",
+        spec={"webhookdefinitions": [{"type": "MutatingAdmissionWebhook", "rules": [rule | change]}]},
+    )
+    assert bool(expected_webhooks(installing, "a.example.com", "v1", "widgets")) == is_expected
+
+
+def test_another_webhook_of_the_same_operator_does_not_count_as_registered():
+    other = {"metadata": {"labels": {"olm.webhook-description-generate-name": "other"}}}
+    assert not is_registered({"generateName": "ours"}, [other])
+    assert is_registered({"generateName": "other"}, [other])

@@ -1,0 +1,83 @@
+"""The verdict, and the status ConfigMap's format."""
+
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ztp_apply.outcome import Cause, Outcome, Reason, State
+from ztp_apply.payload.findings import Place
+from ztp_apply.payload.manifest import Manifest, Payload
+from ztp_apply.report.document import Conditions, Snapshot, render
+from ztp_apply.status import StatusMap
+
+TIMED_OUT = Cause(Reason.TIMED_OUT, "too late")
+
+
+def status_of(*outcomes):
+    status = StatusMap()
+    manifests = [
+        Manifest(Place(f"key-{n}", 1), "v1", "ConfigMap", "ns", f"c{n}") for n in range(len(outcomes))
+    ]
+    status.fill(Payload(manifests, [], "sha256:0", {}))
+    for index, outcome in enumerate(outcomes):
+        status.record(index, outcome)
+    return status
+
+
+def rendered(status):
+    verdict, conditions = status.verdict(TIMED_OUT), Conditions()
+    conditions.set("Succeeded", str(verdict.succeeded), verdict.cause, 60)
+    return render(Snapshot(0, 60, verdict.cause, verdict, "sha256:0", conditions.snapshot(), status.rows))
+
+
+@given(st.lists(st.sampled_from(State), max_size=6))
+def test_success_needs_every_row(states):
+    verdict = status_of(*(Outcome(state, Reason.QUEUED) for state in states)).verdict(TIMED_OUT)
+    assert verdict.succeeded == {"Pending", "Waiting", "Failed"}.isdisjoint(states)
+
+
+def test_no_payload_is_no_success():
+    assert StatusMap().verdict(TIMED_OUT) == (False, TIMED_OUT, TIMED_OUT)
+
+
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [
+        ("Waiting:Forbidden Waiting:Forbidden Failed:Invalid", "Invalid"),
+        ("Waiting:KindNotServed Waiting:KindNotServed Waiting:Forbidden", "Forbidden"),
+        ("Waiting:Forbidden Waiting:ApprovalRequired Waiting:ApprovalRequired", "ApprovalRequired"),
+        ("Created:Created Pending:Queued", "TimedOut"),
+    ],
+)
+def test_the_runs_reason_is_the_cause_rather_than_its_symptoms(rows, reason):
+    outcomes = (Outcome(State(row.split(":")[0]), Reason(row.split(":")[1])) for row in rows.split())
+    assert status_of(*outcomes).verdict(TIMED_OUT).cause.reason == reason
+
+
+def test_a_transition_time_moves_only_with_the_status():
+    conditions, times = Conditions(), []
+    for now, status, reason in [
+        (0, "False", Reason.FORBIDDEN),
+        (60, "False", Reason.THROTTLED),
+        (120, "True", Reason.STARTED),
+    ]:
+        conditions.set("Started", status, Cause(reason, ""), now)
+        times.append(conditions.snapshot()[0]["lastTransitionTime"][-6:])
+    assert times == ["00:00Z", "00:00Z", "02:00Z"]
+
+
+def test_the_worst_case_fits_a_configmap():
+    data = rendered(status_of(*[Outcome(State.WAITING, Reason.INVALID, '\U0001f600"\x00' * 1000)] * 10_000))
+    assert sum(len(text.encode()) for text in data.values()) < 2**20
+    assert json.loads(data["status.json"])["omittedObjects"] > 0
+
+
+def test_format_version_1_stays_as_released():
+    """Pipelines parse this. Keys may be added to it; none may go or change its meaning."""
+    status = status_of(Outcome(State.CREATED, Reason.CREATED), Outcome(State.WAITING, Reason.FORBIDDEN, "no"))
+    assert json.loads(rendered(status)["status.json"]) == json.loads(
+        Path(__file__).with_name("status-v1.json").read_text()
+    )
