@@ -1,0 +1,41 @@
+"""What users install, rather than the checkout, runs the main job."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.lab import objects as o
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, cwd=None):
+    result = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("form", ["wheel", "git"])
+def test_an_install_outside_the_checkout(site, tmp_path, ns, form):
+    source, venv = tmp_path / "source", tmp_path / "venv"
+    for name in ("ztp_apply", "manifests"):
+        shutil.copytree(ROOT / name, source / name)
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, source)
+    if form == "wheel":
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
+        (requirement,) = tmp_path.glob("*.whl")
+        assert "ztp_apply/py.typed" in zipfile.ZipFile(requirement).namelist()
+    else:
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+        for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "Snapshot"]):
+            run("git", *arguments, cwd=source)
+        requirement = f"git+file://{source}"
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    run(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--no-compile", requirement)
+    shutil.rmtree(source)
+    job = site.apply(o.configmap("c", ns), command=(venv / "bin/ztp-apply",)).exits(0)
+    assert job.states == {"c": "Created"}
