@@ -1,6 +1,7 @@
 """The command line. Whatever happens, the exit code is 0 or 1."""
 
 import argparse
+import gc
 import logging
 import os
 import signal
@@ -84,6 +85,7 @@ def _apply(arguments: list[str]) -> int:
     # Imported late: it takes a third of a second, and signals must be handled by then.
     from ztp_apply.main import run
 
+    gc.freeze()  # or every full collection walks the libraries' objects again
     return run(settings, loop)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
 
-from ztp_apply.objects import CRD, NAMESPACE
+from ztp_apply.objects import CRD, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.rules.options import Management, OnExisting
 
@@ -14,6 +14,7 @@ Key = TypeVar("Key", int, tuple[int, int])
 
 # Others need these, so they are queued first and removed last.
 _RANK = {NAMESPACE: 0, CRD: 1}
+_OPERATOR_STARTERS = (OPERATOR_GROUP, SUBSCRIPTION)
 _REMOVAL_STEPS = ("Namespaces", "CRDs", "objects")
 
 
@@ -36,6 +37,10 @@ class Order:
         rows = sorted((row for row, m in enumerate(self._manifests) if not m.verdict), key=self._rank)
         applies = [row for row in rows if not is_removal(self._manifests[row])]
         removals = [row for row in reversed(rows) if is_removal(self._manifests[row])]
+        # Operators take minutes to install, so what starts them goes ahead of the rest.
+        applies.sort(
+            key=lambda row: (self._rank(row), self._manifests[row].group_kind not in _OPERATOR_STARTERS)
+        )
         if barriers:
             self._order_steps(applies, removals, waves)
             self._order_crd_upgrades(payload, applies, waves)

@@ -68,8 +68,10 @@ def kubectl_create(plane, account, manifests, gated):
 def kubectl_loop(plane, account, manifests, gated):
     """It gets the gate by watch, the best that a shell can do."""
     kubectl = shlex.join(plane.kubectl_command(plane.kubeconfig(account.token)))
-    gate = f"{kubectl} wait --for=condition=Available --timeout=10m clusteroperator/{PACKAGESERVER['metadata']['name']}"
-    loop = f"until {kubectl} apply --server-side --force-conflicts -f {shlex.quote(str(manifests))}; do sleep 1; done"
+    packageserver = f"clusteroperator/{PACKAGESERVER['metadata']['name']}"
+    gate = f"{kubectl} wait --for=condition=Available --timeout=10m {packageserver}"
+    apply = f"{kubectl} apply --server-side --force-conflicts -f {shlex.quote(str(manifests))}"
+    loop = f"until {apply}; do sleep 1; done"
     return ["sh", "-c", f"{gate} && {loop}" if gated else loop], {}
 
 

@@ -135,9 +135,7 @@ def main():
                 print(f"seed {seed}: BROKEN: {error}", flush=True)
     for name, count in sorted(tally.items()):
         print(f"{count:6}  {name}")
-    print(
-        f"{options.runs - len(broken)} of {options.runs} runs kept the promise; broken seeds: {broken or 'none'}"
-    )
+    print(f"{options.runs - len(broken)} of {options.runs} runs kept the promise; broken: {broken}")
     return bool(broken)
 
 

@@ -6,7 +6,7 @@ from email.utils import parsedate_to_datetime
 
 from ztp_apply.attempt.context import Target
 from ztp_apply.kube import paths
-from ztp_apply.kube.client import METADATA, METADATA_LIST
+from ztp_apply.kube.client import JSON, METADATA, METADATA_LIST
 from ztp_apply.objects import Json, condition, entries_at, text_at, title
 from ztp_apply.outcome import Outcome, Reason, Topic, waiting
 from ztp_apply.rules import olm_webhooks
@@ -15,7 +15,6 @@ from ztp_apply.rules.olm_objects import alongside_csvs
 from ztp_apply.rules.replies import Reply, classify
 
 _POST_HOLD = 2  # the server sleeps on a POST until the CRD has been established for this long
-_YOUNG = 8  # with several API servers, establishing alone takes 5 s
 _ADMISSION = "admissionregistration.k8s.io/v1"
 
 
@@ -28,7 +27,9 @@ def clear_kind(target: Target) -> float | Outcome:
 
 def _examine(target: Target) -> float | Outcome:
     path = paths.CRDS.path(name=f"{target.resource.plural}.{target.manifest.group_kind.group}")
-    crd = target.client.get(path, accept=METADATA)
+    # A whole CRD can be a megabyte, and only a brand-new one has anything of use beyond its metadata.
+    is_new = target.context.cluster.discovery.arrived_late(target.resource.api_version, target.manifest.kind)
+    crd = target.client.get(path, accept=JSON if is_new else METADATA)
     holds_for_webhooks = target.context.settings.wait_for_webhooks
     if not crd.ok:
         return (
@@ -39,9 +40,8 @@ def _examine(target: Target) -> float | Outcome:
     for namespace, name in alongside_csvs(crd.body) if holds_for_webhooks else ():
         if hold := _webhook_hold(target, namespace, name):
             return hold
-    if _age(crd, text_at(crd.body, "metadata", "creationTimestamp")) > _YOUNG:
-        return 0.0
-    crd = target.client.get(path)
+    if not is_new and _age(crd, text_at(crd.body, "metadata", "creationTimestamp")) < _POST_HOLD + 1:
+        crd = target.client.get(path)
     age = _age(crd, text_at(condition(crd.body, "Established"), "lastTransitionTime"))
     return time.monotonic() + _POST_HOLD - age
 

@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import urllib3
 
@@ -33,6 +33,8 @@ _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 class Client:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._prefix = urlsplit(connection.server).path
+        self.drop_connections()
         self.on_trouble: Callable[[], None] = lambda: None
 
     def get(
@@ -102,7 +104,8 @@ class Client:
             yield self._noted(_unreachable(error))
 
     def drop_connections(self) -> None:
-        self._connection.pool.clear()
+        self._connection.pools.clear()
+        self._pool = self._connection.pools.connection_from_url(self._connection.server)
 
     def _write(
         self, method: str, path: str, body: Json, content_type: str, dry_run: bool, query: Query | None = None
@@ -141,23 +144,24 @@ class Client:
         timeout: float,
     ) -> urllib3.BaseHTTPResponse:
         headers = {"Accept": JSON, "User-Agent": f"ztp-apply/{__version__}", **headers}
-        if authorization := self._connection.authorization():
+        if authorization := self._connection.authorization.header():
             headers["Authorization"] = authorization
         parameters = urlencode({key: value for key, value in (query or {}).items() if value != ""})
-        return self._connection.pool.urlopen(
+        return self._pool.urlopen(
             method,
-            self._connection.server + path + (f"?{parameters}" if parameters else ""),
+            self._prefix + path + (f"?{parameters}" if parameters else ""),
             body=body,
             headers=headers,
             timeout=urllib3.Timeout(connect=min(_CONNECT_TIMEOUT, timeout), read=timeout),
             retries=False,
             redirect=False,
+            assert_same_host=False,
             preload_content=False,
         )
 
     def _noted(self, reply: Reply) -> Reply:
         if reply.status == 401:
-            self._connection.reload()
+            self._connection.authorization.reload()
         if reply.status in (0, 401, 502, 503, 504):
             self.on_trouble()
         return reply

@@ -2,10 +2,12 @@
 
 import os
 import ssl
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,19 +19,47 @@ from kubernetes import client, config
 from ztp_apply import redact
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_TOKEN_REREAD_AFTER = 60
+_REREAD_AFTER = 60
 
 
 class CredentialsError(Exception):
     pass
 
 
+class Authorization:
+    """The Authorization header, read again every minute and after a 401.
+
+    The library's own token reader ignores a 401, and prints a token that ends in a newline.
+    """
+
+    def __init__(self, read: Callable[[], str], first: str) -> None:
+        self._read, self._lock = read, threading.Lock()
+        self._use(first)
+
+    def header(self) -> str:
+        if time.monotonic() - self._read_at > _REREAD_AFTER:
+            self.reload()
+        return self._header
+
+    def reload(self) -> None:
+        if self._lock.acquire(blocking=False):  # else another thread is at it
+            try:
+                self._use(self._read())
+            except CredentialsError:  # while the file is being replaced, the last token stays in use
+                self._use(self._header)
+            finally:
+                self._lock.release()
+
+    def _use(self, header: str) -> None:
+        redact.remember(header.partition(" ")[2])
+        self._header, self._read_at = header, time.monotonic()
+
+
 @dataclass(frozen=True)
 class Connection:
     server: str
-    pool: urllib3.PoolManager
-    authorization: Callable[[], str]
-    reload: Callable[[], None]  # after a 401
+    pools: urllib3.PoolManager
+    authorization: Authorization
 
     @property
     def label(self) -> str:
@@ -41,83 +71,44 @@ class Connection:
 def connect(kubeconfig: str | None, context: str | None, pool_size: int) -> Connection:
     """Reads local files only. A kubeconfig or context that was asked for wins over the pod's account."""
     configuration = client.Configuration()
-    authorization: Callable[[], str]
-    if os.environ.get("KUBERNETES_SERVICE_HOST") and not (kubeconfig or context):
-        token = _in_cluster(configuration)
-        authorization, reload = token.header, token.reload
-    else:
-        login = _Kubeconfig(kubeconfig or str(Path("~/.kube/config").expanduser()), context, configuration)
-        authorization, reload = login.header, login.reload
+    load: Callable[[Any], str] = _load_service_account
+    if kubeconfig or context or not os.environ.get("KUBERNETES_SERVICE_HOST"):
+        load = partial(_load_kubeconfig, kubeconfig or f"{os.environ.get('HOME', '')}/.kube/config", context)
+    authorization = Authorization(lambda: load(client.Configuration()), load(configuration))
     configuration.retries, configuration.keep_alive = False, True
     configuration.connection_pool_maxsize = pool_size
-    pool = client.ApiClient(configuration).rest_client.pool_manager
-    pool.pool_classes_by_scheme = {**pool.pool_classes_by_scheme, "https": _Pool}
-    return Connection(configuration.host.rstrip("/"), pool, authorization, reload)
+    try:
+        pools = client.ApiClient(configuration).rest_client.pool_manager
+        pools.pool_classes_by_scheme = {**pools.pool_classes_by_scheme, "https": _Pool}
+        pools.connection_from_url(configuration.host)
+    except (ValueError, urllib3.exceptions.HTTPError):
+        raise CredentialsError("the address of the API server, or of its proxy, is not a valid URL") from None
+    return Connection(configuration.host.rstrip("/"), pools, authorization)
 
 
-def _in_cluster(configuration: Any) -> "_TokenFile":
+def _load_service_account(configuration: Any) -> str:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT") or "443"
     configuration.host = f"https://[{host.strip('[]')}]:{port}" if ":" in host else f"https://{host}:{port}"
     configuration.ssl_ca_cert = str(SERVICE_ACCOUNT / "ca.crt")  # read anew for each connection
     configuration.proxy = None  # NO_PROXY rarely covers the service address
-    token = _TokenFile(SERVICE_ACCOUNT / "token")
-    if not token.header() or not os.access(configuration.ssl_ca_cert, os.R_OK):
-        raise CredentialsError(f"{SERVICE_ACCOUNT} has no readable token and ca.crt: is the account mounted?")
-    return token
+    with suppress(OSError, ValueError):
+        token = (SERVICE_ACCOUNT / "token").read_text("ascii").strip()
+        if token and os.access(configuration.ssl_ca_cert, os.R_OK):
+            return f"Bearer {token}"
+    raise CredentialsError(f"{SERVICE_ACCOUNT} has no readable token and ca.crt: is the account mounted?")
 
 
-class _TokenFile:
-    """The library's own reader ignores a 401, and prints the token if it ends in a newline."""
-
-    def __init__(self, path: Path) -> None:
-        self._path, self._header, self._read_at = path, "", 0.0
-        self.reload()
-
-    def header(self) -> str:
-        if time.monotonic() - self._read_at > _TOKEN_REREAD_AFTER:
-            self.reload()
-        return self._header
-
-    def reload(self) -> None:
-        self._read_at = time.monotonic()
-        with suppress(OSError, ValueError):  # while it is being replaced, the last one stays in use
-            if token := self._path.read_text("ascii").strip():
-                redact.remember(token)
-                self._header = f"Bearer {token}"
-
-
-class _Kubeconfig:
-    def __init__(self, path: str, context: str | None, configuration: Any) -> None:
-        self._path, self._context, self._last_header = path, context, ""
-        self._load(configuration)
-
-    def header(self) -> str:
-        header: str = (self._configuration.get_api_key_with_prefix("BearerToken") or "").strip()
-        if header != self._last_header:
-            redact.remember(header.partition(" ")[2])
-            self._last_header = header
-        return header
-
-    def reload(self) -> None:
-        with suppress(CredentialsError):
-            self._load(client.Configuration())
-
-    def _load(self, configuration: Any) -> None:
-        if not any(os.access(part, os.R_OK) for part in self._path.split(os.pathsep) if part):
-            raise CredentialsError(
-                f"no credentials: not in a pod, and kubeconfig {self._path} cannot be read"
-            )
-        try:
-            config.load_kube_config(self._path, self._context, configuration, persist_config=False)
-        except Exception as error:
-            raise CredentialsError(
-                f"kubeconfig {self._path} is not usable: {_without_values(error)}"
-            ) from None
-        if not configuration.verify_ssl:
-            raise CredentialsError(
-                f"kubeconfig {self._path} sets insecure-skip-tls-verify; give it a CA instead"
-            )
-        self._configuration = configuration
+def _load_kubeconfig(path: str, context: str | None, configuration: Any) -> str:
+    if not any(os.access(part, os.R_OK) for part in path.split(os.pathsep) if part):
+        raise CredentialsError(f"no credentials: not in a pod, and kubeconfig {path} cannot be read")
+    try:
+        config.load_kube_config(path, context, configuration, persist_config=False)
+        header: str = configuration.get_api_key_with_prefix("BearerToken") or ""
+    except Exception as error:
+        raise CredentialsError(f"kubeconfig {path} is not usable: {_without_values(error)}") from None
+    if not configuration.verify_ssl:
+        raise CredentialsError(f"kubeconfig {path} sets insecure-skip-tls-verify; give it a CA instead")
+    return header.strip()
 
 
 def _without_values(error: Exception) -> str:

@@ -24,8 +24,8 @@ from ztp_apply.rules.replies import Reply
 _TIMEOUT = 10
 _MOST_FETCHES = 4
 # Discovery lags a CRD's event by milliseconds, and by more on a busy server.
-_AFTER_EVENT = (0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1.2, 2.4)
-_AFTER_GAP = (0.5,)
+_AFTER_EVENT = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+_AFTER_GAP = (0.15,)
 _AFTER_ERROR = (0.1, 0.2, 0.4, 0.8)
 _WHILE_FAILING = 2
 # One group-version at a time, in turn: for aggregated APIs, which no CRD announces.
@@ -45,6 +45,7 @@ class _GroupVersion:
     kinds: dict[str, Resource] = field(default_factory=dict)
     error: Reply | None = None
     throttled_until: float = 0
+    latecomers: frozenset[str] = frozenset()  # kinds that appeared after the first fetch
     wanted: frozenset[str] = frozenset()
     # Main thread only.
     delays: Iterator[float] = field(default_factory=lambda: iter(()))
@@ -94,6 +95,9 @@ class Discovery:
                         self._loop.post(partial(self._pursue, entry))
         return entry.kinds.get(kind) or Unserved(entry.error, kind_topic(api_version, kind))
 
+    def arrived_late(self, api_version: str, kind: str) -> bool:
+        return kind in self._entries[api_version].latecomers
+
     def doubt(self, api_version: str, kind: str) -> None:
         """The server has answered 404 for a kind that the cache lists."""
         entry = self._entries[api_version]
@@ -106,17 +110,18 @@ class Discovery:
             return
         reply = self._client.get(paths.group_version(entry.name), timeout=_TIMEOUT)
         entry.throttled_until = time.monotonic() + reply.retry_after
-        before, failure_before = entry.kinds, entry.error and entry.error.status
+        kinds, failure_before = entry.kinds, entry.error and entry.error.status
         if reply.ok or reply.status == 404:
-            entry.kinds = {
+            kinds = {
                 text_at(found, "kind"): Resource(
                     entry.name, text_at(found, "name"), bool(found.get("namespaced"))
                 )
                 for found in entries_at(reply.body, "resources")
                 if "/" not in text_at(found, "name")
             }
-        entry.error = None if reply.ok or reply.status == 404 else reply
-        changed = entry.kinds.keys() - before.keys()
+        changed = kinds.keys() - entry.kinds.keys()
+        entry.latecomers |= changed if entry.fetched else set()
+        entry.kinds, entry.error = kinds, None if reply.ok or reply.status == 404 else reply
         if failure_before != (entry.error and entry.error.status):
             changed |= entry.wanted - entry.kinds.keys()
         for kind in changed if entry.fetched else ():
@@ -157,11 +162,13 @@ class Discovery:
         self._loop.after(_SAFETY_NET, self._safety_net)
 
     def _refresh(self, entry: _GroupVersion, delays: tuple[float, ...]) -> None:
-        """Fetch now, and again after each delay while there is reason to."""
-        if delays is _AFTER_EVENT or not entry.awaited_plurals:
-            entry.delays = iter(delays)
+        """Fetch after each delay in turn, while there is reason to. A newer round calls off the older."""
+        if delays is _AFTER_GAP and entry.awaited_plurals:
+            return
+        entry.delays = iter(delays)
         entry.round += 1
-        self._enqueue(entry, entry.round)
+        if not entry.busy:
+            self._loop.after(next(entry.delays), partial(self._enqueue, entry, entry.round))
 
     def _enqueue(self, entry: _GroupVersion, round_asked: int) -> None:
         if round_asked == entry.round and not entry.busy:

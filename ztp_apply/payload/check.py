@@ -5,6 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from ztp_apply.objects import NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, mapping_at, name_of, text_at
@@ -16,6 +17,8 @@ from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.payload.sources import Source, SourceReader
 from ztp_apply.rules import kinds
 from ztp_apply.rules.options import Management
+
+_ALONE_WITHIN = 20  # documents and findings to read before a ConfigMap counts as alone in its file
 
 
 def check(paths: list[str], rules: LoadRules, configmap_name: str) -> tuple[list[Finding], int]:
@@ -56,12 +59,12 @@ def _read(reader: SourceReader, path: str) -> list[Source]:
 
 def _unwrap(reader: SourceReader, source: Source, name: str, guess: bool) -> Iterator[Source | Finding]:
     """The source itself, or the keys of the post-provision ConfigMap that it holds."""
-    worth_parsing = b"ConfigMap" in source.data or not source.data.isascii()
-    items = (
-        list(DocumentReader().read(source))
-        if worth_parsing and (guess or name.encode() in source.data)
-        else []
-    )
+    # Most files are no such thing, and need not be parsed twice to tell.
+    is_plain = b"\0" not in source.data
+    is_named = not is_plain or name.encode() in source.data
+    guess &= not is_plain or source.data.count(b"kind") > 1 or b".gz" in source.data
+    reading = DocumentReader().read(source) if not is_plain or b"ConfigMap" in source.data else iter(())
+    items = list(islice(reading, None if is_named else _ALONE_WITHIN * guess))
     documents = [item for item in items if isinstance(item, Document)]
     wrappers = [d for d in documents if _is_wrapper(d, name, guess and len(documents) == 1)]
     if not wrappers:

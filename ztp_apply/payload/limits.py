@@ -5,7 +5,7 @@ MIB = 1024 * 1024
 TOTAL_BYTES = 32 * MIB  # all files or keys together, after gunzip
 OBJECTS = 25_000
 DEPTH = 128
-NODES = 1_000_000  # keys and values in one document
+NODES = 500_000  # keys and values in one YAML document or JSON text
 ALIAS_BYTES = 8 * MIB  # what expanding aliases may add to the whole payload
 
 TOO_MANY = f"the payload has more than {OBJECTS:,} objects"

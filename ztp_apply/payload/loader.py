@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -52,9 +51,6 @@ class LoadRules:
 
 def load(sources: list[Source], rules: LoadRules) -> Payload:
     """Every problem is reported, and fails only its own object. Raises PayloadRefusedError past a limit."""
-    # Counted before parsing too, so that a refusal is quick.
-    if sum(len(re.findall(rb"(?m)^kind:", source.data)) for source in sources) > limits.OBJECTS:
-        raise limits.PayloadRefusedError(limits.TOO_MANY)
     loading, reader, digest = _Loading(rules), DocumentReader(), hashlib.sha256()
     for source in sources:
         digest.update(

@@ -36,10 +36,10 @@ class Source:
 
 
 class SourceReader:
-    """Reads sources until together they pass the size limit, which raises PayloadRefusedError."""
+    """Reads sources until together they pass a limit, which raises PayloadRefusedError."""
 
     def __init__(self) -> None:
-        self._allowance = limits.TOTAL_BYTES
+        self._allowance, self._objects = limits.TOTAL_BYTES, 0
 
     def configmap(self, configmap: Json) -> list[Source]:
         sources = []
@@ -79,6 +79,9 @@ class SourceReader:
             except (OSError, EOFError, zlib.error):
                 return Source(name, problem="the gzip data is damaged or cut short")
         self._allowance -= len(source.data)
+        self._objects += source.data.count(b"\nkind:")  # a lower bound, but known without parsing
+        if self._objects > limits.OBJECTS:
+            raise limits.PayloadRefusedError(limits.TOO_MANY)
         return source
 
     def _within_allowance(self, name: str, stream: IO[bytes] | gzip.GzipFile) -> bytes:

@@ -18,7 +18,9 @@ from ztp_apply.rules.replies import Reply, reason_for
 
 log = logging.getLogger(__name__)
 
+_GATHER = 0.25  # a change rarely comes alone, and the work that causes it goes first
 _EVERY = 2
+_ROWS_PER_EXTRA_SECOND = 1000
 _LONGEST_PAUSE = 60  # while the write is refused
 _FINAL_BUDGET = 1
 _FINAL_RETRY = 0.1
@@ -40,7 +42,7 @@ class Publisher:
         self._is_stale = True
         if not self._is_resting:
             self._is_resting = True
-            self._loop.after(0, self._start)
+            self._loop.after(_GATHER, self._start)
 
     def finish(self, snapshot: Snapshot) -> None:
         """Takes at most a second, and never raises."""
@@ -63,16 +65,18 @@ class Publisher:
         elif self._cluster.link.outage:
             self._loop.after(_EVERY, self._start)
         else:
-            self._is_stale = False
-            self._loop.spawn(partial(self._write_interim, self._snapshot()), self._written)
+            self._is_stale, snapshot = False, self._snapshot()
+            self._loop.spawn(
+                partial(self._write_interim, snapshot), partial(self._written, len(snapshot.rows))
+            )
 
-    def _written(self, reply: Reply) -> None:
+    def _written(self, rows: int, reply: Reply) -> None:
         self._is_stale |= not reply.ok
         is_refusal = reply.status in (403, 404) and self._cluster.link.settled
         self._refusals = self._refusals + 1 if is_refusal else 0
         if self._refusals == 1 and reply.status == 403:
             self._warn(reply)
-        pause = min(_LONGEST_PAUSE, _EVERY * max(1, self._refusals))
+        pause = min(_LONGEST_PAUSE, _EVERY * max(1, self._refusals) + rows / _ROWS_PER_EXTRA_SECOND)
         self._loop.after(max(pause, reply.retry_after), self._start)
 
     def _write_interim(self, snapshot: Snapshot) -> Reply:
