@@ -1,6 +1,7 @@
 """The command line. Whatever happens, the exit code is 0 or 1."""
 
 import argparse
+import atexit
 import gc
 import logging
 import os
@@ -57,6 +58,7 @@ def main() -> NoReturn:
         with suppress(OSError, ValueError, AttributeError):
             stream.flush()
     # Abandoned threads may be in the middle of a request, and must not hold up or crash the exit.
+    atexit._run_exitfuncs()  # removes the key files that the library unpacks from a kubeconfig
     os._exit(code)
 
 

@@ -12,10 +12,10 @@ from ztp_apply.outcome import Outcome, Pace, Topic
 
 ONE_AT_A_TIME = "one at a time"  # a lane whose rows must start strictly in order
 
-_FIRST_DELAY = {Pace.BACKOFF: 0.1, Pace.REJECTED: 5.0, Pace.WATCHED: 600.0}
-_LONGEST_DELAY = {Pace.BACKOFF: 4.0, Pace.REJECTED: 30.0, Pace.WATCHED: 600.0}
-# With many rows failing, each backs off further, so that together they stay near this rate.
-_RETRIES_PER_SECOND = 20
+_FIRST_DELAY = {Pace.BACKOFF: 0.1, Pace.REJECTED: 5.0, Pace.WATCHED: float("inf")}
+_LONGEST_DELAY = {Pace.BACKOFF: 4.0, Pace.REJECTED: 30.0, Pace.WATCHED: 120.0}
+# With many rows unfinished, each waits longer, so that together they stay near these rates.
+_RETRIES_PER_SECOND = {Pace.BACKOFF: 50, Pace.REJECTED: 10, Pace.WATCHED: 5}
 
 
 class _Parked(NamedTuple):
@@ -128,7 +128,7 @@ class Schedule:
         last_pace, count = self._retries.get(row, (pace, 0))
         count = count if last_pace is pace else 0
         self._retries[row] = pace, min(count + 1, 20)
-        longest = max(_LONGEST_DELAY[pace], min(60, len(self._parked) / _RETRIES_PER_SECOND))
+        longest = max(_LONGEST_DELAY[pace], len(self._lane_of) / _RETRIES_PER_SECOND[pace])
         return min(longest, _FIRST_DELAY[pace] * 2.0**count) * self._random.uniform(0.75, 1)
 
     def _enqueue(self, row: int) -> None:

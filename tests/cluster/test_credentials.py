@@ -1,5 +1,6 @@
 """As a pod has it: a token mount and the service variables. And outside a cluster, a kubeconfig."""
 
+import base64
 import json
 import shutil
 
@@ -100,6 +101,21 @@ def test_the_kubeconfig_and_context_flags_pick_the_server(site, plane, proxy, ns
     job = site.start("--kubeconfig", path, "--context", "other", KUBECONFIG="/nonexistent").exits(0)
     assert proxy.url in job.lines[0]
     assert "nonesuch" in site.start("--kubeconfig", path, "--context", "nonesuch").exits(1).log
+
+
+def test_nothing_unpacked_from_a_kubeconfig_is_left_behind(site, plane, tmp_path):
+    site.payload()
+    path = plane.kubeconfig(plane.account().token)
+    config = json.loads(path.read_text())
+    embedded = base64.b64encode(plane.certificates.ca.read_bytes()).decode()
+    config["clusters"][0]["cluster"] = {"server": plane.url, "certificate-authority-data": embedded}
+    path.write_text(json.dumps(config))
+    job = site.start(KUBECONFIG=path, TMPDIR=tmp_path, ZTP_SUCCESS_DELAY="1h")
+    job.says("delaying the exit")
+    assert list(tmp_path.iterdir())
+    job.process.terminate()
+    job.exits(0)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_tls_verification_cannot_be_turned_off(site, plane, proxy):

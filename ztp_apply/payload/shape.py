@@ -1,10 +1,11 @@
 """Whether a document has the shape of a Kubernetes object. Messages name fields, never values."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from ztp_apply.objects import NAMESPACE, OPERATOR_GROUP, FieldPath, GroupKind, Json, group_of, text_at
-from ztp_apply.rules import names
+from ztp_apply.rules import kinds, names
 
 Problem = tuple[FieldPath, str]
 
@@ -17,6 +18,7 @@ _TYPE_NAMES = {
     dict: "a mapping",
     type(None): "empty",
 }
+_KNOWN_KINDS = {(group, kind.lower()): kind for group, kind in kinds.CLUSTER_SCOPED | kinds.NAMESPACED}
 _FRAME = {"apiVersion", "kind", "metadata", "status"}
 
 
@@ -39,6 +41,8 @@ def problems(obj: Json) -> Iterator[Problem]:
     yield from _required(obj, (), "metadata", dict)
     if (api_version := text_at(obj, "apiVersion")) and not names.is_api_version(api_version):
         yield ("apiVersion",), "apiVersion must be a version or group/version, such as v1 or apps/v1"
+    if kind := text_at(obj, "kind"):
+        yield from _misspelt(GroupKind(group_of(api_version), kind))
     metadata = obj.get("metadata")
     if not isinstance(metadata, dict):
         return
@@ -51,6 +55,14 @@ def problems(obj: Json) -> Iterator[Problem]:
             yield ("metadata", key), f"metadata.{key} may not be . or .., or contain / or %"
     for section in ("labels", "annotations"):
         yield from _text_map(metadata.get(section), section)
+
+
+def _misspelt(kind: GroupKind) -> Iterator[Problem]:
+    """An unknown kind means wait, so a typo in one would cost the whole run."""
+    if not re.fullmatch(r"[A-Za-z][-A-Za-z0-9]*", kind.kind):
+        yield ("kind",), "kind must be a single word of ASCII letters and digits, such as ConfigMap"
+    elif (known := _KNOWN_KINDS.get((kind.group, kind.kind.lower()), kind.kind)) != kind.kind:
+        yield ("kind",), f"kind is case-sensitive: write {known}"
 
 
 def _required(parent: Json, path: FieldPath, key: str, wanted: type) -> Iterator[Problem]:

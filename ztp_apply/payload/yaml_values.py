@@ -1,5 +1,6 @@
 """Builds JSON values from libyaml's events, by kubectl's rules and within the payload's limits."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -176,6 +177,11 @@ def _explain(error: yaml.YAMLError, text: bytes) -> UnreadableError:
     row = rows[number]
     if b"\t" in row[: len(row) - len(row.lstrip(b" \t-"))]:
         return UnreadableError("a tab is used for indentation; YAML needs spaces", number + 1)
+    if row.startswith(b"```"):
+        return UnreadableError("a Markdown code fence was pasted in; remove it", number + 1)
+    for suspect in range(max(0, number - 1), number + 1):  # such a line shows only on the next one
+        if re.search(rb"(^ *|[:-])\xc2\xa0", rows[suspect]):
+            return UnreadableError("a no-break space (U+00A0) stands where YAML needs a space", suspect + 1)
     if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, so its own limit can come first
         return UnreadableError(limits.TOO_DEEP, number + 1)
     if error.problem == "did not find expected <document start>":

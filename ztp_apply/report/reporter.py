@@ -44,8 +44,7 @@ class Reporter:
     def connected(self, cluster: Cluster) -> None:
         settings, self._cluster = self._settings, cluster
         log.info("ztp-apply %s, server %s", __version__, cluster.server)
-        for warning in settings.warnings:
-            log.warning("%s", warning)
+        self._warn_about_settings()
         cluster.link.listeners.append(self._on_link_change)
         if settings.status_configmap and not settings.dry_run:
             place = settings.configmap_namespace, settings.status_configmap
@@ -95,6 +94,8 @@ class Reporter:
         headline, lines = summary.headline(verdict, rows), list(map(summary.describe, unfinished))
         if has_live_line():
             show_live_line("")
+        if not self._cluster:
+            self._warn_about_settings()
         write_termination_message(self._settings.termination_log, [headline, *lines])
         if self._publisher:
             self._publisher.finish(self._snapshot(verdict))
@@ -103,6 +104,10 @@ class Reporter:
         fields = {"result": "Succeeded" if verdict.succeeded else "Failed", "reason": verdict.cause.reason}
         level = logging.INFO if verdict.succeeded else logging.ERROR
         log.log(level, "%s", headline, extra={"fields": fields, "is_good_news": verdict.succeeded})
+
+    def _warn_about_settings(self) -> None:
+        for warning in self._settings.warnings:
+            log.warning("%s", warning)
 
     def _on_row(self, index: int) -> None:
         row = self._status.rows[index]
