@@ -72,15 +72,18 @@ class DocumentReader:
         for offset, piece in _pieces(text):
             above = lines_above + offset
             builder = ValueBuilder(piece, self._alias_allowance)
+            found: list[Document | Finding] = []
             try:
                 for line, value in builder.documents():
                     self._alias_allowance = builder.alias_allowance
-                    yield from (_repeated(source.place(above + n), key) for n, key in builder.repeated_keys)
+                    found += [_repeated(source.place(above + n), key) for n, key in builder.repeated_keys]
                     builder.repeated_keys.clear()
-                    if value is not None:
-                        yield Document(source, piece, above, line, value)
+                    found += [] if value is None else [Document(source, piece, above, line, value)]
             except UnreadableError as error:
-                yield Finding(source.place(above + error.line), Level.ERROR, str(error))
+                # Stray text before the error is part of the same mistake.
+                found = [item for item in found if isinstance(item, Finding) or isinstance(item.value, dict)]
+                found.append(Finding(source.place(above + error.line), Level.ERROR, str(error)))
+            yield from found
 
 
 def _as_utf8(data: bytes) -> tuple[bytes, bool]:
