@@ -20,7 +20,7 @@ from ztp_apply.rules.replies import Reply
 from ztp_apply.status import StatusMap
 
 _SETTLE = 0.25  # lets a burst of changes, seen by separate watches, pass as one
-_AFTER_ERROR = 5
+_AFTER_ERROR = 2
 _PACKAGE_RETRY = 60  # PackageManifests cannot be watched
 _LONGEST_MESSAGE = 1000
 _OLM_ARRIVES = kind_topic(paths.SUBSCRIPTIONS.api_version, "Subscription")
@@ -59,13 +59,14 @@ class Diagnostician:
         changed, self._changed, self._look_again = self._changed, set(), False
         self._loop.spawn(partial(self._look, self._status.subjects, changed), self._finish)
 
-    def _finish(self, explanations: Explanations | None) -> None:
+    def _finish(self, result: Explanations | float) -> None:
+        if not isinstance(result, dict):
+            self._loop.after(result, self._start)
+            return
         self._is_looking = False
-        self._status.explain(explanations or {})
+        self._status.explain(result)
         if self._look_again:
             self.look_soon()
-        elif explanations is None:
-            self._loop.after(_AFTER_ERROR, self.look_soon)
         elif not self._has_reminder:
             self._has_reminder = True
             self._loop.after(_PACKAGE_RETRY, self._remind)
@@ -76,8 +77,8 @@ class Diagnostician:
 
     # The rest runs on the looking thread.
 
-    def _look(self, subjects: list[Subject], changed: set[Topic]) -> Explanations | None:
-        """None after a passing error, which leaves the last explanations standing."""
+    def _look(self, subjects: list[Subject], changed: set[Topic]) -> Explanations | float:
+        """After a passing error, the seconds until the next try; the last explanations stand till then."""
         self._forget(changed)
         try:
             view = self._view() if subjects else None
@@ -86,7 +87,10 @@ class Diagnostician:
             diagnosis = Diagnosis(view)
             return {subject: _clean(diagnosis.of(subject)) for subject in subjects}
         except _CannotReadError as error:
-            return dict.fromkeys(subjects) if self._is_denied(error.args[0]) else None
+            reply: Reply | None = error.args[0]  # None while a watch is still starting
+            if self._is_denied(reply):
+                return dict.fromkeys(subjects)
+            return max(_AFTER_ERROR, reply.retry_after) if reply else _SETTLE
 
     def _forget(self, changed: set[Topic]) -> None:
         for topic in changed:

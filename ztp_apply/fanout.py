@@ -30,6 +30,7 @@ class Fanout:
         self._written: dict[int, Written] = {}
         self._tries: Counter[int] = Counter()
         self._rejected_at: dict[int, float] = {}
+        self._deferred_polls: set[Topic] = set()
         self._alarm = _NEVER
 
     def run(self) -> None:
@@ -104,6 +105,16 @@ class Fanout:
         return _NEVER
 
     def _on_event(self, topic: Topic) -> None:
+        watch = self._cluster.watches.running(topic.collection)
+        if topic.name or not (watch and watch.is_polling):
+            self._wake(topic)
+        elif topic not in self._deferred_polls:
+            # A poll can cost a request per waiting manifest, so it is passed on at the pace of retries.
+            self._deferred_polls.add(topic)
+            self._loop.after(self._schedule.retry_round, partial(self._wake, topic))
+
+    def _wake(self, topic: Topic) -> None:
+        self._deferred_polls.discard(topic)
         self._schedule.notify(topic)
         self._dispatch()
 

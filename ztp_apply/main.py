@@ -43,6 +43,8 @@ def run(settings: Settings, loop: Loop) -> int:
         reporter.payload_read(payload)
 
         Fanout(Context(settings, cluster, payload, mode), status, loop).run()
+        if mode is Mode.LOOK:
+            reporter.recall_earlier_causes()
         ending = single_pass.ENDINGS.get(mode, Cause(Reason.FINISHED, "nothing is left to try"))
     except Stopped as stop:
         ending = stop.cause

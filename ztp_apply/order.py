@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
 
-from ztp_apply.objects import CRD, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION
+from ztp_apply.objects import CRD, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, GroupKind
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.rules.options import Management, OnExisting
 
@@ -43,7 +43,7 @@ class Order:
         )
         if barriers:
             self._order_steps(applies, removals, waves)
-            self._order_crd_upgrades(payload, applies, waves)
+            self._order_crd_upgrades(applies, waves)
         self.first = [row for row in applies + removals if row not in self.held]
 
     def succeeded(self, row: int) -> list[int]:
@@ -74,18 +74,15 @@ class Order:
         for (label, earlier), (_, later) in pairwise(steps):
             self._hold(label, earlier, later)
 
-    def _order_crd_upgrades(self, payload: Payload, applies: list[int], waves: bool) -> None:
+    def _order_crd_upgrades(self, applies: list[int], waves: bool) -> None:
         """Under the old schema, a resource would silently lose its new fields."""
+        users: dict[tuple[GroupKind | None, int], list[int]] = defaultdict(list)
+        for row in applies:
+            users[self._manifests[row].group_kind, self._manifests[row].wave * waves].append(row)
         for row in applies:
             crd = self._manifests[row]
-            if crd.group_kind == CRD and crd.options.on_existing is OnExisting.MERGE:
-                kinds = [
-                    kind for kind, definition in payload.definitions.items() if definition.name == crd.name
-                ]
-                users = [user for user in applies if self._manifests[user].group_kind in kinds]
-                self._hold(
-                    crd.title, [row], [u for u in users if not waves or self._manifests[u].wave == crd.wave]
-                )
+            if crd.defines and crd.options.on_existing is OnExisting.MERGE:
+                self._hold(crd.title, [row], users[crd.defines, crd.wave * waves])
 
     def _hold(self, label: str, awaited: list[int], followers: list[int]) -> None:
         barrier = _Barrier(len(awaited), followers)

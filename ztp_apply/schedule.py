@@ -45,6 +45,11 @@ class Schedule:
         return not self._lane_of
 
     @property
+    def retry_round(self) -> float:
+        """The seconds in which every unfinished row may be retried once."""
+        return len(self._lane_of) / _RETRIES_PER_SECOND[Pace.BACKOFF]
+
+    @property
     def next_due(self) -> float | None:
         while self._timers:
             due, row = self._timers[0]

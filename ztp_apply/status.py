@@ -28,7 +28,7 @@ class Row(NamedTuple):
     state: State
     reason: Reason
     message: str
-    is_watched: bool = False
+    news: str = ""  # the part of the message that changes with the facts, unlike a retried error's words
 
     @property
     def title(self) -> str:
@@ -132,7 +132,6 @@ class StatusMap:
             own_words = "" if reason is Reason.KIND_NOT_SERVED else f"{message}; "
             reason, message = explanation.reason, own_words + explanation.message
         namespace = row.namespace if outcome.namespace is None else outcome.namespace
-        self.rows[index] = Row(
-            row.manifest, namespace, outcome.state, reason, message, outcome.pace is Pace.WATCHED
-        )
+        news = message if outcome.pace is Pace.WATCHED else explanation.message if explanation else ""
+        self.rows[index] = Row(row.manifest, namespace, outcome.state, reason, message, news)
         self.on_change(index)

@@ -62,7 +62,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [ztp-apply-status]
-    verbs: [create, patch]
+    verbs: [create, get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -126,7 +126,10 @@ def test_waiting_costs_no_requests_per_manifest(site, api, ns):
 def test_one_request_per_object(site, ns):
     job = site.apply(*(o.configmap(f"c{n}", ns) for n in range(60))).exits(0)
     assert sorted(job.writes()) == sorted(("create", "configmaps", f"c{n}") for n in range(60))
-    assert len(job.requests("get")) == 2  # the payload and one discovery
+    reads = [
+        event["requestURI"] for event in job.requests("get") if "ztp-apply-status" not in event["requestURI"]
+    ]
+    assert reads == [f"/api/v1/namespaces/{ns}/configmaps/ztp-post-provision", "/api/v1"]
 
 
 def test_a_crd_whose_names_clash_is_not_done(site, api):

@@ -39,18 +39,21 @@ def test_the_server_is_killed_and_restarted_in_every_phase(fresh_plane):
     install.packageserver()
     job.says("waiting for the payload")
     restart()
-    site.payload(o.widget(site.group, "w", site.ns), *many)
+    site.payload(*(o.widget(site.group, f"w{n}", site.ns) for n in range(60)), *many)
     job.says(": created", times=20)
     assert len(job.said(": created")) < len(many)
     restart()
     eventually(lambda: len(job.said(": created")) + len(job.said(": unchanged")) == len(many))
+    job.says("NoProvider", times=60)
+    lines_before = len(job.lines)
     restart()
     api.create(o.crd(site.group))
     job.exits(0)
 
     assert len(api.list("v1", "ConfigMap", site.ns)) == len(many) + 2
     assert created_once_each(job)
-    assert len(job.lines) - len(many) < 45, [line for line in job.lines if ": created" not in line]
+    assert len(job.said("ConfigMap", "waiting")) < 15
+    assert len(job.lines) - lines_before < 60 + 15, job.lines[lines_before:]
 
 
 def test_misleading_first_answers_are_not_final(site, api, proxy, ns):
@@ -166,6 +169,17 @@ def test_a_forbidden_watch_degrades_to_polling(site, plane, api, ns):
     job.says("KindNotServed")
     job.says("NamespaceMissing")
     api.create(o.crd(site.group))
+    api.create(o.namespace(late))
+    job.exits(0)
+
+
+def test_polling_by_list_costs_no_request_per_waiting_manifest(site, plane, api):
+    account = plane.account([o.rule("", "configmaps namespaces", "get list create patch")])
+    late = o.unique("late")
+    job = site.apply(*(o.configmap(f"c{n}", late) for n in range(30)), account=account)
+    job.says("NamespaceMissing", times=30)
+    eventually(lambda: len(job.requests("list", "namespaces")) > 6)
+    assert len(job.writes()) <= 30 + 16
     api.create(o.namespace(late))
     job.exits(0)
 

@@ -30,7 +30,7 @@ def test_nothing_is_written_until_both_conditions_hold(site, install, api, ns):
 def test_the_packageserver_alone_does_not_open_the_gate(site, install, ns):
     install.packageserver()
     site.payload(o.configmap("settings", ns))
-    job = site.start_gated(ZTP_TIMEOUT="2s").exits(1)
+    job = site.start_gated(ZTP_TIMEOUT="5s").exits(1)
     assert job.writes() == []
     assert (job.status["reason"], job.status["endedBy"]) == ("WaitingForStart", "TimedOut")
 
@@ -121,7 +121,7 @@ def test_success_is_followed_by_the_extension(site, ns):
 
 
 def test_the_timeout_cuts_the_success_delay_short(site, ns):
-    job = site.apply(o.configmap("settings", ns), ZTP_SUCCESS_DELAY="1h", ZTP_TIMEOUT="5s").exits(0)
+    job = site.apply(o.configmap("settings", ns), ZTP_SUCCESS_DELAY="1h", ZTP_TIMEOUT="10s").exits(0)
     assert job.said("delaying the exit")
 
 
@@ -152,6 +152,29 @@ def test_a_late_start_without_the_configmap_says_so(site, install, ns):
     job = site.start_gated().exits(1)
     assert f"ConfigMap {ns}/ztp-post-provision does not exist" in job.lines[-1]
     assert "-override" in job.lines[-1]
+
+
+def test_the_jobs_own_retry_keeps_the_reason_why_it_failed(site, install, olm_objects, ns):
+    install.open_gate()
+    site.payload(o.subscription("widgets", ns), o.widget(site.group, "w", ns))
+    first = site.start_gated(**FAST)
+    first.says("OperatorGroupMissing")
+    install.finish()
+    first.exits(1)
+    for _ in range(2):
+        retry = site.start_gated().exits(1)
+        assert (retry.status["reason"], retry.status["endedBy"]) == ("OperatorGroupMissing", "LateStart")
+        assert retry.rows["w"]["message"].count("an earlier run") == 1
+    site.payload(o.subscription("widgets", ns), o.widget(site.group, "w", ns, spec={"another": "payload"}))
+    assert site.start_gated().exits(1).status["reason"] == "NotInPlace"
+
+
+def test_on_a_late_start_a_terminating_namespace_holds_nothing(site, install, api):
+    doomed = api.create(o.namespace(name := o.unique("doomed")))
+    site.payload(api.create(o.configmap("c", name)))
+    api.delete(doomed)
+    install.finish()
+    assert site.start_gated().exits(1).said("is being deleted")
 
 
 def test_a_late_start_counts_what_is_still_due(site, install, api, ns):

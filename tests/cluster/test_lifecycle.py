@@ -152,6 +152,18 @@ class TestOwner:
             eventually(lambda: not api.get(owned))
         assert all(map(api.get, (shared, *outsiders)))
 
+    def test_removal_spares_an_owner_that_would_take_a_kept_namespace_with_it(self, site, api):
+        owner = o.obj(f"{o.RBAC}/v1", "ClusterRole", o.unique("owner"))
+        name = owner["metadata"]["name"]
+        site.apply(owner, o.namespace(o.unique("own")), ZTP_OWNER=f"{o.RBAC}/v1/ClusterRole/{name}").exits(0)
+        job = site.start(**REMOVED).exits(0)
+        assert (job.reasons[name], job.writes()) == ("RemovalNeedsAnnotation", [])
+
+    def test_an_owner_in_a_later_wave_fails_at_once(self, site, ns):
+        owner = o.configmap("owner", ns, annotations={"ran.openshift.io/ztp-deploy-wave": "1"})
+        job = site.apply(o.configmap("c", ns), owner, ZTP_OWNER=f"v1/ConfigMap/{ns}/owner", ZTP_WAVES="true")
+        assert job.exits(1).said("OwnerMissing", "later wave 1")
+
     def test_a_cluster_scoped_owner_owns_anything_once_it_exists(self, site, api, ns):
         payload = o.configmap("c", ns), o.namespace(o.unique("own")), o.crd(site.group, scope="Cluster")
         job = site.apply(*payload, ZTP_OWNER=f"{site.group}/v1/Widget/boss")

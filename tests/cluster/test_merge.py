@@ -114,6 +114,38 @@ def test_a_custom_resources_keyed_lists_follow_its_schema(site, api, ns, unknown
     }
 
 
+def test_an_atomic_map_inside_a_keyed_entry_keeps_its_other_keys(site, api, webhook, ns):
+    ours = webhook.definition("", "secrets", ns)
+    selector = ours["namespaceSelector"] | {"matchExpressions": [{"key": "theirs", "operator": "Exists"}]}
+    frame = o.obj("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", webhook.name)
+    before = api.create(frame | {"webhooks": [ours | {"namespaceSelector": selector}]})
+    site.apply(frame | {"webhooks": [ours | {"timeoutSeconds": 5}]}, **MERGE).exits(0)
+    assert api.get(before)["webhooks"] == [before["webhooks"][0] | {"timeoutSeconds": 5}]
+
+
+def test_a_partial_merge_does_not_trip_over_what_it_leaves_alone(site, api, ns):
+    twice = [
+        {"name": "main", "image": "app", "env": [{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]}
+    ]
+    before = api.create(
+        o.workload("Deployment", "app", ns, {"template": o.pod_template("app", containers=twice)})
+    )
+    site.apply(o.obj("apps/v1", "Deployment", "app", ns, spec={"replicas": 3}), **MERGE).exits(0)
+    assert api.get(before)["spec"] == before["spec"] | {"replicas": 3}
+
+
+def test_fail_asks_the_server_about_what_looks_like_no_difference(site, api, ns):
+    role = {"apiGroup": o.RBAC, "kind": "Role", "name": "r"}
+    users = [{"apiGroup": o.RBAC, "kind": "User", "name": name} for name in ("ours", "extra")]
+    binding = o.obj(f"{o.RBAC}/v1", "RoleBinding", "b", ns, roleRef=role, subjects=users)
+    api.create(binding)
+    assert (
+        site.apply(binding | {"subjects": users[:1]}, ZTP_ON_EXISTING="fail")
+        .exits(1)
+        .said("differs in subjects")
+    )
+
+
 def test_what_earlier_runs_set_stays_however_it_was_created(site, api, ns):
     def run(spec, *extra):
         return site.apply(
@@ -247,6 +279,18 @@ class TestCrdUpgrade:
             "openAPIV3Schema": o.spec_schema({"size": {"type": "integer", "maximum": 10}})
         }
         assert site.apply(both, **MERGE).exits(1).said("Widget default/zz-large (v2)")
+
+    def test_a_new_storage_version_that_prunes_draws_a_warning(self, site, api, old):
+        new = o.crd(site.group, versions=("v2", "v1"), schema=o.spec_schema(SIZE_AND_NOTE))
+        new["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": o.spec_schema(SIZE)}
+        assert site.apply(new, **MERGE).exits(0).said("prunes", "small (v2)", "spec.note")
+
+    def test_others_finalizers_stay_and_a_pinned_api_version_is_no_violation(self, site, api, old):
+        api.patch(old, {"metadata": {"finalizers": ["example.com/theirs"]}})
+        schema = o.spec_schema(SIZE_AND_NOTE)
+        schema["properties"]["apiVersion"] = {"type": "string", "enum": [f"{site.group}/v1"]}
+        site.apply(o.crd(site.group, schema=schema, finalizers=["example.com/ours"]), **MERGE).exits(0)
+        assert api.get(old)["metadata"]["finalizers"] == ["example.com/theirs", "example.com/ours"]
 
     def test_dropping_a_stored_version_is_refused(self, site, api, old):
         job = site.apply(o.crd(site.group, versions=("v2",)), **MERGE).exits(1)

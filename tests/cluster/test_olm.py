@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab.olm import V1ALPHA1, Package, StandInOlm
-from tests.lab.proxy import relay
+from tests.lab.proxy import plain, relay
 from tests.lab.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("olm_objects")
@@ -96,6 +96,15 @@ class TestDiagnosis:
             "limit=1&" in e["requestURI"] + "&" for e in job.requests("list", "clusterserviceversions")
         )
 
+    def test_it_honours_retry_after(self, site, api, proxy, ns):
+        throttled = proxy.inject("clusterserviceversions/", plain(429, "slow down", retry_after=3), times=2)
+        api.create(o.subscription("widgets", ns, status={"currentCSV": "widgets.v1"}))
+        job = site.apply(o.widget(site.group, "w", ns), via=proxy)
+        eventually(lambda: throttled.hits)
+        api.create(o.operator_group(ns))
+        job.says("SubscriptionPending")
+        assert throttled.hits[1] - throttled.hits[0] >= 3
+
     def test_without_the_right_to_read_olm_it_says_nothing(self, site, plane, api, ns, package):
         account = plane.account([o.rule(f",apiextensions.k8s.io,{site.group}", "*", "*")])
         job = site.apply(o.widget(site.group, "w", ns), account=account)
@@ -148,6 +157,16 @@ class TestWebhookHold:
         job.says("OperatorInstalling", "failed calling webhook", "waiting for deployment widgets")
         webhook.serve = serve
         job.exits(0)
+
+    def test_a_diagnosis_with_new_words_is_logged_again(self, site, api, webhook, operator, ns):
+        webhook.serve = lambda request: request.reply(503, b"starting")
+        job = site.apply(o.widget(site.group, "w", ns))
+        operator.may_register.set()
+        job.says("failed calling webhook", "waiting for deployment widgets")
+        api.set_status(
+            o.obj(V1ALPHA1, "ClusterServiceVersion", operator.csv_name, ns), {"message": "cannot pull"}
+        )
+        job.says("failed calling webhook", "cannot pull")
 
     def test_a_csv_that_succeeds_releases_it_too(self, site, api, operator, ns):
         job = site.apply(o.widget(site.group, "w", ns))

@@ -110,6 +110,23 @@ def test_a_delayed_write_cannot_land_on_top_of_the_final_one(site, api, proxy):
     assert job.result["result"] == "Succeeded"
 
 
+def test_nor_can_a_delayed_first_write(site, api, proxy):
+    release, landed = threading.Event(), threading.Event()
+
+    def delay(proxy, request):
+        faults.held_until(release)(proxy, request)
+        landed.set()
+
+    delayed = proxy.inject("PATCH .*ztp-apply-status", delay)
+    job = site.start(via=proxy, ZTP_SUCCESS_DELAY="1h")
+    eventually(lambda: delayed.hits)
+    site.payload()
+    job.says("delaying the exit")
+    release.set()
+    eventually(landed.is_set)
+    assert job.result["result"] == "Succeeded"
+
+
 def test_what_the_server_does_to_an_object_is_no_difference(site, api, ns):
     resources = {"limits": {"cpu": "1000m", "memory": "0.5Gi"}, "requests": {"cpu": 0.5}}
     container = {"name": "main", "image": "app", "resources": resources, "env": [{"name": "A", "value": ""}]}

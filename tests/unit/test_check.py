@@ -44,6 +44,25 @@ def findings(tmp_path):
     [
         ([o.configmap("Upper_Case", "ns")], "error", "the name is invalid"),
         ([o.namespace("has.dots")], "error", "the name is invalid"),
+        ([o.obj("v1", "Service", "5g-core", "ns")], "error", "start with a letter"),
+        ([o.configmap("c", "ns", data={"a b": ""})], "error", "a key of data is invalid"),
+        ([o.widget("a.b", "w", "ns", spec={HUB: 1})], "error", "holds a {{hub"),
+        (
+            [o.widget("a.b", "w", "ns", spec={"nodeSelector": {"role/$mcp": ""}})],
+            "error",
+            "holds a placeholder",
+        ),
+        ([o.widget("a.b", "w", "ns", spec={"metadata": {"labels": {"v": 1.5}}})], "error", "is a number"),
+        (
+            [o.configmap("ztp-post-provision", "ns", labels={"v": 1}, data={"a": o.to_yaml(GROUP)})],
+            "error",
+            "is a number",
+        ),
+        (
+            [{"kind": "List", "items": [o.configmap("ztp-post-provision", "ns", data={"a": "["})]}],
+            "error",
+            "not valid",
+        ),
         ([o.configmap("c", "Bad")], "error", "the namespace is invalid"),
         ([o.configmap("c", None)], "error", "no metadata.namespace"),
         ([o.configmap("c", "ns", labels={"a b": "c"})], "error", "label key 'a b' is invalid"),
@@ -96,6 +115,8 @@ def test_a_mistake_is_found_once(findings, objects, level, words):
         o.widget("a.b", "w", "ns", spec={"args": ["$HOME", "$(POD_NAME)"], "replacement": "${name}"}),
         o.obj("policy.open-cluster-management.io/v1", "Policy", "p", "ns", spec={"vlan": HUB}),
         o.obj("rbac.authorization.k8s.io/v1", "ClusterRole", "system:Special_Role"),
+        o.obj("user.openshift.io/v1", "Group", "OCP_Admins"),
+        o.crd("a.b", schema=o.spec_schema({"nodeSelector": {"type": "object", "description": "two words"}})),
         o.widget("a.b", "scope-unknown", None),
     ],
 )
@@ -110,6 +131,11 @@ def test_it_looks_inside_the_configmap_and_points_at_the_files_own_line(tmp_path
     result = run("check", "site.yaml", cwd=tmp_path)
     assert result.returncode == 1
     assert result.stdout.startswith(f"site.yaml:{line}: error: ClockProfile timing/$clockName: ")
+
+
+def test_an_ordinary_configmap_with_a_pod_template_in_it_is_not_opened():
+    data = {"pod.yaml": o.to_yaml(o.obj("v1", "Pod", "helper")), "setup": "mkdir -p $VOL_DIR"}
+    assert run("check", "--strict", "-", stdin=o.to_yaml(o.configmap("c", "ns", data=data))).returncode == 0
 
 
 def test_a_payload_too_big_for_its_configmap(findings):

@@ -82,6 +82,7 @@ def test_some_valid_yaml_that_kubectl_trips_over_is_read_too(text):
         (f"# top\n---\n{HEAD}---\n\n- a list\n", 10, "found a list"),
         (HEAD + 'data:\n  a: "never closed\n  b: 1\n', 7, "found unexpected end of stream"),
         (HEAD + "data:\n  a: {{ template }}\n", 7, "unquoted {{ template }}"),
+        (HEAD + "spec: !x%C0%80 y\n", 6, "%-escape that is not UTF-8"),
         (HEAD + "spec: .inf\n", 6, "no infinity"),
         (HEAD + "spec: &a [*a]\n", 6, "an alias to itself"),
         (HEAD + "spec: {<<: 1}\n", 6, "<< takes a mapping"),
@@ -125,6 +126,7 @@ def test_a_generated_name_depends_on_the_content_alone():
     )
     assert first == again != other
     assert len(first) == 63
+    assert read(text + "  annotations: {ztp-apply/management-state: Removed}\n").manifests[0].name == first
 
 
 @pytest.mark.parametrize(
@@ -202,6 +204,16 @@ def bomb(step):
 def test_a_document_past_a_limit_is_refused(text, words):
     (finding,) = findings(text)
     assert words in finding
+
+
+def test_large_json_that_is_cut_off_inside_a_string_is_an_error():
+    embedded = json.dumps(o.configmap("c", "ns", data={"a": '{"k":1},' * 200_000}))
+    (finding,) = findings(embedded[:-100])
+    assert "unexpected end of stream" in finding
+
+
+def test_repeated_findings_are_capped():
+    assert len(findings(HEAD + "data:\n" + "  a: b\n" * 1000)) == limits.REMARKS
 
 
 def test_punctuation_inside_json_strings_does_not_count_as_values():

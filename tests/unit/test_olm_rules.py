@@ -143,6 +143,11 @@ def test_subscriptions_elsewhere_are_suspected_only_when_none_is_near():
 UPGRADING = sub("b", plan="old", currentCSV="b.v2", installedCSV="b.v1")
 
 
+@pytest.mark.parametrize(("phase", "reason"), [("Succeeded", "NoProvider"), ("Failed", "OperatorFailed")])
+def test_a_pending_upgrade_neither_hides_a_fault_nor_takes_the_blame(phase, reason):
+    assert diagnose(GROUP, CATALOG, UPGRADING, plan("old", "b.v2"), csv("b.v1", phase)).reason == reason
+
+
 @pytest.mark.parametrize(
     ("objects", "action"),
     [
@@ -176,6 +181,7 @@ def test_approval(objects, action):
         ({}, True),
         ({"apiGroups": ["*"], "resources": ["*"], "operations": ["*"]}, True),
         ({"apiVersions": ["v2"]}, True),
+        ({"resources": ["widgets/*"]}, True),
         ({"operations": ["UPDATE"]}, False),
         ({"resources": ["widgets/status"]}, False),
         ({"apiGroups": ["b.example.com"]}, False),

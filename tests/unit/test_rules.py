@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from ztp_apply.objects import GroupKind
 from ztp_apply.rules import gates
-from ztp_apply.rules.difference import changes, differences, overlay
+from ztp_apply.rules.difference import changes, differences
+from ztp_apply.rules.merging import overlay
 from ztp_apply.rules.options import read_wave
 from ztp_apply.rules.readiness import readiness
 from ztp_apply.rules.replies import Reply, may_hide_existing, reason_for

@@ -31,40 +31,42 @@ def upgrade_crd(target: Target, live: Json) -> Placed | Outcome:
 
 
 def _objection(target: Target, live: Json, wanted: Json) -> Outcome | None:
-    group, plural = text_at(live, "spec", "group"), text_at(live, "spec", "names", "plural")
-    collections = {
-        version: Resource(f"{group}/{version}", plural, namespaced=False).collection
-        for version in crds.versions_to_recheck(live, wanted)
-    }
-    if not collections:
+    trials = crds.trials(live, wanted)
+    if not trials:
         return None
-    sample = target.client.get(next(iter(collections.values())), {"limit": 1}, METADATA_LIST)
+    sample = target.client.get(_collection(live, trials[0].read_as), {"limit": 1}, METADATA_LIST)
     if not sample.ok:
         return classify(sample)
     if not entries_at(sample.body, "items"):
         return None
-    with ScratchCrd(target.context, wanted, list(collections)) as scratch:
-        return scratch.create() or _try_resources(target, scratch, collections)
+    with ScratchCrd(target.context, wanted, sorted({trial.tried_as for trial in trials})) as scratch:
+        return scratch.create() or _try_resources(target, scratch, live, trials)
 
 
-def _try_resources(target: Target, scratch: ScratchCrd, collections: dict[str, str]) -> Outcome | None:
+def _collection(crd: Json, version: str) -> str:
+    return Resource(f"{crd['spec']['group']}/{version}", crd["spec"]["names"]["plural"], False).collection
+
+
+def _try_resources(
+    target: Target, scratch: ScratchCrd, live: Json, trials: list[crds.Trial]
+) -> Outcome | None:
     violations: list[str] = []
     pruned: dict[str, str] = {}  # the server's warning: the first resource that drew it
-    for version, collection in collections.items():
-        for page in target.client.pages(collection):
+    for read_as, version in trials:
+        for page in target.client.pages(_collection(live, read_as)):
             if not page.ok:
                 return classify(page)
             for resource in entries_at(page.body, "items"):
                 name = title(text_at(resource, "kind"), namespace_of(resource), name_of(resource))
+                name += f" ({version})"
                 reply = scratch.try_create(resource, version)
-                if reply.ok:
-                    pruned |= {w: name for w in reply.warnings if "unknown field" in w and w not in pruned}
-                elif reason_for(reply) is Reason.INVALID:
-                    violations.append(
-                        f"{name} ({version}): {reply.message.partition(' is invalid: ')[2] or reply.message}"
-                    )
-                else:
+                pruned |= {w: name for w in reply.warnings if "unknown field" in w and w not in pruned}
+                if not reply.ok and reason_for(reply) is not Reason.INVALID:
                     return classify(reply)
+                if not reply.ok and read_as == version:  # storage only prunes; it does not validate
+                    violations.append(
+                        f"{name}: {reply.message.partition(' is invalid: ')[2] or reply.message}"
+                    )
                 if len(violations) == _ENOUGH_VIOLATIONS:
                     return _unsafe([*violations, "the rest were not checked"])
     target.warnings += [f"the new schema prunes a field of {name}: {words}" for words, name in pruned.items()]

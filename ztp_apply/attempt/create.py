@@ -9,7 +9,8 @@ from ztp_apply.attempt.new_kind import clear_kind
 from ztp_apply.attempt.owner import owner_references
 from ztp_apply.attempt.scratch import sweep_leftovers
 from ztp_apply.kube import paths
-from ztp_apply.objects import CRD, CREATED_BY, Json, mapping_at, name_of, with_metadata
+from ztp_apply.kube.client import CREATE_ONLY
+from ztp_apply.objects import CREATED_BY, Json, is_terminating, mapping_at, name_of, with_metadata
 from ztp_apply.outcome import Mode, Outcome, Reason, State, skipped, waiting
 from ztp_apply.rules.options import OnExisting, Wait
 from ztp_apply.rules.replies import Reply, may_hide_existing
@@ -21,7 +22,7 @@ def place(target: Target) -> Placed | Outcome:
     if target.namespace and namespaces and namespaces.lacks("", target.namespace):
         return target.namespace_missing()
     if context.mode is Mode.LOOK:
-        return _unless_it_exists(target, waiting(Reason.NOT_IN_PLACE, "it does not exist"))
+        return _doomed(target) or _unless_it_exists(target, waiting(Reason.NOT_IN_PLACE, "it does not exist"))
     if target.manifest.options.on_existing is OnExisting.MERGE and context.mode is Mode.APPLY:
         sweep_leftovers(context)
 
@@ -43,6 +44,16 @@ def place(target: Target) -> Placed | Outcome:
     return target.refused(reply)
 
 
+def _doomed(target: Target) -> Outcome | None:
+    """A create would be told that the namespace is terminating; a mere look has to ask."""
+    path = paths.NAMESPACES.path(name=target.namespace)
+    if not target.namespace:
+        return None
+    if target.context.once(path, lambda: is_terminating(target.client.get(path).body)):
+        return waiting(Reason.NAMESPACE_TERMINATING, f"namespace {target.namespace} is being deleted")
+    return None
+
+
 def _marked(target: Target, owners: list[Json]) -> Json:
     annotations = mapping_at(target.declared, "metadata", "annotations")
     body = with_metadata(
@@ -54,15 +65,11 @@ def _marked(target: Target, owners: list[Json]) -> Json:
 def _send(target: Target, body: Json, posts_held_until: float) -> Reply:
     """The server sleeps 2 s on a POST to a brand-new CRD, but not on an apply.
 
-    No stored object has resourceVersion 1, so this apply can only create. Apply reads null
-    differently from POST, so a body that may hold one does not take the short cut.
+    Apply reads null differently from POST, so a body that may hold one does not take the short cut.
     """
-    if (
-        time.monotonic() < posts_held_until
-        and not target.is_dry_run
-        and b"null" not in target.manifest.encoded
-    ):
-        reply = target.client.apply(target.path, with_metadata(body, resourceVersion="1"))
+    is_held = time.monotonic() < posts_held_until
+    if is_held and not target.is_dry_run and b"null" not in target.manifest.encoded:
+        reply = target.client.apply(target.path, with_metadata(body, resourceVersion=CREATE_ONLY))
         if reply.status in (201, 429) or (reply.status == 409 and reply.body.get("reason") == "Conflict"):
             return reply
     return target.client.create(target.resource.path(target.namespace), body, target.is_dry_run)
@@ -82,12 +89,9 @@ def _unless_it_exists(target: Target, obstacle: Outcome, refusal: Reply | None =
     if "object is being deleted" in refusal.message:
         return waiting(Reason.BEING_DELETED, refusal.message)
     options = target.manifest.options
-    existence_is_enough = options.on_existing is OnExisting.KEEP and options.wait is Wait.NONE
-    if (
-        reply.status == 403
-        and target.context.is_off_limits(reply)
-        and existence_is_enough
-        and target.manifest.group_kind != CRD
-    ):
+    needs_a_look = (
+        options.on_existing is not OnExisting.KEEP or options.wait is Wait.READY or target.manifest.defines
+    )
+    if reply.status == 403 and target.context.is_off_limits(reply) and not needs_a_look:
         return skipped(Reason.NOT_COMPARED, f"it exists, but cannot be compared: {reply.message}")
     return target.refused(reply)

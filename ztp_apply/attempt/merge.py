@@ -4,10 +4,13 @@ Only the server knows which lists are keyed, so it works out the merge, as a dry
 field manager that owns nothing and so drops nothing. The result is then written as a plain update.
 """
 
+from dataclasses import replace
+
 from ztp_apply.attempt.context import Placed, Target, placed
-from ztp_apply.objects import Json, listing, mapping_at, text_at, with_metadata
+from ztp_apply.objects import Json, entries_at, listing, mapping_at, text_at, with_metadata
 from ztp_apply.outcome import Outcome, Reason, State, failed
-from ztp_apply.rules.difference import changes, comparable, overlay, without_unknown
+from ztp_apply.rules.difference import changes, comparable
+from ztp_apply.rules.merging import overlay, restore_atomic_maps, without_lists, without_unknown
 from ztp_apply.rules.replies import Reply, is_about_immutable_field
 
 _PREVIEW_MANAGER = "ztp-apply-preview"
@@ -25,8 +28,9 @@ def merge(target: Target, live: Json) -> Placed | Outcome:
 def preview(target: Target, live: Json) -> Reply:
     """The object as it would be after the merge."""
     declared = comparable(target.declared)
-    # Live values go along, as an apply would replace an atomic map such as a selector whole.
-    patch = overlay({key: live[key] for key in declared if key in live and key != "metadata"}, declared)
+    # Live values go along, so that a partial atomic map is still valid.
+    surroundings = {key: live[key] for key in declared if key in live and key != "metadata"}
+    patch = overlay(without_lists(surroundings), declared)
     patch = with_metadata(patch, resourceVersion=text_at(live, "metadata", "resourceVersion"))
     reply = target.client.apply(target.path, patch, force=True, preview_as=_PREVIEW_MANAGER)
     if "field not declared in schema" in reply.message:
@@ -37,7 +41,9 @@ def preview(target: Target, live: Json) -> Reply:
             target.path, without_unknown(patch, warnings), force=True, preview_as=_PREVIEW_MANAGER
         )
     target.warnings += reply.warnings
-    return reply
+    managers = entries_at(reply.body, "metadata", "managedFields")
+    owned = next((mapping_at(m, "fieldsV1") for m in managers if m.get("manager") == _PREVIEW_MANAGER), None)
+    return replace(reply, body=restore_atomic_maps(live, reply.body, owned)) if owned else reply
 
 
 def update(target: Target, live: Json, merged: Json) -> Placed | Outcome:
@@ -49,11 +55,9 @@ def update(target: Target, live: Json, merged: Json) -> Placed | Outcome:
     metadata["resourceVersion"] = text_at(live, "metadata", "resourceVersion")
     reply = target.client.replace(target.path, merged | {"metadata": metadata})
     target.warnings += reply.warnings
-    return (
-        placed(reply.body, State.MERGED, Reason.MERGED, f"set {fields}")
-        if reply.ok
-        else refused_update(target, reply)
-    )
+    if not reply.ok:
+        return refused_update(target, reply)
+    return placed(reply.body, State.MERGED, Reason.MERGED, f"set {fields}")
 
 
 def refused_update(target: Target, reply: Reply) -> Outcome:

@@ -21,7 +21,7 @@ def owner_references(target: Target) -> list[Json] | Outcome:
         return []
     reference = target.context.once(owner, lambda: _resolve(target.context, owner))
     if isinstance(reference, Outcome):
-        return reference
+        return _in_a_later_wave(target, owner, reference) or reference
     declared = entries_at(target.declared, "metadata", "ownerReferences")
     return [] if any(other.get("uid") == reference["uid"] for other in declared) else [*declared, reference]
 
@@ -30,7 +30,20 @@ def _owner_needs_it(target: Target, owner: Owner) -> bool:
     """The owner itself and its CRD have to exist before the owner does."""
     kind, manifest = GroupKind(group_of(owner.api_version), owner.kind), target.manifest
     is_owner = (manifest.group_kind, target.namespace, manifest.name) == (kind, owner.namespace, owner.name)
-    return is_owner or target.context.payload.definitions.get(kind) is manifest
+    return is_owner or manifest.defines == kind
+
+
+def _in_a_later_wave(target: Target, owner: Owner, wait: Outcome) -> Outcome | None:
+    context = target.context
+    if not context.settings.waves or wait.reason is not Reason.OWNER_MISSING:
+        return None
+    own = (m for m in context.payload.manifests if (m.name, m.kind) == (owner.name, owner.kind))
+    wave = context.once("owner's wave", lambda: min((manifest.wave for manifest in own), default=None))
+    if isinstance(wave, int) and wave > target.manifest.wave:
+        return failed(
+            Reason.OWNER_MISSING, f"its owner, {_title(owner)}, comes only in the later wave {wave}"
+        )
+    return None
 
 
 def _resolve(context: Context, owner: Owner) -> Json | Outcome:

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from ztp_apply.attempt.context import Context, Target, not_served
+from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.discovery import Unserved
-from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.paths import CRDS, NAMESPACES, Resource
 from ztp_apply.objects import (
     CRD,
     CREATED_BY,
@@ -77,7 +78,31 @@ def _reason_to_keep(target: Target, live: Json) -> Outcome | None:
             f"it would take other objects with it, so it goes only if annotated {MANAGEMENT_STATE}: Removed"
         )
         return skipped(Reason.REMOVAL_NEEDS_ANNOTATION, message)
+    if target.namespace:  # so it cannot own a Namespace or a CRD
+        return None
+    dependents = target.context.once("kept dependents", lambda: _kept_dependents(target.context))
+    if isinstance(dependents, Outcome):
+        return dependents
+    if dependent := dependents.get(uid_of(live)):
+        message = (
+            f"it owns {dependent}, which would go with it but is not annotated {MANAGEMENT_STATE}: Removed"
+        )
+        return skipped(Reason.REMOVAL_NEEDS_ANNOTATION, message)
     return None
+
+
+def _kept_dependents(context: Context) -> dict[str, str] | Outcome:
+    """The payload's Namespaces and CRDs that are to stay, by the UIDs of their owners."""
+    dependents = {}
+    for manifest in context.payload.manifests:
+        resource = {NAMESPACE: NAMESPACES, CRD: CRDS}.get(manifest.group_kind)
+        if resource and not manifest.verdict and not manifest.options.removed_by_annotation:
+            reply = context.cluster.client.get(resource.path(name=manifest.name), accept=METADATA)
+            if not (reply.ok or reply.not_found):
+                return classify(reply)
+            for owner in entries_at(reply.body, "metadata", "ownerReferences"):
+                dependents[text_at(owner, "uid")] = manifest.title
+    return dependents
 
 
 def _going(target: Target, live: Json) -> Outcome:

@@ -14,6 +14,7 @@ from ztp_apply.loop import describe_bug
 from ztp_apply.objects import SECRET
 from ztp_apply.outcome import Outcome, Reason, Subject, Written, failed, skipped
 from ztp_apply.payload.manifest import Manifest
+from ztp_apply.rules.kinds import is_built_in
 from ztp_apply.rules.options import Management
 
 _LONGEST_MESSAGE = 3000
@@ -57,7 +58,7 @@ def _discover(context: Context, manifest: Manifest) -> Resource | Outcome:
     if manifest.options.management is Management.REMOVED and not answer.error:
         return remove_unserved(context, manifest)
     outcome = not_served(manifest.api_version, manifest.kind, answer)
-    if answer.error:
+    if answer.error or is_built_in(manifest.group_kind.group):  # which no operator brings
         return outcome
     if crd := context.payload.definitions.get(manifest.group_kind):
         return replace(outcome, message=f"{outcome.message}; the payload's {crd.title} defines it")

@@ -18,6 +18,7 @@ Query = Mapping[str, str | int]
 JSON = "application/json"
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+CREATE_ONLY = "1"  # no stored object has this resourceVersion, so an apply with it can only create
 _APPLY_PATCH = "application/apply-patch+yaml"
 
 _CONNECT_TIMEOUT = 5

@@ -19,4 +19,4 @@ class Cluster:
         self.client = Client(connection)
         self.link = Link(self.client, loop)
         self.watches = Watches(self.client, self.link, loop)
-        self.discovery = Discovery(self.client, self.watches, loop)
+        self.discovery = Discovery(self.client, self.link, self.watches, loop)

@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import Client
+from ztp_apply.kube.link import Link
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.watch import Watches
 from ztp_apply.loop import Loop
-from ztp_apply.objects import entries_at, group_of, text_at
+from ztp_apply.objects import entries_at, group_of
 from ztp_apply.outcome import Topic
 from ztp_apply.rules.replies import Reply
 
@@ -43,7 +44,8 @@ class _GroupVersion:
     lock: threading.Lock = field(default_factory=threading.Lock)
     fetched: bool = False
     kinds: dict[str, Resource] = field(default_factory=dict)
-    error: Reply | None = None
+    failure: Reply | None = None  # of the last fetch
+    error: Reply | None = None  # the failure that waiting manifests are told of
     throttled_until: float = 0
     latecomers: frozenset[str] = frozenset()  # kinds that appeared after the first fetch
     wanted: frozenset[str] = frozenset()
@@ -64,8 +66,8 @@ def kind_topic(api_version: str, kind: str) -> Topic:
 
 
 class Discovery:
-    def __init__(self, client: Client, watches: Watches, loop: Loop) -> None:
-        self._client, self._watches, self._loop = client, watches, loop
+    def __init__(self, client: Client, link: Link, watches: Watches, loop: Loop) -> None:
+        self._client, self._link, self._watches, self._loop = client, link, watches, loop
         self._entries: dict[str, _GroupVersion] = {}
         self._pursued: deque[_GroupVersion] = deque()
         self._queue: deque[_GroupVersion] = deque()
@@ -75,25 +77,21 @@ class Discovery:
 
     def lookup(self, api_version: str, kind: str, fresh: bool = False) -> Resource | Unserved:
         """For worker threads. Only the first to ask about a group-version makes a request."""
-        entry = self._entries.get(api_version) or self._entries.setdefault(
-            api_version, _GroupVersion(api_version)
-        )
+        if api_version not in self._entries:
+            self._entries.setdefault(api_version, _GroupVersion(api_version))
+        entry = self._entries[api_version]
         if not fresh and (resource := entry.kinds.get(kind)):
             return resource
-        if (
-            fresh
-            or not entry.fetched
-            or kind not in entry.wanted
-            or (entry.error and not self.follow_changes)
-        ):
+        fresh |= entry.failure is not None and not self.follow_changes  # nobody else would try again
+        if fresh or kind not in entry.wanted:
             with entry.lock:
-                if fresh or not entry.fetched or (entry.error and not self.follow_changes):
+                if fresh or not entry.fetched:
                     self._fetch(entry)
-                if kind not in entry.wanted:
-                    entry.wanted |= {kind}
-                    if kind not in entry.kinds:
-                        self._loop.post(partial(self._pursue, entry))
-        return entry.kinds.get(kind) or Unserved(entry.error, kind_topic(api_version, kind))
+                is_news, entry.wanted = kind not in entry.wanted, entry.wanted | {kind}
+                if is_news and kind not in entry.kinds:
+                    self._loop.post(partial(self._pursue, entry))
+        error = entry.failure if fresh else entry.error
+        return entry.kinds.get(kind) or Unserved(error, kind_topic(api_version, kind))
 
     def arrived_late(self, api_version: str, kind: str) -> bool:
         return kind in self._entries[api_version].latecomers
@@ -112,16 +110,15 @@ class Discovery:
         entry.throttled_until = time.monotonic() + reply.retry_after
         kinds, failure_before = entry.kinds, entry.error and entry.error.status
         if reply.ok or reply.status == 404:
-            kinds = {
-                text_at(found, "kind"): Resource(
-                    entry.name, text_at(found, "name"), bool(found.get("namespaced"))
-                )
-                for found in entries_at(reply.body, "resources")
-                if "/" not in text_at(found, "name")
-            }
+            listed = [found for found in entries_at(reply.body, "resources") if "/" not in found["name"]]
+            kinds = {r["kind"]: Resource(entry.name, r["name"], bool(r.get("namespaced"))) for r in listed}
         changed = kinds.keys() - entry.kinds.keys()
         entry.latecomers |= changed if entry.fetched else set()
-        entry.kinds, entry.error = kinds, None if reply.ok or reply.status == 404 else reply
+        entry.kinds, entry.failure = kinds, None if reply.ok or reply.status == 404 else reply
+        # An outage is no news about a kind that is known to be absent, and would wake all who wait for it.
+        is_outage = entry.failure and (reply.status == 0 or not self._link.settled)
+        if not (is_outage and entry.fetched and not entry.error):
+            entry.error = entry.failure
         if failure_before != (entry.error and entry.error.status):
             changed |= entry.wanted - entry.kinds.keys()
         for kind in changed if entry.fetched else ():
@@ -139,7 +136,7 @@ class Discovery:
             self._pursued.append(entry)
         crds = self._watches.ensure(paths.CRDS.collection)
         # A new watch announces itself once it has listed, which covers what came since the fetch.
-        if crds.listed or entry.error or not entry.is_missing_kinds:
+        if crds.listed or entry.failure or not entry.is_missing_kinds:
             self._refresh(entry, _AFTER_GAP)
 
     def _on_change(self, topic: Topic) -> None:
@@ -196,8 +193,8 @@ class Discovery:
         self._start_fetches()
 
     def _next_delay(self, entry: _GroupVersion) -> float | None:
-        entry.failures = entry.failures + 1 if entry.error else 0
-        if entry.error and entry.is_missing_kinds:
+        entry.failures = entry.failures + 1 if entry.failure else 0
+        if entry.failure and entry.is_missing_kinds:
             backoff = (*_AFTER_ERROR[entry.failures - 1 :], _WHILE_FAILING)[0]
             return max(backoff, entry.throttled_until - time.monotonic())
         was_awaiting = bool(entry.awaited_plurals)

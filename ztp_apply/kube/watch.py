@@ -50,6 +50,7 @@ class Watch:
         self.failure: Reply | None = None  # why the last list failed
         self.listed = False
         self.following = False
+        self.is_polling = False  # watching is refused, so it announces on a timer
         loop.post(partial(loop.spawn, self._run))
 
     @property
@@ -59,7 +60,7 @@ class Watch:
 
     def lacks(self, namespace: str, name: str) -> bool:
         """True only if the object's arrival would be announced."""
-        return self.following and (namespace, name) not in self._objects
+        return self.listed and not self.failure and (namespace, name) not in self._objects
 
     def close(self) -> None:
         self._closed, self._objects = True, {}
@@ -71,8 +72,8 @@ class Watch:
 
     def _pause(self, state: RetryCallState) -> float:
         failure: Reply = state.outcome.result() if state.outcome else Reply(0)
-        is_refusal = failure.status in (403, 405) and self._link.settled
-        cap = self._scope.poll if is_refusal else _RECONNECT_CAP
+        self.is_polling = failure.status in (403, 405) and self._link.settled
+        cap = self._scope.poll if self.is_polling else _RECONNECT_CAP
         backoff = min(cap, 0.05 * 2.0 ** min(state.attempt_number, 10))
         return max(failure.retry_after, backoff * random.uniform(0.75, 1))
 
@@ -133,6 +134,7 @@ class Watch:
             self._objects.pop(key, None)
         elif keep:
             self._objects[key] = keep(obj)
+        self.is_polling = False
         self._announce(Topic(self._scope.collection, *key))
 
     def _announce(self, topic: Topic) -> None:

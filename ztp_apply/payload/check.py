@@ -1,24 +1,20 @@
 """`ztp-apply check`: everything that can be said about a payload without a cluster."""
 
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
-from ztp_apply.objects import NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, mapping_at, name_of, text_at
-from ztp_apply.payload import limits, lint
-from ztp_apply.payload.documents import Document, DocumentReader
+from ztp_apply.objects import NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, text_at
+from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Finding, Level, Place
 from ztp_apply.payload.loader import LoadRules, load
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.payload.sources import Source, SourceReader
+from ztp_apply.payload.wrapper import unwrap
 from ztp_apply.rules import kinds
 from ztp_apply.rules.options import Management
-
-_ALONE_WITHIN = 20  # documents and findings to read before a ConfigMap counts as alone in its file
 
 
 def check(paths: list[str], rules: LoadRules, configmap_name: str) -> tuple[list[Finding], int]:
@@ -29,7 +25,7 @@ def check(paths: list[str], rules: LoadRules, configmap_name: str) -> tuple[list
         for path in paths:
             for source in _read(reader, path):
                 is_named_directly = source.place().source in (path, "<stdin>")
-                for item in _unwrap(reader, source, configmap_name, is_named_directly):
+                for item in unwrap(reader, source, configmap_name, is_named_directly):
                     if isinstance(item, Finding):
                         findings.append(item)
                     else:
@@ -55,46 +51,6 @@ def _read(reader: SourceReader, path: str) -> list[Source]:
     if Path(path).is_dir():
         return [replace(s, origin=Place(str(Path(path, s.name)))) for s in reader.directory(Path(path))]
     return [replace(reader.file(Path(path).name, Path(path)), origin=Place(path))]
-
-
-def _unwrap(reader: SourceReader, source: Source, name: str, guess: bool) -> Iterator[Source | Finding]:
-    """The source itself, or the keys of the post-provision ConfigMap that it holds."""
-    # Most files are no such thing, and need not be parsed twice to tell.
-    is_plain = b"\0" not in source.data
-    is_named = not is_plain or name.encode() in source.data
-    guess &= not is_plain or source.data.count(b"kind") > 1 or b".gz" in source.data
-    reading = DocumentReader().read(source) if not is_plain or b"ConfigMap" in source.data else iter(())
-    items = list(islice(reading, None if is_named else _ALONE_WITHIN * guess))
-    documents = [item for item in items if isinstance(item, Document)]
-    wrappers = [d for d in documents if _is_wrapper(d, name, guess and len(documents) == 1)]
-    if not wrappers:
-        yield source
-        return
-    # What stands beside the ConfigMap, such as its Namespace, is not part of the payload.
-    yield from (item for item in items if isinstance(item, Finding))
-    for wrapper in wrappers:
-        if (size := lint.stored_size(wrapper.value)) > limits.MIB:
-            message = f"the ConfigMap takes {size:,} bytes, over the limit of 1 MiB; gzip it into binaryData"
-            yield Finding(wrapper.place(), Level.ERROR, message)
-        rows = wrapper.text.split(b"\n")
-        for inner in reader.configmap(wrapper.value):
-            section = "data" if inner.name in mapping_at(wrapper.value, "data") else "binaryData"
-            key = wrapper.place((section, inner.name))
-            key_row = b"".join(rows[key.line - wrapper.lines_above - 1 :][:1])
-            is_literal = section == "data" and bool(re.search(rb":\s+\|[-+0-9]*\s*(#.*)?$", key_row))
-            yield replace(inner, origin=key, lines_match_origin=is_literal)
-
-
-def _is_wrapper(document: Document, name: str, guess: bool) -> bool:
-    configmap = document.value
-    if text_at(configmap, "kind") != "ConfigMap":
-        return False
-    texts = [text for text in mapping_at(configmap, "data").values() if isinstance(text, str)]
-    holds_manifests = any(
-        re.search(r"(?m)^kind:", t) and re.search(r"(?m)^(metadata|items):", t) for t in texts
-    )
-    holds_packed = any(re.search(r"\.(ya?ml|json)\.gz$", key) for key in mapping_at(configmap, "binaryData"))
-    return name_of(configmap) == name or (guess and (holds_manifests or holds_packed))
 
 
 def _missing_namespaces(payload: Payload, manifests: list[Manifest], default: str) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ztp_apply.objects import FieldPath
+from ztp_apply.objects import FieldPath, text_at
 from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Finding, Level, Place, UnreadableError
 from ztp_apply.payload.json_values import JsonStream
@@ -27,6 +27,10 @@ class Document:
     line: int
     value: Any
     _lines: dict[FieldPath, int] | None = field(default=None, repr=False)
+
+    def objects(self) -> Iterator[tuple[FieldPath, Any]]:
+        """Itself, or the items of a List."""
+        return _flatten(self.value, ())
 
     def place(self, path: FieldPath = ()) -> Place:
         """Where the field is, or else its nearest parent. Lines are indexed only when first asked for."""
@@ -57,16 +61,16 @@ class DocumentReader:
             yield from self._yaml(source, text, 0)
 
     def _json(self, source: Source, text: bytes) -> Iterator[Document | Finding]:
-        stream = JsonStream(text.decode())
+        stream = JsonStream(text)
         try:
             for line, own_text, value in stream.values():
                 yield from (_repeated(source.place(line), key) for key in stream.repeated_keys)
                 stream.repeated_keys.clear()
-                yield Document(source, own_text.encode(), line - 1, 1, value)
+                yield Document(source, own_text, line - 1, 1, value)
         except UnreadableError as error:
             yield Finding(source.place(error.line), Level.ERROR, str(error))
         else:
-            yield from self._yaml(source, stream.rest.encode(), text.count(b"\n") - stream.rest.count("\n"))
+            yield from self._yaml(source, stream.rest, text.count(b"\n") - stream.rest.count(b"\n"))
 
     def _yaml(self, source: Source, text: bytes, lines_above: int) -> Iterator[Document | Finding]:
         for offset, piece in _pieces(text):
@@ -86,14 +90,35 @@ class DocumentReader:
             yield from found
 
 
+def _flatten(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+    kind = text_at(value, "kind")
+    is_list = kind == "List" or (kind.endswith("List") and "items" in value)
+    if not is_list or not isinstance(value.get("items", ""), list | None):
+        yield path, value
+        return
+    if len(value["items"] or ()) > limits.OBJECTS:
+        raise limits.PayloadRefusedError(limits.TOO_MANY)
+    for index, item in enumerate(value["items"] or ()):
+        if isinstance(item, dict) and kind != "List" and not item.get("kind") and not item.get("apiVersion"):
+            item = {**item, "apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+        yield from _flatten(item, (*path, "items", index))
+
+
 def _as_utf8(data: bytes) -> tuple[bytes, bool]:
+    """And whether every byte was valid."""
     if data.isascii():
         return data, True
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+    def recode(errors: str) -> bytes:  # in blocks, as decoded text can take four bytes per character
+        blocks = (data[start : start + limits.MIB] for start in range(0, len(data), limits.MIB))
+        text = b"".join(part.encode() for part in codecs.iterdecode(blocks, encoding, errors))
+        return data if text == data else text
+
     try:
-        return data.decode(encoding).encode(), True
+        return recode("strict"), True
     except UnicodeDecodeError:
-        return data.decode(encoding, errors="replace").encode(), False
+        return recode("replace"), False
 
 
 def _pieces(text: bytes) -> Iterator[tuple[int, bytes]]:

@@ -9,46 +9,50 @@ from ztp_apply.payload import limits
 from ztp_apply.payload.findings import UnreadableError
 from ztp_apply.payload.scalars import json_number
 
-_SPACE = re.compile(r"\s*")
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SPACE = re.compile(r"[ \t\r\n]*")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)  # an unclosed one runs to the end
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class JsonStream:
-    """The values at the start of a text. What follows them is left in `rest`, to be read as YAML."""
+    """The values at the start of UTF-8 text. What follows them is left in `rest`, to be read as YAML."""
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self.rest = text
+    def __init__(self, data: bytes) -> None:
+        self._data = self.rest = data
         self.repeated_keys: list[str] = []
-
-    def values(self) -> Iterator[tuple[int, str, Any]]:
-        """Each value with its first line and its text."""
-        _refuse_if_huge(self._text)
-        decoder = json.JSONDecoder(
+        self._decoder = json.JSONDecoder(
             object_pairs_hook=self._mapping, parse_int=_integer, parse_float=_float, parse_constant=_float
         )
-        text, end, line, counted = self._text, 0, 1, 0
+
+    def values(self) -> Iterator[tuple[int, bytes, Any]]:
+        """Each value with its first line and its text."""
+        # One byte per character until the limits are checked: a single emoji would make it four.
+        text, end, line, counted = self._data.decode("latin-1"), 0, 1, 0
+        _refuse_if_huge(text)
         while text.startswith("{", start := _skip_space(text, end)):
             line, counted = line + text.count("\n", counted, start), start
             try:
-                value, end = decoder.raw_decode(text, start)
+                value, end = self._decoder.raw_decode(text, start)
             except ValueError:
                 break
             except RecursionError:
                 raise UnreadableError(limits.TOO_DEEP, line) from None
             if _depth(value) > limits.DEPTH:
                 raise UnreadableError(limits.TOO_DEEP, line)
-            if _SURROGATE_ESCAPE.search(text, start, end):
+            own = self._data[start:end]
+            if not own.isascii():
+                self.repeated_keys.clear()
+                value = self._decoder.decode(own.decode())
+            if _SURROGATE_ESCAPE.search(own):
                 value = json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
-            yield line, text[start:end], value
-        self.rest = text[end:] if _skip_space(text, end) < len(text) else ""
+            yield line, own, value
+        self.rest = self._data[end:] if _skip_space(text, end) < len(text) else b""
 
     def _mapping(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for key, value in pairs:
-            if key in mapping:
+            if key in mapping and len(self.repeated_keys) < limits.REMARKS:
                 self.repeated_keys.append(key)
             mapping[key] = value
         return mapping

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,11 +12,12 @@ from ztp_apply.objects import (
     FieldPath,
     GroupKind,
     Json,
-    group_of,
+    entries_at,
     mapping_at,
     name_of,
     namespace_of,
     text_at,
+    with_metadata,
 )
 from ztp_apply.outcome import Reason, failed, skipped
 from ztp_apply.payload import duplicates, limits, lint, shape
@@ -61,10 +61,12 @@ def load(sources: list[Source], rules: LoadRules) -> Payload:
             if isinstance(item, Finding):
                 loading.note(item)
             else:
-                for path, value in _flatten(item.value, ()):
+                if b"Secret" in item.text:
+                    _remember_secrets(item.value)
+                for path, value in item.objects():
                     loading.add(item, path, value)
     manifests, findings = duplicates.resolve(loading.without_stray_namespaces(), rules.namespace)
-    definitions = {_defined_kind(m.body()): m for m in manifests if m.group_kind == CRD and not m.verdict}
+    definitions = {m.defines: m for m in manifests if m.defines and not m.verdict}
     return Payload(manifests, loading.findings + findings, f"sha256:{digest.hexdigest()}", definitions)
 
 
@@ -89,7 +91,6 @@ class _Loading:
         manifest = Manifest(
             document.place(path), text_at(obj, "apiVersion"), text_at(obj, "kind"), namespace, name
         )
-        _remember_secrets(obj, search=b"Secret" in document.text)
         if shape.is_status_stub(obj):
             message = "has only a status, so it is a policy's check and nothing to create"
             manifest = replace(manifest, verdict=skipped(Reason.STATUS_ONLY, message))
@@ -120,12 +121,14 @@ class _Loading:
         manifest = replace(
             manifest, name=obj["metadata"]["name"], encoded=encoded, options=chosen, wave=wave or 0
         )
-        if manifest.group_kind == CRD and text_at(obj, "spec", "scope") == "Cluster":
-            self._cluster_scoped.add(_defined_kind(obj))
+        if manifest.group_kind == CRD:
+            defined = GroupKind(text_at(obj, "spec", "group"), text_at(obj, "spec", "names", "kind"))
+            manifest = replace(manifest, defines=defined)
+            self._cluster_scoped |= {defined} if text_at(obj, "spec", "scope") == "Cluster" else set()
 
-        remarks = list(lint.unfilled(manifest, obj))
+        remarks = lint.first_few(lint.unfilled(manifest, obj))
         if self._rules.offline:
-            remarks += lint.bound_to_fail(manifest, obj)
+            remarks += lint.first_few(lint.bound_to_fail(manifest, obj))
         else:
             remarks = [remark._replace(level=Level.WARNING) for remark in remarks]
         remarks += [
@@ -155,21 +158,6 @@ def _failing(
     return replace(manifest, verdict=verdict), [lint.Remark(p, Level.ERROR, text) for p, text in problems]
 
 
-def _flatten(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
-    """The objects of a document: itself, or the items of a List."""
-    kind = text_at(value, "kind")
-    is_list = kind == "List" or (kind.endswith("List") and "items" in value)
-    if not is_list or not isinstance(value.get("items", ""), list | None):
-        yield path, value
-        return
-    if len(value["items"] or ()) > limits.OBJECTS:
-        raise limits.PayloadRefusedError(limits.TOO_MANY)
-    for index, item in enumerate(value["items"] or ()):
-        if isinstance(item, dict) and kind != "List" and not item.get("kind") and not item.get("apiVersion"):
-            item = {**item, "apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
-        yield from _flatten(item, (*path, "items", index))
-
-
 def _declared(obj: Json) -> Json:
     """What the author means to create: no status, nothing that a server or an earlier run filled in."""
     metadata = {key: value for key, value in obj["metadata"].items() if key not in _SERVER_OWNED}
@@ -178,19 +166,22 @@ def _declared(obj: Json) -> Json:
     declared = {key: value for key, value in obj.items() if key != "status"} | {"metadata": metadata}
     if not metadata.get("name"):
         # A name that the server picks would differ after a restart, and make a twin.
-        suffix = hashlib.sha256(json.dumps(declared, sort_keys=True).encode()).hexdigest()[:10]
+        # Instructions are left out, so that annotating it Removed still names the same object.
+        instructions = (*options.ANNOTATIONS, options.WAVE)
+        annotations = {k: v for k, v in mapping_at(metadata, "annotations").items() if k not in instructions}
+        content = json.dumps(with_metadata(declared, annotations=annotations), sort_keys=True)
+        suffix = hashlib.sha256(content.encode()).hexdigest()[:10]
         metadata["name"] = metadata["generateName"][: 63 - len(suffix)] + suffix
     return declared
 
 
-def _defined_kind(crd: Json) -> GroupKind:
-    return GroupKind(text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind"))
-
-
-def _remember_secrets(value: Any, search: bool) -> None:
-    """Secrets nested in policies and templates count too."""
-    if text_at(value, "kind") == "Secret" and not group_of(text_at(value, "apiVersion")):
+def _remember_secrets(value: Any) -> None:
+    """Secrets nested in lists, policies and templates count too."""
+    if text_at(value, "kind") == "SecretList":  # whose items need not repeat their kind
+        for secret in entries_at(value, "items"):
+            redact.remember_secret(secret)
+    elif text_at(value, "kind") == "Secret":
         redact.remember_secret(value)
-    elif search and isinstance(value, dict | list):
+    elif isinstance(value, dict | list):
         for child in value.values() if isinstance(value, dict) else value:
-            _remember_secrets(child, search)
+            _remember_secrets(child)

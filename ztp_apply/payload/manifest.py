@@ -20,6 +20,7 @@ class Manifest:
     encoded: bytes = field(default=b"{}", repr=False)
     options: Options = field(default_factory=Options)
     wave: int = 0
+    defines: GroupKind | None = None  # if it is a CRD
     # Set when reading alone decides: the text is unreadable, or the object is to be skipped.
     verdict: Outcome | None = None
     # A differing copy in another namespace, which is a duplicate if the kind proves cluster-scoped.

@@ -40,6 +40,9 @@ class ValueBuilder:
                     yield first.start_mark.line + 1, self._value(first, 1)
         except yaml.YAMLError as error:
             raise _explain(error, self._text) from None
+        except UnicodeDecodeError:
+            line = self._text.count(b"\n", 0, max(0, self._text.find(b"%"))) + 1
+            raise UnreadableError("a !tag has a %-escape that is not UTF-8", line) from None
 
     def _value(self, event: Any, depth: int) -> Any:
         value = self._node(event, depth)
@@ -98,7 +101,7 @@ class ValueBuilder:
                     key = scalars.json_key(key)
                 except ValueError as error:
                     raise _at(event, str(error)) from None
-            if key in mapping and key not in merged:
+            if key in mapping and key not in merged and len(self.repeated_keys) < limits.REMARKS:
                 self.repeated_keys.append((event.start_mark.line + 1, key))
             mapping[key] = self._value(self._next(), depth)
         return mapping
@@ -153,7 +156,7 @@ def index_lines(text: bytes, deepest: int) -> dict[FieldPath, int]:
     try:
         next_event(), next_event()  # the starts of the stream and the document
         walk(next_event(), ())
-    except yaml.YAMLError:
+    except (yaml.YAMLError, UnicodeDecodeError):
         pass  # some JSON is not YAML; findings then point at the start of the object
     return lines
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ztp_apply import redact
 from ztp_apply.objects import Json
-from ztp_apply.outcome import Cause, State
+from ztp_apply.outcome import Cause, Reason, State
 from ztp_apply.report import summary
 from ztp_apply.report.log import timestamp
 from ztp_apply.status import Row, Verdict
@@ -91,6 +91,25 @@ def render(snapshot: Snapshot) -> dict[str, str]:
         "summary": "\n".join([redact.printable(headline), *_table(rows), ""]),
         "status.json": _compact(head)[:-1] + ',"objects":[\n' + ",\n".join(objects) + "\n]}\n",
     }
+
+
+def earlier_causes(data: Json, digest: str) -> dict[tuple[str, ...], Cause]:
+    """Why objects were unfinished in a stored status of the same payload, by `identity`."""
+    try:
+        status = json.loads(data["status.json"])
+        return {
+            identity(entry): Cause(Reason(entry["reason"]), str(entry["message"]))
+            for entry in status["objects"]
+            if status["payloadHash"] == digest
+            and entry["state"] in (State.WAITING, State.FAILED)
+            and entry["reason"] in tuple(Reason)
+        }
+    except (KeyError, TypeError, ValueError):  # none, or not ours
+        return {}
+
+
+def identity(fields: Json) -> tuple[str, ...]:
+    return tuple(str(fields[key]) for key in ("source", "line", "kind", "name"))
 
 
 def _table(rows: list[Row]) -> list[str]:

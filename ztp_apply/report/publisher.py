@@ -9,9 +9,10 @@ from functools import partial
 
 from ztp_apply import redact
 from ztp_apply.kube import paths
+from ztp_apply.kube.client import CREATE_ONLY
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.loop import Loop
-from ztp_apply.objects import text_at
+from ztp_apply.objects import Json, mapping_at, text_at
 from ztp_apply.outcome import SERVER_TROUBLE
 from ztp_apply.report.document import Snapshot, render
 from ztp_apply.rules.replies import Reply, reason_for
@@ -22,6 +23,7 @@ _GATHER = 0.25  # a change rarely comes alone, and the work that causes it goes 
 _EVERY = 2
 _ROWS_PER_EXTRA_SECOND = 1000
 _LONGEST_PAUSE = 60  # while the write is refused
+_READ_TIMEOUT = 5
 _FINAL_BUDGET = 1
 _FINAL_RETRY = 0.1
 _PATIENCE_FOR_EARLIER_WRITE = 0.3
@@ -33,10 +35,12 @@ class Publisher:
     ):
         self._cluster, self._loop, self._snapshot = cluster, loop, snapshot
         self._namespace, self._name = namespace, name
+        self._path = paths.CONFIG_MAPS.path(namespace, name)
         self._is_stale = self._is_resting = self._is_final = False
         self._refusals = 0
         self._writing = threading.Lock()
         self._version = ""
+        self._earlier: Json | None = None
 
     def changed(self) -> None:
         self._is_stale = True
@@ -79,9 +83,27 @@ class Publisher:
         pause = min(_LONGEST_PAUSE, _EVERY * max(1, self._refusals) + rows / _ROWS_PER_EXTRA_SECOND)
         self._loop.after(max(pause, reply.retry_after), self._start)
 
+    def read_earlier(self) -> Json:
+        """What the last run left; empty if nothing. It is read once, before anything is written over it."""
+        with self._writing:
+            if self._earlier is None:
+                self._look()
+            return self._earlier or {}
+
+    def _look(self) -> Reply:
+        reply = self._cluster.client.get(self._path, timeout=_READ_TIMEOUT)
+        self._version = text_at(reply.body, "metadata", "resourceVersion") if reply.ok else ""
+        if reply.not_found:
+            self._version = CREATE_ONLY
+        if self._earlier is None and (self._version or reply.status == 403):
+            self._earlier = mapping_at(reply.body, "data")
+        return reply
+
     def _write_interim(self, snapshot: Snapshot) -> Reply:
         with self._writing:
             # With its precondition, a write that is stuck somewhere cannot land on top of the final one.
+            if not self._version and (reply := self._look()).status != 403 and not self._version:
+                return reply
             reply = Reply(200) if self._is_final else self._write(render(snapshot), self._version)
             self._version = text_at(reply.body, "metadata", "resourceVersion")
             return reply
@@ -101,14 +123,8 @@ class Publisher:
         metadata = {"name": self._name, "labels": {"app.kubernetes.io/managed-by": "ztp-apply"}}
         precondition = {"resourceVersion": if_version} if if_version else {}
         body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata | precondition, "data": data}
-        return self._cluster.client.apply(
-            paths.CONFIG_MAPS.path(self._namespace, self._name), body, force=True
-        )
+        return self._cluster.client.apply(self._path, body, force=True)
 
     def _warn(self, reply: Reply) -> None:
-        log.warning(
-            "cannot write the status ConfigMap %s/%s: %s",
-            self._namespace,
-            self._name,
-            redact.scrub(reply.message),
-        )
+        place = f"{self._namespace}/{self._name}"
+        log.warning("cannot write the status ConfigMap %s: %s", place, redact.scrub(reply.message))

@@ -6,11 +6,12 @@ import time
 from ztp_apply import __version__, redact
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.loop import Loop
-from ztp_apply.outcome import SERVER_TROUBLE, Cause, Reason, State
+from ztp_apply.objects import Json
+from ztp_apply.outcome import SERVER_TROUBLE, Cause, Reason, State, failed
 from ztp_apply.payload.findings import Level
 from ztp_apply.payload.manifest import Payload
 from ztp_apply.report import summary
-from ztp_apply.report.document import Conditions, Snapshot, object_fields
+from ztp_apply.report.document import Conditions, Snapshot, earlier_causes, identity, object_fields
 from ztp_apply.report.log import has_live_line, show_live_line
 from ztp_apply.report.publisher import Publisher
 from ztp_apply.report.termination import write_termination_message
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 _LIVE_LINE_EVERY = 0.2
 _TROUBLE_LINE_EVERY = 10
 _LONGEST_MESSAGE = 1000
+_RECALLED = "not in place; an earlier run left it with: "
 _STARTING = Cause(Reason.WAITING_FOR_START, "starting")
 
 
@@ -85,6 +87,21 @@ class Reporter:
             if manifest.verdict:
                 self._on_row(index)
 
+    def recall_earlier_causes(self) -> None:
+        """Kubernetes' retry of a failed Job is a late start, and must not erase why the first try failed."""
+        payload, stored = self._status.payload, list[Json]()
+        missing = [index for index, row in enumerate(self._status.rows) if row.reason is Reason.NOT_IN_PLACE]
+        if not (self._publisher and payload and missing):
+            return
+        self._loop.spawn(self._publisher.read_earlier, stored.append)
+        causes = earlier_causes(self._loop.run_until(lambda: stored)[0], payload.digest)
+        for index in missing:
+            cause = causes.get(identity(object_fields(self._status.rows[index])))
+            if cause and cause.reason is not Reason.NOT_IN_PLACE:
+                self._status.record(
+                    index, failed(cause.reason, _RECALLED + cause.message.removeprefix(_RECALLED))
+                )
+
     def progress(self) -> None:
         log.info("progress: %s", self._now().message)
 
@@ -115,19 +132,14 @@ class Reporter:
             if (index, warning) not in self._warned:
                 self._warned.add((index, warning))
                 log.warning("%s: %s", row.title, warning)
-        # The words of a retried error can vary each time; those of a watched wait change with the facts.
-        news = row.state, row.reason, row.message if row.is_watched else ""
+        news = row.state, row.reason, row.news
         if news == self._logged.get(index):
             return
         level = self._level_for_row(row)
         if level > logging.DEBUG or row.state is State.PENDING:
             self._logged[index] = news
-        log.log(
-            level,
-            "%s",
-            summary.describe(row),
-            extra={"fields": _fields(row), "is_good_news": row.state.succeeded},
-        )
+        extra = {"fields": _fields(row), "is_good_news": row.state.succeeded}
+        log.log(level, "%s", summary.describe(row), extra=extra)
         self._changed()
 
     def _level_for_row(self, row: Row) -> int:

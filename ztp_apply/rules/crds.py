@@ -2,9 +2,11 @@
 
 import base64
 import copy
+from typing import NamedTuple
 
-from ztp_apply.objects import Json, dig, entries_at, mapping_at, text_at
-from ztp_apply.rules.difference import comparable, overlay
+from ztp_apply.objects import Json, dig, entries_at, mapping_at, text_at, with_metadata
+from ztp_apply.rules.difference import comparable
+from ztp_apply.rules.merging import overlay
 from ztp_apply.rules.olm_objects import alongside_csvs
 
 SCRATCH_LABEL = "ztp-apply/scratch-of"
@@ -35,6 +37,10 @@ def without_dummy_ca(declared: Json, live: Json) -> Json:
 
 def upgraded(live: Json, declared: Json) -> Json:
     wanted: Json = overlay(live, comparable(without_dummy_ca(declared, live)))
+    for shared in ("finalizers", "ownerReferences"):  # a CRD's only lists that others add to
+        if theirs := dig(live, "metadata", shared):
+            added = [entry for entry in wanted["metadata"][shared] if entry not in theirs]
+            wanted = with_metadata(wanted, **{shared: theirs + added})
     if text_at(wanted, "spec", "conversion", "strategy") == "None":  # which allows no webhook beside it
         return wanted | {"spec": wanted["spec"] | {"conversion": {"strategy": "None"}}}
     return wanted
@@ -45,18 +51,33 @@ def dropped_stored_versions(live: Json, wanted: Json) -> list[str]:
     return [version for version in dig(live, "status", "storedVersions") or [] if version not in kept]
 
 
-def versions_to_recheck(live: Json, wanted: Json) -> list[str]:
-    """Versions that both serve, with a schema that changes."""
+class Trial(NamedTuple):
+    """Existing resources, read in one version and tried against the new schema of another."""
+
+    read_as: str
+    tried_as: str
+
+
+def trials(live: Json, wanted: Json) -> list[Trial]:
+    """Each version that both serve and whose schema changes, and the way into a new storage version."""
     before, after = served_versions(live), served_versions(wanted)
-    return [
-        name for name in after if name in before and after[name].get("schema") != before[name].get("schema")
-    ]
+    found = [Trial(v, v) for v in after if v in before and after[v].get("schema") != before[v].get("schema")]
+    old, new = _storage_version(live), _storage_version(wanted)
+    if old != new and old in before and text_at(wanted, "spec", "conversion", "strategy") != "Webhook":
+        found.append(Trial(old, new))
+    return found
+
+
+def _storage_version(crd: Json) -> str:
+    return next(text_at(v, "name") for v in entries_at(crd, "spec", "versions") if v.get("storage"))
 
 
 def scratch_copy(wanted: Json, versions: list[str], group: str, label: str) -> Json:
     """Only the schemas. Cluster-scoped, so no namespace has a say; no subresources, so status is checked."""
     names = {key: wanted["spec"]["names"][key] for key in ("plural", "kind")}
-    schemas = served_versions(wanted)
+    schemas = {version["name"]: copy.deepcopy(version["schema"]) for version in wanted["spec"]["versions"]}
+    for schema in schemas.values():  # a schema may pin the real group
+        mapping_at(schema, "openAPIV3Schema", "properties", "apiVersion").pop("enum", None)
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -70,7 +91,7 @@ def scratch_copy(wanted: Json, versions: list[str], group: str, label: str) -> J
                     "name": name,
                     "served": True,
                     "storage": name == versions[0],
-                    "schema": schemas[name]["schema"],
+                    "schema": schemas[name],
                 }
                 for name in versions
             ],

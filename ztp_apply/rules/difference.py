@@ -30,6 +30,7 @@ _ZERO_MATTERS = {
     *("allowPrivilegeEscalation", "allowVolumeExpansion", "automountServiceAccountToken", "fsGroup"),
     *("hostUsers", "immutable", "maxUnavailable", "minAvailable", "optional", "privileged"),
     *("readOnlyRootFilesystem", "runAsGroup", "runAsNonRoot", "runAsUser", "shareProcessNamespace"),
+    *("emptyDir", "enableServiceLinks", "namespaceSelector", "podSelector", "setHostnameAsFQDN"),
     *("startingDeadlineSeconds", "storageClassName", "tolerationSeconds", "ttlSecondsAfterFinished"),
 }
 # Built-in fields where "" or 0 asks the server to choose.
@@ -90,26 +91,6 @@ def changes(before: Json, after: Json) -> list[str]:
             yield path
 
     return [format_path(path) for path in walk(before, after, ())]
-
-
-def overlay(live: Any, declared: Any) -> Any:
-    """`live` with the declared fields set. Lists are replaced whole."""
-    if isinstance(live, dict) and isinstance(declared, dict):
-        return live | {key: overlay(live.get(key), value) for key, value in declared.items()}
-    return declared
-
-
-def without_unknown(value: Any, warnings: tuple[str, ...], path: FieldPath = ()) -> Any:
-    """`value` without the fields that the server's warnings call unknown."""
-    if isinstance(value, list):
-        return [without_unknown(entry, warnings, (*path, index)) for index, entry in enumerate(value)]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: without_unknown(child, warnings, (*path, key))
-        for key, child in value.items()
-        if f'unknown field "{format_path((*path, key))}"' not in warnings
-    }
 
 
 @dataclass(frozen=True)

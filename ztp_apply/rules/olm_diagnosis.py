@@ -8,6 +8,7 @@ from ztp_apply.rules import olm_objects as olm
 from ztp_apply.rules.olm_subscriptions import (
     Key,
     OlmView,
+    installed_csv,
     is_plan_of,
     title_of,
     wanted_csv,
@@ -55,15 +56,25 @@ class Diagnosis:
     def _of_webhook(self, subject: Subject) -> Cause | None:
         for key, subscription in self._view.subscriptions.items():
             wanted = wanted_csv(subscription, self._view)
-            definitions = entries_at(wanted and self._view.csv(key[0], wanted), "spec", "webhookdefinitions")
-            if any(definition.get("generateName") == subject.webhook for definition in definitions):
-                return self._why(key)
+            csv = (wanted and self._view.csv(key[0], wanted)) or installed_csv(subscription, self._view)
+            if any(
+                d.get("generateName") == subject.webhook
+                for d in entries_at(csv, "spec", "webhookdefinitions")
+            ):
+                return self._why_not_running(key)
         if providers := self._providers(subject.group, subject.kind):
-            return next(filter(None, map(self._why, providers)), None)
+            return next(filter(None, map(self._why_not_running, providers)), None)
         return self._likely(subject)
 
+    def _why_not_running(self, key: Key) -> Cause | None:
+        """A healthy operator is not to blame for having an upgrade on offer."""
+        is_healthy = olm.phase_of(installed_csv(self._view.subscriptions[key], self._view)) == "Succeeded"
+        return None if is_healthy else self._why(key)
+
     def _likely(self, subject: Subject) -> Cause | None:
-        unfinished = {key: cause for key in sorted(self._view.subscriptions) if (cause := self._why(key))}
+        unfinished = {
+            k: cause for k in sorted(self._view.subscriptions) if (cause := self._why_not_running(k))
+        }
         suspects = [key for key in unfinished if key[0] == subject.namespace] or list(unfinished)
         if not suspects:
             return None
@@ -74,9 +85,7 @@ class Diagnosis:
 
         first, *others = sorted(suspects, key=unlikelihood)
         also = listing([f"{title_of(self._view.subscriptions[k])} ({unfinished[k].reason})" for k in others])
-        message = f"likely cause: {unfinished[first].message}" + (
-            f"; also unfinished: {also}" if also else ""
-        )
+        message = f"likely cause: {unfinished[first].message}" + f"; also unfinished: {also}" * bool(also)
         return Cause(unfinished[first].reason, message)
 
     def _find_providers(self, group: str, kind: str) -> list[Key]:

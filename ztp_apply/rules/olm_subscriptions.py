@@ -48,6 +48,11 @@ def wanted_csv(subscription: Json, view: OlmView) -> str:
     return ""
 
 
+def installed_csv(subscription: Json, view: OlmView) -> Json | None:
+    name = text_at(subscription, "status", "installedCSV")
+    return view.csv(namespace_of(subscription), name) if name else None
+
+
 def is_plan_of(subscription: Json, plan: Json) -> bool:
     if referred := olm.plan_name_of(subscription):
         return referred == name_of(plan)
@@ -61,6 +66,8 @@ def why_unfinished(subscription: Json, view: OlmView) -> Cause | None:
     csv = view.csv(namespace, wanted) if wanted else None
     if olm.phase_of(csv) == "Succeeded":
         return None
+    if csv is None and olm.phase_of(installed := installed_csv(subscription, view)) != "Succeeded":
+        csv = installed  # a broken operator outranks the upgrade that awaits it
     cause = (
         _operator_group(namespace, view)
         or _failed_plan(subscription, view)

@@ -41,6 +41,6 @@ def _covers(rule: Json, definition: Json, group: str, version: str, plural: str)
     return (
         lists("operations", "CREATE")
         and lists("apiGroups", group)
-        and lists("resources", plural, "*/*")
+        and lists("resources", plural, f"{plural}/*", "*/*")
         and (any_version or lists("apiVersions", version))
     )
