@@ -135,7 +135,7 @@ def behind_a_late_crd(plane):
 
 def idle(_rounds):
     results, minutes = {}, 3
-    for count in (20, 10_000):
+    for count in (20, 600, 10_000):  # from 600 on, the safety-net timers fire at their highest rate
         with ControlPlane() as plane:
             Install(plane.api).open_gate()
             place = Site(plane, None)
