@@ -1,6 +1,5 @@
 """ZTP_ON_EXISTING."""
 
-
 import pytest
 
 from tests.lab import objects as o
