@@ -94,12 +94,7 @@ def test_a_delayed_write_cannot_land_on_top_of_the_final_one(site, api, proxy):
     job = site.apply(o.configmap("c", late := o.unique("late")), via=proxy, ZTP_SUCCESS_DELAY="1h")
     eventually(lambda: job.states == {"c": "Waiting"})
     release, landed = threading.Event(), threading.Event()
-
-    def delay(proxy, request):
-        faults.held_until(release)(proxy, request)
-        landed.set()
-
-    delayed = proxy.inject("ztp-apply-status", delay)
+    delayed = proxy.inject("ztp-apply-status", faults.held_until(release, then=landed.set))
     proxy.inject("^POST", faults.refuse(403, "Forbidden", "not yet"), times=10**6)
     api.create(o.namespace(late))
     eventually(lambda: delayed.hits)
@@ -112,12 +107,7 @@ def test_a_delayed_write_cannot_land_on_top_of_the_final_one(site, api, proxy):
 
 def test_nor_can_a_delayed_first_write(site, api, proxy):
     release, landed = threading.Event(), threading.Event()
-
-    def delay(proxy, request):
-        faults.held_until(release)(proxy, request)
-        landed.set()
-
-    delayed = proxy.inject("PATCH .*ztp-apply-status", delay)
+    delayed = proxy.inject("PATCH .*ztp-apply-status", faults.held_until(release, then=landed.set))
     job = site.start(via=proxy, ZTP_SUCCESS_DELAY="1h")
     eventually(lambda: delayed.hits)
     site.payload()

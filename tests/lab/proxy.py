@@ -110,10 +110,11 @@ def half_open(proxy, request):
     proxy.closing.wait()
 
 
-def held_until(event):
+def held_until(event, then=lambda: None):
     def fault(proxy, request):
         event.wait(60)
         relay(proxy, request)
+        then()
 
     return fault
 
