@@ -44,7 +44,8 @@ def _objection(target: Target, live: Json, wanted: Json) -> Outcome | None:
 
 
 def _collection(crd: Json, version: str) -> str:
-    return Resource(f"{crd['spec']['group']}/{version}", crd["spec"]["names"]["plural"], False).collection
+    spec = crd["spec"]
+    return Resource(f"{spec['group']}/{version}", spec["names"]["plural"], namespaced=False).collection
 
 
 def _try_resources(

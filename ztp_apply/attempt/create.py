@@ -46,9 +46,9 @@ def place(target: Target) -> Placed | Outcome:
 
 def _doomed(target: Target) -> Outcome | None:
     """A create would be told that the namespace is terminating; a mere look has to ask."""
-    path = paths.NAMESPACES.path(name=target.namespace)
     if not target.namespace:
         return None
+    path = paths.NAMESPACES.path(name=target.namespace)
     if target.context.once(path, lambda: is_terminating(target.client.get(path).body)):
         return waiting(Reason.NAMESPACE_TERMINATING, f"namespace {target.namespace} is being deleted")
     return None

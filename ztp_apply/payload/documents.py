@@ -82,7 +82,8 @@ class DocumentReader:
                     self._alias_allowance = builder.alias_allowance
                     found += [_repeated(source.place(above + n), key) for n, key in builder.repeated_keys]
                     builder.repeated_keys.clear()
-                    found += [] if value is None else [Document(source, piece, above, line, value)]
+                    if value is not None:
+                        found.append(Document(source, piece, above, line, value))
             except UnreadableError as error:
                 # Stray text before the error is part of the same mistake.
                 found = [item for item in found if isinstance(item, Finding) or isinstance(item.value, dict)]

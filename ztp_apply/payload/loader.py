@@ -124,7 +124,8 @@ class _Loading:
         if manifest.group_kind == CRD:
             defined = GroupKind(text_at(obj, "spec", "group"), text_at(obj, "spec", "names", "kind"))
             manifest = replace(manifest, defines=defined)
-            self._cluster_scoped |= {defined} if text_at(obj, "spec", "scope") == "Cluster" else set()
+            if text_at(obj, "spec", "scope") == "Cluster":
+                self._cluster_scoped.add(defined)
 
         remarks = lint.first_few(lint.unfilled(manifest, obj))
         if self._rules.offline:

@@ -85,7 +85,9 @@ class Diagnosis:
 
         first, *others = sorted(suspects, key=unlikelihood)
         also = listing([f"{title_of(self._view.subscriptions[k])} ({unfinished[k].reason})" for k in others])
-        message = f"likely cause: {unfinished[first].message}" + f"; also unfinished: {also}" * bool(also)
+        message = f"likely cause: {unfinished[first].message}"
+        if also:
+            message += f"; also unfinished: {also}"
         return Cause(unfinished[first].reason, message)
 
     def _find_providers(self, group: str, kind: str) -> list[Key]:
