@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from ztp_apply import __version__
 from ztp_apply.loop import Loop, describe_bug
-from ztp_apply.outcome import Reason
+from ztp_apply.model.outcome import Reason
 from ztp_apply.report import log as log_setup
 from ztp_apply.report.termination import write_termination_message
 from ztp_apply.settings import VARIABLES, Settings, Variable, read_settings
@@ -92,9 +92,9 @@ def _apply(arguments: list[str]) -> int:
 
 
 def _check(arguments: list[str]) -> int:
-    from ztp_apply.payload.check import check
     from ztp_apply.payload.loader import LoadRules
-    from ztp_apply.report.findings import print_findings
+    from ztp_apply.tools.check.check import check
+    from ztp_apply.tools.check.output import print_findings
 
     for number in _SIGNALS:
         signal.signal(number, signal.default_int_handler)

@@ -11,7 +11,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from ztp_apply.outcome import Cause, Reason
+from ztp_apply.model.outcome import Cause, Reason
 
 T = TypeVar("T")
 Call = Callable[[], object]

@@ -3,21 +3,21 @@
 import time
 from functools import partial
 
-from ztp_apply.attempt.context import Context
-from ztp_apply.fanout import Fanout
-from ztp_apply.gate import CLUSTER_VERSION, wait_for_start
-from ztp_apply.intake import Intake
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.credentials import CredentialsError
+from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.loop import Loop, Stopped, describe_bug
-from ztp_apply.outcome import Cause, Mode, Reason
+from ztp_apply.model.duration import format_duration
+from ztp_apply.model.outcome import Cause, Mode, Reason
 from ztp_apply.report.reporter import Reporter
-from ztp_apply.rules import gates, single_pass
-from ztp_apply.rules.duration import format_duration
-from ztp_apply.rules.replies import Reply
+from ztp_apply.run.fanout import Fanout
+from ztp_apply.run.gate import CLUSTER_VERSION, wait_for_start
+from ztp_apply.run.intake import Intake
+from ztp_apply.run.rules import gates, single_pass
 from ztp_apply.settings import Gate, Settings
 from ztp_apply.status import StatusMap
+from ztp_apply.target.context import Context
 
 _MOST_BLIND_TICKS = 20
 _SINGLE_PASS_PATIENCE = 15  # seconds of outage after which a run that never waits gives up

@@ -7,9 +7,9 @@ from enum import StrEnum
 from functools import partial
 from typing import Any, NamedTuple
 
-from ztp_apply.rules import names
-from ztp_apply.rules.duration import parse_duration
-from ztp_apply.rules.options import Management, OnExisting, Options, Wait, choose
+from ztp_apply.model import names
+from ztp_apply.model.duration import parse_duration
+from ztp_apply.model.options import Management, OnExisting, Options, Wait, choose
 
 
 class Gate(StrEnum):

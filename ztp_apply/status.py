@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from ztp_apply.objects import title
-from ztp_apply.outcome import Cause, Outcome, Pace, Reason, State, Subject
+from ztp_apply.model.objects import title
+from ztp_apply.model.outcome import Cause, Outcome, Pace, Reason, State, Subject
 from ztp_apply.payload.manifest import Manifest, Payload
 
 _QUEUED = Outcome(State.PENDING, Reason.QUEUED, "not attempted yet")

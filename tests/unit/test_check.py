@@ -10,9 +10,9 @@ from tests.lab import objects as o
 from tests.lab.demo import MANIFESTS
 from tests.lab.job import COMMAND
 from ztp_apply import __version__
-from ztp_apply.payload.check import check
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.settings import VARIABLES
+from ztp_apply.tools.check.check import check
 
 HUB = '{{hub fromConfigMap "" "site" "vlan" hub}}'
 GROUP = o.operator_group("ns")

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from ztp_apply import __version__
-from ztp_apply.objects import CREATED_BY
-from ztp_apply.outcome import Reason, State
-from ztp_apply.rules import options
+from ztp_apply.model import options
+from ztp_apply.model.objects import CREATED_BY
+from ztp_apply.model.outcome import Reason, State
 from ztp_apply.settings import VARIABLES
 
 ROOT = Path(__file__).parents[2]

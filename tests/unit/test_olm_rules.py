@@ -4,11 +4,11 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab.olm import V1ALPHA1
-from ztp_apply.outcome import Subject
-from ztp_apply.rules.olm_approval import NamespaceView, decide
-from ztp_apply.rules.olm_diagnosis import Diagnosis
-from ztp_apply.rules.olm_subscriptions import OlmView
-from ztp_apply.rules.olm_webhooks import expected_webhooks, is_registered
+from ztp_apply.model.outcome import Subject
+from ztp_apply.olm.rules.approval import NamespaceView, decide
+from ztp_apply.olm.rules.diagnosis import Diagnosis
+from ztp_apply.olm.rules.subscriptions import OlmView
+from ztp_apply.olm.rules.webhooks import expected_webhooks, is_registered
 
 WIDGET = Subject("a.example.com", "Widget", "ns")
 GROUP, CATALOG = o.operator_group("ns"), o.catalog_source("lab")

@@ -5,14 +5,14 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ztp_apply.objects import GroupKind
-from ztp_apply.rules import gates
-from ztp_apply.rules.difference import changes, differences
-from ztp_apply.rules.merging import overlay
-from ztp_apply.rules.options import read_wave
-from ztp_apply.rules.readiness import readiness
-from ztp_apply.rules.replies import Reply, may_hide_existing, reason_for
-from ztp_apply.rules.versions import parse_range, parse_version
+from ztp_apply.done.rules.readiness import readiness
+from ztp_apply.existing.rules.difference import changes, differences
+from ztp_apply.existing.rules.merging import overlay
+from ztp_apply.kube.rules.replies import Reply, may_hide_existing, reason_for
+from ztp_apply.model.objects import GroupKind
+from ztp_apply.model.options import read_wave
+from ztp_apply.model.versions import parse_range, parse_version
+from ztp_apply.run.rules import gates
 
 
 def flow(text):

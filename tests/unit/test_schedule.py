@@ -7,8 +7,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from ztp_apply.outcome import Outcome, Pace, Reason, State, Topic, waiting
-from ztp_apply.schedule import ONE_AT_A_TIME, Schedule
+from ztp_apply.model.outcome import Outcome, Pace, Reason, State, Topic, waiting
+from ztp_apply.run.rules.schedule import ONE_AT_A_TIME, Schedule
 
 TOPICS = [Topic("/a", "ns", "x"), Topic("/a", "ns", "y"), Topic("/a", "other", "x"), Topic("/b", "", "x")]
 WILDCARDS = [Topic("/a", "ns"), Topic("/a")]

@@ -1,6 +1,6 @@
 import pytest
 
-from ztp_apply.rules.duration import parse_duration
+from ztp_apply.model.duration import parse_duration
 from ztp_apply.settings import VARIABLES, Owner, read_settings
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ztp_apply.outcome import Cause, Outcome, Reason, State
+from ztp_apply.model.outcome import Cause, Outcome, Reason, State
 from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.report.document import Conditions, Snapshot, render

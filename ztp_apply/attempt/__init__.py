@@ -1,1 +1,1 @@
-"""One attempt at one manifest, a file per stage. All of it runs on worker threads."""
+"""One attempt at one manifest. All of it runs on worker threads."""

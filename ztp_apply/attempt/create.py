@@ -2,18 +2,18 @@
 
 import time
 
-from ztp_apply.attempt.context import Placed, Target, placed
-from ztp_apply.attempt.existing import handle_existing
-from ztp_apply.attempt.jobs import await_job_watch
 from ztp_apply.attempt.new_kind import clear_kind
 from ztp_apply.attempt.owner import owner_references
-from ztp_apply.attempt.scratch import sweep_leftovers
+from ztp_apply.done.jobs import await_job_watch
+from ztp_apply.existing.policy import handle_existing
+from ztp_apply.existing.scratch import sweep_leftovers
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import CREATE_ONLY
-from ztp_apply.objects import CREATED_BY, Json, is_terminating, mapping_at, name_of, with_metadata
-from ztp_apply.outcome import Mode, Outcome, Reason, State, skipped, waiting
-from ztp_apply.rules.options import OnExisting, Wait
-from ztp_apply.rules.replies import Reply, may_hide_existing
+from ztp_apply.kube.rules.replies import Reply, may_hide_existing
+from ztp_apply.model.objects import CREATED_BY, Json, is_terminating, mapping_at, name_of, with_metadata
+from ztp_apply.model.options import OnExisting, Wait
+from ztp_apply.model.outcome import Mode, Outcome, Reason, State, skipped, waiting
+from ztp_apply.target.context import Placed, Target, placed
 
 
 def place(target: Target) -> Placed | Outcome:

@@ -1,11 +1,11 @@
 """ZTP_OWNER: an owner reference for what is created, where Kubernetes allows that owner."""
 
-from ztp_apply.attempt.context import Context, Target, not_served
 from ztp_apply.kube.discovery import Unserved
-from ztp_apply.objects import GroupKind, Json, entries_at, group_of, is_terminating, title, uid_of
-from ztp_apply.outcome import Outcome, Reason, failed, waiting
-from ztp_apply.rules.replies import classify
+from ztp_apply.kube.rules.replies import classify
+from ztp_apply.model.objects import GroupKind, Json, entries_at, group_of, is_terminating, title, uid_of
+from ztp_apply.model.outcome import Outcome, Reason, failed, waiting
 from ztp_apply.settings import Owner
+from ztp_apply.target.context import Context, Target, not_served
 
 
 def owner_references(target: Target) -> list[Json] | Outcome:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ztp_apply.attempt.context import Context, Target, not_served
 from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import CRDS, NAMESPACES, Resource
-from ztp_apply.objects import (
+from ztp_apply.kube.rules.replies import classify
+from ztp_apply.model.objects import (
     CRD,
     CREATED_BY,
     NAMESPACE,
@@ -18,10 +18,10 @@ from ztp_apply.objects import (
     text_at,
     uid_of,
 )
-from ztp_apply.outcome import Mode, Outcome, Reason, State, Written, skipped, waiting
+from ztp_apply.model.options import MANAGEMENT_STATE
+from ztp_apply.model.outcome import Mode, Outcome, Reason, State, Written, skipped, waiting
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.rules.options import MANAGEMENT_STATE
-from ztp_apply.rules.replies import classify
+from ztp_apply.target.context import Context, Target, not_served
 
 _ABSENT = Outcome(State.DELETED, Reason.ALREADY_ABSENT, "it does not exist")
 _DELETED = Outcome(State.DELETED, Reason.DELETED)

@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-from ztp_apply import redact
-from ztp_apply.attempt.context import Context, Target, not_served
 from ztp_apply.attempt.create import place
-from ztp_apply.attempt.ready import await_ready, resume_wait
 from ztp_apply.attempt.remove import remove, remove_unserved
-from ztp_apply.attempt.version_gate import outside_version_range
+from ztp_apply.done.ready import await_ready, resume_wait
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
 from ztp_apply.loop import describe_bug
-from ztp_apply.objects import SECRET
-from ztp_apply.outcome import Outcome, Reason, Subject, Written, failed, skipped
+from ztp_apply.model import redact
+from ztp_apply.model.kinds import is_built_in
+from ztp_apply.model.objects import SECRET
+from ztp_apply.model.options import Management
+from ztp_apply.model.outcome import Outcome, Reason, Subject, Written, failed, skipped
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.rules.kinds import is_built_in
-from ztp_apply.rules.options import Management
+from ztp_apply.target.context import Context, Target, not_served
+from ztp_apply.target.version_gate import outside_version_range
 
 _LONGEST_MESSAGE = 3000
 _MOST_WARNINGS = 20

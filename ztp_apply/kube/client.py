@@ -8,10 +8,11 @@ from urllib.parse import urlencode, urlsplit
 
 import urllib3
 
-from ztp_apply import __version__, redact
+from ztp_apply import __version__
 from ztp_apply.kube.credentials import Connection
-from ztp_apply.objects import FIELD_MANAGER, Json, entries_at, text_at
-from ztp_apply.rules.replies import Reply
+from ztp_apply.kube.rules.replies import Reply
+from ztp_apply.model import redact
+from ztp_apply.model.objects import FIELD_MANAGER, Json, entries_at, text_at
 
 Query = Mapping[str, str | int]
 

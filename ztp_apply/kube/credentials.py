@@ -16,7 +16,7 @@ import urllib3
 import yaml
 from kubernetes import client, config
 
-from ztp_apply import redact
+from ztp_apply.model import redact
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_AFTER = 60

@@ -16,11 +16,11 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.client import Client
 from ztp_apply.kube.link import Link
 from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.kube.watch import Watches
 from ztp_apply.loop import Loop
-from ztp_apply.objects import entries_at, group_of
-from ztp_apply.outcome import Topic
-from ztp_apply.rules.replies import Reply
+from ztp_apply.model.objects import entries_at, group_of
+from ztp_apply.model.outcome import Topic
 
 _TIMEOUT = 10
 _MOST_FETCHES = 4

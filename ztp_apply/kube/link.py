@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 
 from ztp_apply.kube.client import Client
+from ztp_apply.kube.rules.replies import Reply, reason_for
 from ztp_apply.loop import Loop
-from ztp_apply.outcome import Cause
-from ztp_apply.rules.replies import Reply, reason_for
+from ztp_apply.model.outcome import Cause
 
 _PROBE_EVERY = 0.25
 _PROBE_TIMEOUT = 3

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from urllib.parse import quote
 
-from ztp_apply.outcome import Topic
+from ztp_apply.model.outcome import Topic
 
 
 def group_version(api_version: str) -> str:

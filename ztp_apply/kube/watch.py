@@ -12,10 +12,10 @@ from tenacity import RetryCallState, Retrying, retry_if_result
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import JSON, METADATA, METADATA_LIST, Client
 from ztp_apply.kube.link import Link
+from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.loop import Loop
-from ztp_apply.objects import Json, entries_at, name_of, namespace_of, text_at, uid_of
-from ztp_apply.outcome import Topic
-from ztp_apply.rules.replies import Reply
+from ztp_apply.model.objects import Json, entries_at, name_of, namespace_of, text_at, uid_of
+from ztp_apply.model.outcome import Topic
 
 Objects = dict[tuple[str, str], Json]
 

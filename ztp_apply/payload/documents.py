@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ztp_apply.objects import FieldPath, text_at
+from ztp_apply.model.objects import FieldPath, text_at
 from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Finding, Level, Place, UnreadableError
 from ztp_apply.payload.json_values import JsonStream

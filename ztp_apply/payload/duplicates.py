@@ -4,8 +4,8 @@ import json
 from collections import defaultdict
 from dataclasses import replace
 
-from ztp_apply.objects import GroupKind, listing, with_metadata
-from ztp_apply.outcome import Reason, failed
+from ztp_apply.model.objects import GroupKind, listing, with_metadata
+from ztp_apply.model.outcome import Reason, failed
 from ztp_apply.payload.findings import Finding, Level
 from ztp_apply.payload.manifest import Manifest
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ztp_apply.objects import (
+from ztp_apply.model import kinds, names
+from ztp_apply.model.objects import (
     CONFIG_MAP,
     CRD,
     NAMESPACE,
@@ -21,7 +22,6 @@ from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Level
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.shape import Problem, type_name
-from ztp_apply.rules import kinds, names
 
 
 class Remark(NamedTuple):

@@ -5,8 +5,8 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ztp_apply import redact
-from ztp_apply.objects import (
+from ztp_apply.model import kinds, options, redact
+from ztp_apply.model.objects import (
     CRD,
     CREATED_BY,
     FieldPath,
@@ -19,13 +19,12 @@ from ztp_apply.objects import (
     text_at,
     with_metadata,
 )
-from ztp_apply.outcome import Reason, failed, skipped
+from ztp_apply.model.outcome import Reason, failed, skipped
 from ztp_apply.payload import duplicates, limits, lint, shape
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Finding, Level
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.payload.sources import Source
-from ztp_apply.rules import kinds, options
 
 _SERVER_OWNED = frozenset(
     {

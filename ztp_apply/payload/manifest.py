@@ -3,10 +3,10 @@
 import json
 from dataclasses import dataclass, field
 
-from ztp_apply.objects import GroupKind, Json, group_of, title
-from ztp_apply.outcome import Outcome
+from ztp_apply.model.objects import GroupKind, Json, group_of, title
+from ztp_apply.model.options import Options
+from ztp_apply.model.outcome import Outcome
 from ztp_apply.payload.findings import Finding, Place
-from ztp_apply.rules.options import Options
 
 
 @dataclass(frozen=True, slots=True)

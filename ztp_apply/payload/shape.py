@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ztp_apply.objects import NAMESPACE, OPERATOR_GROUP, FieldPath, GroupKind, Json, group_of, text_at
-from ztp_apply.rules import kinds, names
+from ztp_apply.model import kinds, names
+from ztp_apply.model.objects import NAMESPACE, OPERATOR_GROUP, FieldPath, GroupKind, Json, group_of, text_at
 
 Problem = tuple[FieldPath, str]
 

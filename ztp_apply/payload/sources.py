@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from ztp_apply.objects import Json, mapping_at
+from ztp_apply.model.objects import Json, mapping_at
 from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Place
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from ztp_apply.objects import FieldPath
+from ztp_apply.model.objects import FieldPath
 from ztp_apply.payload import limits, scalars
 from ztp_apply.payload.findings import UnreadableError
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ztp_apply import redact
-from ztp_apply.objects import Json
-from ztp_apply.outcome import Cause, Reason, State
+from ztp_apply.model import redact
+from ztp_apply.model.objects import Json
+from ztp_apply.model.outcome import Cause, Reason, State
 from ztp_apply.report import summary
 from ztp_apply.report.log import timestamp
 from ztp_apply.status import Row, Verdict

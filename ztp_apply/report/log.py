@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import suppress
 
-from ztp_apply import redact
+from ztp_apply.model import redact
 from ztp_apply.settings import LogFormat, LogLevel
 
 _COLOURS = {"DEBUG": 2, "WARNING": 33, "ERROR": 31}

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from ztp_apply import redact
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import CREATE_ONLY
 from ztp_apply.kube.cluster import Cluster
+from ztp_apply.kube.rules.replies import Reply, reason_for
 from ztp_apply.loop import Loop
-from ztp_apply.objects import Json, mapping_at, text_at
-from ztp_apply.outcome import SERVER_TROUBLE
+from ztp_apply.model import redact
+from ztp_apply.model.objects import Json, mapping_at, text_at
+from ztp_apply.model.outcome import SERVER_TROUBLE
 from ztp_apply.report.document import Snapshot, render
-from ztp_apply.rules.replies import Reply, reason_for
 
 log = logging.getLogger(__name__)
 

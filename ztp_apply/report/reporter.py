@@ -3,11 +3,13 @@
 import logging
 import time
 
-from ztp_apply import __version__, redact
+from ztp_apply import __version__
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.loop import Loop
-from ztp_apply.objects import Json
-from ztp_apply.outcome import SERVER_TROUBLE, Cause, Reason, State, failed
+from ztp_apply.model import redact
+from ztp_apply.model.duration import format_duration
+from ztp_apply.model.objects import Json
+from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Reason, State, failed
 from ztp_apply.payload.findings import Level
 from ztp_apply.payload.manifest import Payload
 from ztp_apply.report import summary
@@ -15,7 +17,6 @@ from ztp_apply.report.document import Conditions, Snapshot, earlier_causes, iden
 from ztp_apply.report.log import has_live_line, show_live_line
 from ztp_apply.report.publisher import Publisher
 from ztp_apply.report.termination import write_termination_message
-from ztp_apply.rules.duration import format_duration
 from ztp_apply.settings import Settings
 from ztp_apply.status import Row, StatusMap, Verdict
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ztp_apply.outcome import Reason, State
+from ztp_apply.model.outcome import Reason, State
 from ztp_apply.status import Row, Verdict
 
 _WORST_FIRST = (State.FAILED, State.WAITING, State.PENDING, State.DIFFERS, State.SKIPPED)

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from ztp_apply import redact
+from ztp_apply.model import redact
 
 _LIMIT = 4096  # the kubelet keeps only the last 4 KiB, and the verdict comes first
 _LONGEST_LINE = 600

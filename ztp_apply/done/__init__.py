@@ -1,0 +1,1 @@
+"""Whether an object that is on the cluster is done."""

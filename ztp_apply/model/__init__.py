@@ -1,0 +1,1 @@
+"""The vocabulary that every feature shares. No I/O."""

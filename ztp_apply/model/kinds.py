@@ -1,0 +1,53 @@
+"""What is known about kinds without asking a cluster. Discovery has the last word on scope."""
+
+from ztp_apply.model.objects import GroupKind
+
+
+def _kinds(by_group: dict[str, str]) -> frozenset[GroupKind]:
+    return frozenset(GroupKind(group, kind) for group, kinds in by_group.items() for kind in kinds.split())
+
+
+CLUSTER_SCOPED = _kinds(
+    {
+        "": "Namespace Node PersistentVolume",
+        "admissionregistration.k8s.io": "MutatingWebhookConfiguration ValidatingWebhookConfiguration"
+        " ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding",
+        "apiextensions.k8s.io": "CustomResourceDefinition",
+        "apiregistration.k8s.io": "APIService",
+        "certificates.k8s.io": "CertificateSigningRequest",
+        "config.openshift.io": "ClusterVersion ImageDigestMirrorSet ImageTagMirrorSet OperatorHub",
+        "flowcontrol.apiserver.k8s.io": "FlowSchema PriorityLevelConfiguration",
+        "machineconfiguration.openshift.io": "KubeletConfig MachineConfig MachineConfigPool",
+        "networking.k8s.io": "IngressClass",
+        "node.k8s.io": "RuntimeClass",
+        "operator.openshift.io": "Network",
+        "performance.openshift.io": "PerformanceProfile",
+        "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding",
+        "resource.k8s.io": "DeviceClass",
+        "scheduling.k8s.io": "PriorityClass",
+        "storage.k8s.io": "CSIDriver StorageClass",
+    }
+)
+
+NAMESPACED = _kinds(
+    {
+        "": "ConfigMap Endpoints LimitRange PersistentVolumeClaim Pod ResourceQuota Secret Service"
+        " ServiceAccount",
+        "apps": "DaemonSet Deployment ReplicaSet StatefulSet",
+        "autoscaling": "HorizontalPodAutoscaler",
+        "batch": "CronJob Job",
+        "coordination.k8s.io": "Lease",
+        "discovery.k8s.io": "EndpointSlice",
+        "networking.k8s.io": "Ingress NetworkPolicy",
+        "operators.coreos.com": "CatalogSource OperatorGroup Subscription",
+        "policy": "PodDisruptionBudget",
+        "rbac.authorization.k8s.io": "Role RoleBinding",
+    }
+)
+
+_DOTTED_BUILT_IN = frozenset(g for g, _ in CLUSTER_SCOPED | NAMESPACED if g.endswith(".k8s.io"))
+
+
+def is_built_in(group: str) -> bool:
+    """True for groups that kube-apiserver serves from Go types, which no CRD can define."""
+    return "." not in group or group in _DOTTED_BUILT_IN

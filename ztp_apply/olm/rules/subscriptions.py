@@ -1,0 +1,188 @@
+"""Why a Subscription has not installed its operator. OLM's conditions go stale, so objects outrank them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ztp_apply.model.objects import (
+    Json,
+    condition,
+    entries_at,
+    is_true,
+    name_of,
+    namespace_of,
+    text_at,
+    title,
+)
+from ztp_apply.model.outcome import Cause, Reason
+from ztp_apply.olm.rules import facts as olm
+
+Key = tuple[str, str]  # namespace and name
+
+
+@dataclass(frozen=True)
+class OlmView:
+    """None stands for what could not be read: nothing is concluded from its absence."""
+
+    subscriptions: dict[Key, Json]
+    plans: dict[Key, Json]
+    groups: dict[Key, Json] | None
+    catalogs: dict[Key, Json] | None
+    csv: Callable[[str, str], Json | None]
+    package: Callable[[Json], Json | None]  # the PackageManifest of a Subscription
+
+    def plans_in(self, namespace: str) -> list[Json]:
+        return [plan for (plan_namespace, _), plan in self.plans.items() if plan_namespace == namespace]
+
+
+def title_of(subscription: Json) -> str:
+    return title("Subscription", namespace_of(subscription), name_of(subscription))
+
+
+def wanted_csv(subscription: Json, view: OlmView) -> str:
+    """The CSV that it is after. Its status can lag by many seconds, so the plans are asked too."""
+    if named := text_at(subscription, "status", "currentCSV") or text_at(
+        subscription, "status", "installedCSV"
+    ):
+        return named
+    for plan in view.plans_in(namespace_of(subscription)):
+        for step in olm.steps(plan, "Subscription"):
+            if text_at(step, "resource", "name") == name_of(subscription):
+                return text_at(step, "resolving")
+        if is_plan_of(subscription, plan):
+            csvs = olm.planned_csvs(plan)
+            named_alike = [csv for csv in csvs if csv.startswith(f"{olm.package_of(subscription)}.")]
+            if named_alike or len(csvs) == 1:
+                return (named_alike or csvs)[0]
+    return ""
+
+
+def installed_csv(subscription: Json, view: OlmView) -> Json | None:
+    name = text_at(subscription, "status", "installedCSV")
+    return view.csv(namespace_of(subscription), name) if name else None
+
+
+def is_plan_of(subscription: Json, plan: Json) -> bool:
+    if referred := olm.plan_name_of(subscription):
+        return referred == name_of(plan)
+    uid = text_at(subscription, "metadata", "uid")
+    return any(owner.get("uid") == uid for owner in entries_at(plan, "metadata", "ownerReferences"))
+
+
+def why_unfinished(subscription: Json, view: OlmView) -> Cause | None:
+    """The first cause that applies, or None once its CSV has succeeded."""
+    namespace, wanted = namespace_of(subscription), wanted_csv(subscription, view)
+    csv = view.csv(namespace, wanted) if wanted else None
+    if olm.phase_of(csv) == "Succeeded":
+        return None
+    if csv is None and olm.phase_of(installed := installed_csv(subscription, view)) != "Succeeded":
+        csv = installed  # a broken operator outranks the upgrade that awaits it
+    cause = (
+        _operator_group(namespace, view)
+        or _failed_plan(subscription, view)
+        or (csv and why_csv_unfinished(csv))
+        or _pending_plan(subscription, wanted, view)
+        or _catalog(subscription, view)
+        or _resolution(subscription, view)
+        or Cause(Reason.SUBSCRIPTION_PENDING, "OLM has not acted on it yet")
+    )
+    link = "cannot install because" if cause.reason not in _IN_PROGRESS else "is not installed yet:"
+    return Cause(cause.reason, f"{title_of(subscription)} {link} {cause.message}")
+
+
+def why_csv_unfinished(csv: Json) -> Cause | None:
+    phase = olm.phase_of(csv)
+    if phase == "Succeeded":
+        return None
+    state = f"{title('ClusterServiceVersion', namespace_of(csv), name_of(csv))} is {phase or 'new'}"
+    words = filter(None, (state, text_at(csv, "status", "reason"), text_at(csv, "status", "message")))
+    return Cause(
+        Reason.OPERATOR_FAILED if phase == "Failed" else Reason.OPERATOR_INSTALLING, ": ".join(words)
+    )
+
+
+_IN_PROGRESS = (Reason.OPERATOR_INSTALLING, Reason.BUNDLE_UNPACKING, Reason.SUBSCRIPTION_PENDING)
+
+
+def _plan_title(plan: Json) -> str:
+    return title("InstallPlan", namespace_of(plan), name_of(plan))
+
+
+def _operator_group(namespace: str, view: OlmView) -> Cause | None:
+    if view.groups is None:
+        return None
+    names = sorted(name for group_namespace, name in view.groups if group_namespace == namespace)
+    if not names:
+        return Cause(Reason.OPERATOR_GROUP_MISSING, "its namespace has no OperatorGroup")
+    if len(names) > 1:
+        message = (
+            f"its namespace has {len(names)} OperatorGroups ({', '.join(names)}) and OLM needs exactly one"
+        )
+        return Cause(Reason.OPERATOR_GROUP_AMBIGUOUS, message)
+    return None
+
+
+def _failed_plan(subscription: Json, view: OlmView) -> Cause | None:
+    own = [plan for plan in view.plans_in(namespace_of(subscription)) if is_plan_of(subscription, plan)]
+    for plan in own:
+        if olm.phase_of(plan) == "Failed":
+            words = text_at(plan, "status", "message") or text_at(condition(plan, "Installed"), "message")
+            return Cause(Reason.INSTALL_PLAN_FAILED, f"{_plan_title(plan)} failed: {words}")
+    if not own and is_true(subscription, "InstallPlanFailed"):
+        words = text_at(condition(subscription, "InstallPlanFailed"), "message")
+        return Cause(Reason.INSTALL_PLAN_FAILED, f"its InstallPlan failed: {words}")
+    return None
+
+
+def _pending_plan(subscription: Json, wanted: str, view: OlmView) -> Cause | None:
+    plans = view.plans_in(namespace_of(subscription))
+    for plan in plans:
+        is_running = olm.is_approved(plan) and olm.phase_of(plan) not in ("Complete", "Failed")
+        if is_running and wanted in olm.planned_csvs(plan):
+            return Cause(Reason.OPERATOR_INSTALLING, f"{_plan_title(plan)} is installing {wanted}")
+    for plan in plans:
+        if is_plan_of(subscription, plan) and olm.awaits_approval(plan):
+            installed = text_at(subscription, "status", "installedCSV")
+            what = f"the upgrade from {installed} to {wanted}" if installed else wanted
+            return Cause(Reason.APPROVAL_REQUIRED, f"{_plan_title(plan)} for {what} awaits manual approval")
+    return None
+
+
+def _catalog(subscription: Json, view: OlmView) -> Cause | None:
+    key = text_at(subscription, "spec", "sourceNamespace"), text_at(subscription, "spec", "source")
+    if view.catalogs is None:
+        return None
+    if key not in view.catalogs:
+        return Cause(Reason.CATALOG_UNAVAILABLE, f"{title('CatalogSource', *key)} does not exist")
+    state = text_at(view.catalogs[key], "status", "connectionState", "lastObservedState")
+    if state != "READY":
+        message = f"{title('CatalogSource', *key)} is {state or 'not connected'}, not READY"
+        return Cause(Reason.CATALOG_UNAVAILABLE, message)
+    return None
+
+
+def _resolution(subscription: Json, view: OlmView) -> Cause | None:
+    if is_true(subscription, "ResolutionFailed"):
+        words = text_at(condition(subscription, "ResolutionFailed"), "message")
+        return Cause(Reason.RESOLUTION_FAILED, f"{_culprit(subscription, words, view)}: {words}")
+    if is_true(subscription, "BundleUnpackFailed"):
+        words = text_at(condition(subscription, "BundleUnpackFailed"), "message")
+        return Cause(Reason.BUNDLE_UNPACK_FAILED, f"its bundle did not unpack: {words}")
+    if is_true(subscription, "BundleUnpacking"):
+        found = condition(subscription, "BundleUnpacking")
+        words = text_at(found, "message") or text_at(found, "reason")
+        return Cause(Reason.BUNDLE_UNPACKING, f"its bundle is being unpacked: {words}")
+    return None
+
+
+def _culprit(subscription: Json, words: str, view: OlmView) -> str:
+    """OLM resolves a namespace as a whole, against every global catalog, and blames all alike."""
+    namespace = namespace_of(subscription)
+    own_catalog = "/".join(text_at(subscription, "spec", key) for key in ("sourceNamespace", "source"))
+    if (found := re.search(r"error using catalogsource ([^\s:]+)", words)) and found[1] != own_catalog:
+        return f"another catalog, CatalogSource {found[1]}, breaks resolution"
+    named = re.findall(r"subscription ([-a-z0-9.]*[a-z0-9])", words)
+    siblings = [name for name in named if (namespace, name) in view.subscriptions]
+    if siblings and name_of(subscription) not in siblings:
+        return f"its sibling {title('Subscription', namespace, siblings[0])} does not resolve"
+    return "it does not resolve"

@@ -1,1 +1,0 @@
-"""Pure verdicts: objects in, decisions out. No I/O, threads or clocks."""

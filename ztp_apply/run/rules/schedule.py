@@ -1,0 +1,153 @@
+"""Who runs next. Pure: it takes the time as an argument, and rows are just numbers.
+
+Every row that was added and has not finished is queued, running, or parked with a timer.
+"""
+
+import heapq
+from collections import Counter, defaultdict, deque
+from random import Random
+from typing import NamedTuple
+
+from ztp_apply.model.outcome import Outcome, Pace, Topic
+
+ONE_AT_A_TIME = "one at a time"  # a lane whose rows must start strictly in order
+
+_FIRST_DELAY = {Pace.BACKOFF: 0.1, Pace.REJECTED: 5.0, Pace.WATCHED: float("inf")}
+_LONGEST_DELAY = {Pace.BACKOFF: 4.0, Pace.REJECTED: 30.0, Pace.WATCHED: 120.0}
+# With many rows unfinished, each waits longer, so that together they stay near these rates.
+_RETRIES_PER_SECOND = {Pace.BACKOFF: 50, Pace.REJECTED: 10, Pace.WATCHED: 5}
+
+
+class _Parked(NamedTuple):
+    due: float
+    topics: tuple[Topic, ...]
+    may_hurry: bool
+
+
+class Schedule:
+    def __init__(self, max_workers: int, random: Random) -> None:
+        self._max_workers, self._random = max_workers, random
+        self._lane_of: dict[int, str] = {}
+        self._unfinished: Counter[str] = Counter()
+        self._queues: dict[str, deque[int]] = {}
+        self._busy: Counter[str] = Counter()
+        self._parked: dict[int, _Parked] = {}
+        self._timers: list[tuple[float, int]] = []
+        self._waiters: dict[Topic, dict[int, None]] = defaultdict(dict)  # ordered sets
+        self._retries: dict[int, tuple[Pace, int]] = {}
+        # Events are numbered, so that one that overtakes a worker's report is not lost.
+        self._events = 0
+        self._last_event: dict[Topic | str, int] = {}
+        self.running: dict[int, int] = {}  # row: the number of the last event before it started
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._lane_of
+
+    @property
+    def retry_round(self) -> float:
+        """The seconds in which every unfinished row may be retried once."""
+        return len(self._lane_of) / _RETRIES_PER_SECOND[Pace.BACKOFF]
+
+    @property
+    def next_due(self) -> float | None:
+        while self._timers:
+            due, row = self._timers[0]
+            if row in self._parked and self._parked[row].due == due:
+                return due
+            heapq.heappop(self._timers)
+        return None
+
+    def add(self, row: int, lane: str) -> None:
+        self._lane_of[row] = lane
+        self._unfinished[lane] += 1
+        self._enqueue(row)
+
+    def take(self) -> int | None:
+        """The next row to run, from the lane with the fewest running."""
+        lane = min(filter(self._has_room, self._queues), key=self._busy.__getitem__, default=None)
+        if lane is None:
+            return None
+        queue = self._queues.pop(lane)
+        row = queue.popleft()
+        if queue:
+            self._queues[lane] = queue  # to the back, so that equals take turns
+        self._busy[lane] += 1
+        self.running[row] = self._events
+        return row
+
+    def finish(self, row: int) -> None:
+        self._leave(row)
+        lane = self._lane_of.pop(row)
+        self._retries.pop(row, None)
+        self._unfinished[lane] -= 1
+        if not self._unfinished[lane]:
+            del self._unfinished[lane]
+
+    def park(self, row: int, outcome: Outcome, now: float, latest: float = float("inf")) -> None:
+        """Until one of its topics changes or its timer, which is no later than `latest`, fires."""
+        topics = () if outcome.retry_after else outcome.topics
+        last = self._last_event.get
+        missed = any(max(last(topic, 0), last(topic.collection, 0)) > self.running[row] for topic in topics)
+        self._leave(row)
+        if missed:
+            self._enqueue(row)
+            return
+        due = max(now + outcome.retry_after, min(latest, now + self._delay(row, outcome.pace)))
+        self._parked[row] = _Parked(due, topics, outcome.pace is Pace.BACKOFF and not outcome.retry_after)
+        heapq.heappush(self._timers, (due, row))
+        for topic in topics:
+            self._waiters[topic][row] = None
+
+    def notify(self, event: Topic) -> None:
+        """An event without a name says that anything in its collection may have changed."""
+        self._events += 1
+        if event.name:
+            topics = [event, Topic(event.collection, event.namespace), Topic(event.collection)]
+        else:
+            topics = [topic for topic in self._waiters if topic.collection == event.collection]
+        if self.running:
+            self._last_event.update(dict.fromkeys(topics if event.name else [event.collection], self._events))
+        for topic in topics:
+            for row in list(self._waiters.get(topic, ())):
+                self._wake(row)
+
+    def expire(self, now: float) -> None:
+        while (due := self.next_due) is not None and due <= now:
+            self._wake(heapq.heappop(self._timers)[1])
+
+    def hurry(self) -> None:
+        """The server is back: the backoff so far says nothing about it."""
+        self._retries.clear()
+        for row in [row for row, parked in self._parked.items() if parked.may_hurry]:
+            self._wake(row)
+
+    def _has_room(self, lane: str) -> bool:
+        free = self._max_workers - len(self.running)
+        if lane == ONE_AT_A_TIME:
+            return free > 0 and not self._busy[lane]
+        # A lane never takes more than it leaves, so a hanging kind cannot shut out one that wakes later.
+        return free > (self._busy[lane] if len(self._unfinished) > 1 else 0)
+
+    def _delay(self, row: int, pace: Pace) -> float:
+        last_pace, count = self._retries.get(row, (pace, 0))
+        count = count if last_pace is pace else 0
+        self._retries[row] = pace, min(count + 1, 20)
+        longest = max(_LONGEST_DELAY[pace], len(self._lane_of) / _RETRIES_PER_SECOND[pace])
+        return min(longest, _FIRST_DELAY[pace] * 2.0**count) * self._random.uniform(0.75, 1)
+
+    def _enqueue(self, row: int) -> None:
+        self._queues.setdefault(self._lane_of[row], deque()).append(row)
+
+    def _leave(self, row: int) -> None:
+        del self.running[row]
+        self._busy[self._lane_of[row]] -= 1
+        if not self.running:
+            self._last_event.clear()
+
+    def _wake(self, row: int) -> None:
+        for topic in set(self._parked.pop(row).topics):
+            del self._waiters[topic][row]
+            if not self._waiters[topic]:
+                del self._waiters[topic]
+        self._enqueue(row)

@@ -1,0 +1,1 @@
+"""What an attempt works on: the run's context, and one manifest's place on the cluster."""

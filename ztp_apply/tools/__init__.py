@@ -1,0 +1,1 @@
+"""What people run at a desk. The Job imports none of it."""

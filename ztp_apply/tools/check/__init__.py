@@ -1,0 +1,1 @@
+"""`ztp-apply check`: mistakes in a payload, found without a cluster."""
