@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 WORKERS ?= 3
 RUNS ?= 200
 
-.PHONY: demo test lint soak bench test-job lab
+.PHONY: demo test quick lint soak bench test-job lab
 
 demo: lab ## Play an install on a real API server and watch the Job work
 	@$(BIN)/python -m tests.lab.demo
@@ -12,11 +12,14 @@ demo: lab ## Play an install on a real API server and watch the Job work
 test: lab ## Every test that needs no kubelet
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
+quick: $(VENV)/installed ## The tests that need no API server
+	$(BIN)/pytest -n 2 -m "not cluster" $(ARGS)
+
 lint: $(VENV)/installed ## ruff, strict mypy and the import rules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 soak: lab ## RUNS runs under seeded random faults
 	$(BIN)/python -m tests.lab.soak --runs $(RUNS) $(ARGS)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab.demo import MANIFESTS
-from tests.lab.profiles import read
+from tests.lab.stand_ins.profiles import read
 from tests.lab.waiting import eventually
 
 NAMESPACE = "ztp-profile"

@@ -2,7 +2,7 @@ import json
 
 from tests.job.conftest import NAMESPACE
 from tests.lab import objects as o
-from tests.lab.install import CLUSTER_VERSION, PACKAGESERVER, PLATFORM_CRDS
+from tests.lab.stand_ins.install import CLUSTER_VERSION, PACKAGESERVER, PLATFORM_CRDS
 from tests.lab.waiting import eventually
 
 SETTINGS = o.configmap("settings", NAMESPACE)

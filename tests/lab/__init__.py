@@ -1,1 +1,1 @@
-"""A real control plane on loopback, and the players around it. Tests, demo, soak and benchmark use it."""
+"""The harness: a real control plane on loopback, a fault proxy, and a way to run the Job against them."""

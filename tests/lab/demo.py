@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tests.lab import objects as o
 from tests.lab.control_plane import ControlPlane
-from tests.lab.install import Install
 from tests.lab.job import Job
-from tests.lab.olm import Package, StandInOlm
+from tests.lab.stand_ins.install import Install
+from tests.lab.stand_ins.olm import Package, StandInOlm
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
 CLOCK_OPERATOR = Package("clock-operator", [o.crd("timing.example.com", "ClockProfile")], delay=1.5)

@@ -1,16 +1,12 @@
-"""`make soak`: many runs under seeded random faults, with the promise checked after each."""
+"""One run under seeded random faults, with the promise checked after it."""
 
-import argparse
 import signal
-import sys
 import time
 from collections import Counter
 from random import Random
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
-from tests.lab.control_plane import ControlPlane
-from tests.lab.install import Install
 from tests.lab.site import Site
 
 REQUEST_FAULTS = {
@@ -117,27 +113,3 @@ def strike(disaster, plane, proxy, job):
         plane.start_server()
     elif disaster != "none":
         job.process.send_signal(signal.SIGKILL if disaster == "kill -9" else signal.SIGTERM)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=0)
-    options, tally, broken = parser.parse_args(), Counter(), []
-    with ControlPlane() as plane:
-        install = Install(plane.api)
-        for seed in range(options.first_seed, options.first_seed + options.runs):
-            try:
-                soak_once(plane, install, seed, tally)
-                print(f"seed {seed}: kept", flush=True)
-            except AssertionError as error:
-                broken.append(seed)
-                print(f"seed {seed}: BROKEN: {error}", flush=True)
-    for name, count in sorted(tally.items()):
-        print(f"{count:6}  {name}")
-    print(f"{options.runs - len(broken)} of {options.runs} runs kept the promise; broken: {broken}")
-    return bool(broken)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -4,11 +4,11 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab.demo import CLOCK_OPERATOR, MANIFESTS
-from tests.lab.install import Install
 from tests.lab.job import Job
-from tests.lab.olm import StandInOlm
-from tests.lab.profiles import published_profile, read
 from tests.lab.site import Site
+from tests.lab.stand_ins.install import Install
+from tests.lab.stand_ins.olm import StandInOlm
+from tests.lab.stand_ins.profiles import published_profile, read
 from tests.lab.waiting import eventually
 
 

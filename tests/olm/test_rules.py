@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import objects as o
-from tests.lab.olm import V1ALPHA1
+from tests.lab.stand_ins.olm import V1ALPHA1
 from ztp_apply.model.outcome import Subject
 from ztp_apply.olm.rules.approval import NamespaceView, decide
 from ztp_apply.olm.rules.diagnosis import Diagnosis

@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from tests.lab import objects as o
-from tests.lab.install import CLUSTER_VERSION
 from tests.lab.proxy import plain
+from tests.lab.stand_ins.install import CLUSTER_VERSION
 
 FAST = {"ZTP_ABORT_INTERVAL": "100ms"}
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from tests.lab import objects as o
-from tests.lab.install import Install
-from tests.lab.olm import Package
+from tests.lab.stand_ins.install import Install
+from tests.lab.stand_ins.olm import Package
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.lab import objects as o
-from tests.lab.olm import V1ALPHA1, Package, StandInOlm
 from tests.lab.proxy import plain, relay
+from tests.lab.stand_ins.olm import V1ALPHA1, Package, StandInOlm
 from tests.lab.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("olm_objects")

@@ -10,8 +10,8 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
-from tests.lab.install import Install
 from tests.lab.site import Site
+from tests.lab.stand_ins.install import Install
 from tests.lab.waiting import eventually
 
 

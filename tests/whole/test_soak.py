@@ -1,7 +1,7 @@
 from collections import Counter
 
-from tests.lab.install import Install
-from tests.lab.soak import soak_once
+from tests.lab.soak.scenario import soak_once
+from tests.lab.stand_ins.install import Install
 
 
 def test_a_short_soak_keeps_the_promise(fresh_plane):

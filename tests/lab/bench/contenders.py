@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from tests.lab import objects as o
-from tests.lab.install import PACKAGESERVER
 from tests.lab.job import COMMAND, in_pod
+from tests.lab.stand_ins.install import PACKAGESERVER
 
 
 class Run:

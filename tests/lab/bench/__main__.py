@@ -10,13 +10,13 @@ from random import Random
 from statistics import median
 
 from tests.lab import objects as o
-from tests.lab.contenders import Run, aztp, kubectl_create, kubectl_loop, ztp_apply
+from tests.lab.bench.contenders import Run, aztp, kubectl_create, kubectl_loop, ztp_apply
 from tests.lab.control_plane import ControlPlane
-from tests.lab.install import Install
 from tests.lab.job import COMMAND
-from tests.lab.olm import StandInOlm
-from tests.lab.profiles import made_up_profile, published_profile
 from tests.lab.site import SHARED_DATA, Site
+from tests.lab.stand_ins.install import Install
+from tests.lab.stand_ins.olm import StandInOlm
+from tests.lab.stand_ins.profiles import made_up_profile, published_profile
 from tests.lab.waiting import eventually
 
 AZTP = [aztp] if os.environ.get("AZTP_BIN") else []

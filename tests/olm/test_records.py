@@ -3,9 +3,9 @@
 import pytest
 
 from tests.lab import objects as o
-from tests.lab.olm import V1ALPHA1
+from tests.lab.stand_ins.olm import V1ALPHA1
 from tests.lab.waiting import eventually
-from tests.olm_records import APPROVE, CULPRITS, DONE, EXPECTED, REFUSE
+from tests.olm.records import APPROVE, CULPRITS, DONE, EXPECTED, REFUSE
 
 pytestmark = pytest.mark.usefixtures("olm_objects")
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
-from tests.lab.install import CLUSTER_VERSION
+from tests.lab.stand_ins.install import CLUSTER_VERSION
 
 MERGE = {"ZTP_ON_EXISTING": "merge"}
 

@@ -9,7 +9,7 @@ import urllib3
 
 from tests.lab import objects as o
 from tests.lab.api import ApiError
-from tests.lab.install import OLM_KINDS
+from tests.lab.stand_ins.install import OLM_KINDS
 
 V1ALPHA1 = "operators.coreos.com/v1alpha1"
 

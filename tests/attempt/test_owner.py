@@ -1,0 +1,47 @@
+"""ZTP_OWNER and declared owners."""
+
+from tests.lab import objects as o
+from tests.lab.waiting import eventually
+
+REMOVED = {"ZTP_MANAGEMENT_STATE": "Removed"}
+
+
+class TestOwner:
+    def test_what_is_created_goes_with_its_owner(self, site, plane, api, ns):
+        other = api.create(o.configmap("other", ns))
+        declared = {"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": other["metadata"]["uid"]}
+        shared = o.configmap("shared", ns)
+        shared["metadata"]["ownerReferences"] = [declared]
+        owned, owner = o.configmap("owned", ns), o.configmap("owner", ns)
+        outsiders = [o.configmap(ns, "default"), o.namespace(o.unique("outside"))]
+        job = site.apply(owned, shared, other, *outsiders, owner, ZTP_OWNER=f"v1/ConfigMap/{ns}/owner").exits(
+            0
+        )
+
+        assert [ref["name"] for ref in api.get(shared)["metadata"]["ownerReferences"]] == ["other", "owner"]
+        assert not any("ownerReferences" in api.get(obj)["metadata"] for obj in (other, owner, *outsiders))
+        assert len(job.said("WARNING", "no owner reference")) == 2
+        with plane.controllers("garbage-collector-controller"):
+            api.delete(owner)
+            eventually(lambda: not api.get(owned))
+        assert all(map(api.get, (shared, *outsiders)))
+
+    def test_removal_spares_an_owner_that_would_take_a_kept_namespace_with_it(self, site, api):
+        owner = o.obj(f"{o.RBAC}/v1", "ClusterRole", o.unique("owner"))
+        name = owner["metadata"]["name"]
+        site.apply(owner, o.namespace(o.unique("own")), ZTP_OWNER=f"{o.RBAC}/v1/ClusterRole/{name}").exits(0)
+        job = site.start(**REMOVED).exits(0)
+        assert (job.reasons[name], job.writes()) == ("RemovalNeedsAnnotation", [])
+
+    def test_an_owner_in_a_later_wave_fails_at_once(self, site, ns):
+        owner = o.configmap("owner", ns, annotations={"ran.openshift.io/ztp-deploy-wave": "1"})
+        job = site.apply(o.configmap("c", ns), owner, ZTP_OWNER=f"v1/ConfigMap/{ns}/owner", ZTP_WAVES="true")
+        assert job.exits(1).said("OwnerMissing", "later wave 1")
+
+    def test_a_cluster_scoped_owner_owns_anything_once_it_exists(self, site, api, ns):
+        payload = o.configmap("c", ns), o.namespace(o.unique("own")), o.crd(site.group, scope="Cluster")
+        job = site.apply(*payload, ZTP_OWNER=f"{site.group}/v1/Widget/boss")
+        job.says("OwnerMissing", "Widget boss")
+        uid = api.create(o.widget(site.group, "boss", None))["metadata"]["uid"]
+        job.exits(0)
+        assert [api.get(obj)["metadata"]["ownerReferences"][0]["uid"] for obj in payload[:2]] == [uid, uid]

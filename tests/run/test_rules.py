@@ -1,0 +1,17 @@
+"""The run's pure rules, as tables."""
+
+import pytest
+
+from ztp_apply.run.rules import gates
+
+
+@pytest.mark.parametrize(
+    ("status", "is_over"),
+    [(None, False), ({}, False), ({"conditions": None}, False)]
+    + [
+        ({"conditions": [{"type": "Progressing", "status": s}]}, s != "True")
+        for s in ("True", "False", "Unknown")
+    ],
+)
+def test_the_install_is_over_when_progressing_is_present_and_not_true(status, is_over):
+    assert gates.install_is_over({"status": status}) == is_over
