@@ -15,6 +15,7 @@ from ztp_apply.model.outcome import Cause, Reason
 
 T = TypeVar("T")
 Call = Callable[[], object]
+Clock = Callable[[], float]
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,8 @@ class Stopped(Exception):  # noqa: N818 - an ending, not an error
 
 
 class Loop:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock = time.monotonic) -> None:
+        self.now = clock
         self._inbox: SimpleQueue[Call] = SimpleQueue()
         self._timers: list[tuple[float, int, Call]] = []
         self._sequence = itertools.count()
