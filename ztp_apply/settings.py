@@ -1,6 +1,7 @@
 """Environment variables and their flag twins, read once into a frozen Settings."""
 
 import difflib
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -14,6 +15,7 @@ from ztp_apply.model.options import Management, OnExisting, Options, Wait, choos
 
 class Gate(StrEnum):
     INSTALL = "install"
+    OLM = "olm"
     NONE = "none"
 
 
@@ -58,6 +60,8 @@ class Settings:
     management_state: Management
     owner: Owner | None
     dry_run: bool
+    strict: bool
+    revoke_binding: str | None
     status_configmap: str | None
     termination_log: str
     log_format: LogFormat
@@ -103,6 +107,20 @@ def _name(is_valid: Callable[[str], bool], text: str) -> str:
     return text
 
 
+def _on_existing(text: str) -> OnExisting:
+    """One variable must not be able to delete a whole site, whoever made it."""
+    allowed = [policy for policy in OnExisting if policy is not OnExisting.DELETE]
+    if text not in allowed:
+        raise ValueError(f"takes one of: {', '.join(allowed)} (delete is an annotation only)")
+    return OnExisting(text)
+
+
+def _binding_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][^/%\s]*", text):
+        raise ValueError("takes the name of a ClusterRoleBinding")
+    return text
+
+
 def _owner(text: str) -> Owner:
     parts = text.split("/")
     kind_at = next((i for i, part in enumerate(parts[:3]) if part[:1].isupper()), 0)
@@ -145,7 +163,7 @@ VARIABLES = (
     Variable("ZTP_MANIFEST_DIR", str, None, "read this directory tree in place of the ConfigMap"),
     Variable("ZTP_NAMESPACE", _namespace_name, None, "the namespace for namespaced objects that name none"),
     Variable("ZTP_GATE", partial(choose, Gate), "install",
-             "install: start and end with the OpenShift install; none: any Kubernetes"),
+             "install: start and end with the OpenShift install; olm: start once OLM is up; none: at once"),
     Variable("ZTP_OVERRIDE", _boolean, "false", "skip the start condition"),
     Variable("ZTP_ABORT_INTERVAL", partial(_duration, least=1e-3), "30s",
              "how often to report progress and check whether the install is over"),
@@ -158,12 +176,14 @@ VARIABLES = (
     Variable("ZTP_MAX_WORKERS", _worker_count, "16", "the most worker threads alive at once"),
     Variable("ZTP_WAIT_FOR_WEBHOOKS", _boolean, "true", "hold creates until OLM registers their webhook"),
     Variable("ZTP_APPROVE_INSTALL_PLANS", _boolean, "false", "approve first installs, never upgrades"),
-    Variable("ZTP_ON_EXISTING", partial(choose, OnExisting), "keep", "keep, fail or merge what differs"),
-    Variable("ZTP_WAIT", partial(choose, Wait), "none", "none, or ready: wait until each object is ready"),
+    Variable("ZTP_ON_EXISTING", _on_existing, "keep", "keep, fail, merge or extend what differs"),
+    Variable("ZTP_WAIT", partial(choose, Wait), "none", "what to wait for: none, ready or status"),
     Variable("ZTP_WAVES", _boolean, "false", "apply wave by wave"),
     Variable("ZTP_MANAGEMENT_STATE", partial(choose, Management), "Managed", "Managed, Unmanaged or Removed"),
     Variable("ZTP_OWNER", _owner, None, "owner of what is created: <apiVersion>/<Kind>/[<namespace>/]<name>"),
     Variable("ZTP_DRY_RUN", _boolean, "false", "say what would happen and write nothing"),
+    Variable("ZTP_STRICT", _boolean, "false", "fail on a warning about lost data, such as an unknown field"),
+    Variable("ZTP_REVOKE_BINDING", _binding_name, None, "the ClusterRoleBinding to delete after success"),
     Variable(_STATUS, _object_name, "ztp-apply-status", "the ConfigMap for the result; empty turns it off"),
     Variable("ZTP_TERMINATION_LOG", str, "/dev/termination-log", "the file that gets the verdict"),
     Variable("ZTP_LOG_FORMAT", partial(choose, LogFormat), "text", "text or json"),
@@ -207,7 +227,7 @@ def read_settings(environ: Mapping[str, str], flags: Mapping[str, str | None]) -
 
 def _fill_dependent_defaults(values: dict[str, Any]) -> None:
     defaults = {"success_delay": values["end_condition_extension_time"]}
-    if values["gate"] is Gate.NONE:
+    if values["gate"] is not Gate.INSTALL:
         defaults |= {"timeout": 30 * 60.0, "reject_timeout": 2 * 60.0}
     values.update({field: default for field, default in defaults.items() if values[field] is None})
     values["timeout"] = values["timeout"] or None

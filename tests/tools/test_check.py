@@ -176,7 +176,7 @@ def test_the_du_profiles_pass(shared_data, profile, count):
     [
         (["--nonesuch"], "unrecognized arguments"),
         (["--timeout"], "expected one argument"),
-        (["--gate", "ajar"], "--gate (ZTP_GATE) takes one of: install, none"),
+        (["--gate", "ajar"], "--gate (ZTP_GATE) takes one of: install, olm, none"),
         (["check"], "required: PATH"),
         (["check", "/nonexistent.yaml"], "/nonexistent.yaml: error: cannot be read"),
         ([], "no credentials"),

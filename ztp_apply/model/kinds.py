@@ -45,9 +45,24 @@ NAMESPACED = _kinds(
     }
 )
 
+# OpenShift's own API servers take no notice of dryRun for these, and write.
+IGNORE_DRY_RUN = _kinds(
+    {
+        "image.openshift.io": "ImageStreamImport ImageStreamMapping ImageStreamTag ImageTag",
+        "project.openshift.io": "ProjectRequest",
+        "user.openshift.io": "UserIdentityMapping",
+    }
+)
+
 _DOTTED_BUILT_IN = frozenset(g for g, _ in CLUSTER_SCOPED | NAMESPACED if g.endswith(".k8s.io"))
 
 
 def is_built_in(group: str) -> bool:
     """True for groups that kube-apiserver serves from Go types, which no CRD can define."""
     return "." not in group or group in _DOTTED_BUILT_IN
+
+
+def likely_plurals(kind: str) -> set[str]:
+    """Rules and plans name a kind by its plural, which only its CRD could tell for sure."""
+    word = kind.lower()
+    return {word, f"{word}s", f"{word}es", f"{word[:-1]}ies"}

@@ -17,6 +17,7 @@ class GroupKind(NamedTuple):
 NAMESPACE = GroupKind("", "Namespace")
 SECRET = GroupKind("", "Secret")
 CONFIG_MAP = GroupKind("", "ConfigMap")
+POD = GroupKind("", "Pod")
 JOB = GroupKind("batch", "Job")
 CRD = GroupKind("apiextensions.k8s.io", "CustomResourceDefinition")
 CLUSTER_VERSION = GroupKind("config.openshift.io", "ClusterVersion")

@@ -20,11 +20,23 @@ class OnExisting(StrEnum):
     KEEP = "keep"
     FAIL = "fail"
     MERGE = "merge"
+    EXTEND = "extend"
+    DELETE = "delete"
+
+    @property
+    def merges(self) -> bool:
+        return self in (OnExisting.MERGE, OnExisting.EXTEND)
+
+
+class OnMissing(StrEnum):
+    CREATE = "create"
+    WAIT = "wait"
 
 
 class Wait(StrEnum):
     NONE = "none"
     READY = "ready"
+    STATUS = "status"
 
 
 class Management(StrEnum):
@@ -41,6 +53,16 @@ class Options:
     management: Management = Management.MANAGED
     removed_by_annotation: bool = False
     versions: VersionRange | None = None
+    on_missing: OnMissing = OnMissing.CREATE
+    replace: tuple[tuple[str, ...], ...] = ()  # the paths that a merge sets exactly as declared
+    soak: float = 0
+
+    @property
+    def deletes(self) -> bool:
+        """By removal, or by on-existing: delete."""
+        if self.management is Management.MANAGED:
+            return self.on_existing is OnExisting.DELETE
+        return self.management is Management.REMOVED
 
 
 def choose(choices: type[Choice], text: str) -> Choice:
@@ -76,7 +98,7 @@ def read_options(
 ) -> tuple[Options, dict[str, str]]:
     """The object's options, and what is wrong with each malformed annotation."""
     options, problems = defaults, {}
-    if kind == CLUSTER_VERSION and options.on_existing is OnExisting.MERGE:
+    if kind == CLUSTER_VERSION and options.on_existing.merges:
         # Merging it can start a cluster upgrade, so only its own annotation may ask for that.
         options = replace(options, on_existing=OnExisting.KEEP)
     for key, parse in ANNOTATIONS.items():

@@ -65,6 +65,8 @@ class Reason(_CamelCase):
     WOULD_MERGE = auto()
     WOULD_DELETE = auto()
     CANNOT_CHECK_YET = auto()
+    REMOVAL_REFUSED = auto()
+    SUPERSEDED = auto()
 
     # Not attempted yet
     QUEUED = auto()
@@ -93,6 +95,9 @@ class Reason(_CamelCase):
     BEING_DELETED = auto()
     NOT_ESTABLISHED = auto()
     NOT_READY = auto()
+    NOT_AS_DECLARED = auto()
+    NOT_CREATED_YET = auto()
+    SOAKING = auto()
     OWNER_MISSING = auto()
     VERSION_UNKNOWN = auto()
     WEBHOOK_NOT_REGISTERED = auto()
@@ -111,6 +116,8 @@ class Reason(_CamelCase):
     BUNDLE_UNPACKING = auto()
     SUBSCRIPTION_PENDING = auto()
     NO_PROVIDER = auto()
+    PLATFORM_PENDING = auto()
+    CAPABILITY_DISABLED = auto()
 
     # Failure
     UNREADABLE = auto()
@@ -121,13 +128,30 @@ class Reason(_CamelCase):
     IMMUTABLE_FIELD = auto()
     UNSAFE_CRD_UPGRADE = auto()
     JOB_FAILED = auto()
+    POD_FAILED = auto()
     DISAPPEARED = auto()
+
+    # Warnings
+    UNKNOWN_FIELD = auto()
+    FIELDS_PRUNED = auto()
+    EMPTY_PAYLOAD = auto()
+    EMPTY_FILE = auto()
+    SERVER_WARNING = auto()
+    PAYLOAD_WARNING = auto()
+    PAYLOAD_CHANGED = auto()
+    FIELD_KEPT = auto()
+    OWNER_NOT_SET = auto()
+    POOL_PAUSED = auto()
+    SCRATCH_CRD_LEFT = auto()
+    BINDING_NOT_REVOKED = auto()
 
 
 # These say something about the server, nothing about the object.
 SERVER_TROUBLE = frozenset(
     {Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR, Reason.THROTTLED, Reason.UNAUTHORIZED}
 )
+# Warnings about lost data, which ZTP_STRICT makes failures.
+LOST_DATA = frozenset({Reason.UNKNOWN_FIELD, Reason.FIELDS_PRUNED, Reason.EMPTY_PAYLOAD, Reason.EMPTY_FILE})
 
 
 class Mode(Enum):

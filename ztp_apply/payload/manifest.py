@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ztp_apply.model.objects import GroupKind, Json, group_of, title
 from ztp_apply.model.options import Options
-from ztp_apply.model.outcome import Outcome
+from ztp_apply.model.outcome import Cause, Outcome
 from ztp_apply.payload.findings import Finding, Place
 
 
@@ -25,6 +25,8 @@ class Manifest:
     verdict: Outcome | None = None
     # A differing copy in another namespace, which is a duplicate if the kind proves cluster-scoped.
     rival: Place | None = None
+    encoded_status: bytes = field(default=b"{}", repr=False)  # kept only if it is awaited, and never written
+    warnings: tuple[Cause, ...] = ()  # what reading it has shown
 
     @property
     def group_kind(self) -> GroupKind:
@@ -43,6 +45,10 @@ class Manifest:
         body: Json = json.loads(self.encoded)
         return body
 
+    def declared_status(self) -> Json:
+        status: Json = json.loads(self.encoded_status)
+        return status
+
 
 @dataclass(frozen=True)
 class Payload:
@@ -50,3 +56,4 @@ class Payload:
     findings: list[Finding]
     digest: str
     definitions: dict[GroupKind, Manifest]  # the payload's own CRDs, by the kind that each defines
+    warnings: tuple[Cause, ...] = ()  # about no one object

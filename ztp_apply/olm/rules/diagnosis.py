@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from ztp_apply.model.kinds import likely_plurals
 from ztp_apply.model.objects import Json, entries_at, listing, namespace_of, text_at
 from ztp_apply.model.outcome import Cause, Reason, Subject
 from ztp_apply.olm.rules import facts as olm
@@ -92,7 +93,7 @@ class Diagnosis:
 
     def _find_providers(self, group: str, kind: str) -> list[Key]:
         subscriptions = self._view.subscriptions
-        crd_names = {f"{plural}.{group}" for plural in _plurals(kind)}
+        crd_names = {f"{plural}.{group}" for plural in likely_plurals(kind)}
         planned = [key for key, sub in subscriptions.items() if self._plans_crd(sub, crd_names)]
         return planned or [
             key for key, sub in subscriptions.items() if _offers(self._view.package(sub), sub, group, kind)
@@ -114,12 +115,6 @@ class Diagnosis:
     def _has_subscriber(self, plan: Json, csv: str) -> bool:
         neighbours = (s for s in self._view.subscriptions.values() if namespace_of(s) == namespace_of(plan))
         return any(wanted_csv(neighbour, self._view) == csv for neighbour in neighbours)
-
-
-def _plurals(kind: str) -> set[str]:
-    """A plan names a CRD by its plural, which only the missing CRD could tell for sure."""
-    word = kind.lower()
-    return {word, f"{word}s", f"{word}es", f"{word[:-1]}ies"}
 
 
 def _offers(package: Json | None, subscription: Json, group: str, kind: str) -> bool:
