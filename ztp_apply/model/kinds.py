@@ -56,6 +56,63 @@ IGNORE_DRY_RUN = _kinds(
 
 _DOTTED_BUILT_IN = frozenset(g for g, _ in CLUSTER_SCOPED | NAMESPACED if g.endswith(".k8s.io"))
 
+# Versions that Kubernetes no longer serves: the kinds, and the version that took each over.
+_REMOVED = (
+    (
+        "admissionregistration.k8s.io/v1beta1",
+        "MutatingWebhookConfiguration ValidatingWebhookConfiguration",
+        "admissionregistration.k8s.io/v1",
+    ),
+    ("apiextensions.k8s.io/v1beta1", "CustomResourceDefinition", "apiextensions.k8s.io/v1"),
+    ("apiregistration.k8s.io/v1beta1", "APIService", "apiregistration.k8s.io/v1"),
+    ("apps/v1beta1", "ControllerRevision Deployment StatefulSet", "apps/v1"),
+    ("apps/v1beta2", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", "apps/v1"),
+    ("autoscaling/v2beta1", "HorizontalPodAutoscaler", "autoscaling/v2"),
+    ("autoscaling/v2beta2", "HorizontalPodAutoscaler", "autoscaling/v2"),
+    ("batch/v1beta1", "CronJob", "batch/v1"),
+    ("certificates.k8s.io/v1beta1", "CertificateSigningRequest", "certificates.k8s.io/v1"),
+    ("coordination.k8s.io/v1beta1", "Lease", "coordination.k8s.io/v1"),
+    ("discovery.k8s.io/v1beta1", "EndpointSlice", "discovery.k8s.io/v1"),
+    ("events.k8s.io/v1beta1", "Event", "events.k8s.io/v1"),
+    ("extensions/v1beta1", "DaemonSet Deployment ReplicaSet", "apps/v1"),
+    ("extensions/v1beta1", "Ingress NetworkPolicy", "networking.k8s.io/v1"),
+    (
+        "flowcontrol.apiserver.k8s.io/v1beta1",
+        "FlowSchema PriorityLevelConfiguration",
+        "flowcontrol.apiserver.k8s.io/v1",
+    ),
+    (
+        "flowcontrol.apiserver.k8s.io/v1beta2",
+        "FlowSchema PriorityLevelConfiguration",
+        "flowcontrol.apiserver.k8s.io/v1",
+    ),
+    (
+        "flowcontrol.apiserver.k8s.io/v1beta3",
+        "FlowSchema PriorityLevelConfiguration",
+        "flowcontrol.apiserver.k8s.io/v1",
+    ),
+    ("networking.k8s.io/v1beta1", "Ingress IngressClass", "networking.k8s.io/v1"),
+    ("node.k8s.io/v1beta1", "RuntimeClass", "node.k8s.io/v1"),
+    ("policy/v1beta1", "PodDisruptionBudget", "policy/v1"),
+    (
+        "rbac.authorization.k8s.io/v1beta1",
+        "ClusterRole ClusterRoleBinding Role RoleBinding",
+        "rbac.authorization.k8s.io/v1",
+    ),
+    ("scheduling.k8s.io/v1beta1", "PriorityClass", "scheduling.k8s.io/v1"),
+    (
+        "storage.k8s.io/v1beta1",
+        "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment",
+        "storage.k8s.io/v1",
+    ),
+)
+_REPLACEMENTS = {(old, kind): new for old, kinds, new in _REMOVED for kind in kinds.split()}
+
+
+def replacement_for(api_version: str, kind: str) -> str:
+    """The apiVersion that took over from one that Kubernetes has removed, or "" for any other."""
+    return _REPLACEMENTS.get((api_version, kind), "")
+
 
 def is_built_in(group: str) -> bool:
     """True for groups that kube-apiserver serves from Go types, which no CRD can define."""
