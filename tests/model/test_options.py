@@ -39,6 +39,8 @@ def test_malformed_ranges(text):
         (None, "3-top/9-sub/1-a.yaml", 3),
         (None, "top/7-a.yaml", 7),
         (None, "a1.yaml", 0),
+        (None, "5g-core.yaml", 0),
+        (None, "5g/10.yaml", 10),
         ("1.5", "a", None),
     ],
 )

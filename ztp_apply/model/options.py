@@ -6,12 +6,20 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from ztp_apply.model.objects import CLUSTER_VERSION, GroupKind
+from ztp_apply.model.duration import parse_duration
+from ztp_apply.model.objects import CLUSTER_VERSION, GroupKind, Json, dig, mapping_at
 from ztp_apply.model.versions import VersionRange, parse_range
 
 PREFIX = "ztp-apply/"
 MANAGEMENT_STATE = "ztp-apply/management-state"
+ON_EXISTING = "ztp-apply/on-existing"
+ON_MISSING = "ztp-apply/on-missing"
+REPLACE = "ztp-apply/replace"
+SOAK = "ztp-apply/soak"
+WAIT = "ztp-apply/wait"
 WAVE = "ran.openshift.io/ztp-deploy-wave"
+
+_WAVE_PREFIX = re.compile(r"[0-9]{1,18}(?![^\W_])")  # not the start of a word, as in 5g-core
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
@@ -76,7 +84,7 @@ def _wait(text: str) -> dict[str, Any]:
     if found := re.fullmatch(r"condition=([A-Za-z0-9][-A-Za-z0-9_./]*)", text):
         return {"wait": Wait.READY, "wait_condition": found[1]}
     if text not in tuple(Wait):
-        raise ValueError("takes one of: none, ready, condition=Type")
+        raise ValueError("takes one of: none, ready, condition=Type, status")
     return {"wait": Wait(text)}
 
 
@@ -85,9 +93,29 @@ def _management(text: str) -> dict[str, Any]:
     return {"management": state, "removed_by_annotation": state is Management.REMOVED}
 
 
+def _soak(text: str) -> dict[str, Any]:
+    try:
+        seconds = parse_duration(text)
+    except ValueError:
+        raise ValueError("takes a duration with a unit, such as 30s or 2m") from None
+    if seconds < 0:
+        raise ValueError("takes a duration that is not negative")
+    return {"soak": seconds}
+
+
+def _replace(text: str) -> dict[str, Any]:
+    paths = tuple(dict.fromkeys(tuple(path.strip().split(".")) for path in text.split(",")))
+    if not all(all(path) for path in paths):
+        raise ValueError("takes dotted paths with commas between them, such as spec.strategy, spec.ports")
+    return {"replace": paths}
+
+
 ANNOTATIONS: dict[str, Callable[[str], dict[str, Any]]] = {
-    "ztp-apply/on-existing": lambda text: {"on_existing": choose(OnExisting, text)},
-    "ztp-apply/wait": _wait,
+    ON_EXISTING: lambda text: {"on_existing": choose(OnExisting, text)},
+    ON_MISSING: lambda text: {"on_missing": choose(OnMissing, text)},
+    WAIT: _wait,
+    SOAK: _soak,
+    REPLACE: _replace,
     MANAGEMENT_STATE: _management,
     "ztp-apply/cluster-version": lambda text: {"versions": parse_range(text)},
 }
@@ -110,11 +138,53 @@ def read_options(
     return options, problems
 
 
+def fit_options(options: Options, obj: Json, is_status_only: bool) -> tuple[Options, dict[str, str]]:
+    """The options as they apply to this manifest, and each annotation that contradicts it or another."""
+    annotations = mapping_at(obj, "metadata", "annotations")
+    has_status = bool(mapping_at(obj, "status"))
+    problems = {}
+    if options.on_existing is OnExisting.DELETE:
+        for key in (ON_MISSING, WAIT, REPLACE):
+            if annotations.get(key, Wait.NONE) != Wait.NONE:
+                problems[key] = "contradicts on-existing: delete, which is done when the object is gone"
+        return replace(options, wait=Wait.NONE), problems
+    if options.wait is Wait.STATUS and not has_status:
+        if annotations.get(WAIT) == Wait.STATUS:
+            problems[WAIT] = "is status, but the manifest has no status block to wait for"
+        options = replace(options, wait=Wait.NONE)
+    is_awaited = options.wait is Wait.STATUS or (WAIT in annotations and options.wait is Wait.READY)
+    if is_status_only and is_awaited and options.management is Management.MANAGED:
+        if annotations.get(ON_MISSING) == OnMissing.CREATE:
+            problems[ON_MISSING] = "is create, but the manifest has only a status, and so nothing to create"
+        options = replace(options, on_missing=OnMissing.WAIT)
+    if options.on_missing is OnMissing.WAIT and not dig(obj, "metadata", "name"):
+        # Nothing is written, and all that it declares must match.
+        wait = Wait.STATUS if has_status and options.wait is Wait.NONE else options.wait
+        options = replace(options, on_existing=OnExisting.KEEP, wait=wait)
+    if faults := [fault for path in options.replace if (fault := _replace_fault(obj, path))]:
+        problems[REPLACE] = "; ".join(faults)
+    return options, problems
+
+
+def _replace_fault(obj: Json, path: tuple[str, ...]) -> str:
+    named = f"names {'.'.join(path)}"
+    if path[0] in ("apiVersion", "kind", "status") or path == ("metadata",):
+        return f"{named}, which a merge never replaces"
+    value: Any = obj
+    for step in path:
+        if isinstance(value, list):
+            return f"{named}, which leads through a list; name the list itself"
+        if not isinstance(value, dict) or step not in value:
+            return f"{named}, which the manifest lacks"
+        value = value[step]
+    return ""
+
+
 def read_wave(annotations: dict[str, str | None], source: str) -> int | None:
     """The annotation, else the top folder's or the file's numeric prefix, else 0. None if malformed."""
     if WAVE in annotations:
         text = (annotations[WAVE] or "").strip()
         return int(text) if re.fullmatch(r"[-+]?[0-9]{1,18}", text) else None
     parts = source.split("/")
-    prefix = re.match(r"[0-9]{1,18}", parts[0]) or re.match(r"[0-9]{1,18}", parts[-1])
+    prefix = _WAVE_PREFIX.match(parts[0]) or _WAVE_PREFIX.match(parts[-1])
     return int(prefix[0]) if prefix else 0

@@ -8,8 +8,9 @@ from typing import Any
 
 from ztp_apply.model.objects import FieldPath, text_at
 from ztp_apply.payload import limits
-from ztp_apply.payload.findings import Finding, Level, Place, UnreadableError
+from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark, UnreadableError
 from ztp_apply.payload.json_values import JsonStream
+from ztp_apply.payload.repeats import remarks_on
 from ztp_apply.payload.sources import Source
 from ztp_apply.payload.yaml_values import ValueBuilder, index_lines
 
@@ -26,6 +27,7 @@ class Document:
     lines_above: int
     line: int
     value: Any
+    repeats: list[Remark] = field(default_factory=list)
     _lines: dict[FieldPath, int] | None = field(default=None, repr=False)
 
     def objects(self) -> Iterator[tuple[FieldPath, Any]]:
@@ -41,6 +43,19 @@ class Document:
             path = path[:-1]
         return self.source.place(self.lines_above + (lines[path] if path else self.line))
 
+    def judges(self, path: FieldPath) -> bool:
+        """False where the field's real value is not known yet, as under a Policy's template."""
+        return True
+
+    def finding(self, remark: Remark, below: FieldPath = ()) -> Finding:
+        """For a remark about the object at `below`."""
+        place = (
+            self.source.place(self.lines_above + remark.line)
+            if remark.line
+            else self.place(below + remark.path)
+        )
+        return Finding(place, remark.level, remark.message, remark.code)
+
 
 class DocumentReader:
     def __init__(self) -> None:
@@ -54,7 +69,12 @@ class DocumentReader:
         text, is_clean = _as_utf8(source.data)
         if not is_clean:
             line = text.count(b"\n", 0, text.find("\ufffd".encode())) + 1
-            yield Finding(source.place(line), Level.WARNING, "not UTF-8: the bad bytes are read as U+FFFD")
+            yield Finding(
+                source.place(line),
+                Level.WARNING,
+                "not UTF-8: the bad bytes are read as U+FFFD",
+                Code.NOT_UTF8,
+            )
         if re.match(rb"\s*\{", text):
             yield from self._json(source, text)
         else:
@@ -63,10 +83,8 @@ class DocumentReader:
     def _json(self, source: Source, text: bytes) -> Iterator[Document | Finding]:
         stream = JsonStream(text)
         try:
-            for line, own_text, value in stream.values():
-                yield from (_repeated(source.place(line), key) for key in stream.repeated_keys)
-                stream.repeated_keys.clear()
-                yield Document(source, own_text, line - 1, 1, value)
+            for line, own_text, value, repeats in stream.values():
+                yield Document(source, own_text, line - 1, 1, value, repeats)
         except UnreadableError as error:
             yield Finding(source.place(error.line), Level.ERROR, str(error))
         else:
@@ -80,10 +98,10 @@ class DocumentReader:
             try:
                 for line, value in builder.documents():
                     self._alias_allowance = builder.alias_allowance
-                    found += [_repeated(source.place(above + n), key) for n, key in builder.repeated_keys]
+                    repeats = remarks_on(value, builder.repeated_keys)
                     builder.repeated_keys.clear()
                     if value is not None:
-                        found.append(Document(source, piece, above, line, value))
+                        found.append(Document(source, piece, above, line, value, repeats))
             except UnreadableError as error:
                 # Stray text before the error is part of the same mistake.
                 found = [item for item in found if isinstance(item, Finding) or isinstance(item.value, dict)]
@@ -137,7 +155,3 @@ def _pieces(text: bytes) -> Iterator[tuple[int, bytes]]:
         start, lines_above = separator.end(), lines_above + piece.count(b"\n") + 1
     if not _NOTHING.fullmatch(text, start):
         yield lines_above, text[start:]
-
-
-def _repeated(place: Place, key: str) -> Finding:
-    return Finding(place, Level.WARNING, f"the key {key[:80]!r} appears twice; the last one wins")

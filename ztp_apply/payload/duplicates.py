@@ -1,25 +1,28 @@
-"""The same object twice: identical copies are one, differing copies fail."""
+"""The same object twice: identical copies are one, differing copies fail, and each wave may have its own."""
 
+import hashlib
 import json
 from collections import defaultdict
 from dataclasses import replace
 
 from ztp_apply.model.objects import GroupKind, listing, with_metadata
-from ztp_apply.model.outcome import Reason, failed
-from ztp_apply.payload.findings import Finding, Level
+from ztp_apply.model.outcome import LOST_DATA, Reason, failed
+from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.manifest import Manifest
 
 # More version variants of one object than this are a mistake, and comparing them all would be slow.
 _MOST_VARIANTS = 100
 
 
-def resolve(manifests: list[Manifest], default_namespace: str) -> tuple[list[Manifest], list[Finding]]:
+def resolve(
+    manifests: list[Manifest], default_namespace: str, waves: bool
+) -> tuple[list[Manifest], list[Finding]]:
     result: dict[int, Manifest] = dict(enumerate(manifests))
     findings: list[Finding] = []
-    namesakes: dict[tuple[GroupKind, str], list[int]] = defaultdict(list)
+    namesakes: dict[tuple[GroupKind, str, int], list[int]] = defaultdict(list)
     for index, manifest in result.items():
-        if manifest.verdict is None:
-            namesakes[manifest.group_kind, manifest.name].append(index)
+        if manifest.verdict is None and manifest.name:
+            namesakes[manifest.group_kind, manifest.name, manifest.wave if waves else 0].append(index)
     for indexes in namesakes.values():
         if len(indexes) == 1:
             continue
@@ -35,7 +38,9 @@ def resolve(manifests: list[Manifest], default_namespace: str) -> tuple[list[Man
 
 
 def _content(manifest: Manifest) -> str:
-    return json.dumps(with_metadata(manifest.body(), namespace=None), sort_keys=True)
+    body = with_metadata(manifest.body(), namespace=None)
+    text = json.dumps([body, manifest.instructions, manifest.declared_status()], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _drop_identical(result: dict[int, Manifest], copies: list[int], content: dict[int, str]) -> list[Finding]:
@@ -44,10 +49,14 @@ def _drop_identical(result: dict[int, Manifest], copies: list[int], content: dic
         first = first_with.setdefault(content[index], index)
         if first != index:
             copy = result.pop(index)
-            message = (
-                f"{copy.title} is also at {result[first].place}; the copies are identical and count as one"
+            message = f"is also at {result[first].place}; the copies are identical and count as one"
+            findings.append(
+                Finding(copy.place, Level.WARNING, f"{copy.title} {message}", Code.IDENTICAL_COPY)
             )
-            findings.append(Finding(copy.place, Level.WARNING, message))
+            warning = Finding(copy.place, Level.WARNING, f"it {message}", Code.IDENTICAL_COPY).as_warning()
+            result[first] = result[first].warned(
+                warning, *(w for w in copy.warnings if w.reason in LOST_DATA)
+            )
     return findings
 
 
@@ -62,10 +71,12 @@ def _fail_differing(result: dict[int, Manifest], copies: list[int]) -> list[Find
         return []
     places = [result[index].place for index in clashing]
     message = f"defined more than once, and the copies differ: {listing([str(place) for place in places])}"
+    if len({result[index].wave for index in clashing}) == len(clashing):
+        message += "; with ZTP_WAVES=true, each would be applied in its own wave"
     first = result[clashing[0]] = replace(result[clashing[0]], verdict=failed(Reason.DUPLICATE, message))
     for index in clashing[1:]:
         del result[index]
-    return [Finding(places[1], Level.ERROR, f"{first.title}: {message}")]
+    return [Finding(places[1], Level.ERROR, f"{first.title}: {message}", Code.DUPLICATE)]
 
 
 def _mark_rivals(result: dict[int, Manifest], namesakes: list[int], content: dict[int, str]) -> None:

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from ztp_apply.model.objects import FieldPath
+from ztp_apply.model.outcome import Cause, Reason
+
 
 class Place(NamedTuple):
     source: str  # a file, or a key of the ConfigMap
@@ -16,6 +19,53 @@ class Place(NamedTuple):
 class Level(StrEnum):
     ERROR = "error"
     WARNING = "warning"
+    NOTE = "note"  # never fails, even when strict
+
+
+class Code(StrEnum):
+    """Pipelines pass these to --ignore: never rename one. Each is in docs/check.md."""
+
+    UNREADABLE = "Unreadable"
+    PAYLOAD_REFUSED = "PayloadRefused"
+    EMPTY_PAYLOAD = "EmptyPayload"
+    EMPTY_FILE = "EmptyFile"
+    NOT_UTF8 = "NotUTF8"
+    REPEATED_KEY = "RepeatedKey"
+    DUPLICATE = "Duplicate"
+    IDENTICAL_COPY = "IdenticalCopy"
+    STATUS_ONLY = "StatusOnly"
+    BAD_ANNOTATION = "BadAnnotation"
+    UNKNOWN_ANNOTATION = "UnknownAnnotation"
+    UNFILLED_TEMPLATE = "UnfilledTemplate"
+    PLACEHOLDER = "Placeholder"
+    INVALID_NAME = "InvalidName"
+    INVALID_LABEL = "InvalidLabel"
+    INVALID_DATA = "InvalidData"
+    TOO_LARGE = "TooLarge"
+    NAMESPACE_REQUIRED = "NamespaceRequired"
+    MANUAL_APPROVAL = "ManualApproval"
+    OPERATOR_GROUP_MISSING = "OperatorGroupMissing"
+    OPERATOR_GROUP_AMBIGUOUS = "OperatorGroupAmbiguous"
+    WAVE_ORDER = "WaveOrder"
+    POLICY_SKIPPED = "PolicySkipped"
+    POLICY_MALFORMED = "PolicyMalformed"
+    POLICY_TEMPLATE = "PolicyTemplate"
+    POLICY_ENCRYPTED = "PolicyEncrypted"
+    POLICY_UNSUPPORTED = "PolicyUnsupported"
+    POLICY_SELECTOR = "PolicySelector"
+    POLICY_CONFLICT = "PolicyConflict"
+    POLICY_NOT_HONOURED = "PolicyNotHonoured"
+    NODE_CONFIGURATION = "NodeConfiguration"
+    SECRET_IN_BUNDLE = "SecretInBundle"
+    IMAGE_BY_TAG = "ImageByTag"
+    EXCLUDED = "Excluded"
+    BUNDLE_REFUSED = "BundleRefused"
+
+
+_REASONS = {
+    Code.REPEATED_KEY: Reason.UNKNOWN_FIELD,
+    Code.EMPTY_FILE: Reason.EMPTY_FILE,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +73,21 @@ class Finding:
     place: Place
     level: Level
     message: str
+    code: Code = Code.UNREADABLE
+
+    def as_warning(self) -> Cause:
+        """As the status shows it."""
+        return Cause(_REASONS.get(self.code, Reason.PAYLOAD_WARNING), f"{self.place}: {self.message}")
+
+
+class Remark(NamedTuple):
+    """A finding about a field of one object, before its line is looked up."""
+
+    path: FieldPath
+    level: Level
+    message: str
+    code: Code
+    line: int = 0  # within the document's text, where the path cannot tell it
 
 
 class UnreadableError(Exception):

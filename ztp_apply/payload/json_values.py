@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ztp_apply.payload import limits
-from ztp_apply.payload.findings import UnreadableError
+from ztp_apply.payload.findings import Remark, UnreadableError
+from ztp_apply.payload.repeats import RepeatedKey, remarks_on
 from ztp_apply.payload.scalars import json_number
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -20,13 +21,13 @@ class JsonStream:
 
     def __init__(self, data: bytes) -> None:
         self._data = self.rest = data
-        self.repeated_keys: list[str] = []
+        self._repeated_keys: list[RepeatedKey] = []
         self._decoder = json.JSONDecoder(
             object_pairs_hook=self._mapping, parse_int=_integer, parse_float=_float, parse_constant=_float
         )
 
-    def values(self) -> Iterator[tuple[int, bytes, Any]]:
-        """Each value with its first line and its text."""
+    def values(self) -> Iterator[tuple[int, bytes, Any, list[Remark]]]:
+        """Each value with its first line, its text, and the keys that it repeats."""
         # One byte per character until the limits are checked: a single emoji would make it four.
         text, end, line, counted = self._data.decode("latin-1"), 0, 1, 0
         _refuse_if_huge(text)
@@ -42,18 +43,20 @@ class JsonStream:
                 raise UnreadableError(limits.TOO_DEEP, line)
             own = self._data[start:end]
             if not own.isascii():
-                self.repeated_keys.clear()
+                self._repeated_keys.clear()
                 value = self._decoder.decode(own.decode())
+            repeats = remarks_on(value, self._repeated_keys)
+            self._repeated_keys.clear()
             if _SURROGATE_ESCAPE.search(own):
                 value = json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
-            yield line, own, value
+            yield line, own, value, repeats
         self.rest = self._data[end:] if _skip_space(text, end) < len(text) else b""
 
     def _mapping(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for key, value in pairs:
-            if key in mapping and len(self.repeated_keys) < limits.REMARKS:
-                self.repeated_keys.append(key)
+            if key in mapping and len(self._repeated_keys) < limits.REMARKS:
+                self._repeated_keys.append(RepeatedKey(mapping, key))
             mapping[key] = value
         return mapping
 

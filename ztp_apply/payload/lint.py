@@ -3,7 +3,7 @@
 import heapq
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from ztp_apply.model import kinds, names
 from ztp_apply.model.objects import (
@@ -19,16 +19,9 @@ from ztp_apply.model.objects import (
     mapping_at,
 )
 from ztp_apply.payload import limits
-from ztp_apply.payload.findings import Level
+from ztp_apply.payload.findings import Code, Level, Remark
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.shape import Problem, type_name
-
-
-class Remark(NamedTuple):
-    path: FieldPath
-    level: Level
-    message: str
-
 
 _VARIABLE = r"\$[A-Za-z_][A-Za-z0-9_-]*|\$\{[A-Za-z_][A-Za-z0-9_-]*\}"
 _PLACEHOLDER = re.compile(rf"{_VARIABLE}|<[A-Za-z][A-Za-z_ -]*>|(?i:change|replace)[-_]?(?i:me)")
@@ -59,24 +52,35 @@ def unfilled(manifest: Manifest, obj: Json) -> Iterator[Remark]:
         if _HUB_TEMPLATE.search(key) or _HUB_TEMPLATE.search(text):
             if not in_policy:
                 what = "holds a {{hub ... hub}} template, which only a Policy resolves"
-                yield Remark(path, Level.ERROR, f"{format_path(path)} {what}")
+                yield Remark(path, Level.ERROR, f"{format_path(path)} {what}", Code.UNFILLED_TEMPLATE)
         elif _is_label(manifest, path, value) and _PLACEHOLDER_IN_NAME.search(key):
-            yield Remark(path, Level.ERROR, f"label key {key!r} holds a placeholder")
+            yield Remark(path, Level.ERROR, f"label key {key!r} holds a placeholder", Code.PLACEHOLDER)
         elif _is_name(path) and _PLACEHOLDER_IN_NAME.search(text):
-            yield Remark(path, Level.ERROR, f"{format_path(path)} holds a placeholder: {text!r}")
+            yield Remark(
+                path, Level.ERROR, f"{format_path(path)} holds a placeholder: {text!r}", Code.PLACEHOLDER
+            )
         elif _PLACEHOLDER.fullmatch(text.strip()) and not _EXPANDED_LATER.intersection(path):
-            yield Remark(path, Level.WARNING, f"{format_path(path)} looks like a placeholder")
+            yield Remark(
+                path, Level.WARNING, f"{format_path(path)} looks like a placeholder", Code.PLACEHOLDER
+            )
 
 
 def bound_to_fail(manifest: Manifest, obj: Json) -> Iterator[Remark]:
     """What the server or OLM would trip over. The Job leaves these to them; `check` tells in advance."""
-    for path, message in (*_bad_names(manifest), *_bad_labels(manifest, obj)):
-        yield Remark(path, Level.ERROR, message)
+    yield from (Remark(path, Level.ERROR, text, Code.INVALID_NAME) for path, text in _bad_names(manifest))
+    yield from (
+        Remark(path, Level.ERROR, text, Code.INVALID_LABEL) for path, text in _bad_labels(manifest, obj)
+    )
     if manifest.group_kind in (CONFIG_MAP, SECRET):
-        yield from (Remark(path, Level.ERROR, message) for path, message in bad_data(obj))
+        yield from (Remark(path, Level.ERROR, text, Code.INVALID_DATA) for path, text in bad_data(obj))
     if manifest.group_kind == SUBSCRIPTION and dig(obj, "spec", "installPlanApproval") == "Manual":
         advice = "nothing installs until its plan is approved (see ZTP_APPROVE_INSTALL_PLANS)"
-        yield Remark(("spec", "installPlanApproval"), Level.WARNING, f"approval is Manual: {advice}")
+        yield Remark(
+            ("spec", "installPlanApproval"),
+            Level.WARNING,
+            f"approval is Manual: {advice}",
+            Code.MANUAL_APPROVAL,
+        )
 
 
 def bad_data(obj: Json) -> Iterator[Problem]:
@@ -98,7 +102,7 @@ def _bad_names(manifest: Manifest) -> Iterator[Problem]:
     group, kind = manifest.group_kind
     if (group, kind) == ("", "Service"):
         is_valid, rule = (
-            names.is_dns_label(name) and name[0].isalpha(),
+            names.is_dns_label(name) and name[:1].isalpha(),
             f"{_LABEL_RULE}, and start with a letter",
         )
     elif manifest.group_kind == NAMESPACE:
@@ -107,7 +111,7 @@ def _bad_names(manifest: Manifest) -> Iterator[Problem]:
         is_free_form = group in _FREE_FORM_NAMES or (":" in name and group.endswith(".openshift.io"))
         is_valid = is_free_form or names.is_dns_subdomain(name)
         rule = "use up to 253 lower-case letters, digits, '-' and '.'"
-    if not is_valid and not _PLACEHOLDER_IN_NAME.search(name):
+    if name and not is_valid and not _PLACEHOLDER_IN_NAME.search(name):
         yield ("metadata", "name"), f"the name is invalid: {rule}"
     is_used = namespace and manifest.group_kind not in kinds.CLUSTER_SCOPED
     if is_used and not names.is_dns_label(namespace) and not _PLACEHOLDER_IN_NAME.search(namespace):

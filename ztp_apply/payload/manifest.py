@@ -1,11 +1,12 @@
 """One object of the payload, and the payload as a whole."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ztp_apply.model.objects import GroupKind, Json, group_of, title
-from ztp_apply.model.options import Options
-from ztp_apply.model.outcome import Cause, Outcome
+from ztp_apply.model.options import OnMissing, Options
+from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome
+from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Finding, Place
 
 
@@ -27,6 +28,7 @@ class Manifest:
     rival: Place | None = None
     encoded_status: bytes = field(default=b"{}", repr=False)  # kept only if it is awaited, and never written
     warnings: tuple[Cause, ...] = ()  # what reading it has shown
+    instructions: tuple[tuple[str, str], ...] = ()  # its ztp-apply/ annotations, which are never stored
 
     @property
     def group_kind(self) -> GroupKind:
@@ -34,7 +36,14 @@ class Manifest:
 
     @property
     def title(self) -> str:
-        return title(self.kind, self.namespace, self.name) if self.kind and self.name else str(self.place)
+        if self.kind and self.name:
+            return title(self.kind, self.namespace, self.name)
+        if self.kind and self.options.on_missing is OnMissing.WAIT:
+            return f"any {self.kind} in {self.namespace}" if self.namespace else f"any {self.kind}"
+        return str(self.place)
+
+    def warned(self, *warnings: Cause) -> "Manifest":
+        return replace(self, warnings=first_warnings([*self.warnings, *warnings], limits.OBJECT_WARNINGS))
 
     def can_apply_with(self, other: "Manifest") -> bool:
         """False if their version ranges rule out any cluster that gets both."""
@@ -57,3 +66,8 @@ class Payload:
     digest: str
     definitions: dict[GroupKind, Manifest]  # the payload's own CRDs, by the kind that each defines
     warnings: tuple[Cause, ...] = ()  # about no one object
+
+
+def first_warnings(warnings: list[Cause], most: int) -> tuple[Cause, ...]:
+    """Those about lost data come first, as a strict run fails on them."""
+    return tuple(sorted(warnings, key=lambda warning: warning.reason not in LOST_DATA)[:most])

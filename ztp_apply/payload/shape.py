@@ -35,10 +35,11 @@ def is_status_stub(obj: Json) -> bool:
     )
 
 
-def problems(obj: Json) -> Iterator[Problem]:
+def problems(obj: Json, needs_name: bool = True) -> Iterator[Problem]:
     yield from _required(obj, (), "apiVersion", str)
     yield from _required(obj, (), "kind", str)
-    yield from _required(obj, (), "metadata", dict)
+    if needs_name or obj.get("metadata") is not None:
+        yield from _required(obj, (), "metadata", dict)
     if (api_version := text_at(obj, "apiVersion")) and not names.is_api_version(api_version):
         yield ("apiVersion",), "apiVersion must be a version or group/version, such as v1 or apps/v1"
     if kind := text_at(obj, "kind"):
@@ -46,7 +47,7 @@ def problems(obj: Json) -> Iterator[Problem]:
     metadata = obj.get("metadata")
     if not isinstance(metadata, dict):
         return
-    if metadata.get("name") not in (None, "") or not text_at(metadata, "generateName"):
+    if metadata.get("name") not in (None, "") or (needs_name and not text_at(metadata, "generateName")):
         yield from _required(metadata, ("metadata",), "name", str)
     if not isinstance(metadata.get("namespace"), str | None):
         yield from _required(metadata, ("metadata",), "namespace", str)

@@ -28,6 +28,7 @@ class Source:
     # `check` points into the user's own file: `origin.line` is the line above this text's first.
     origin: Place | None = None
     lines_match_origin: bool = True
+    is_key: bool = False  # of a payload ConfigMap, which the Job reads as it stands
 
     def place(self, line: int = 0) -> Place:
         if self.origin is None:
@@ -55,7 +56,7 @@ class SourceReader:
                     sources.append(Source(key, problem=f"the value of {key!r} in binaryData is not base64"))
                 else:
                     sources.append(self.stream(key, io.BytesIO(data)))
-        return sorted(sources, key=lambda source: source.name)
+        return sorted((replace(source, is_key=True) for source in sources), key=lambda source: source.name)
 
     def directory(self, root: Path) -> list[Source]:
         try:

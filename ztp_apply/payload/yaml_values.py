@@ -10,6 +10,7 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 from ztp_apply.model.objects import FieldPath
 from ztp_apply.payload import limits, scalars
 from ztp_apply.payload.findings import UnreadableError
+from ztp_apply.payload.repeats import RepeatedKey
 
 _NODE_BYTES = 8  # what an alias is charged for each key or value, besides its text
 
@@ -29,7 +30,7 @@ class ValueBuilder:
         self._anchors: dict[str, _Anchored | None] = {}
         self._nodes = self._size = self._deepest = 0
         self.alias_allowance = alias_allowance
-        self.repeated_keys: list[tuple[int, str]] = []
+        self.repeated_keys: list[RepeatedKey] = []
 
     def documents(self) -> Iterator[tuple[int, Any]]:
         try:
@@ -102,7 +103,7 @@ class ValueBuilder:
                 except ValueError as error:
                     raise _at(event, str(error)) from None
             if key in mapping and key not in merged and len(self.repeated_keys) < limits.REMARKS:
-                self.repeated_keys.append((event.start_mark.line + 1, key))
+                self.repeated_keys.append(RepeatedKey(mapping, key, event.start_mark.line + 1))
             mapping[key] = self._value(self._next(), depth)
         return mapping
 

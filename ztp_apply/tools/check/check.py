@@ -5,20 +5,25 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ztp_apply.model import kinds
 from ztp_apply.model.objects import NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, text_at
-from ztp_apply.model.options import Management
 from ztp_apply.payload import limits
-from ztp_apply.payload.findings import Finding, Level, Place
-from ztp_apply.payload.loader import LoadRules, load
+from ztp_apply.payload.findings import Code, Finding, Level, Place
+from ztp_apply.payload.loader import LoadRules, Rewrite, load
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.payload.sources import Source, SourceReader
 from ztp_apply.tools.check.wrapper import unwrap
 
 
-def check(paths: list[str], rules: LoadRules, configmap_name: str) -> tuple[list[Finding], int]:
-    """The findings, in file order, and the number of objects. The paths together are one payload."""
+class Checked(NamedTuple):
+    findings: list[Finding]  # in file order
+    payload: Payload  # empty if it was refused
+
+
+def check(paths: list[str], rules: LoadRules, configmap_name: str, rewrite: Rewrite | None = None) -> Checked:
+    """The paths together are one payload."""
     reader, sources, findings = SourceReader(), list[Source](), list[Finding]()
     path = ""
     try:
@@ -30,19 +35,20 @@ def check(paths: list[str], rules: LoadRules, configmap_name: str) -> tuple[list
                         findings.append(item)
                     else:
                         sources.append(item)
-        payload = load(sources, replace(rules, offline=True))
+        payload = load(sources, replace(rules, offline=True), rewrite)
     except limits.PayloadRefusedError as error:
-        return [Finding(Place(path), Level.ERROR, str(error).removeprefix(f"{path}: "))], 0
-    usable = [
-        m for m in payload.manifests if not m.verdict and m.options.management is not Management.REMOVED
-    ]
+        message = str(error).removeprefix(f"{path}: ")
+        return Checked(
+            [Finding(Place(path), Level.ERROR, message, Code.PAYLOAD_REFUSED)], Payload([], [], "", {})
+        )
+    usable = [m for m in payload.manifests if not m.verdict and not m.options.deletes]
     findings += payload.findings
     findings += _missing_namespaces(payload, usable, rules.namespace)
     findings += _operator_groups(usable, rules.namespace)
     findings += _late_prerequisites(payload, usable, rules.namespace)
     if not payload.manifests:
-        findings.append(Finding(Place(path), Level.WARNING, "the payload is empty"))
-    return sorted(findings, key=lambda finding: finding.place), len(payload.manifests)
+        findings.append(Finding(Place(path), Level.WARNING, "the payload is empty", Code.EMPTY_PAYLOAD))
+    return Checked(sorted(findings, key=lambda finding: finding.place), payload)
 
 
 def _read(reader: SourceReader, path: str) -> list[Source]:

@@ -1,6 +1,7 @@
 """The command line of `ztp-apply check`."""
 
 from ztp_apply.flags import Parser
+from ztp_apply.payload.findings import Level
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.tools.check.check import check
 from ztp_apply.tools.check.output import print_findings
@@ -22,6 +23,11 @@ def main(arguments: list[str]) -> int:
     if problems:
         return 1
     rules = LoadRules(settings.default_options, settings.namespace or "")
-    findings, objects = check(flags.paths, rules, settings.configmap_name)
-    print_findings(findings, objects, as_json=flags.output == "json")
-    return int(any(flags.strict or finding.level == "error" for finding in findings))
+    findings, payload = check(flags.paths, rules, settings.configmap_name)
+    print_findings(findings, len(payload.manifests), as_json=flags.output == "json")
+    return int(
+        any(
+            finding.level is Level.ERROR or (flags.strict and finding.level is Level.WARNING)
+            for finding in findings
+        )
+    )
