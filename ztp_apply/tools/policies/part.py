@@ -1,0 +1,66 @@
+"""A value inside a document, which still knows its lines in the user's file."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ztp_apply.model.objects import FieldPath
+from ztp_apply.payload.documents import Document
+from ztp_apply.payload.findings import Finding, Place
+from ztp_apply.payload.sources import Source
+from ztp_apply.tools.policies.rules import templates
+
+
+@dataclass(kw_only=True)
+class Part(Document):
+    whole: Document
+    path: FieldPath
+    has_templates: bool = False
+
+    @staticmethod
+    def of(whole: Document, path: FieldPath, value: Any) -> "Part":
+        return Part(whole.source, whole.text, whole.lines_above, whole.line, value, whole=whole, path=path)
+
+    @staticmethod
+    def sifted(document: Document, takes: Callable[["Part"], bool]) -> Iterator["Document | Finding"]:
+        """The document less the objects that `takes` is true for, given each one as a Part."""
+        parts = [Part.of(document, path, value) for path, value in document.objects()]
+        rest = [part for part in parts if not takes(part)]
+        if len(rest) == len(parts):
+            yield document
+        else:
+            yield from map(document.finding, document.repeats)
+            yield from rest
+
+    def at(self, *path: str | int) -> "Part":
+        """Its value is None where a mapping lacks the key."""
+        value = self.value
+        for step in path:
+            if isinstance(step, int):
+                value = value[step]
+            else:
+                value = value.get(step) if isinstance(value, dict) else None
+        return replace(self, path=(*self.path, *path), value=value)
+
+    def entries(self) -> Iterator["Part"]:
+        return (self.at(index) for index in range(len(self.value)))
+
+    def as_source(self) -> Source:
+        """For text that is YAML itself. Only in a literal block are its lines those of the file."""
+        place = self.place()
+        row = place.line - self.source.place(self.lines_above).line
+        line = b"".join(self.text.split(b"\n")[row - 1 : row])
+        is_literal = re.search(rb":\s+\|[-+0-9]*\s*(#.*)?$", line)
+        return Source(
+            self.source.name, self.value.encode(), origin=place, lines_match_origin=bool(is_literal)
+        )
+
+    def objects(self) -> Iterator[tuple[FieldPath, Any]]:
+        yield (), self.value
+
+    def place(self, path: FieldPath = ()) -> Place:
+        return self.whole.place((*self.path, *path))
+
+    def judges(self, path: FieldPath) -> bool:
+        return not (self.has_templates and templates.is_templated(self.value, path))

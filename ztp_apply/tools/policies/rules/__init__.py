@@ -1,0 +1,1 @@
+"""What ACM and TALM would do with a Policy. Pure."""

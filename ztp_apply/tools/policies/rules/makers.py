@@ -1,0 +1,106 @@
+"""Which objects someone else makes. ACM runs after the install, and finds them there; the Job must wait."""
+
+from ztp_apply.model import kinds
+from ztp_apply.model.objects import (
+    NAMESPACE,
+    OPERATOR_GROUP,
+    GroupKind,
+    Json,
+    dig,
+    group_of,
+    name_of,
+    text_at,
+)
+
+_FRAME = {"apiVersion", "kind", "metadata", "status"}
+
+# By name and group. An add-on's singleton in the same group, such as KubeDescheduler, is the user's.
+_PLATFORM_DEFAULTS = {
+    ("cluster", "config.openshift.io"): "APIServer Authentication Build Console DNS FeatureGate Image"
+    " Infrastructure Ingress Network Node OAuth OperatorHub Project Proxy Scheduler",
+    ("cluster", "imageregistry.operator.openshift.io"): "Config ImagePruner",
+    ("cluster", "operator.openshift.io"): "Authentication CloudCredential Config Console"
+    " CSISnapshotController Etcd InsightsOperator KubeAPIServer KubeControllerManager KubeScheduler"
+    " KubeStorageVersionMigrator MachineConfiguration Network OLM OpenShiftAPIServer"
+    " OpenShiftControllerManager ServiceCA Storage",
+    ("cluster", "operators.coreos.com"): "OLMConfig",
+    ("cluster", "samples.operator.openshift.io"): "Config",
+    ("default", "operator.openshift.io"): "DNS IngressController",
+    ("master", "machineconfiguration.openshift.io"): "MachineConfigPool",
+    ("version", "config.openshift.io"): "ClusterVersion",
+    ("worker", "machineconfiguration.openshift.io"): "MachineConfigPool",
+}
+_NEVER_THE_USERS = {
+    GroupKind("", "Node"),
+    GroupKind("config.openshift.io", "ClusterOperator"),
+    GroupKind("operators.coreos.com", "Operator"),
+    GroupKind("ptp.openshift.io", "NodePtpDevice"),
+    GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodeState"),
+    GroupKind("tuned.openshift.io", "Profile"),
+}
+# The field of its spec without which a workload cannot be created.
+_WORKLOADS = {
+    GroupKind("", "Pod"): "containers",
+    GroupKind("", "ReplicationController"): "template",
+    GroupKind("apps", "DaemonSet"): "template",
+    GroupKind("apps", "Deployment"): "template",
+    GroupKind("apps", "ReplicaSet"): "template",
+    GroupKind("apps", "StatefulSet"): "template",
+    GroupKind("apps.openshift.io", "DeploymentConfig"): "template",
+    GroupKind("batch", "CronJob"): "jobTemplate",
+    GroupKind("batch", "Job"): "template",
+}
+_PLATFORM_GROUPS = {
+    "config.openshift.io",
+    "machineconfiguration.openshift.io",
+    "operators.coreos.com",
+    "performance.openshift.io",
+    "tuned.openshift.io",
+}
+# The reference configurations' groups in which every kind that a user writes is namespaced.
+_NAMESPACED_GROUPS = {
+    "local.storage.openshift.io",
+    "logging.openshift.io",
+    "lvm.topolvm.io",
+    "k8s.cni.cncf.io",
+    "metallb.io",
+    "monitoring.coreos.com",
+    "observability.openshift.io",
+    "ptp.openshift.io",
+    "route.openshift.io",
+    "sriovfec.intel.com",
+    "sriovnetwork.openshift.io",
+    "tuned.openshift.io",
+}
+
+
+def kind_of(obj: Json) -> GroupKind:
+    return GroupKind(group_of(text_at(obj, "apiVersion")), text_at(obj, "kind"))
+
+
+def has_content(obj: Json) -> bool:
+    return any(value not in (None, {}) for key, value in obj.items() if key not in _FRAME)
+
+
+def is_platform_default(obj: Json) -> bool:
+    group, kind = kind_of(obj)
+    return kind in _PLATFORM_DEFAULTS.get((name_of(obj), group), "").split()
+
+
+def is_made_by_others(obj: Json) -> bool:
+    kind = kind_of(obj)
+    if not name_of(obj) or kind in _NEVER_THE_USERS or is_platform_default(obj):
+        return True
+    if kind in _WORKLOADS:
+        return not dig(obj, "spec", _WORKLOADS[kind])
+    # A Namespace or an OperatorGroup is whole with no more than its name.
+    return bool(obj.get("status")) and not has_content(obj) and kind not in (NAMESPACE, OPERATOR_GROUP)
+
+
+def may_need_an_operator(obj: Json) -> bool:
+    group = kind_of(obj).group
+    return not (kinds.is_built_in(group) or group in _PLATFORM_GROUPS or is_platform_default(obj))
+
+
+def is_known_as_namespaced(kind: GroupKind) -> bool:
+    return kind in kinds.NAMESPACED or kind.group in _NAMESPACED_GROUPS

@@ -1,0 +1,117 @@
+"""Whether a Policy is enforced, and when."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ztp_apply.model import options
+from ztp_apply.model.objects import GroupKind, Json, dig, entries_at, mapping_at, name_of, text_at
+from ztp_apply.payload.findings import Code
+from ztp_apply.tools.policies.rules.makers import kind_of
+from ztp_apply.tools.policies.rules.objection import NotCarriedError
+
+GROUP = "policy.open-cluster-management.io"
+POLICY = GroupKind(GROUP, "Policy")
+CONFIGURATION_POLICY = GroupKind(GROUP, "ConfigurationPolicy")
+PLACEMENT_KINDS = {
+    GroupKind(GROUP, "PlacementBinding"),
+    GroupKind(GROUP, "PolicySet"),
+    GroupKind("apps.open-cluster-management.io", "PlacementRule"),
+    GroupKind("cluster.open-cluster-management.io", "ManagedClusterSetBinding"),
+    GroupKind("cluster.open-cluster-management.io", "Placement"),
+}
+SOAK = "ran.openshift.io/soak-seconds"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a Policy says of all its objects."""
+
+    name: str
+    wave: int | None
+    soak: int
+    action: str  # enforce, inform, or empty if each template decides
+    instructions: Json  # its own ztp-apply/ annotations, which its objects inherit
+
+
+def read_terms(policy: Json, enforced_by_binding: set[str]) -> Terms:
+    if not isinstance(dig(policy, "spec", "policy-templates"), list):
+        path = ("spec", "policy-templates")
+        raise NotCarriedError(Code.POLICY_MALFORMED, path, "spec.policy-templates must be a list")
+    if not isinstance(policy["spec"].get("disabled"), bool | None):
+        raise NotCarriedError(Code.POLICY_MALFORMED, ("spec", "disabled"), "disabled takes true or false")
+    annotations, name = mapping_at(policy, "metadata", "annotations"), name_of(policy)
+    action = "enforce" if name in enforced_by_binding else remediation(policy)
+    wave, soak = _number(annotations, options.WAVE, "[-+]?"), _number(annotations, SOAK, r"\+?")
+    instructions = {key: value for key, value in annotations.items() if key.startswith(options.PREFIX)}
+    return Terms(name, wave, soak or 0, action, instructions)
+
+
+def remediation(policy: Json) -> str:
+    action = str(dig(policy, "spec", "remediationAction") or "").lower()
+    if action not in ("", "inform", "informonly", "enforce"):
+        message = "remediationAction takes inform or enforce"
+        raise NotCarriedError(Code.POLICY_MALFORMED, ("spec", "remediationAction"), message)
+    return action
+
+
+def is_enforced(terms: Terms, own_action: str) -> bool:
+    """For one template: by ACM at once, or by TALM in its wave. Nothing overrides InformOnly."""
+    if own_action == "informonly":
+        return False
+    return terms.wave is not None or (terms.action or own_action) == "enforce"
+
+
+def site_of(policy: Json) -> str:
+    """Empty unless it is a site's copy."""
+    return text_at(policy, "metadata", "labels", f"{GROUP}/cluster-name")
+
+
+def enforced_by_bindings(placements: list[Json]) -> set[str]:
+    """The Policies that a PlacementBinding enforces, whatever they say themselves."""
+    sets = {name_of(p): dig(p, "spec", "policies") for p in placements if p["kind"] == "PolicySet"}
+    names = set[str]()
+    for binding in placements:
+        if text_at(binding, "bindingOverrides", "remediationAction").lower() == "enforce":
+            for subject in entries_at(binding, "subjects"):
+                name = text_at(subject, "name")
+                members = sets.get(name) if subject.get("kind") == "PolicySet" else [name]
+                names.update(map(str, members) if isinstance(members, list) else ())
+    return names
+
+
+def waves_by_name(policies: Iterable[tuple[Json, Terms]]) -> dict[tuple[str, str], int]:
+    """Under each kind and name by which a dependency can refer to a Policy or to one of its templates."""
+    waves = {}
+    for policy, terms in policies:
+        if terms.wave is not None:
+            waves[POLICY.kind, terms.name] = terms.wave
+            if site_of(policy):  # a copy is called NAMESPACE.NAME
+                waves[POLICY.kind, terms.name.partition(".")[2]] = terms.wave
+            for template in entries_at(policy, "spec", "policy-templates"):
+                definition = mapping_at(template, "objectDefinition")
+                waves[kind_of(definition).kind, name_of(definition)] = terms.wave
+    return waves
+
+
+def unmet(
+    dependencies: Any, wave: int | None, waves: dict[tuple[str, str], int]
+) -> Iterator[tuple[int, str]]:
+    """The dependencies that the order of waves does not already see to: position and title."""
+    for index, dependency in enumerate(dependencies if isinstance(dependencies, list) else ()):
+        kind, name = text_at(dependency, "kind"), text_at(dependency, "name")
+        earlier = waves.get((kind, name))
+        is_before = wave is not None and earlier is not None and earlier < wave
+        if not (is_before and text_at(dependency, "compliance") == "Compliant"):
+            yield index, f"{kind} {name}"
+
+
+def _number(annotations: Json, key: str, sign: str) -> int | None:
+    if key not in annotations:
+        return None
+    text = annotations[key]
+    if not (isinstance(text, str) and re.fullmatch(rf"{sign}[0-9]{{1,9}}", text)):
+        message = f'annotation {key} takes a whole number in quotes, such as "10"'
+        raise NotCarriedError(Code.POLICY_MALFORMED, ("metadata", "annotations", key), message)
+    return int(text)

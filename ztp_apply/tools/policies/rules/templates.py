@@ -1,0 +1,44 @@
+"""Values that only ACM's controllers can fill in."""
+
+from typing import Any
+
+from ztp_apply.model.objects import FieldPath, Json, text_at
+
+TEMPLATE = "{{"
+ENCRYPTED = "$ocm_encrypted:"
+DISABLE = "policy.open-cluster-management.io/disable-templates"
+
+
+def are_enabled(configuration_policy: Json) -> bool:
+    return text_at(configuration_policy, "metadata", "annotations", DISABLE).lower() not in ("true", "t", "1")
+
+
+def find(marker: str, value: Any, path: FieldPath = ()) -> tuple[FieldPath, str] | None:
+    """The first key or text that holds the marker, and where."""
+    if isinstance(value, str):
+        return (path, value) if marker in value else None
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if found := find(marker, step, (*path, step)) or find(marker, child, (*path, step)):
+                return found
+    return None
+
+
+def is_templated(value: Any, path: FieldPath) -> bool:
+    """Whether the path leads to a template, or through one."""
+    for step in path:
+        if TEMPLATE in str(step):
+            return True
+        if isinstance(value, str):
+            break
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            return False
+    return isinstance(value, str) and TEMPLATE in value
+
+
+def way_out(template: str) -> str:
+    if template.partition(TEMPLATE)[2].lstrip("- ").startswith("hub"):
+        return "only the hub fills that in, so use a site's copies (kubectl get policies -n SITE -o yaml)"
+    return "only the site's policy controller fills that in, so write the value out"
