@@ -10,7 +10,8 @@ RUN python3 -m venv --without-pip /opt/ztp-apply \
  && python3 -m pip --python /opt/ztp-apply/bin/python install \
       --no-compile --only-binary :all: --require-hashes --requirement requirements.txt \
  && rm -r /opt/ztp-apply/lib/python3*/site-packages/kubernetes/aio
-COPY pyproject.toml README.md ./
+COPY pyproject.toml README.md job.yaml ./
+COPY manifests manifests
 COPY ztp_apply ztp_apply
 # A read-only root cannot cache bytecode, and without it the start takes six times as long.
 RUN python3 -m pip wheel --no-deps --wheel-dir /wheel . \

@@ -1,10 +1,11 @@
+# `ztp-apply bundle` ships this Job too, with its image, settings and deadline filled in.
 apiVersion: batch/v1
 kind: Job
 metadata:
   name: ztp-apply
   namespace: ztp-profile
 spec:
-  # Each node reboot costs a pod, and a rerun is safe. There is no activeDeadlineSeconds, and the
+  # Each node reboot costs a pod, and a rerun is safe. Here there is no activeDeadlineSeconds, and the
   # restart policy is Never: either alternative deletes the pod, and its log, on failure.
   backoffLimit: 10
   template:

@@ -1,19 +1,19 @@
 """The command line. Whatever happens, the exit code is 0 or 1."""
 
 import atexit
+import difflib
 import gc
 import logging
 import os
 import signal
 import sys
 import time
-from argparse import RawDescriptionHelpFormatter
 from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
 from ztp_apply import __version__
-from ztp_apply.flags import Parser
+from ztp_apply.flags import Parser, complain
 from ztp_apply.loop import Clock, Loop, describe_bug
 from ztp_apply.model.outcome import Reason
 from ztp_apply.report.termination import write_termination_message
@@ -25,13 +25,14 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 # Each is ztp_apply.tools.NAME.command, imported only when asked for.
 _TOOLS = {
     "check": "find mistakes in a payload, offline",
+    "bundle": "turn a site's manifests or ACM Policies into its installer's files",
 }
 
 
 def main(clock: Clock = time.monotonic) -> NoReturn:
     arguments = sys.argv[1:]
     try:
-        is_tool = bool(arguments) and arguments[0] in _TOOLS
+        is_tool = bool(arguments) and not arguments[0].startswith("-")
         code = _run_tool(arguments[0], arguments[1:]) if is_tool else _apply(arguments, clock)
     except SystemExit as help_was_shown:
         code = 1 if help_was_shown.code else 0
@@ -51,7 +52,27 @@ def main(clock: Clock = time.monotonic) -> NoReturn:
 def _run_tool(name: str, arguments: list[str]) -> int:
     for number in _SIGNALS:
         signal.signal(number, signal.default_int_handler)
-    code: int = import_module(f"ztp_apply.tools.{name}.command").main(arguments)
+    if name not in _TOOLS:
+        close = difflib.get_close_matches(name.lower(), _TOOLS, n=1)
+        hint = (
+            f"did you mean {close[0]}?" if close else f"there are {', '.join(_TOOLS)}; see ztp-apply --help"
+        )
+        complain(f"ztp-apply: error: {name!r} is not a command; {hint}")
+        return 1
+    if sys.stdout is None:
+        complain(f"ztp-apply {name}: error: standard output is closed")
+        return 1
+    try:
+        code: int = import_module(f"ztp_apply.tools.{name}.command").main(arguments)
+        sys.stdout.flush()  # output that is cut short must not pass for a success
+    except BrokenPipeError:
+        return 1
+    except OSError as error:
+        complain(f"ztp-apply {name}: error: {error.filename or 'standard output'}: {error.strerror}")
+        return 1
+    except Exception as bug:
+        complain(f"ztp-apply {name}: error: {describe_bug(bug)}")
+        return 1
     return code
 
 
@@ -67,8 +88,6 @@ def _apply(arguments: list[str], clock: Clock) -> int:
         f"Exits 0 if every manifest succeeded, else 1.\n\ncommands:{commands}",
         epilog="Each option is also the environment variable named in its text; the option wins.\n\n"
         "example:\n  ztp-apply --dry-run --manifest-dir my-site/",
-        formatter_class=RawDescriptionHelpFormatter,
-        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"ztp-apply {__version__}")
     parser.add_settings(*(variable.name for variable in VARIABLES))

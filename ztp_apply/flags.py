@@ -3,8 +3,11 @@
 import argparse
 import logging
 import os
-from typing import NoReturn
+import sys
+from contextlib import suppress
+from typing import Any, NoReturn
 
+from ztp_apply.model import redact
 from ztp_apply.report import log as log_setup
 from ztp_apply.settings import VARIABLES, Settings, read_settings
 
@@ -15,7 +18,18 @@ class _UsageError(Exception):
     pass
 
 
+def complain(*lines: str) -> None:
+    """What a desk command has to say beside its output. Having no standard error changes no result."""
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stderr.writelines(f"{redact.printable(line)}\n" for line in lines)
+
+
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        options.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
+        options.setdefault("allow_abbrev", False)
+        super().__init__(**options)
+
     def error(self, message: str) -> NoReturn:  # argparse would exit 2
         raise _UsageError(f"{message}; see {self.prog} --help")
 
@@ -30,6 +44,14 @@ class Parser(argparse.ArgumentParser):
                 metavar="BOOL" if variable.is_switch else "VALUE",
                 help=f"{variable.name}: {variable.help}{default}",
             )
+
+    def parse(self, arguments: list[str]) -> argparse.Namespace | None:
+        """For a command that the environment's settings do not concern. None after reporting a bad flag."""
+        try:
+            return self.parse_intermixed_args(arguments)
+        except _UsageError as error:
+            complain(f"{self.prog}: error: {error}")
+            return None
 
     def read(self, arguments: list[str]) -> tuple[Settings, argparse.Namespace, list[str]]:
         """Sets up the log, and reports bad flags and variables in it."""

@@ -32,7 +32,7 @@ class PolicyReader:
 
     def read(self, policies: list[Part], enforced_by_binding: set[str]) -> list[Demand]:
         active: list[tuple[Part, Terms]] = []
-        for part in (part for part in policies if not self._excluded(part.value)):
+        for part in policies:
             with self._reporting(part, f"Policy {name_of(part.value)}"):
                 if dig(part.value, "spec", "disabled") is True:
                     raise NotCarriedError(

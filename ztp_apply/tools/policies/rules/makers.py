@@ -99,7 +99,8 @@ def is_made_by_others(obj: Json) -> bool:
 
 def may_need_an_operator(obj: Json) -> bool:
     group = kind_of(obj).group
-    return not (kinds.is_built_in(group) or group in _PLATFORM_GROUPS or is_platform_default(obj))
+    is_served = kinds.is_built_in(group) or group in _PLATFORM_GROUPS or kind_of(obj) in kinds.CLUSTER_SCOPED
+    return not (is_served or is_platform_default(obj))
 
 
 def is_known_as_namespaced(kind: GroupKind) -> bool:

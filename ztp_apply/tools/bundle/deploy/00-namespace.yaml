@@ -1,0 +1,1 @@
+../../../../manifests/00-namespace.yaml

@@ -1,0 +1,1 @@
+../../../../manifests/10-service-account.yaml

@@ -1,0 +1,1 @@
+../../../../manifests/20-cluster-admin.yaml

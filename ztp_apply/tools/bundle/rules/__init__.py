@@ -1,0 +1,1 @@
+"""What goes into a bundle, and in what form. Pure."""

@@ -1,0 +1,45 @@
+"""--exclude: objects that the user ships another way."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+from ztp_apply.model.objects import name_of, namespace_of, text_at
+from ztp_apply.payload.findings import Code, Finding, Level, Place
+from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
+from ztp_apply.tools.policies.rules.demand import title_of
+
+_PLACE = Place("--exclude")
+
+
+class Exclusions:
+    def __init__(self, patterns: list[str]) -> None:
+        for pattern in patterns:
+            if pattern.count("/") not in (1, 2) or pattern.startswith("/"):
+                raise BundleRefusedError(f"--exclude takes KIND/NAME or KIND/NAMESPACE/NAME, not {pattern!r}")
+        self._patterns = {_normal(pattern): pattern for pattern in patterns}
+        self._seen: dict[str, str] = {}  # every pattern that would have matched something
+        self._left_out: dict[str, None] = {}
+
+    def matches(self, obj: Any) -> bool:
+        kind, name = text_at(obj, "kind"), name_of(obj)
+        forms = {_normal(form): form for form in (f"{kind}/{name}", f"{kind}/{namespace_of(obj)}/{name}")}
+        self._seen |= forms
+        if is_match := any(form in self._patterns for form in forms):
+            self._left_out[title_of(obj)] = None
+        return is_match
+
+    def findings(self) -> Iterator[Finding]:
+        """A pattern that matches nothing is an error: with a typo in it, the object would ship twice."""
+        for title in self._left_out:
+            yield Finding(_PLACE, Level.NOTE, f"{title}: left out", Code.EXCLUDED)
+        for form, pattern in self._patterns.items():
+            if form not in self._seen:
+                close = difflib.get_close_matches(form, self._seen, n=1, cutoff=0.8)
+                hint = f"; did you mean {self._seen[close[0]]}?" if close else ""
+                yield Finding(_PLACE, Level.ERROR, f"{pattern} matches nothing{hint}", Code.EXCLUDED)
+
+
+def _normal(pattern: str) -> str:
+    kind, _, rest = pattern.partition("/")
+    return f"{kind.lower()}/{rest}"

@@ -1,0 +1,68 @@
+"""What runs the payload: the Namespace, the account, its binding and the Job, fitted to one bundle."""
+
+import copy
+import math
+import re
+from typing import NamedTuple
+
+from ztp_apply.model.objects import Json, name_of, with_metadata
+from ztp_apply.settings import Settings
+from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
+
+_MOUNT = "/payload"
+_IMAGE = re.compile(
+    r"(?:(?:[A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?/)?"  # registry
+    r"[a-z0-9][a-z0-9._-]*(?:/[a-z0-9][a-z0-9._-]*)*"
+    r"(?::\w[\w.-]{0,127})?(?P<digest>@sha256:[0-9a-f]{64}|@sha512:[0-9a-f]{128})?",
+    re.ASCII,
+)
+
+
+class Frame(NamedTuple):
+    namespace: Json
+    account: Json
+    binding: Json
+    job: Json
+
+    @property
+    def variables(self) -> dict[str, str]:
+        shipped = {entry["name"]: entry["value"] for entry in _container(self.job)["env"]}
+        return shipped | {"ZTP_REVOKE_BINDING": name_of(self.binding)}
+
+    def moved_to(self, namespace: str) -> "Frame":
+        subjects = [subject | {"namespace": namespace} for subject in self.binding["subjects"]]
+        return Frame(
+            with_metadata(self.namespace, name=namespace),
+            with_metadata(self.account, namespace=namespace),
+            self.binding | {"subjects": subjects},
+            with_metadata(self.job, namespace=namespace),
+        )
+
+
+def has_digest(image: str) -> bool:
+    if not (found := _IMAGE.fullmatch(image)):
+        example = "registry.example.com/ztp-apply@sha256: and 64 hex digits"
+        raise BundleRefusedError(f"--image takes an image's name, such as {example}, not {image!r}")
+    return bool(found["digest"])
+
+
+def fitted_job(job: Json, image: str, variables: dict[str, str], settings: Settings, mounts: bool) -> Json:
+    """With `mounts`, the payload is a Secret, and becomes the manifest directory."""
+    job = copy.deepcopy(job)
+    container = _container(job)
+    container["image"] = image
+    if mounts:
+        variables = variables | {"ZTP_MANIFEST_DIR": _MOUNT}
+        container["volumeMounts"] = [{"name": "payload", "mountPath": _MOUNT, "readOnly": True}]
+        volume = {"name": "payload", "secret": {"secretName": settings.configmap_name}}
+        job["spec"]["template"]["spec"]["volumes"] = [volume]
+    # The kubelet expands $(NAME) in a value, unless the $ is doubled.
+    container["env"] = [{"name": k, "value": v.replace("$", "$$")} for k, v in sorted(variables.items())]
+    if settings.timeout:  # so that no retry writes an old payload a day later
+        job["spec"] = {"activeDeadlineSeconds": math.ceil(2 * settings.timeout)} | job["spec"]
+    return job
+
+
+def _container(job: Json) -> Json:
+    container: Json = job["spec"]["template"]["spec"]["containers"][0]
+    return container

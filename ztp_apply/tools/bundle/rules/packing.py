@@ -1,0 +1,112 @@
+"""Objects into files, and files into the hub's ConfigMap, within the installers' limits."""
+
+import base64
+import gzip
+import hashlib
+import io
+import json
+import re
+from collections import defaultdict
+from typing import Any
+
+from ztp_apply.model.objects import Json, name_of, namespace_of, text_at
+from ztp_apply.payload.limits import MIB, TOTAL_BYTES
+from ztp_apply.settings import Settings
+from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
+from ztp_apply.tools.bundle.rules.text import to_yaml
+
+Files = dict[str, str]
+
+# In the order in which a live API server can take them.
+PREFIX = "ztp-apply-"
+NAMESPACE_FILE = f"{PREFIX}00-namespace.yaml"
+ACCOUNT_FILE = f"{PREFIX}10-service-account.yaml"
+BINDING_FILE = f"{PREFIX}20-cluster-admin.yaml"
+PAYLOAD_FILE = f"{PREFIX}30-payload.yaml"
+JOB_FILE = f"{PREFIX}90-job.yaml"
+
+_LONGEST_STEM = 180
+# A client-side apply keeps a copy in an annotation. Some room is left for what Argo CD adds.
+_CLIENT_SIDE_BYTES = 256 * 1024 - 2048
+
+
+def heading(file_name: str) -> str:
+    """The first line, by which `bundle` knows a file of its own. A renamed copy is the user's."""
+    return f"# {file_name}: written by ztp-apply bundle, which replaces or removes it on its next run."
+
+
+def as_file(file_name: str, obj: Json) -> Files:
+    return {file_name: f"{heading(file_name)}\n{to_yaml([obj])}"}
+
+
+def node_file_name(obj: Json) -> str:
+    stem = "_".join(filter(None, (obj["kind"].lower(), namespace_of(obj), name_of(obj))))
+    safe = re.sub(r"[^-a-z0-9._]", "-", stem)[:_LONGEST_STEM]
+    suffix = "" if safe == stem else "_" + hashlib.sha256(stem.encode()).hexdigest()[:10]
+    return f"{PREFIX}40-{safe}{suffix}.yaml"
+
+
+def holds_secret(value: Any) -> bool:
+    """Also inside another object, such as a Policy. One that is only named has nothing to hide."""
+    if text_at(value, "kind") == "Secret" and (value.get("data") or value.get("stringData")):
+        return True
+    if isinstance(value, dict | list):
+        return any(map(holds_secret, value.values() if isinstance(value, dict) else value))
+    return False
+
+
+def payload_texts(objects: list[tuple[int, Json]], waves: bool) -> Files:
+    """A key's number is the wave of each object in it that has no annotation to say so."""
+    by_key = defaultdict(list)
+    for wave, obj in objects:
+        by_key[f"{max(wave, 0):05}-wave.yaml" if waves else "manifests.yaml"].append(obj)
+    texts = {key: to_yaml(by_key[key]) for key in sorted(by_key)}
+    if _size(texts) > TOTAL_BYTES:
+        raise BundleRefusedError(f"as YAML, the payload is past the Job's limit of {TOTAL_BYTES // MIB} MiB")
+    return texts
+
+
+def payload_object(texts: Files, settings: Settings, is_secret: bool, compressed: bool) -> Json:
+    plain, encoded = ("stringData", "data") if is_secret else ("data", "binaryData")
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret" if is_secret else "ConfigMap",
+        "metadata": {"name": settings.configmap_name, "namespace": settings.configmap_namespace},
+        **({encoded: {f"{key}.gz": _gzipped(texts[key]) for key in texts}} if compressed else {plain: texts}),
+    }
+
+
+def excess(files: Files, for_hub: bool) -> str:
+    """What is too large, if anything."""
+    sizes = {name: len(text.encode()) for name, text in files.items()}
+    largest = max(sizes, key=sizes.__getitem__)
+    if sizes[largest] > MIB:
+        return f"{largest} takes {sizes[largest]:,} bytes, and an installer takes files of up to 1 MiB"
+    if for_hub and _size(files) > MIB:
+        return f"the files take {_size(files):,} bytes, and the hub's ConfigMap holds 1 MiB"
+    return ""
+
+
+def fits_client_side_apply(files: Files) -> bool:
+    text = json.dumps(files, ensure_ascii=False)
+    escapes = sum(map(text.count, "<>&"))  # Go writes each as \u00XX
+    return len(text.encode()) + 5 * escapes <= _CLIENT_SIDE_BYTES
+
+
+def hub_configmap(site: str, files: Files) -> Json:
+    metadata: Json = {"name": f"{site}-ztp-apply", "namespace": site}
+    if not fits_client_side_apply(files):
+        metadata["annotations"] = {"argocd.argoproj.io/sync-options": "ServerSideApply=true"}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files}
+
+
+def _size(files: Files) -> int:
+    return sum(len(name) + len(text.encode()) for name, text in files.items())
+
+
+def _gzipped(text: str) -> str:
+    buffer = io.BytesIO()
+    # The header that gzip.compress writes differs between versions of Python.
+    with gzip.GzipFile(fileobj=buffer, mode="wb", mtime=0) as zipped:
+        zipped.write(text.encode())
+    return base64.b64encode(buffer.getvalue()).decode()

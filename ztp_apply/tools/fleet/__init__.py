@@ -1,0 +1,1 @@
+"""`ztp-apply fleet`: every site's result, from the hub alone."""

@@ -1,0 +1,1 @@
+"""What the hub's objects say of a site. Pure."""
