@@ -184,6 +184,8 @@ def test_placement_is_left_out_with_a_note_but_its_override_counts():
         (policy(SETTINGS, entry(SETTINGS, "mustnothave")), "PolicyConflict", "a later wave"),
         (policy(SETTINGS, SETTINGS | {"data": {"key": "2"}}), "PolicyConflict", "another data.key"),
         (policy(entry(SETTINGS, "shouldhave")), "PolicyMalformed", "complianceType takes one of"),
+        (policy(SETTINGS) | {"kind": "POLICY"}, "PolicyMalformed", "write kind: Policy"),
+        (policy(SETTINGS) | {"apiVersion": "v1"}, "PolicyMalformed", "and apiVersion"),
         (policy(SETTINGS, wave="soon"), "PolicyMalformed", "a whole number"),
         (policy(SETTINGS, remediationAction="enforced"), "PolicyMalformed", "inform or enforce"),
         (policy(SETTINGS, disabled="true"), "PolicyMalformed", "true or false"),

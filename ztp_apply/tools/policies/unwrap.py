@@ -42,10 +42,9 @@ class PolicyUnwrapper:
 
     def _takes(self, part: Part) -> bool:
         self._learn_scope(part.value)
-        kind = makers.kind_of(part.value)
-        if kind == policy.POLICY:
+        if policy.is_meant_as_policy(part.value):
             self._policies.append(part)
-        elif kind in policy.PLACEMENT_KINDS:
+        elif makers.kind_of(part.value) in policy.PLACEMENT_KINDS:
             self._placements.append(part)
         else:
             return False
@@ -59,8 +58,10 @@ class PolicyUnwrapper:
             part, slot = self._reader.origins[demand.origin], waves.slot(demand)
             try:
                 self._refuse_selected_namespaces(demand)
-                is_second = slot in slots and not part.has_templates
-                slots[slot] = waves.combined(slots[slot], demand) if is_second else slots.get(slot, demand)
+                if (earlier := slots.setdefault(slot, demand)) is demand:
+                    continue
+                if not (part.has_templates or self._reader.origins[earlier.origin].has_templates):
+                    slots[slot] = waves.combined(earlier, demand)
             except NotCarriedError as error:
                 message = f"Policy {demand.policy}: {title_of(demand.obj)}: {error}"
                 yield finding(part, error.code, message, error.path)

@@ -35,7 +35,18 @@ class Terms:
     instructions: Json  # its own ztp-apply/ annotations, which its objects inherit
 
 
+def is_meant_as_policy(obj: Any) -> bool:
+    """Also one whose kind or apiVersion is mistyped, which would ship unopened."""
+    return kind_of(obj) == POLICY or (
+        kind_of(obj).kind.lower() == "policy" and "policy-templates" in mapping_at(obj, "spec")
+    )
+
+
 def read_terms(policy: Json, enforced_by_binding: set[str]) -> Terms:
+    if kind_of(policy) != POLICY:
+        raise NotCarriedError(
+            Code.POLICY_MALFORMED, ("kind",), f"write kind: Policy and apiVersion: {GROUP}/v1"
+        )
     if not isinstance(dig(policy, "spec", "policy-templates"), list):
         path = ("spec", "policy-templates")
         raise NotCarriedError(Code.POLICY_MALFORMED, path, "spec.policy-templates must be a list")
