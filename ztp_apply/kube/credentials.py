@@ -81,6 +81,8 @@ def connect(kubeconfig: str | None, context: str | None, pool_size: int) -> Conn
         pools = client.ApiClient(configuration).rest_client.pool_manager
         pools.pool_classes_by_scheme = {**pools.pool_classes_by_scheme, "https": _Pool}
         pools.connection_from_url(configuration.host)
+    except ImportError:
+        raise CredentialsError("a SOCKS proxy is not supported; use an HTTP proxy, or none") from None
     except (ValueError, urllib3.exceptions.HTTPError):
         raise CredentialsError("the address of the API server, or of its proxy, is not a valid URL") from None
     return Connection(configuration.host.rstrip("/"), pools, authorization)
@@ -102,27 +104,47 @@ def _load_kubeconfig(path: str, context: str | None, configuration: Any) -> str:
     if not any(os.access(part, os.R_OK) for part in path.split(os.pathsep) if part):
         raise CredentialsError(f"no credentials: not in a pod, and kubeconfig {path} cannot be read")
     try:
-        config.load_kube_config(path, context, configuration, persist_config=False)
+        loader = config.kube_config._get_kube_config_loader(filename=path, active_context=context)
+        loader.load_and_set(configuration)
         header: str = configuration.get_api_key_with_prefix("BearerToken") or ""
     except Exception as error:
         raise CredentialsError(f"kubeconfig {path} is not usable: {_without_values(error)}") from None
-    if not configuration.verify_ssl:
-        raise CredentialsError(f"kubeconfig {path} sets insecure-skip-tls-verify; give it a CA instead")
+    user = {key for key, value in (loader._user.value if loader._user else {}).items() if value}
+    if objection := _objection(user, configuration, header):
+        raise CredentialsError(f"kubeconfig {path} {objection}")
     return header.strip()
+
+
+def _objection(user_keys: set[str], configuration: Any, header: str) -> str:
+    """What the library would pass over in silence, and kubectl would not."""
+    if not configuration.verify_ssl:
+        return "sets insecure-skip-tls-verify; give it a CA instead"
+    if impersonation := sorted(key for key in user_keys if key == "as" or key.startswith("as-")):
+        return f"sets {impersonation[0]}, but impersonation is not supported; use that user's own credentials"
+    if not (header or configuration.cert_file):
+        if "exec" in user_keys:
+            return "has an exec plugin that failed or gave no credentials; run it by hand to see why"
+        return "has no usable credentials for this context: a token, a client certificate or an exec plugin"
+    return ""
 
 
 def _without_values(error: Exception) -> str:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         return f"line {error.problem_mark.line + 1} is not valid YAML"
+    if isinstance(error, OSError) and "temporary directory" in str(error):
+        return "its embedded certificates need a writable temporary folder; set TMPDIR to one"
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}"
     return str(error) if isinstance(error, config.ConfigException) else type(error).__name__
 
 
 class _GoLikeConnection(urllib3.connection.HTTPSConnection):
-    """Verifies chain and host name as Go does, without the RFC 5280 extras of Python 3.13."""
+    """Verifies chain and host name as Go does, from any trusted certificate and without RFC 5280's extras."""
 
     def connect(self) -> None:
         self.ssl_context = urllib3.util.create_urllib3_context()
         self.ssl_context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self.ssl_context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         if not (self.ca_certs or self.ca_cert_data):
             self.ssl_context.load_default_certs()
         super().connect()
