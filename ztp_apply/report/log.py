@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import select
 import sys
 import time
 from contextlib import suppress
@@ -13,6 +14,8 @@ from ztp_apply.settings import LogFormat, LogLevel
 _COLOURS = {"DEBUG": 2, "WARNING": 33, "ERROR": 31}
 _GREEN = 32
 _ERASE_LINE = "\r\x1b[K"
+_PATIENCE = 1  # with a reader that has stopped reading
+_LONGEST_BACKLOG = 2**20
 
 
 def timestamp(seconds: float, milliseconds: bool = False) -> str:
@@ -25,6 +28,7 @@ class _Handler(logging.Handler):
         super().__init__()
         self.as_json = self.is_terminal = self.in_colour = False
         self._live_line = ""
+        self._backlog = bytearray()
 
     def emit(self, record: logging.LogRecord) -> None:
         when, message = timestamp(record.created, milliseconds=True), record.getMessage()
@@ -44,10 +48,22 @@ class _Handler(logging.Handler):
             self._live_line = text
             self._write(_ERASE_LINE + text)
 
+    def flush(self) -> None:
+        self._send(_PATIENCE)
+
     def _write(self, text: str) -> None:
-        with suppress(OSError, ValueError, AttributeError):  # a closed log must not change the result
-            sys.stderr.write(text)
-            sys.stderr.flush()
+        """A stalled reader must not stall the run: lines wait for it, and past a limit are dropped."""
+        patience = 0 if self._backlog else _PATIENCE
+        if len(self._backlog) < _LONGEST_BACKLOG:
+            self._backlog += text.encode(errors="backslashreplace")
+        self._send(patience)
+
+    def _send(self, patience: float) -> None:
+        try:
+            while self._backlog and select.select([], [sys.stderr], [], patience)[1]:
+                del self._backlog[: os.write(sys.stderr.fileno(), self._backlog[: select.PIPE_BUF])]
+        except (OSError, ValueError, TypeError):  # a closed log must not change the result
+            self._backlog.clear()
 
 
 _handler = _Handler()
