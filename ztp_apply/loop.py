@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TypeVar
@@ -15,12 +16,12 @@ from ztp_apply.model.outcome import Cause, Reason
 
 T = TypeVar("T")
 Call = Callable[[], object]
-Clock = Callable[[], float]
+Clock = Callable[[], float]  # in seconds, and monotonic: NTP steps the wall clock during an install
 
 log = logging.getLogger(__name__)
 
 # A signal delivered to another thread does not interrupt the main thread's wait.
-_LONGEST_BLOCK = 0.5
+_LONGEST_BLOCK = 0.25
 _THREAD_RETRY = 0.05
 
 
@@ -32,15 +33,26 @@ class Stopped(Exception):  # noqa: N818 - an ending, not an error
         self.cause = cause
 
 
+@dataclass(order=True, slots=True)
+class Timer:
+    due: float
+    sequence: int
+    call: Call | None = field(compare=False)
+
+    def cancel(self) -> None:
+        self.call = None
+
+
 class Loop:
     def __init__(self, clock: Clock = time.monotonic) -> None:
         self.now = clock
+        self.stops: list[Cause] = []  # the first one ends the run
+        self.on_thread_shortage: Call = lambda: None
         self._inbox: SimpleQueue[Call] = SimpleQueue()
-        self._timers: list[tuple[float, int, Call]] = []
+        self._timers: list[Timer] = []
         self._sequence = itertools.count()
-        self._stop: Cause | None = None
         self._closed = threading.Event()
-        self._short_of_threads = False
+        self._has_warned_of_threads = False
 
     # Safe from any thread. `post` and `stop` are safe from a signal handler too.
 
@@ -48,12 +60,8 @@ class Loop:
         self._inbox.put(call)
 
     def stop(self, reason: Reason, message: str) -> None:
-        self._stop = self._stop or Cause(reason, message)
+        self.stops.append(Cause(reason, message))
         self.post(lambda: None)
-
-    @property
-    def stopping(self) -> bool:
-        return self._stop is not None
 
     def sleep(self, seconds: float) -> None:
         """A pause for background threads, which ends the thread once the run is over."""
@@ -62,35 +70,53 @@ class Loop:
 
     # Main thread only.
 
-    def after(self, seconds: float, call: Call) -> None:
-        heapq.heappush(self._timers, (time.monotonic() + seconds, next(self._sequence), call))
+    def after(self, seconds: float, call: Call) -> Timer:
+        return self.at(self.now() + seconds, call)
 
-    def spawn(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
-        """Run `work` on a new thread, and `then` on the main thread with its result."""
-        try:
-            threading.Thread(target=self._carry_out, args=(work, then), daemon=True).start()
-        except (RuntimeError, MemoryError) as error:
-            if not self._short_of_threads:
-                log.warning("cannot start a thread (%s); the work waits for a free one", error)
-            self._short_of_threads = True
-            self.after(_THREAD_RETRY, partial(self.spawn, work, then))
+    def at(self, due: float, call: Call) -> Timer:
+        timer = Timer(due, next(self._sequence), call)
+        heapq.heappush(self._timers, timer)
+        return timer
+
+    def spawn(
+        self,
+        work: Callable[[], T],
+        then: Callable[[T], object] | None = None,
+        on_bug: Callable[[str], object] | None = None,
+    ) -> None:
+        """Runs `work` on a new thread, and `then` on the main thread with its result.
+
+        An exception in `work` ends the run, unless the run can do without it and gives `on_bug`.
+        """
+        if not self._start_thread(partial(self._carry_out, work, then, on_bug)):
+            self.after(_THREAD_RETRY, partial(self.spawn, work, then, on_bug))
+
+    def wait_for(self, work: Callable[[], T]) -> T:
+        """Calls `work` on a thread of its own, so that signals and timers are still served."""
+        results: list[T | Exception] = []
+
+        def attempt() -> T | Exception:
+            try:
+                return work()
+            except Exception as error:
+                return error
+
+        self.spawn(attempt, results.append)
+        if isinstance(result := self.run_until(lambda: results)[0], Exception):
+            raise result
+        return result
 
     def run_until(self, done: Callable[[], T | None]) -> T:
-        """Serve the inbox and the timers until `done()` gives a true value, or raise Stopped."""
+        """Serves the inbox and the timers until `done()` gives a true value, or raises Stopped."""
         while not (result := done()):
-            if self._stop:
+            if self.stops:
                 # Reports that have already arrived still count.
                 for _ in range(self._inbox.qsize()):
                     self._inbox.get()()
-                raise Stopped(self._stop)
-            now = time.monotonic()
-            if self._timers and self._timers[0][0] <= now:
-                heapq.heappop(self._timers)[2]()
-                due = 0.0  # one timer, then one message: neither can starve the other
-            else:
-                due = self._timers[0][0] - now if self._timers else _LONGEST_BLOCK
+                raise Stopped(self.stops[0])
+            patience = self._fire_one_timer()  # one timer, then one message: neither can starve the other
             try:
-                call = self._inbox.get(timeout=min(due, _LONGEST_BLOCK))
+                call = self._inbox.get(timeout=min(patience, _LONGEST_BLOCK))
             except Empty:
                 continue
             call()
@@ -102,23 +128,76 @@ class Loop:
         self.run_until(lambda: elapsed)
 
     def close(self) -> None:
-        """Drop the timers and let background threads end."""
+        """The run is decided: from here on no timer fires and no report counts."""
         self._closed.set()
         self._timers.clear()
 
-    def idle(self, seconds: float) -> None:
-        """After `close`: do nothing for a while, unless told to stop."""
-        deadline = time.monotonic() + seconds
-        while not self._stop and (left := deadline - time.monotonic()) > 0:
-            with suppress(Empty):
-                self._inbox.get(timeout=min(left, _LONGEST_BLOCK))
+    # After `close`.
 
-    def _carry_out(self, work: Callable[[], T], then: Callable[[T], object] | None) -> None:
+    def idle(self, seconds: float) -> None:
+        """Does nothing for a while, unless told to stop."""
+        deadline = self.now() + seconds
+        while not self.stops and (left := deadline - self.now()) > 0:
+            self._doze(left)
+
+    def try_within(self, seconds: float, after_signal: float, work: Callable[[], T]) -> T | None:
+        """The result of `work`, or None if it takes too long or has a bug. A signal shortens the time."""
+        deadline, results = self.now() + seconds, list[T | None]()
+
+        def run() -> None:
+            try:
+                results.append(work())
+            except Exception as bug:
+                log.warning("%s", describe_bug(bug))
+                results.append(None)
+            self.post(lambda: None)
+
+        has_started = False
+        while not results and (left := deadline - self.now()) > 0:
+            has_started = has_started or self._start_thread(run)
+            self._doze(left if has_started else _THREAD_RETRY)
+            if any(cause.reason is Reason.INTERRUPTED for cause in self.stops):
+                deadline = min(deadline, self.now() + after_signal)
+        return results[0] if results else None
+
+    def _doze(self, seconds: float) -> None:
+        with suppress(Empty):
+            self._inbox.get(timeout=min(seconds, _LONGEST_BLOCK))
+
+    def _fire_one_timer(self) -> float:
+        """The seconds until the next one is due."""
+        if not self._timers:
+            return _LONGEST_BLOCK
+        if (left := self._timers[0].due - self.now()) > 0:
+            return left
+        if call := heapq.heappop(self._timers).call:
+            call()
+        return 0
+
+    def _start_thread(self, work: Call) -> bool:
+        try:
+            threading.Thread(target=work, daemon=True).start()
+        except (RuntimeError, MemoryError) as error:
+            if not self._has_warned_of_threads:
+                log.warning("cannot start a thread (%s); the work waits for a free one", error)
+            self._has_warned_of_threads = True
+            self.on_thread_shortage()
+            return False
+        return True
+
+    def _carry_out(
+        self,
+        work: Callable[[], T],
+        then: Callable[[T], object] | None,
+        on_bug: Callable[[str], object] | None,
+    ) -> None:
         try:
             result = work()
-        except Exception as error:
-            # Nobody else would do this thread's job, so the run would hang.
-            self.stop(Reason.INTERNAL_ERROR, describe_bug(error))
+        except Exception as bug:
+            if on_bug:
+                self.post(partial(on_bug, describe_bug(bug)))
+            else:  # nobody else would do this thread's job, so the run would hang
+                self.stop(Reason.INTERNAL_ERROR, describe_bug(bug))
         else:
             if then:
                 self.post(partial(then, result))

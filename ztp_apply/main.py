@@ -1,12 +1,11 @@
 """The run, from the start condition to the exit code."""
 
-import time
 from functools import partial
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.credentials import CredentialsError
-from ztp_apply.kube.rules.replies import Reply
+from ztp_apply.kube.rules.looks import Look
 from ztp_apply.loop import Loop, Stopped, describe_bug
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.outcome import Cause, Mode, Reason
@@ -14,6 +13,8 @@ from ztp_apply.report.reporter import Reporter
 from ztp_apply.run.fanout import Fanout
 from ztp_apply.run.gate import CLUSTER_VERSION, wait_for_start
 from ztp_apply.run.intake import Intake
+from ztp_apply.run.last_look import LastLook
+from ztp_apply.run.revoke import revoke_binding
 from ztp_apply.run.rules import gates, single_pass
 from ztp_apply.settings import Gate, Settings
 from ztp_apply.status import StatusMap
@@ -25,27 +26,30 @@ _SINGLE_PASS_PATIENCE = 15  # seconds of outage after which a run that never wai
 
 def run(settings: Settings, loop: Loop) -> int:
     """Wait for the start condition, read the payload, fan out the workers, and decide: 0 or 1."""
-    began, status, mode = time.monotonic(), StatusMap(), Mode.APPLY
+    status, cluster, mode = StatusMap(settings.strict), None, Mode.APPLY
     reporter = Reporter(settings, status, loop)
+    deadline = loop.now() + (settings.timeout or float("inf"))
     if settings.timeout:
         message = f"ZTP_TIMEOUT of {format_duration(settings.timeout)} has passed"
-        loop.after(settings.timeout, partial(loop.stop, Reason.TIMED_OUT, message))
+        loop.at(deadline, partial(loop.stop, Reason.TIMED_OUT, message))
     try:
-        cluster = Cluster(settings, loop)
+        cluster = loop.wait_for(partial(Cluster, settings, loop))
         reporter.connected(cluster)
         intake = Intake(settings, cluster, loop, reporter)
+        ticker = AbortTicker(settings, cluster, loop, status, reporter)
 
         mode = wait_for_start(settings, cluster, loop, reporter)
-        AbortTicker(settings, cluster, loop, reporter).start(mode)
+        ticker.gate_passed(mode)
 
         payload = intake.wait(mode)
         status.fill(payload)
         reporter.payload_read(payload)
 
-        Fanout(Context(settings, cluster, payload, mode), status, loop).run()
-        if mode is Mode.LOOK:
-            reporter.recall_earlier_causes()
-        ending = single_pass.ENDINGS.get(mode, Cause(Reason.FINISHED, "nothing is left to try"))
+        context = Context(settings, cluster, loop, payload, mode)
+        fanout = Fanout(context, status)
+        fanout.run()
+        LastLook(context, status, fanout, intake).run()
+        ending = single_pass.ENDINGS[mode]
     except Stopped as stop:
         ending = stop.cause
     except CredentialsError as error:
@@ -54,28 +58,44 @@ def run(settings: Settings, loop: Loop) -> int:
         ending = Cause(Reason.INTERNAL_ERROR, describe_bug(bug))
     loop.close()
 
-    verdict = status.verdict(ending)
+    verdict = status.verdict(ending, stall=cluster.link.stall if cluster else "")
     reporter.finished(verdict)
     if verdict.succeeded and mode is Mode.APPLY and settings.success_delay:
         reporter.note(f"delaying the exit by {format_duration(settings.success_delay)}")
-        time_left = began + (settings.timeout or float("inf")) - time.monotonic()
-        loop.idle(min(settings.success_delay, time_left))
+        loop.idle(min(settings.success_delay, deadline - loop.now()))
+    if verdict.succeeded and cluster and settings.revoke_binding and mode is not Mode.DRY_RUN:
+        reporter.revoked(verdict, revoke_binding(cluster.client, loop, settings.revoke_binding))
     return 0 if verdict.succeeded else 1
 
 
 class AbortTicker:
-    """Reports progress on each tick, and ends a run that has outlived the install."""
+    """Reports progress on each tick, and ends a run that has outlived the install or cannot see it."""
 
-    def __init__(self, settings: Settings, cluster: Cluster, loop: Loop, reporter: Reporter) -> None:
-        self._settings, self._cluster, self._loop, self._reporter = settings, cluster, loop, reporter
+    def __init__(
+        self, settings: Settings, cluster: Cluster, loop: Loop, status: StatusMap, reporter: Reporter
+    ) -> None:
+        self._settings, self._cluster, self._loop = settings, cluster, loop
+        self._status, self._reporter = status, reporter
         self._follows_install = self._is_reading = False
         self._blind_ticks = 0
+        self._timer = loop.after(settings.abort_interval, self._tick_at_the_gate)
 
-    def start(self, mode: Mode) -> None:
+    def gate_passed(self, mode: Mode) -> None:
         self._follows_install = mode is Mode.APPLY and self._settings.gate is Gate.INSTALL
+        self._blind_ticks = 0
+        self._timer.cancel()
         self._loop.after(self._settings.abort_interval, self._tick)
         if mode is not Mode.APPLY:
             self._give_up_on_long_outage()
+
+    def _tick_at_the_gate(self) -> None:
+        self._timer = self._loop.after(self._settings.abort_interval, self._tick_at_the_gate)
+        self._reporter.refresh()
+        obstacle = self._status.obstacle
+        if obstacle and obstacle.reason is Reason.CLUSTER_VERSION_UNREADABLE:
+            self._count_blind_tick(obstacle.message)
+        else:
+            self._blind_ticks = 0
 
     def _tick(self) -> None:
         self._loop.after(self._settings.abort_interval, self._tick)
@@ -85,15 +105,15 @@ class AbortTicker:
         elif self._follows_install:
             self._is_reading = True
             path = paths.CLUSTER_VERSIONS.path(name=CLUSTER_VERSION)
-            self._loop.spawn(partial(self._cluster.client.get, path, timeout=10), self._judge)
+            self._loop.spawn(partial(self._cluster.client.look, path, timeout=10), self._judge)
 
-    def _judge(self, reply: Reply) -> None:
+    def _judge(self, look: Look) -> None:
         self._is_reading = False
-        if not reply.ok:
-            self._count_blind_tick(reply.message)
+        if not look.found:
+            self._count_blind_tick(look.reply.message)
             return
         self._blind_ticks = 0
-        if gates.install_is_over(reply.body):
+        if gates.install_is_over(look.body):
             self._follows_install = False
             extension = self._settings.end_condition_extension_time
             self._reporter.note(f"the install is over: working for another {format_duration(extension)}")

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from ztp_apply.model import redact
 from ztp_apply.model.objects import title
-from ztp_apply.model.outcome import Cause, Outcome, Pace, Reason, State, Subject
+from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome, Pace, Reason, State, Subject
 from ztp_apply.payload.manifest import Manifest, Payload
 
+_LONGEST_WARNING = 500
 _QUEUED = Outcome(State.PENDING, Reason.QUEUED, "not attempted yet")
 # Often the effect of another object's trouble, so the last choice for the run's reason.
 _SYMPTOMS = (
@@ -17,6 +19,9 @@ _SYMPTOMS = (
     Reason.NO_PROVIDER,
     Reason.NOT_READY,
     Reason.SUBSCRIPTION_PENDING,
+    Reason.NOT_AS_DECLARED,
+    Reason.NOT_CREATED_YET,
+    Reason.SOAKING,
 )
 
 
@@ -29,6 +34,7 @@ class Row(NamedTuple):
     reason: Reason
     message: str
     news: str = ""  # the part of the message that changes with the facts, unlike a retried error's words
+    warnings: tuple[Cause, ...] = ()
 
     @property
     def title(self) -> str:
@@ -47,11 +53,15 @@ class Verdict(NamedTuple):
 
 
 class StatusMap:
-    def __init__(self) -> None:
+    def __init__(self, strict: bool = False) -> None:
+        self._strict = strict
         self.payload: Payload | None = None
         self.rows: list[Row] = []
-        self.obstacle: Cause | None = None  # what the run waits for before it has a payload
+        self.obstacle: Cause | None = None  # what the run waits for that is no one object's matter
         self.outage: Cause | None = None
+        self.warnings: list[Cause] = []  # about the run as a whole
+        self.is_confirmed = False  # the last look is behind it
+        self.on_warning: Callable[[Cause], None] = lambda _: None
         self.on_change: Callable[[int], None] = lambda _: None
         self._outcomes: list[Outcome] = []
         self._asking: dict[Subject, set[int]] = defaultdict(set)
@@ -61,23 +71,40 @@ class StatusMap:
         """Every row exists before any worker does."""
         self._outcomes = [manifest.verdict or _QUEUED for manifest in payload.manifests]
         self.rows = [
-            Row(manifest, manifest.namespace, outcome.state, outcome.reason, outcome.message)
+            Row(
+                manifest,
+                manifest.namespace,
+                outcome.state,
+                outcome.reason,
+                outcome.message,
+                "",
+                manifest.warnings,
+            )
             for manifest, outcome in zip(payload.manifests, self._outcomes, strict=True)
         ]
         self.payload, self.obstacle = payload, None
+        for warning in payload.warnings:
+            self.warn(warning)
+
+    def warn(self, warning: Cause) -> None:
+        warning = Cause(warning.reason, redact.shorten(redact.scrub(warning.message), _LONGEST_WARNING))
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            self.on_warning(warning)
+
+    @property
+    def all_succeeded(self) -> bool:
+        return self.payload is not None and all(row.state.succeeded for row in self.rows)
 
     def outcome(self, index: int) -> Outcome:
         return self._outcomes[index]
 
     def record(self, index: int, outcome: Outcome) -> None:
         before, self._outcomes[index] = self._outcomes[index].subject, outcome
-        if outcome.subject and outcome.state is State.WAITING:
-            self._asking[outcome.subject].add(index)
-        if (
-            before in self._asking
-            and before
-            and (before != outcome.subject or outcome.state is not State.WAITING)
-        ):
+        asks = outcome.subject if outcome.state is State.WAITING else None
+        if asks:
+            self._asking[asks].add(index)
+        if before and before != asks and before in self._asking:
             self._asking[before].discard(index)
             if not self._asking[before]:
                 del self._asking[before]
@@ -108,21 +135,25 @@ class StatusMap:
             if outcome.state is State.WAITING and outcome.pace is Pace.REJECTED:
                 self.record(index, replace(outcome, state=State.FAILED))
 
-    def verdict(self, ending: Cause) -> Verdict:
-        if self.payload and all(row.state.succeeded for row in self.rows):
+    def verdict(self, ending: Cause, stall: str = "") -> Verdict:
+        """`stall` says that requests go unanswered, if they do."""
+        lost = next((w for w in self.warnings if self._strict and w.reason in LOST_DATA), None)
+        if self.all_succeeded and self.is_confirmed and not lost:
             return Verdict(
                 True, Cause(Reason.ALL_SUCCEEDED, f"all {len(self.rows)} objects succeeded"), ending
             )
-        cause = (
-            self._commonest(State.FAILED) or self.outage or self._commonest(State.WAITING) or self.obstacle
-        )
-        return Verdict(False, cause or ending, ending)
+        stalled = None
+        if stall and ending.reason is not Reason.FINISHED:
+            stalled, ending = (
+                Cause(Reason.SERVER_UNREACHABLE, stall),
+                Cause(ending.reason, f"{ending.message}; {stall}"),
+            )
+        return Verdict(False, self.trouble or lost or self.obstacle or stalled or ending, ending)
 
-    def _commonest(self, state: State) -> Cause | None:
-        rows = [row for row in self.rows if row.state is state]
-        counts = Counter(row.reason for row in rows)
-        chosen = max(rows, key=lambda row: (row.reason not in _SYMPTOMS, counts[row.reason]), default=None)
-        return chosen and Cause(chosen.reason, f"{chosen.title}: {chosen.message}")
+    @property
+    def trouble(self) -> Cause | None:
+        """What keeps the objects from succeeding, if anything does."""
+        return commonest(self.rows, State.FAILED) or self.outage or commonest(self.rows, State.WAITING)
 
     def _show(self, index: int) -> None:
         row, outcome = self.rows[index], self._outcomes[index]
@@ -133,5 +164,26 @@ class StatusMap:
             reason, message = explanation.reason, own_words + explanation.message
         namespace = row.namespace if outcome.namespace is None else outcome.namespace
         news = message if outcome.pace is Pace.WATCHED else explanation.message if explanation else ""
-        self.rows[index] = Row(row.manifest, namespace, outcome.state, reason, message, news)
+        self.rows[index] = Row(
+            row.manifest,
+            namespace,
+            outcome.state,
+            reason,
+            message,
+            news,
+            row.manifest.warnings + outcome.warnings,
+        )
         self.on_change(index)
+
+
+def commonest(rows: list[Row], state: State) -> Cause | None:
+    """The likeliest cause among the rows in that state."""
+    rows = [row for row in rows if row.state is state and row.reason is not Reason.QUEUED]
+    counts = Counter(row.reason for row in rows)
+
+    def weight(row: Row) -> tuple[bool, bool, int]:
+        # What waits behind a refused plan says ApprovalRequired, whose remedy would do the harm.
+        return row.reason is Reason.APPROVAL_REFUSED, row.reason not in _SYMPTOMS, counts[row.reason]
+
+    chosen = max(rows, key=weight, default=None)
+    return chosen and Cause(chosen.reason, f"{chosen.title}: {chosen.message}")

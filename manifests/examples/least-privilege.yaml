@@ -25,6 +25,13 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list, watch]
+  # Without this it looks for each object before it creates it, in case a quota would be charged in vain.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   # The OLM diagnosis and the webhook hold. Without these both are off.
   - apiGroups: [operators.coreos.com]
     resources: [subscriptions, installplans, operatorgroups, catalogsources, clusterserviceversions]

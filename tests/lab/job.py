@@ -1,15 +1,29 @@
 """Runs the installed ztp-apply command against the lab, with nothing of the user's environment."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from tests.lab import objects as o
 from tests.lab.waiting import PATIENCE, eventually
 
 COMMAND = (str(Path(sys.executable).with_name("ztp-apply")),)
+# The same command, on a clock that jumps ahead by each number of seconds that it reads.
+_DRIVEN = """
+import sys, threading, time
+from ztp_apply.cli import main
+jumps = [0.0]
+def follow():
+    for line in sys.stdin:
+        jumps[0] += float(line)
+threading.Thread(target=follow, daemon=True).start()
+main(lambda: time.monotonic() + jumps[0])
+"""
+DRIVEN = (sys.executable, "-c", _DRIVEN)
 MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -27,7 +41,11 @@ class Job:
         base = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent", "ZTP_TERMINATION_LOG": self._termination_log}
         self.env = {key: str(value) for key, value in (base | env).items() if value is not None}
         self.lines = []
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        pipes = {
+            "stdin": subprocess.PIPE if command is DRIVEN else subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.STDOUT,
+        }
         self.process = plane.spawn([*command, *arguments], env=self.env, cwd=plane.folder, **pipes)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -74,6 +92,23 @@ class Job:
         assert self.wait() == code, self.log
         return self
 
+    def advance(self, seconds):
+        """Moves the clock of a Job that was started with `command=DRIVEN`."""
+        with suppress(BrokenPipeError):
+            os.write(self.process.stdin.fileno(), b"%f\n" % seconds)
+
+    def hurry_until(self, condition=None, step=1):
+        """Moves its clock on, step by step, until the condition holds or else until it has ended."""
+
+        def holds():
+            result = condition() if condition else not self.is_running
+            if not result:
+                self.advance(step)
+            return result
+
+        eventually(holds, lambda: f"the hurried Job:\n{self.log}")
+        return self
+
     def kill(self):
         self._plane.end(self.process)
 
@@ -103,6 +138,12 @@ class Job:
     @property
     def reasons(self):
         return {name: row["reason"] for name, row in self.rows.items()}
+
+    @property
+    def warnings(self):
+        """The reasons of the warnings in the status, by object; under None, those of the run."""
+        found = {name: row["warnings"] for name, row in self.rows.items()} | {None: self.status["warnings"]}
+        return {name: [w["reason"] for w in warnings] for name, warnings in found.items() if warnings}
 
     def requests(self, verb=None, resource=None):
         events = self._plane.requests_by(self.account, self._audit_start)

@@ -11,13 +11,16 @@ from ztp_apply.model.outcome import Cause, Outcome, Reason, State
 from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.report.document import Conditions, Snapshot, render
+from ztp_apply.report.earlier import Earlier
 from ztp_apply.status import StatusMap
 
+RELEASED = Path(__file__).with_name("status-v1.json")
 TIMED_OUT = Cause(Reason.TIMED_OUT, "too late")
 
 
 def status_of(*outcomes):
     status = StatusMap()
+    status.is_confirmed = True
     manifests = [
         Manifest(Place(f"key-{n}", 1), "v1", "ConfigMap", "ns", f"c{n}") for n in range(len(outcomes))
     ]
@@ -49,6 +52,7 @@ def test_no_payload_is_no_success():
         ("Waiting:Forbidden Waiting:Forbidden Failed:Invalid", "Invalid"),
         ("Waiting:KindNotServed Waiting:KindNotServed Waiting:Forbidden", "Forbidden"),
         ("Waiting:Forbidden Waiting:ApprovalRequired Waiting:ApprovalRequired", "ApprovalRequired"),
+        ("Waiting:ApprovalRefused Waiting:ApprovalRequired Waiting:ApprovalRequired", "ApprovalRefused"),
         ("Created:Created Pending:Queued", "TimedOut"),
     ],
 )
@@ -78,6 +82,30 @@ def test_the_worst_case_fits_a_configmap():
 def test_format_version_1_stays_as_released():
     """Pipelines parse this. Keys may be added to it; none may go or change its meaning."""
     status = status_of(Outcome(State.CREATED, Reason.CREATED), Outcome(State.WAITING, Reason.FORBIDDEN, "no"))
-    assert json.loads(rendered(status)["status.json"]) == json.loads(
-        Path(__file__).with_name("status-v1.json").read_text()
+    released = json.loads(RELEASED.read_text())
+    assert only_keys_of(released, json.loads(rendered(status)["status.json"])) == released
+
+
+def only_keys_of(model, value):
+    if isinstance(model, dict):
+        return {key: only_keys_of(model[key], value[key]) for key in model}
+    if isinstance(model, list):
+        return [only_keys_of(*pair) for pair in zip(model, value, strict=True)]
+    return value
+
+
+def test_a_released_status_is_read_whole():
+    earlier = Earlier.read({"status.json": RELEASED.read_text()})
+    early_end = Snapshot(0, 60, TIMED_OUT, None, None, [], [])
+    kept, released = (
+        json.loads(render(earlier.beneath(early_end))["status.json"]),
+        json.loads(RELEASED.read_text()),
     )
+    for key in ("objects", "counts", "payloadHash"):
+        assert only_keys_of(released[key], kept[key]) == released[key]
+
+
+def test_success_needs_the_last_look():
+    status = status_of(Outcome(State.CREATED, Reason.CREATED))
+    status.is_confirmed = False
+    assert status.verdict(TIMED_OUT) == (False, TIMED_OUT, TIMED_OUT)

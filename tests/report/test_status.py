@@ -33,7 +33,7 @@ def test_it_is_kept_current_from_the_gate_to_the_end(site, install, api, ns):
     api.create(o.namespace(late))
     job.exits(0)
 
-    assert job.result.keys() == {"result", "reason", "summary", "status.json"}
+    assert job.result.keys() == {"result", "reason", "message", "summary", "status.json"}
     assert (job.result["result"], job.result["reason"]) == ("Succeeded", "AllSucceeded")
     assert re.search(rf"ConfigMap {ns}/now +Created", job.result["summary"])
     after = job.status
@@ -45,7 +45,12 @@ def test_it_is_kept_current_from_the_gate_to_the_end(site, install, api, ns):
     assert conditions(after)["Succeeded"]["status"] == "True"
     identity = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": ns, "name": "now"}
     place = {"source": "object-00000.yaml", "line": 1}
-    assert job.rows["now"] == identity | place | {"state": "Created", "reason": "Created", "message": ""}
+    assert job.rows["now"] == identity | place | {
+        "state": "Created",
+        "reason": "Created",
+        "message": "",
+        "warnings": [],
+    }
 
 
 def test_a_failure_leads_the_status_and_the_termination_message(site, ns):

@@ -1,97 +1,118 @@
-"""Creates the object, or finds that it exists."""
+"""Creates the object, or finds that it exists. A create needs no look first, so it is one request."""
 
-import time
+from dataclasses import replace
 
-from ztp_apply.attempt.new_kind import clear_kind
-from ztp_apply.attempt.owner import owner_references
-from ztp_apply.done.jobs import await_job_watch
+from ztp_apply.attempt import holds, new_kind, run_once, turns
+from ztp_apply.attempt.owner import owner_reference, owners_are_gone
+from ztp_apply.attempt.prerequisites import bind_to_prerequisites
+from ztp_apply.attempt.rules.marking import marked
 from ztp_apply.existing.policy import handle_existing
-from ztp_apply.existing.scratch import sweep_leftovers
-from ztp_apply.kube import paths
-from ztp_apply.kube.client import CREATE_ONLY
+from ztp_apply.kube.rules import writes
+from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.rules.replies import Reply, may_hide_existing
-from ztp_apply.model.objects import CREATED_BY, Json, is_terminating, mapping_at, name_of, with_metadata
+from ztp_apply.model.objects import Json, name_of, with_metadata
 from ztp_apply.model.options import OnExisting, Wait
-from ztp_apply.model.outcome import Mode, Outcome, Reason, State, skipped, waiting
-from ztp_apply.target.context import Placed, Target, placed
+from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
+from ztp_apply.target.act import carry_out
+from ztp_apply.target.history import Placed, placed
+from ztp_apply.target.target import Target
+
+_DUE = "it does not exist"
 
 
 def place(target: Target) -> Placed | Outcome:
-    context = target.context
-    namespaces = context.cluster.watches.running(paths.NAMESPACES.collection)
-    if target.namespace and namespaces and namespaces.lacks("", target.namespace):
-        return target.namespace_missing()
-    if context.mode is Mode.LOOK:
-        return _doomed(target) or _unless_it_exists(target, waiting(Reason.NOT_IN_PLACE, "it does not exist"))
-    if target.manifest.options.on_existing is OnExisting.MERGE and context.mode is Mode.APPLY:
-        sweep_leftovers(context)
+    if obstacle := holds.nothing_can_be_there(target):
+        return obstacle
+    unbound = bind_to_prerequisites(target)
+    if unbound and target.manifest.options.on_existing is not OnExisting.KEEP:
+        return unbound  # a merge would write the dangling reference too
+    body = unbound or holds.first_hold(target) or _body(target)
+    if isinstance(body, Outcome):
+        return _unless_it_exists(target, body)
+    if holds.may_be_charged_in_vain(target) and (look := target.look()).found:
+        return _found(target, look.body)
+    return run_once.earlier_run(target) or _create(target, body)
 
-    posts_held_until = clear_kind(target)
-    if isinstance(posts_held_until, Outcome):
-        return _unless_it_exists(target, posts_held_until)
-    owners = await_job_watch(target) or owner_references(target)
-    if isinstance(owners, Outcome):
-        return _unless_it_exists(target, owners)
 
-    reply = _send(target, _marked(target, owners), posts_held_until)
-    target.warnings += reply.warnings
+def _body(target: Target) -> Json | Outcome:
+    owner = owner_reference(target)
+    if isinstance(owner, Outcome):
+        return owner
+    return marked(target.declared, target.context.settings.payload_id, owner)
+
+
+def _create(target: Target, body: Json) -> Placed | Outcome:
+    reply = _apply_to_new_kind(target, body) or carry_out(
+        target, writes.create(target.collection, body), _DUE
+    )
+    if isinstance(reply, Outcome):
+        return _unless_it_exists(target, reply)
     if reply.ok and name_of(reply.body) == target.manifest.name:
-        if target.is_dry_run:
-            return placed(reply.body, State.CREATED, Reason.WOULD_CREATE)
         return placed(reply.body, State.CREATED, Reason.CREATED)
+    run_once.note_refusal(target, reply)
+    if reply.body.get("reason") == "AlreadyExists":
+        return _it_exists(target, reply)
     if may_hide_existing(reply):
-        return _unless_it_exists(target, target.refused(reply), reply)
+        return _unless_it_exists(target, target.refused(reply))
     return target.refused(reply)
 
 
-def _doomed(target: Target) -> Outcome | None:
-    """A create would be told that the namespace is terminating; a mere look has to ask."""
-    if not target.namespace:
-        return None
-    path = paths.NAMESPACES.path(name=target.namespace)
-    if target.context.once(path, lambda: is_terminating(target.client.get(path).body)):
-        return waiting(Reason.NAMESPACE_TERMINATING, f"namespace {target.namespace} is being deleted")
-    return None
-
-
-def _marked(target: Target, owners: list[Json]) -> Json:
-    annotations = mapping_at(target.declared, "metadata", "annotations")
-    body = with_metadata(
-        target.declared, annotations=annotations | {CREATED_BY: target.context.settings.payload_id}
-    )
-    return with_metadata(body, ownerReferences=owners) if owners else body
-
-
-def _send(target: Target, body: Json, posts_held_until: float) -> Reply:
-    """The server sleeps 2 s on a POST to a brand-new CRD, but not on an apply.
+def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
+    """The server sleeps 2 s on a POST to a brand-new CRD, but not on an apply. None leaves it to a POST.
 
     Apply reads null differently from POST, so a body that may hold one does not take the short cut.
     """
-    is_held = time.monotonic() < posts_held_until
-    if is_held and not target.is_dry_run and b"null" not in target.manifest.encoded:
-        reply = target.client.apply(target.path, with_metadata(body, resourceVersion=CREATE_ONLY))
-        if reply.status in (201, 429) or (reply.status == 409 and reply.body.get("reason") == "Conflict"):
-            return reply
-    return target.client.create(target.resource.path(target.namespace), body, target.is_dry_run)
+    if not new_kind.holds_posts(target) or b"null" in target.manifest.encoded:
+        return None
+    write = writes.apply(target.path, with_metadata(body, resourceVersion=writes.CREATE_ONLY))
+    reply = carry_out(target, write, _DUE)
+    if isinstance(reply, Outcome):
+        return None
+    exists = reply.status == 409 and reply.body.get("reason") == "Conflict"
+    return reply if reply.status in (201, 429) or exists else None
 
 
-def _unless_it_exists(target: Target, obstacle: Outcome, refusal: Reply | None = None) -> Placed | Outcome:
-    reply = target.get()
-    if reply.ok:
-        return handle_existing(target, reply.body)
-    if refusal is None:
-        return obstacle if reply.not_found or target.context.mode is not Mode.LOOK else target.refused(reply)
-    if reply.not_found:
+def _unless_it_exists(target: Target, obstacle: Outcome) -> Placed | Outcome:
+    """Whatever stands in the way of a create does not matter if the object is there."""
+    if not target.resource.can_be_read:
         return obstacle
-    if refusal.body.get("reason") != "AlreadyExists":
-        # An existing object gives the same refusal, so without a look it must not count as final.
-        return obstacle if target.context.is_off_limits(reply) else target.refused(reply)
+    look = target.look()
+    if look.found:
+        return _found(target, look.body)
+    if look.reply.not_found:
+        return obstacle
+    if look.denied and obstacle.reason not in (Reason.NOT_IN_PLACE, Reason.NOT_CREATED_YET):
+        return obstacle
+    return target.unanswered(look)
+
+
+def _it_exists(target: Target, refusal: Reply) -> Placed | Outcome:
+    if not target.resource.can_be_read:
+        return skipped(Reason.ALREADY_EXISTS, "it exists, and its kind cannot be read back")
+    look = target.look()
+    if look.found:
+        return _found(target, look.body, namespace_is_active=True)
     if "object is being deleted" in refusal.message:
         return waiting(Reason.BEING_DELETED, refusal.message)
+    if look.reply.not_found:
+        return replace(target.refused(refusal), message="it existed, and has gone since")
+    return _not_compared(target, look) or target.unanswered(look)
+
+
+def _not_compared(target: Target, look: Look) -> Outcome | None:
+    """That it exists is all that the defaults ask for."""
     options = target.manifest.options
-    needs_a_look = (
-        options.on_existing is not OnExisting.KEEP or options.wait is Wait.READY or target.manifest.defines
+    asks_for_more = (
+        options.on_existing is not OnExisting.KEEP or options.wait is not Wait.NONE or options.soak
     )
-    if reply.status == 403 and target.context.is_off_limits(reply) and not needs_a_look:
-        return skipped(Reason.NOT_COMPARED, f"it exists, but cannot be compared: {reply.message}")
-    return target.refused(reply)
+    if look.denied and not asks_for_more and not target.manifest.defines:
+        return skipped(Reason.NOT_COMPARED, f"it exists, but cannot be compared: {look.reply.message}")
+    return None
+
+
+def _found(target: Target, live: Json, namespace_is_active: bool = False) -> Placed | Outcome:
+    going = None if namespace_is_active else holds.namespace_terminating(target)
+    if going := going or owners_are_gone(target, live):
+        return going
+    turns.leave_to_later_copies(target)
+    return handle_existing(target, live)

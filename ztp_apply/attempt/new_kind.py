@@ -1,53 +1,67 @@
-"""What a custom kind's CRD says about creating it right now. Decided once per kind."""
+"""What a custom kind's CRD says about creating it right now. Asked once per kind, and again if it changes."""
 
 import time
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from typing import NamedTuple
 
 from ztp_apply.kube import paths
-from ztp_apply.kube.client import JSON, METADATA
-from ztp_apply.kube.rules.replies import Reply, classify
+from ztp_apply.kube.client import METADATA
+from ztp_apply.kube.rules.looks import Look
+from ztp_apply.kube.transport import JSON
 from ztp_apply.model.kinds import is_built_in
-from ztp_apply.model.objects import condition, text_at
-from ztp_apply.model.outcome import Outcome
-from ztp_apply.olm.webhook_hold import webhook_hold
-from ztp_apply.target.context import Target
+from ztp_apply.model.objects import Json, condition, mapping_at, text_at
+from ztp_apply.model.outcome import Mode, Outcome, Topic
+from ztp_apply.target.target import Target
 
 _POST_HOLD = 2  # the server sleeps on a POST until the CRD has been established for this long
 
 
-def clear_kind(target: Target) -> float | Outcome:
-    """A wait for the operator's webhook, or else the monotonic time until which the server holds POSTs."""
-    if is_built_in(target.manifest.group_kind.group):
-        return 0.0
-    return target.context.once(target.resource, lambda: _examine(target))
+class Definition(NamedTuple):
+    crd: Json  # only its metadata
+    topic: Topic
+    posts_held_until: float
 
 
-def _examine(target: Target) -> float | Outcome:
-    path = paths.CRDS.path(name=f"{target.resource.plural}.{target.manifest.group_kind.group}")
+def definition_of(target: Target) -> Definition | Outcome | None:
+    """None for a kind that has no CRD, or whose CRD the Job may not read."""
+    group = target.manifest.group_kind.group
+    if is_built_in(group):
+        return None
+    topic = paths.CRDS.topic(name=f"{target.resource.plural}.{group}")
+    return target.context.once(topic, lambda: _examine(target, topic), until=topic)
+
+
+def holds_posts(target: Target) -> bool:
+    definition = definition_of(target)
+    if not isinstance(definition, Definition) or target.context.mode is not Mode.APPLY:
+        return False
+    return target.context.loop.now() < definition.posts_held_until
+
+
+def _examine(target: Target, topic: Topic) -> Definition | Outcome | None:
+    path = paths.CRDS.path(name=topic.name)
     # A whole CRD can be a megabyte, and only a brand-new one has anything of use beyond its metadata.
     is_new = target.context.cluster.discovery.arrived_late(target.resource.api_version, target.manifest.kind)
-    crd = target.client.get(path, accept=JSON if is_new else METADATA)
-    holds_for_webhooks = target.context.settings.wait_for_webhooks
-    if not crd.ok:
-        return (
-            classify(crd)
-            if holds_for_webhooks and not (crd.not_found or target.context.is_off_limits(crd))
-            else 0.0
-        )
-    if holds_for_webhooks and (hold := webhook_hold(target, crd.body)):
-        return hold
-    if not is_new and _age(crd, text_at(crd.body, "metadata", "creationTimestamp")) < _POST_HOLD + 1:
-        crd = target.client.get(path)
-    age = _age(crd, text_at(condition(crd.body, "Established"), "lastTransitionTime"))
-    return time.monotonic() + _POST_HOLD - age
+    look = target.client.look(path, accept=JSON if is_new else METADATA)
+    if (
+        look.found
+        and not is_new
+        and _age(look, text_at(look.body, "metadata", "creationTimestamp")) < _POST_HOLD + 1
+    ):
+        look = target.client.look(path)
+    if not look.found:
+        return look.wait() if look.unknown else None
+    age = _age(look, text_at(condition(look.body, "Established"), "lastTransitionTime"))
+    crd = {"metadata": mapping_at(look.body, "metadata")}
+    return Definition(crd, topic, target.context.loop.now() + _POST_HOLD - age)
 
 
-def _age(reply: Reply, timestamp: str) -> float:
+def _age(look: Look, timestamp: str) -> float:
     """By the server's clock, which the Date header gives in whole seconds and ours may refine."""
     try:
-        served_at = parsedate_to_datetime(reply.date).timestamp()
+        served_at = parsedate_to_datetime(look.reply.date).timestamp()
         now = time.time() if 0 <= time.time() - served_at < 1.5 else served_at
         return max(0, now - datetime.fromisoformat(timestamp).timestamp())
-    except ValueError:
+    except ValueError:  # a plain POST is always right, only slower
         return float("inf")

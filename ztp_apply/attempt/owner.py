@@ -1,72 +1,128 @@
-"""ZTP_OWNER: an owner reference for what is created, where Kubernetes allows that owner."""
+"""Owners: the one that ZTP_OWNER gives to what is created, and whether an object still has one."""
 
+from typing import NamedTuple, Self
+
+from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.discovery import Unserved
-from ztp_apply.kube.rules.replies import classify
-from ztp_apply.model.objects import GroupKind, Json, entries_at, group_of, is_terminating, title, uid_of
+from ztp_apply.kube.paths import Resource
+from ztp_apply.model import names
+from ztp_apply.model.objects import (
+    GroupKind,
+    Json,
+    entries_at,
+    group_of,
+    is_terminating,
+    text_at,
+    title,
+    uid_of,
+)
 from ztp_apply.model.outcome import Outcome, Reason, failed, waiting
-from ztp_apply.settings import Owner
-from ztp_apply.target.context import Context, Target, not_served
+from ztp_apply.target.context import Context, not_served
+from ztp_apply.target.target import Target
 
 
-def owner_references(target: Target) -> list[Json] | Outcome:
-    """The declared references and the run's own; empty if there is nothing to add."""
-    owner = target.context.settings.owner
-    if owner is None or _owner_needs_it(target, owner):
-        return []
+class Referent(NamedTuple):
+    """An object that another one names. Its namespace is ignored if its kind has none."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, reference: Json, namespace: str) -> Self | None:
+        api_version, kind, name = (text_at(reference, key) for key in ("apiVersion", "kind", "name"))
+        is_whole = names.is_api_version(api_version) and kind and name
+        return cls(api_version, kind, namespace, name) if is_whole else None
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(group_of(self.api_version), self.kind)
+
+
+def owner_reference(target: Target) -> Json | Outcome | None:
+    """To the run's own owner, where Kubernetes allows that owner."""
+    setting = target.context.settings.owner
+    if setting is None or _needs_it(owner := Referent(*setting), target):
+        return None
     if owner.namespace and owner.namespace != target.namespace:
         # The garbage collector would take such a reference for a dead owner.
-        target.warnings.append(
-            f"no owner reference: {_title(owner)} can only own objects in its own namespace"
+        message = (
+            f"{title(owner.kind, owner.namespace, owner.name)} can only own objects in its own namespace"
         )
-        return []
-    reference = target.context.once(owner, lambda: _resolve(target.context, owner))
-    if isinstance(reference, Outcome):
-        return _in_a_later_wave(target, owner, reference) or reference
-    declared = entries_at(target.declared, "metadata", "ownerReferences")
-    return [] if any(other.get("uid") == reference["uid"] for other in declared) else [*declared, reference]
-
-
-def _owner_needs_it(target: Target, owner: Owner) -> bool:
-    """The owner itself and its CRD have to exist before the owner does."""
-    kind, manifest = GroupKind(group_of(owner.api_version), owner.kind), target.manifest
-    is_owner = (manifest.group_kind, target.namespace, manifest.name) == (kind, owner.namespace, owner.name)
-    return is_owner or manifest.defines == kind
-
-
-def _in_a_later_wave(target: Target, owner: Owner, wait: Outcome) -> Outcome | None:
-    context = target.context
-    if not context.settings.waves or wait.reason is not Reason.OWNER_MISSING:
+        target.warn(Reason.OWNER_NOT_SET, f"no owner reference: {message}")
         return None
-    own = (m for m in context.payload.manifests if (m.name, m.kind) == (owner.name, owner.kind))
-    wave = context.once("owner's wave", lambda: min((manifest.wave for manifest in own), default=None))
-    if isinstance(wave, int) and wave > target.manifest.wave:
-        return failed(
-            Reason.OWNER_MISSING, f"its owner, {_title(owner)}, comes only in the later wave {wave}"
-        )
-    return None
+    resource = target.context.cluster.discovery.lookup(owner.api_version, owner.kind)
+    if isinstance(resource, Resource):
+        if resource.namespaced != bool(owner.namespace):
+            needs = "needs a" if resource.namespaced else "takes no"
+            return failed(Reason.BAD_CONFIGURATION, f"ZTP_OWNER {needs} namespace for a {owner.kind}")
+        if target.context.cluster.discovery.follow_changes:
+            target.context.cluster.watches.ensure(resource.collection)  # it may be deleted and made again
+    uid = live_uid(target, owner, "owner", Reason.OWNER_MISSING)
+    if isinstance(uid, Outcome):
+        return uid
+    return {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": uid}
 
 
-def _resolve(context: Context, owner: Owner) -> Json | Outcome:
-    resource = context.cluster.discovery.lookup(owner.api_version, owner.kind)
+def live_uid(target: Target, other: Referent, role: str, missing: Reason) -> str | Outcome:
+    context = target.context
+    resource = context.cluster.discovery.lookup(other.api_version, other.kind)
     if isinstance(resource, Unserved):
-        unserved = not_served(owner.api_version, owner.kind, resource)
-        return waiting(Reason.OWNER_MISSING, f"its owner is unknown: {unserved.message}", resource.topic)
-    if resource.namespaced != bool(owner.namespace):
-        needs = "needs a" if resource.namespaced else "takes no"
-        return failed(Reason.BAD_CONFIGURATION, f"ZTP_OWNER {needs} namespace for a {owner.kind}")
-    reply = context.cluster.client.get(resource.path(owner.namespace, owner.name))
-    if reply.not_found or is_terminating(reply.body):
-        topic = resource.topic(owner.namespace, owner.name)
-        return waiting(Reason.OWNER_MISSING, f"its owner, {_title(owner)}, does not exist yet", topic)
-    if not reply.ok:
-        return classify(reply)
-    return {
-        "apiVersion": owner.api_version,
-        "kind": owner.kind,
-        "name": owner.name,
-        "uid": uid_of(reply.body),
-    }
+        unserved = not_served(other.api_version, other.kind, resource)
+        if resource.error:
+            return unserved
+        return waiting(missing, f"its {role} is unknown: {unserved.message}", resource.topic)
+    if resource.namespaced and not other.namespace:
+        return failed(missing, f"its {role} is a {other.kind}, which can only own objects in a namespace")
+    namespace = other.namespace if resource.namespaced else ""
+    topic, its = (
+        resource.topic(namespace, other.name),
+        f"its {role}, {title(other.kind, namespace, other.name)},",
+    )
+
+    def ask() -> str | Outcome:
+        look = context.client.look(resource.path(namespace, other.name), accept=METADATA)
+        if look.reply.not_found or (look.found and is_terminating(look.body)):
+            return waiting(missing, f"{its} does not exist yet", topic)
+        return uid_of(look.body) if look.found else look.wait()
+
+    uid = context.once((role, topic), ask, until=topic)
+    if isinstance(uid, Outcome) and uid.reason is missing and context.settings.waves:
+        wave = _first_waves(context).get((other.group_kind, other.name), target.manifest.wave)
+        if wave > target.manifest.wave:
+            return failed(missing, f"{its} comes only in the later wave {wave}")
+    return uid
 
 
-def _title(owner: Owner) -> str:
-    return title(owner.kind, owner.namespace, owner.name)
+def owners_are_gone(target: Target, live: Json) -> Outcome | None:
+    """Then the garbage collector is about to take it. Only asked where the payload deals in owners."""
+    references = entries_at(live, "metadata", "ownerReferences")
+    if not references or not (
+        target.context.settings.owner or b'"ownerReferences"' in target.manifest.encoded
+    ):
+        return None
+    for reference in references:
+        owner = Referent.of(reference, target.namespace)
+        uid = live_uid(target, owner, "owner", Reason.OWNER_MISSING) if owner else None
+        if isinstance(uid, Outcome) and uid.reason is not Reason.OWNER_MISSING:
+            return None if uid.reason is Reason.FORBIDDEN else uid
+        if uid is None or uid == reference.get("uid"):
+            return None
+    message = "its owner has gone, so it is about to be collected, and will be created once gone"
+    return waiting(Reason.BEING_DELETED, message, target.topic)
+
+
+def _needs_it(owner: Referent, target: Target) -> bool:
+    """The owner itself and its CRD have to exist before the owner does."""
+    manifest = target.manifest
+    is_owner = (manifest.group_kind, target.namespace, manifest.name) == (owner.group_kind, *owner[2:])
+    return is_owner or manifest.defines == owner.group_kind
+
+
+def _first_waves(context: Context) -> dict[tuple[GroupKind, str], int]:
+    def index() -> dict[tuple[GroupKind, str], int]:
+        latest_first = sorted(context.payload.manifests, key=lambda manifest: -manifest.wave)
+        return {(manifest.group_kind, manifest.name): manifest.wave for manifest in latest_first}
+
+    return context.shared("first waves", index)

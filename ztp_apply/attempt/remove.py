@@ -5,7 +5,7 @@ from dataclasses import replace
 from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import CRDS, NAMESPACES, Resource
-from ztp_apply.kube.rules.replies import classify
+from ztp_apply.kube.rules import writes
 from ztp_apply.model.objects import (
     CRD,
     CREATED_BY,
@@ -19,53 +19,50 @@ from ztp_apply.model.objects import (
     uid_of,
 )
 from ztp_apply.model.options import MANAGEMENT_STATE
-from ztp_apply.model.outcome import Mode, Outcome, Reason, State, Written, skipped, waiting
+from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.target.context import Context, Target, not_served
+from ztp_apply.target.act import carry_out
+from ztp_apply.target.context import Context, not_served
+from ztp_apply.target.history import Written
+from ztp_apply.target.target import Target
 
 _ABSENT = Outcome(State.DELETED, Reason.ALREADY_ABSENT, "it does not exist")
 _DELETED = Outcome(State.DELETED, Reason.DELETED)
 
 
-def remove(target: Target, written: Written | None) -> Outcome:
-    reply = target.get()
-    if not reply.ok:
-        return (_DELETED if written else _ABSENT) if reply.not_found else target.refused(reply)
-    live = reply.body
+def remove(target: Target) -> Outcome:
+    live, written = target.live(), target.history.written
+    if isinstance(live, Outcome):
+        return live
+    if live is None:
+        return _DELETED if written else _ABSENT
     if written:  # another UID is somebody else's new object
         return _going(target, live) if uid_of(live) == written.uid else _DELETED
     if outcome := _reason_to_keep(target, live):
         return outcome
-    if target.context.mode is Mode.LOOK:
-        return waiting(Reason.NOT_IN_PLACE, "its removal is still due")
     if not is_terminating(live):
-        reply = target.client.delete(target.path, uid_of(live), target.is_dry_run)
+        reply = carry_out(target, writes.delete(target.path, uid_of(live)), "its removal is still due")
+        if isinstance(reply, Outcome):
+            return reply
         if not (reply.ok or reply.not_found):
             return target.refused(reply)
-    if target.is_dry_run:
-        return Outcome(State.DELETED, Reason.WOULD_DELETE)
-    written = Written(State.DELETED, Reason.DELETED, "", uid_of(live))
-    outcome = remove(target, written)
-    return replace(outcome, written=written) if outcome.state is State.WAITING else outcome
+    target.history.written = Written(State.DELETED, Reason.DELETED, "", uid_of(live))
+    return _DELETED if target.history.was_rehearsed else remove(target)
 
 
 def remove_unserved(context: Context, manifest: Manifest) -> Resource | Outcome:
     """The manifest's version is not served, but the object may live on under another."""
     group = manifest.group_kind.group
-    reply = context.cluster.client.get(f"/apis/{group}" if group else "/api")
-    if not reply.ok and reply.status != 404:
-        return classify(reply)
-    versions = [text_at(entry, "groupVersion") for entry in entries_at(reply.body, "versions")]
+    look = context.client.look(f"/apis/{group}" if group else "/api")
+    if not (look.found or look.absent):
+        return look.wait()
+    versions = [text_at(entry, "groupVersion") for entry in entries_at(look.reply.body, "versions")]
     for api_version in versions if group else ["v1"]:
         answer = context.cluster.discovery.lookup(api_version, manifest.kind, fresh=True)
         if not isinstance(answer, Unserved):
             return answer
         if answer.error:
             return not_served(api_version, manifest.kind, answer)
-    if not context.cluster.link.settled:
-        return waiting(
-            Reason.SERVER_ERROR, "the API server has only just come back, so discovery may be incomplete"
-        )
     return replace(_ABSENT, message="its kind does not exist")
 
 
@@ -97,10 +94,10 @@ def _kept_dependents(context: Context) -> dict[str, str] | Outcome:
     for manifest in context.payload.manifests:
         resource = {NAMESPACE: NAMESPACES, CRD: CRDS}.get(manifest.group_kind)
         if resource and not manifest.verdict and not manifest.options.removed_by_annotation:
-            reply = context.cluster.client.get(resource.path(name=manifest.name), accept=METADATA)
-            if not (reply.ok or reply.not_found):
-                return classify(reply)
-            for owner in entries_at(reply.body, "metadata", "ownerReferences"):
+            look = context.client.look(resource.path(name=manifest.name), accept=METADATA)
+            if not (look.found or look.absent):
+                return look.wait()
+            for owner in entries_at(look.reply.body, "metadata", "ownerReferences"):
                 dependents[text_at(owner, "uid")] = manifest.title
     return dependents
 

@@ -1,20 +1,32 @@
 """What waiting for a payload's Job takes: its verdict even after its TTL, and its pods' last words."""
 
-import time
 from dataclasses import replace
 
 from ztp_apply.kube import paths
+from ztp_apply.kube.transport import TEXT
+from ztp_apply.kube.watch import Scope
 from ztp_apply.model import redact
 from ztp_apply.model.objects import JOB, Json, dig, entries_at, name_of, text_at, uid_of
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, waiting
-from ztp_apply.target.context import Target
+from ztp_apply.target.context import Context
+from ztp_apply.target.target import Target
 
 _WATCH_LAG = 5
 _PODS = 2
 _LINES = 20
 _BYTES_FETCHED = 32 * 1024
 _CHARACTERS_SHOWN = 1200
+
+
+def scopes(context: Context) -> list[Scope]:
+    """A Job's TTL can remove it before anybody has looked; its last event still has the verdict."""
+    names = {manifest.name for manifest in context.payload.manifests if manifest.group_kind == JOB}
+
+    def last_status(job: Json) -> Json | None:
+        return {"status": job.get("status")} if name_of(job) in names else None
+
+    return [Scope(paths.JOBS.collection, full=True, keep_deleted=last_status)]
 
 
 def await_job_watch(target: Target) -> Outcome | None:
@@ -35,12 +47,8 @@ def await_job_watch(target: Target) -> Outcome | None:
 def last_state(target: Target, uid: str) -> Json | Outcome:
     """Of a Job that is gone; empty if the watch did not see it go."""
     watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
-    noticed_at = target.context.once(("gone", uid), time.monotonic)
-    if (
-        uid not in watch.deleted
-        and isinstance(noticed_at, float)
-        and time.monotonic() - noticed_at < _WATCH_LAG
-    ):
+    now = target.context.loop.now
+    if uid not in watch.deleted and now() - target.context.shared(("gone", uid), now) < _WATCH_LAG:
         return replace(
             waiting(Reason.NOT_READY, "it is gone; waiting for its last event", target.topic),
             pace=Pace.BACKOFF,
@@ -51,7 +59,8 @@ def last_state(target: Target, uid: str) -> Json | Outcome:
 def log_tail(target: Target, job: Json) -> str:
     """Best effort: the verdict stands without it."""
     selector = {"labelSelector": f"batch.kubernetes.io/controller-uid={uid_of(job)}"}
-    pods = entries_at(target.client.get(paths.PODS.path(target.namespace), selector, timeout=5).body, "items")
+    listing = target.client.look(paths.PODS.path(target.namespace), selector, timeout=5)
+    pods = listing.items if listing.found else []
     pods.sort(
         key=lambda pod: (
             text_at(pod, "status", "phase") == "Failed",
@@ -66,7 +75,9 @@ def log_tail(target: Target, job: Json) -> str:
             "tailLines": _LINES,
             "limitBytes": _BYTES_FETCHED,
         }
-        reply = target.client.get_text(f"{paths.PODS.path(target.namespace, name_of(pod))}/log", query)
+        reply = target.client.look(
+            f"{paths.PODS.path(target.namespace, name_of(pod))}/log", query, TEXT, 5
+        ).reply
         text = reply.text if reply.ok else ""
         if len(text.encode()) >= _BYTES_FETCHED:
             text = text.rpartition("\n")[0]  # a secret that is cut in two would not be recognised

@@ -1,50 +1,47 @@
 """What is still awaited once the object is on the cluster. By default that is only a CRD's establishment."""
 
-from dataclasses import replace
-
 from ztp_apply.done import jobs
 from ztp_apply.done.rules import readiness
 from ztp_apply.done.rules.readiness import Progress
-from ztp_apply.existing.rules import crds
-from ztp_apply.kube import paths
-from ztp_apply.kube.discovery import Unserved
-from ztp_apply.kube.rules.replies import classify
+from ztp_apply.existing.crd_served import await_new_schema
 from ztp_apply.model.objects import CRD, JOB, SUBSCRIPTION, Json, is_terminating, text_at, uid_of
 from ztp_apply.model.options import Wait
-from ztp_apply.model.outcome import Outcome, Reason, State, Written, failed, waiting
+from ztp_apply.model.outcome import Outcome, Reason, State, failed, waiting
+from ztp_apply.olm import resources
 from ztp_apply.olm.approve import approve_first_install
-from ztp_apply.target.context import Placed, Target, not_served
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.target.history import Placed, Written
+from ztp_apply.target.target import Target
 
 _DISAPPEARED = failed(Reason.DISAPPEARED, "it was deleted before it became ready")
 
 
-def await_ready(target: Target, placed: Placed) -> Outcome:
-    written = placed.written
-    outstanding = None if target.is_dry_run else _outstanding(target, placed)
-    return (
-        replace(outstanding, written=written)
-        if outstanding
-        else Outcome(written.state, written.reason, written.message)
-    )
+def is_awaited(manifest: Manifest) -> bool:
+    """It is not done just by being there, so it can also stop being done."""
+    return manifest.options.wait is not Wait.NONE or bool(manifest.options.soak)
+
+
+def await_done(target: Target, placed: Placed) -> Outcome:
+    return outstanding(target, placed) or placed.written.outcome()
 
 
 def resume_wait(target: Target, written: Written) -> Outcome:
     """Never creates again: an object that has gone meanwhile is not brought back."""
-    reply = target.get()
-    if reply.ok and uid_of(reply.body) == written.uid:
-        return await_ready(target, Placed(written, reply.body))
-    if not (reply.ok or reply.not_found):
-        return target.refused(reply)
+    live = target.live()
+    if isinstance(live, Outcome):
+        return live
+    if live and uid_of(live) == written.uid:
+        return await_done(target, Placed(written, live))
     if target.manifest.group_kind != JOB:
         return _DISAPPEARED
     last = jobs.last_state(target, written.uid)
     if isinstance(last, Outcome):
         return last
-    outcome = await_ready(target, Placed(written, last))
+    outcome = await_done(target, Placed(written, last))
     return _DISAPPEARED if outcome.state is State.WAITING else outcome
 
 
-def _outstanding(target: Target, placed: Placed) -> Outcome | None:
+def outstanding(target: Target, placed: Placed) -> Outcome | None:
     kind, live = target.manifest.group_kind, placed.live
     outcome = None
     if kind == CRD:
@@ -54,6 +51,7 @@ def _outstanding(target: Target, placed: Placed) -> Outcome | None:
     if not outcome and target.manifest.options.wait is Wait.READY:
         is_operator = kind == SUBSCRIPTION and not target.manifest.options.wait_condition
         outcome = _operator_installed(target, live) if is_operator else _ready(target, live)
+    target.history.has_run = not outcome and (kind == JOB or text_at(live, "status", "phase") == "Succeeded")
     # A Job's TTL starts deleting it as soon as it has ended.
     is_verdict = kind == JOB and (not outcome or outcome.state is State.FAILED)
     return _DISAPPEARED if is_terminating(live) and not is_verdict else outcome
@@ -74,12 +72,7 @@ def _crd_served(target: Target, crd: Json, was_merged: bool) -> Outcome | None:
     verdict = readiness.established(crd)
     if verdict.progress is not Progress.READY:
         return waiting(Reason.NOT_ESTABLISHED, verdict.message, target.topic)
-    group, kind = text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind")
-    for version in crds.served_versions(crd) if was_merged else ():
-        answer = target.context.cluster.discovery.lookup(f"{group}/{version}", kind, fresh=True)
-        if isinstance(answer, Unserved):
-            return not_served(f"{group}/{version}", kind, answer)
-    return None
+    return await_new_schema(target, crd) if was_merged else None
 
 
 def _operator_installed(target: Target, subscription: Json) -> Outcome | None:
@@ -88,16 +81,16 @@ def _operator_installed(target: Target, subscription: Json) -> Outcome | None:
     subject = target.subject(subscription=target.manifest.name)
     if not name:
         return waiting(Reason.NOT_READY, "OLM has not chosen its CSV yet", target.topic, subject=subject)
-    csv = target.client.get(paths.CSVS.path(target.namespace, name))
-    if not (csv.ok or csv.not_found):
-        return classify(csv)
-    verdict = readiness.csv_succeeded(name, csv.body if csv.ok else None)
+    csv = target.client.look(resources.CSVS.path(target.namespace, name))
+    if not (csv.found or csv.absent):
+        return csv.wait()
+    verdict = readiness.csv_succeeded(name, csv.body if csv.found else None)
     if verdict.progress is Progress.READY:
         return None
     return waiting(
         Reason.NOT_READY,
         verdict.message,
         target.topic,
-        paths.CSVS.topic(target.namespace, name),
+        resources.CSVS.topic(target.namespace, name),
         subject=subject,
     )

@@ -3,13 +3,16 @@
 from ztp_apply.existing.merge import refused_update, update
 from ztp_apply.existing.rules import crds
 from ztp_apply.existing.rules.difference import changes
-from ztp_apply.existing.scratch import ScratchCrd
+from ztp_apply.existing.scratch import ScratchCrd, sweep_leftovers
 from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import classify, reason_for
 from ztp_apply.model.objects import Json, entries_at, listing, name_of, namespace_of, text_at, title
-from ztp_apply.model.outcome import Outcome, Reason, State, failed, waiting
-from ztp_apply.target.context import Placed, Target, placed
+from ztp_apply.model.outcome import Mode, Outcome, Reason, State, failed, waiting
+from ztp_apply.target.act import rehearse
+from ztp_apply.target.history import Placed, placed
+from ztp_apply.target.target import Target
 
 _ENOUGH_VIOLATIONS = 5
 
@@ -18,25 +21,28 @@ def upgrade_crd(target: Target, live: Json) -> Placed | Outcome:
     wanted = crds.upgraded(live, target.declared)
     if dropped := crds.dropped_stored_versions(live, wanted):
         return failed(Reason.UNSAFE_CRD_UPGRADE, f"it would drop the stored version {listing(dropped)}")
-    reply = target.client.replace(target.path, wanted, dry_run=True)
+    reply = rehearse(target, writes.update(target.path, wanted))
+    if isinstance(reply, Outcome):
+        return reply
     if not reply.ok:
         return refused_update(target, reply)
     wanted = reply.body
     if not (fields := changes(live, wanted)):
         return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
-    if target.is_dry_run:
+    if target.context.mode is not Mode.APPLY:
         message = f"it differs in {listing(fields)}, and checking its resources takes a scratch CRD"
         return waiting(Reason.CANNOT_CHECK_YET, message)
     return _objection(target, live, wanted) or update(target, live, wanted)
 
 
 def _objection(target: Target, live: Json, wanted: Json) -> Outcome | None:
+    sweep_leftovers(target.context)
     trials = crds.trials(live, wanted)
     if not trials:
         return None
-    sample = target.client.get(_collection(live, trials[0].read_as), {"limit": 1}, METADATA_LIST)
-    if not sample.ok:
-        return classify(sample)
+    sample = target.client.look(_collection(live, trials[0].read_as), {"limit": 1}, METADATA_LIST)
+    if not sample.found:
+        return sample.wait()
     if not entries_at(sample.body, "items"):
         return None
     with ScratchCrd(target.context, wanted, sorted({trial.tried_as for trial in trials})) as scratch:
@@ -55,8 +61,8 @@ def _try_resources(
     pruned: dict[str, str] = {}  # the server's warning: the first resource that drew it
     for read_as, version in trials:
         for page in target.client.pages(_collection(live, read_as)):
-            if not page.ok:
-                return classify(page)
+            if not page.found:
+                return page.wait()
             for resource in entries_at(page.body, "items"):
                 name = title(text_at(resource, "kind"), namespace_of(resource), name_of(resource))
                 name += f" ({version})"
@@ -70,7 +76,8 @@ def _try_resources(
                     )
                 if len(violations) == _ENOUGH_VIOLATIONS:
                     return _unsafe([*violations, "the rest were not checked"])
-    target.warnings += [f"the new schema prunes a field of {name}: {words}" for words, name in pruned.items()]
+    for words, name in pruned.items():
+        target.warn(Reason.FIELDS_PRUNED, f"the new schema prunes a field of {name}: {words}")
     return _unsafe(violations) if violations else None
 
 

@@ -7,8 +7,9 @@ from ztp_apply.existing.rules.difference import changes, differences
 from ztp_apply.kube.rules.replies import reason_for
 from ztp_apply.model.objects import CRD, Json, is_terminating, listing
 from ztp_apply.model.options import OnExisting
-from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, failed, waiting
-from ztp_apply.target.context import Placed, Target, placed
+from ztp_apply.model.outcome import SERVER_TROUBLE, Outcome, Reason, State, failed, waiting
+from ztp_apply.target.history import Placed, placed
+from ztp_apply.target.target import Target
 
 
 def handle_existing(target: Target, live: Json) -> Placed | Outcome:
@@ -25,7 +26,7 @@ def handle_existing(target: Target, live: Json) -> Placed | Outcome:
         return placed(live, State.DIFFERS, Reason.FIELDS_DIFFER, message)
     if policy is OnExisting.MERGE and is_crd and crds.is_managed_by_olm(live):
         return placed(live, State.SKIPPED, Reason.MANAGED_BY_OLM, "OLM manages this CRD, so it is left alone")
-    if policy is OnExisting.MERGE and target.context.mode is not Mode.LOOK:
+    if policy.merges:
         return upgrade_crd(target, live) if is_crd else merge(target, live)
     return _fail_if_confirmed(target, live, differences(declared, live))
 
@@ -33,11 +34,11 @@ def handle_existing(target: Target, live: Json) -> Placed | Outcome:
 def _fail_if_confirmed(target: Target, live: Json, plain_differences: list[str]) -> Placed | Outcome:
     """A false difference would fail the run, so the server's dry run decides where it can."""
     merged = preview(target, live)
+    if isinstance(merged, Outcome):
+        return merged
     if not merged.ok and reason_for(merged) in (*SERVER_TROUBLE, Reason.CONFLICT):
         return target.refused(merged)
     fields = changes(live, merged.body) if merged.ok else plain_differences
     if not fields:
         return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
-    if target.manifest.options.on_existing is OnExisting.MERGE:
-        return waiting(Reason.NOT_IN_PLACE, f"a merge is still due for {listing(fields)}")
     return failed(Reason.FIELDS_DIFFER, f"it exists, and differs in {listing(fields)}")

@@ -13,6 +13,7 @@ from tenacity import Retrying, retry_if_result, stop_after_delay, wait_exponenti
 from ztp_apply.existing.rules import crds
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA, METADATA_LIST
+from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, classify
 from ztp_apply.model.objects import Json, entries_at, name_of, uid_of
 from ztp_apply.model.outcome import Outcome
@@ -23,7 +24,7 @@ _PATIENCE = 15  # with several API servers, a new CRD takes 5 s to be establishe
 
 class ScratchCrd:
     def __init__(self, context: Context, wanted: Json, versions: list[str]) -> None:
-        self._context, self._client = context, context.cluster.client
+        self._context, self._client = context, context.client
         self._group = f"{secrets.token_hex(5)}.scratch.ztp-apply.invalid"
         self._plural = wanted["spec"]["names"]["plural"]
         self._crd = crds.scratch_copy(wanted, versions, self._group, _label(context))
@@ -34,19 +35,20 @@ class ScratchCrd:
     def __exit__(self, *_: object) -> None:
         # Asked for by name: a create whose reply was lost has left one too.
         path = paths.CRDS.path(name=name_of(self._crd))
-        found = _repeat(lambda: self._client.get(path, accept=METADATA), until=_is_answer)
+        found = _repeat(lambda: self._client.look(path, accept=METADATA).reply, until=_is_answer)
         if found.ok:
             _delete(self._context, found.body)
 
     def create(self) -> Outcome | None:
-        reply = self._client.create(paths.CRDS.collection, self._crd)
+        reply = self._client.send(writes.create(paths.CRDS.collection, self._crd))
         return None if reply.ok else classify(reply)
 
     def try_create(self, resource: Json, version: str) -> Reply:
         scratch = paths.Resource(f"{self._group}/{version}", self._plural, namespaced=False)
         body = crds.scratch_resource(resource, scratch.api_version)
         return _repeat(
-            lambda: self._client.create(scratch.collection, body, dry_run=True), lambda r: r.status != 404
+            lambda: self._client.send(writes.create(scratch.collection, body), dry_run=True),
+            lambda r: r.status != 404,
         )
 
 
@@ -56,13 +58,13 @@ def sweep_leftovers(context: Context) -> None:
     def sweep() -> bool:
         query = {"labelSelector": f"{crds.SCRATCH_LABEL}={_label(context)}"}
         found = _repeat(
-            lambda: context.cluster.client.list(paths.CRDS.collection, query, METADATA_LIST), _is_answer
+            lambda: context.client.list(paths.CRDS.collection, query, METADATA_LIST).reply, _is_answer
         )
         for leftover in entries_at(found.body, "items"):
             _delete(context, leftover)
         return True
 
-    context.once("sweep", sweep)
+    context.shared("sweep", sweep)
 
 
 def _label(context: Context) -> str:
@@ -71,9 +73,11 @@ def _label(context: Context) -> str:
 
 
 def _delete(context: Context, crd: Json) -> None:
-    client, path = context.cluster.client, paths.CRDS.path(name=name_of(crd))
-    if _repeat(lambda: client.delete(path, uid_of(crd)), until=_is_answer).ok:
-        _repeat(lambda: client.get(path, accept=METADATA), until=lambda reply: reply.status in (403, 404))
+    client, path = context.client, paths.CRDS.path(name=name_of(crd))
+    if _repeat(lambda: client.send(writes.delete(path, uid_of(crd))), until=_is_answer).ok:
+        _repeat(
+            lambda: client.look(path, accept=METADATA).reply, until=lambda reply: reply.status in (403, 404)
+        )
 
 
 def _is_answer(reply: Reply) -> bool:

@@ -1,24 +1,22 @@
 """Which resource serves a kind: one cache, for the group-versions in use only.
 
-Served, absent and unknown are three answers, and an error evicts nothing. While a wanted kind is
-missing, the main thread has its group-version fetched again whenever a CRD of that group changes.
+A kind is served, absent or unknown, and an error evicts nothing. While a wanted kind is not served,
+its group-version is fetched again whenever a CRD or an APIService of that group changes.
 """
 
 import threading
-import time
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import Client
-from ztp_apply.kube.link import Link
 from ztp_apply.kube.paths import Resource
-from ztp_apply.kube.rules.replies import Reply
-from ztp_apply.kube.watch import Watches
-from ztp_apply.loop import Loop
+from ztp_apply.kube.rules.looks import Look
+from ztp_apply.kube.watch import Scope
+from ztp_apply.kube.watches import Watches
+from ztp_apply.loop import Loop, Timer
 from ztp_apply.model.objects import entries_at, group_of
 from ztp_apply.model.outcome import Topic
 
@@ -27,38 +25,46 @@ _MOST_FETCHES = 4
 # Discovery lags a CRD's event by milliseconds, and by more on a busy server.
 _AFTER_EVENT = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 _AFTER_GAP = (0.15,)
-_AFTER_ERROR = (0.1, 0.2, 0.4, 0.8)
-_WHILE_FAILING = 2
-# One group-version at a time, in turn: for aggregated APIs, which no CRD announces.
-_SAFETY_NET = 10
+_AFTER_ERROR = (0.1, 0.2, 0.4, 0.8, 2)
+_SAFETY_NET = 15  # one group-version at a time, in turn
 
 
 class Unserved(NamedTuple):
-    error: Reply | None  # None: the server says that there is no such kind
+    error: Look | None  # None: the server says that there is no such kind
     topic: Topic  # published when the answer changes
 
 
-@dataclass
+class _Served(NamedTuple):
+    """What is known of a group-version. It is replaced whole, so any thread may read it."""
+
+    kinds: dict[str, Resource]
+    error: Look | None
+
+
+@dataclass(eq=False)
 class _GroupVersion:
     name: str
     lock: threading.Lock = field(default_factory=threading.Lock)
-    fetched: bool = False
-    kinds: dict[str, Resource] = field(default_factory=dict)
-    failure: Reply | None = None  # of the last fetch
-    error: Reply | None = None  # the failure that waiting manifests are told of
-    throttled_until: float = 0
-    latecomers: frozenset[str] = frozenset()  # kinds that appeared after the first fetch
+    served: _Served | None = None
+    first_kinds: frozenset[str] = frozenset()
     wanted: frozenset[str] = frozenset()
-    # Main thread only.
-    delays: Iterator[float] = field(default_factory=lambda: iter(()))
-    awaited_plurals: set[str] = field(default_factory=set)
-    round: int = 0
-    failures: int = 0
-    busy: bool = False
+    not_before: float = 0  # the server's Retry-After
 
     @property
-    def is_missing_kinds(self) -> bool:
-        return not self.wanted <= self.kinds.keys()
+    def lacks_kinds(self) -> bool:
+        return not (self.served and self.wanted <= self.served.kinds.keys())
+
+
+@dataclass
+class _Pursuit:
+    """The main thread's plan for fetching a group-version again."""
+
+    delays: deque[float] = field(default_factory=deque)
+    announced: set[str] = field(
+        default_factory=set
+    )  # plurals whose CRDs have changed, and are not served yet
+    timer: Timer | None = None
+    failures: int = 0
 
 
 def kind_topic(api_version: str, kind: str) -> Topic:
@@ -66,35 +72,39 @@ def kind_topic(api_version: str, kind: str) -> Topic:
 
 
 class Discovery:
-    def __init__(self, client: Client, link: Link, watches: Watches, loop: Loop) -> None:
-        self._client, self._link, self._watches, self._loop = client, link, watches, loop
+    def __init__(self, client: Client, watches: Watches, loop: Loop) -> None:
+        self._client, self._watches, self._loop = client, watches, loop
         self._entries: dict[str, _GroupVersion] = {}
-        self._pursued: deque[_GroupVersion] = deque()
-        self._queue: deque[_GroupVersion] = deque()
-        self._fetching = 0
+        self._pursuits: dict[_GroupVersion, _Pursuit] = {}
+        self._due: deque[_GroupVersion] = deque()
+        self._fetching: set[_GroupVersion] = set()
         self.follow_changes = True  # off for a single pass, which waits for nothing
+        watches.define(Scope(paths.API_SERVICES.collection, poll=_SAFETY_NET))
         watches.listeners.append(self._on_change)
 
     def lookup(self, api_version: str, kind: str, fresh: bool = False) -> Resource | Unserved:
         """For worker threads. Only the first to ask about a group-version makes a request."""
-        if api_version not in self._entries:
-            self._entries.setdefault(api_version, _GroupVersion(api_version))
-        entry = self._entries[api_version]
-        if not fresh and (resource := entry.kinds.get(kind)):
+        entry = self._entry(api_version)
+        if not fresh and entry.served and (resource := entry.served.kinds.get(kind)):
             return resource
-        fresh |= entry.failure is not None and not self.follow_changes  # nobody else would try again
-        if fresh or kind not in entry.wanted:
-            with entry.lock:
-                if fresh or not entry.fetched:
-                    self._fetch(entry)
-                is_news, entry.wanted = kind not in entry.wanted, entry.wanted | {kind}
-                if is_news and kind not in entry.kinds:
-                    self._loop.post(partial(self._pursue, entry))
-        error = entry.failure if fresh else entry.error
-        return entry.kinds.get(kind) or Unserved(error, kind_topic(api_version, kind))
+        with entry.lock:
+            served = entry.served
+            if fresh or not served or (served.error and not self.follow_changes):
+                served = self._fetch(entry)
+            is_news, entry.wanted = kind not in entry.wanted, entry.wanted | {kind}
+        if is_news and kind not in served.kinds:
+            self._loop.post(partial(self._pursue, entry))
+        return served.kinds.get(kind) or Unserved(served.error, kind_topic(api_version, kind))
+
+    def peek(self, api_version: str, kind: str) -> Resource | Unserved:
+        """Like `lookup`, for a kind that nothing waits for: its absence is not followed up."""
+        entry = self._entry(api_version)
+        with entry.lock:
+            served = entry.served if entry.served and not entry.served.error else self._fetch(entry)
+        return served.kinds.get(kind) or Unserved(served.error, kind_topic(api_version, kind))
 
     def arrived_late(self, api_version: str, kind: str) -> bool:
-        return kind in self._entries[api_version].latecomers
+        return kind not in self._entries[api_version].first_kinds
 
     def doubt(self, api_version: str, kind: str) -> None:
         """The server has answered 404 for a kind that the cache lists."""
@@ -103,104 +113,123 @@ class Discovery:
             entry.wanted |= {kind}
         self._loop.post(partial(self._pursue, entry))
 
-    def _fetch(self, entry: _GroupVersion) -> None:
-        if time.monotonic() < entry.throttled_until:
-            return
-        reply = self._client.get(paths.group_version(entry.name), timeout=_TIMEOUT)
-        entry.throttled_until = time.monotonic() + reply.retry_after
-        kinds, failure_before = entry.kinds, entry.error and entry.error.status
-        if reply.ok or reply.status == 404:
-            listed = [found for found in entries_at(reply.body, "resources") if "/" not in found["name"]]
-            kinds = {r["kind"]: Resource(entry.name, r["name"], bool(r.get("namespaced"))) for r in listed}
-        changed = kinds.keys() - entry.kinds.keys()
-        entry.latecomers |= changed if entry.fetched else set()
-        entry.kinds, entry.failure = kinds, None if reply.ok or reply.status == 404 else reply
-        # An outage is no news about a kind that is known to be absent, and would wake all who wait for it.
-        is_outage = entry.failure and (reply.status == 0 or not self._link.settled)
-        if not (is_outage and entry.fetched and not entry.error):
-            entry.error = entry.failure
-        if failure_before != (entry.error and entry.error.status):
-            changed |= entry.wanted - entry.kinds.keys()
-        for kind in changed if entry.fetched else ():
+    def _entry(self, api_version: str) -> _GroupVersion:
+        return self._entries.get(api_version) or self._entries.setdefault(
+            api_version, _GroupVersion(api_version)
+        )
+
+    def _fetch(self, entry: _GroupVersion) -> _Served:
+        """With the entry's lock held. Each kind whose answer changes is published."""
+        before = entry.served
+        if before and self._loop.now() < entry.not_before:
+            return before
+        look = self._client.look(paths.group_version(entry.name), timeout=_TIMEOUT)
+        entry.not_before = self._loop.now() + look.reply.retry_after
+        if look.found or look.absent:
+            after = entry.served = _Served(_resources(entry.name, look), None)
+        else:
+            after = entry.served = _Served(before.kinds if before else {}, look)
+        if before is None:
+            entry.first_kinds = frozenset(after.kinds)
+            return after
+        changed = after.kinds.keys() - before.kinds.keys()
+        # A restart is no news about a kind that is known to be absent, and would wake all who wait for it.
+        is_restart = look.reply.status in (0, 429) or look.is_doubted
+        if _status(before) != _status(after) and not is_restart:
+            changed |= entry.wanted - after.kinds.keys()
+        for kind in changed:
             self._loop.post(partial(self._watches.publish, kind_topic(entry.name, kind)))
-        entry.fetched = True
+        return after
 
     # The rest runs on the main thread.
 
     def _pursue(self, entry: _GroupVersion) -> None:
         if not self.follow_changes:
             return
-        if not self._pursued:
+        if not self._pursuits:
             self._loop.after(_SAFETY_NET, self._safety_net)
-        if entry not in self._pursued:
-            self._pursued.append(entry)
+        self._pursuits.setdefault(entry, _Pursuit())
+        self._watches.ensure(paths.API_SERVICES.collection)
         crds = self._watches.ensure(paths.CRDS.collection)
         # A new watch announces itself once it has listed, which covers what came since the fetch.
-        if crds.listed or entry.failure or not entry.is_missing_kinds:
-            self._refresh(entry, _AFTER_GAP)
+        if crds.listed or not entry.lacks_kinds or (entry.served and entry.served.error):
+            self._plan(entry, _AFTER_GAP)
 
     def _on_change(self, topic: Topic) -> None:
-        if topic.collection != paths.CRDS.collection:
+        is_crd = topic.collection == paths.CRDS.collection
+        if not is_crd and topic.collection != paths.API_SERVICES.collection:
             return
-        plural, _, group = topic.name.partition(".")
-        for entry in self._pursued:
-            if entry.is_missing_kinds and not topic.name:
-                self._refresh(entry, _AFTER_GAP)
-            elif entry.is_missing_kinds and group == group_of(entry.name):
-                entry.awaited_plurals.add(plural)
-                self._refresh(entry, _AFTER_EVENT)
+        first_word, _, group = topic.name.partition(".")  # PLURAL.GROUP, or VERSION.GROUP
+        for entry, pursuit in self._pursuits.items():
+            if not entry.lacks_kinds:
+                continue
+            if not topic.name:
+                self._plan(entry, _AFTER_GAP)
+            elif is_crd and group == group_of(entry.name):
+                pursuit.announced.add(first_word)
+                self._plan(entry, _AFTER_EVENT)
+            elif not is_crd and entry.name == f"{group}/{first_word}" and not pursuit.announced:
+                self._plan(entry, _AFTER_EVENT)
 
     def _safety_net(self) -> None:
-        for _ in range(len(self._pursued)):
-            self._pursued.rotate()
-            if self._pursued[0].is_missing_kinds:
-                self._enqueue(self._pursued[0], self._pursued[0].round)
-                break
+        if entry := next((entry for entry in self._pursuits if entry.lacks_kinds), None):
+            self._pursuits[entry] = self._pursuits.pop(entry)  # to the back
+            self._plan(entry, _AFTER_GAP)
         self._loop.after(_SAFETY_NET, self._safety_net)
 
-    def _refresh(self, entry: _GroupVersion, delays: tuple[float, ...]) -> None:
-        """Fetch after each delay in turn, while there is reason to. A newer round calls off the older."""
-        if delays is _AFTER_GAP and entry.awaited_plurals:
-            return
-        entry.delays = iter(delays)
-        entry.round += 1
-        if not entry.busy:
-            self._loop.after(next(entry.delays), partial(self._enqueue, entry, entry.round))
+    def _plan(self, entry: _GroupVersion, delays: tuple[float, ...]) -> None:
+        """Fetches after each delay in turn, while there is reason to."""
+        pursuit = self._pursuits[entry]
+        if delays is _AFTER_GAP and pursuit.announced:
+            return  # a quicker plan is under way
+        pursuit.delays = deque(delays)
+        if entry not in self._fetching and entry not in self._due:
+            self._fetch_after(entry, pursuit.delays.popleft())
 
-    def _enqueue(self, entry: _GroupVersion, round_asked: int) -> None:
-        if round_asked == entry.round and not entry.busy:
-            entry.busy = True
-            self._queue.append(entry)
+    def _fetch_after(self, entry: _GroupVersion, delay: float) -> None:
+        def fall_due() -> None:
+            self._due.append(entry)
             self._start_fetches()
 
+        pursuit = self._pursuits[entry]
+        if pursuit.timer:
+            pursuit.timer.cancel()
+        pursuit.timer = self._loop.after(max(delay, entry.not_before - self._loop.now()), fall_due)
+
     def _start_fetches(self) -> None:
-        while self._queue and self._fetching < _MOST_FETCHES:
-            self._fetching += 1
-            entry = self._queue.popleft()
-            self._loop.spawn(partial(self._fetch_locked, entry), self._fetched)
+        while self._due and len(self._fetching) < _MOST_FETCHES:
+            self._fetching.add(entry := self._due.popleft())
+            self._loop.spawn(partial(self._fetch_locked, entry), partial(self._fetched, entry))
 
-    def _fetch_locked(self, entry: _GroupVersion) -> _GroupVersion:
+    def _fetch_locked(self, entry: _GroupVersion) -> _Served:
         with entry.lock:
-            self._fetch(entry)
-        return entry
+            return self._fetch(entry)
 
-    def _fetched(self, entry: _GroupVersion) -> None:
-        self._fetching -= 1
-        entry.busy = False
-        entry.round += 1
-        if (delay := self._next_delay(entry)) is not None:
-            self._loop.after(delay, partial(self._enqueue, entry, entry.round))
+    def _fetched(self, entry: _GroupVersion, served: _Served) -> None:
+        self._fetching.remove(entry)
+        pursuit = self._pursuits[entry]
+        pursuit.failures = pursuit.failures + 1 if served.error else 0
+        plurals = {resource.plural for resource in served.kinds.values()}
+        has_caught_up = bool(pursuit.announced) and pursuit.announced <= plurals
+        if entry.lacks_kinds and served.error:
+            self._fetch_after(entry, _AFTER_ERROR[min(pursuit.failures, len(_AFTER_ERROR)) - 1])
+        elif entry.lacks_kinds and pursuit.delays and not has_caught_up:
+            self._fetch_after(entry, pursuit.delays.popleft())
+        else:
+            pursuit.announced.clear()
         self._start_fetches()
 
-    def _next_delay(self, entry: _GroupVersion) -> float | None:
-        entry.failures = entry.failures + 1 if entry.failure else 0
-        if entry.failure and entry.is_missing_kinds:
-            backoff = (*_AFTER_ERROR[entry.failures - 1 :], _WHILE_FAILING)[0]
-            return max(backoff, entry.throttled_until - time.monotonic())
-        was_awaiting = bool(entry.awaited_plurals)
-        entry.awaited_plurals -= {resource.plural for resource in entry.kinds.values()}
-        delay = next(entry.delays, None)
-        if delay is None or not entry.is_missing_kinds or (was_awaiting and not entry.awaited_plurals):
-            entry.awaited_plurals.clear()
-            return None
-        return delay
+
+def _resources(api_version: str, look: Look) -> dict[str, Resource]:
+    listed = entries_at(look.body, "resources") if look.found else []
+    return {
+        r["kind"]: Resource(
+            api_version, r["name"], bool(r.get("namespaced")), "get" in (r.get("verbs") or ())
+        )
+        for r in listed
+        if "/" not in r["name"]
+    }
+
+
+def _status(served: _Served) -> int | None:
+    return served.error.reply.status if served.error else None

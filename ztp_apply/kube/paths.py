@@ -14,6 +14,7 @@ class Resource(NamedTuple):
     api_version: str
     plural: str
     namespaced: bool
+    can_be_read: bool = True  # a ProjectRequest, for one, can only be created
 
     @property
     def collection(self) -> str:
@@ -31,19 +32,16 @@ class Resource(NamedTuple):
 
 def _segment(text: str) -> str:
     # The HTTP library would resolve . and .. before sending.
-    return quote(text, safe="", errors="replace") if text.strip(".") else "%252E"
+    return "%252E" if text in (".", "..") else quote(text, safe="", errors="replace")
 
 
 NAMESPACES = Resource("v1", "namespaces", namespaced=False)
 CONFIG_MAPS = Resource("v1", "configmaps", namespaced=True)
+SERVICE_ACCOUNTS = Resource("v1", "serviceaccounts", namespaced=True)
+QUOTAS = Resource("v1", "resourcequotas", namespaced=True)
 PODS = Resource("v1", "pods", namespaced=True)
 JOBS = Resource("batch/v1", "jobs", namespaced=True)
 CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
+API_SERVICES = Resource("apiregistration.k8s.io/v1", "apiservices", namespaced=False)
 CLUSTER_VERSIONS = Resource("config.openshift.io/v1", "clusterversions", namespaced=False)
 CLUSTER_OPERATORS = Resource("config.openshift.io/v1", "clusteroperators", namespaced=False)
-SUBSCRIPTIONS = Resource("operators.coreos.com/v1alpha1", "subscriptions", namespaced=True)
-INSTALL_PLANS = Resource("operators.coreos.com/v1alpha1", "installplans", namespaced=True)
-CSVS = Resource("operators.coreos.com/v1alpha1", "clusterserviceversions", namespaced=True)
-CATALOG_SOURCES = Resource("operators.coreos.com/v1alpha1", "catalogsources", namespaced=True)
-OPERATOR_GROUPS = Resource("operators.coreos.com/v1", "operatorgroups", namespaced=True)
-PACKAGE_MANIFESTS = Resource("packages.operators.coreos.com/v1", "packagemanifests", namespaced=True)

@@ -1,57 +1,73 @@
-"""Watches. An event only ever means "look again", so a gap costs a look and nothing else."""
+"""One watch: list, follow from that version, and start over after a gap. An event only means "look again"."""
 
 import random
-import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial
 
-from tenacity import RetryCallState, Retrying, retry_if_result
-
-from ztp_apply.kube import paths
-from ztp_apply.kube.client import JSON, METADATA, METADATA_LIST, Client
-from ztp_apply.kube.link import Link
+from ztp_apply.kube.client import METADATA, METADATA_LIST, Client
+from ztp_apply.kube.rules.looks import Answer, Look
 from ztp_apply.kube.rules.replies import Reply
+from ztp_apply.kube.transport import JSON
 from ztp_apply.loop import Loop
-from ztp_apply.model.objects import Json, entries_at, name_of, namespace_of, text_at, uid_of
+from ztp_apply.model.objects import Json, name_of, namespace_of, text_at, uid_of
 from ztp_apply.model.outcome import Topic
 
 Objects = dict[tuple[str, str], Json]
 
 _WATCH_SECONDS = 45
+_OVERDUE = _WATCH_SECONDS + 5
 _HEALTHY_AFTER = 1
-_RECONNECT_CAP = 1
+_RESUMES = 2  # failures in a row after which it lists again
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1
+_FULL_PAGE = 100
 
 
 @dataclass(frozen=True)
 class Scope:
+    """What to watch. With neither `keep` nor `keep_deleted`, its cost does not grow with the collection."""
+
     collection: str
     name: str = ""  # only this object
     labels: str = ""
     full: bool = False  # else metadata only
     keep: Callable[[Json], Json] | None = None  # what to remember of each object
-    keep_deleted: bool = False
-    poll: float = 2  # seconds between looks where watching is forbidden
+    keep_deleted: Callable[[Json], Json | None] | None = None  # and of each that goes, if anything
+    poll: float = 2  # seconds between looks where it cannot watch
+
+
+class Phase(Enum):
+    LISTING = auto()
+    FOLLOWING = auto()
+    POLLING = auto()  # it may not watch, or there is no thread to spare: it announces on a timer
+    CLOSED = auto()
 
 
 class Watch:
-    """Lists, follows from that version, and starts over after any failure. Runs on its own thread."""
+    """The main thread drives it, so it holds a thread only while a request is open."""
 
-    def __init__(self, scope: Scope, client: Client, link: Link, loop: Loop, notify: Callable[[Topic], None]):
-        self._scope, self._client, self._link, self._loop, self._notify = scope, client, link, loop, notify
-        self._selectors = {
-            "labelSelector": scope.labels,
-            "fieldSelector": scope.name and f"metadata.name={scope.name}",
-        }
+    def __init__(
+        self,
+        scope: Scope,
+        client: Client,
+        loop: Loop,
+        notify: Callable[[Topic], None],
+        may_follow: Callable[[], bool],
+    ) -> None:
+        self._scope, self._client, self._loop = scope, client, loop
+        self._notify, self._may_follow = notify, may_follow
+        name = scope.name and f"metadata.name={scope.name}"
+        self._selectors = {"labelSelector": scope.labels, "fieldSelector": name}
         self._objects: Objects = {}
-        self._closed = False
-        self.deleted: dict[str, Json] = {}  # last states, by UID
-        self.failure: Reply | None = None  # why the last list failed
+        self._version = ""
+        self._failures = 0
+        self._break_off: Callable[[], None] = lambda: None
+        self.phase = Phase.LISTING
+        self.deleted: dict[str, Json] = {}  # what `keep_deleted` kept, by UID
+        self.failure: Look | None = None  # the last list, if it failed
         self.listed = False
-        self.following = False
-        self.is_polling = False  # watching is refused, so it announces on a timer
-        loop.post(partial(loop.spawn, self._run))
+        loop.post(self._start)
 
     @property
     def objects(self) -> Objects | None:
@@ -63,143 +79,118 @@ class Watch:
         return self.listed and not self.failure and (namespace, name) not in self._objects
 
     def close(self) -> None:
-        self._closed, self._objects = True, {}
+        self.phase, self._objects = Phase.CLOSED, {}
 
-    def _run(self) -> None:
-        has_failed = retry_if_result(lambda failure: failure is not None and not self._closed)
-        while not self._closed:
-            Retrying(retry=has_failed, wait=self._pause, sleep=self._loop.sleep)(self._list_and_follow)
+    def give_up_thread(self) -> None:
+        if self.phase is Phase.FOLLOWING:
+            self.phase = Phase.POLLING
+        self._break_off()
 
-    def _pause(self, state: RetryCallState) -> float:
-        failure: Reply = state.outcome.result() if state.outcome else Reply(0)
-        self.is_polling = failure.status in (403, 405) and self._link.settled
-        cap = self._scope.poll if self.is_polling else _RECONNECT_CAP
-        backoff = min(cap, 0.05 * 2.0 ** min(state.attempt_number, 10))
+    def _start(self) -> None:
+        if self.phase is not Phase.CLOSED:
+            self._loop.spawn(self._list, self._after_list)
+
+    def _after_list(self, listing: Look) -> None:
+        if self.phase is Phase.CLOSED:
+            return
+        before, self.failure = self.failure, None if listing.found else listing
+        self.listed |= listing.found
+        self._version = text_at(listing.reply.body, "metadata", "resourceVersion") if listing.found else ""
+        is_refused = listing.denied or listing.reply.status == 405
+        if self._version and self._may_follow():
+            self.phase = Phase.FOLLOWING
+            self._resume()
+        elif listing.found or is_refused:
+            self.phase = Phase.POLLING
+            self._loop.after(self._scope.poll, self._start)
+        else:
+            self.phase = Phase.LISTING
+            self._loop.after(self._pause_after(listing.reply), self._start)
+        if listing.found or is_refused or not before or before.reply.status != listing.reply.status:
+            self._notify(Topic(self._scope.collection))
+
+    def _resume(self) -> None:
+        if self.phase is not Phase.FOLLOWING:
+            self._start()
+            return
+        overdue = self._loop.after(_OVERDUE, lambda: self._break_off())  # a half-open connection never ends
+        opened_at = self._loop.now()
+
+        def ended(failure: Reply | None) -> None:
+            overdue.cancel()
+            self._after_stream(failure, was_healthy=self._loop.now() - opened_at > _HEALTHY_AFTER)
+
+        self._loop.spawn(self._follow, ended)
+
+    def _after_stream(self, failure: Reply | None, was_healthy: bool) -> None:
+        if was_healthy:
+            self._failures = 0
+        if self.phase is Phase.CLOSED:
+            return
+        if was_healthy and failure is None:
+            self._resume()
+            return
+        failure = failure or Reply(0)  # a stream that ends at once would otherwise spin
+        pause = self._pause_after(failure)
+        if failure.status in (403, 405) and self._failures > _RESUMES:
+            self.phase, pause = Phase.POLLING, self._scope.poll
+        can_resume = failure.status != 410 and self._failures <= _RESUMES
+        self._loop.after(pause, self._resume if can_resume else self._start)
+
+    def _pause_after(self, failure: Reply) -> float:
+        self._failures += 1
+        backoff = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2.0 ** min(self._failures - 1, 10))
         return max(failure.retry_after, backoff * random.uniform(0.75, 1))
 
-    def _list_and_follow(self) -> Reply | None:
-        """The failure to back off from, or None after a watch that had been working."""
-        listing = self._list()
-        was_news = listing.status != (self.failure.status if self.failure else 200)
-        self.failure = None if listing.ok else listing
-        self.listed |= listing.ok
-        if listing.ok or was_news or listing.status in (403, 405):
-            self._announce(Topic(self._scope.collection))
-        version = text_at(listing.body, "metadata", "resourceVersion")
-        if not listing.ok or not version:
-            return listing if not listing.ok else Reply(403)
-        started = time.monotonic()
-        self.following = True
-        failure = self._follow(version)
-        self.following = False
-        worked = time.monotonic() - started > _HEALTHY_AFTER and failure.status in (0, 410)
-        return None if worked else failure
+    # The rest runs on the watch's thread.
 
-    def _list(self) -> Reply:
-        scope, accept = self._scope, JSON if self._scope.full else METADATA_LIST
+    def _list(self) -> Look:
+        scope = self._scope
         if scope.keep is None:  # only its version is of use
-            return self._client.get(scope.collection, {**self._selectors, "limit": 1}, accept)
-        listing = self._client.list(scope.collection, self._selectors, accept)
-        if listing.status == 403 and scope.name:  # the right to get may be all we have
-            single = self._client.get(f"{scope.collection}/{scope.name}")
-            listing = (
-                Reply(200, {"items": [single.body] * single.ok}) if single.ok or single.not_found else single
-            )
-        if listing.ok:
-            items = entries_at(listing.body, "items")
-            self._objects = {(namespace_of(item), name_of(item)): scope.keep(item) for item in items}
-        return listing
+            return self._client.look(scope.collection, {**self._selectors, "limit": 1}, METADATA_LIST)
+        objects: Objects = {}
+        accept, size = (JSON, _FULL_PAGE) if scope.full else (METADATA_LIST, 5 * _FULL_PAGE)
+        for page in self._client.pages(scope.collection, self._selectors, accept, size):
+            if page.reply.status == 403 and scope.name:
+                page = self._get_as_list()
+            if not page.found:
+                return page
+            objects |= {(namespace_of(item), name_of(item)): scope.keep(item) for item in page.items}
+        self._objects = objects
+        return page
 
-    def _follow(self, version: str) -> Reply:
-        accept = JSON if self._scope.full else METADATA
-        while not self._closed:
-            opened, query = time.monotonic(), {**self._selectors, "resourceVersion": version}
-            for event in self._client.watch(self._scope.collection, query, accept, _WATCH_SECONDS):
-                if isinstance(event, Reply):
-                    return event
-                if event.get("type") == "ERROR" or self._closed:
-                    return Reply(410, event["object"])
-                version = text_at(event["object"], "metadata", "resourceVersion") or version
-                if event.get("type") != "BOOKMARK":
-                    self._take(event["object"], is_deleted=event.get("type") == "DELETED")
-            if time.monotonic() - opened < _HEALTHY_AFTER:
-                break  # a stream that ends at once would otherwise spin
-        return Reply(0)
+    def _get_as_list(self) -> Look:
+        """The right to get may be all that the Job has."""
+        single = self._client.look(f"{self._scope.collection}/{self._scope.name}")
+        if not (single.found or single.reply.not_found):
+            return single
+        return Look(Answer.FOUND, Reply(200, {"items": [single.body] if single.found else []}))
+
+    def _follow(self) -> Reply | None:
+        """The failure that ended the stream, if any."""
+        scope, query = self._scope, {**self._selectors, "resourceVersion": self._version}
+        accept = JSON if scope.full else METADATA
+        for event in self._client.watch(scope.collection, query, accept, _WATCH_SECONDS, self._opened):
+            if isinstance(event, Reply):
+                return event
+            if event.get("type") == "ERROR" or self.phase is not Phase.FOLLOWING:
+                return Reply(410)
+            self._version = text_at(event["object"], "metadata", "resourceVersion") or self._version
+            if event.get("type") != "BOOKMARK":
+                self._take(event["object"], is_deleted=event.get("type") == "DELETED")
+        return None
+
+    def _opened(self, break_off: Callable[[], None]) -> None:
+        self._break_off = break_off
+        if self.phase is Phase.POLLING:
+            break_off()
 
     def _take(self, obj: Json, is_deleted: bool) -> None:
-        key, keep = (namespace_of(obj), name_of(obj)), self._scope.keep
-        if keep and is_deleted:
-            if self._scope.keep_deleted:
-                self.deleted[uid_of(obj)] = keep(obj)
+        key, scope = (namespace_of(obj), name_of(obj)), self._scope
+        if is_deleted:
             self._objects.pop(key, None)
-        elif keep:
-            self._objects[key] = keep(obj)
-        self.is_polling = False
-        self._announce(Topic(self._scope.collection, *key))
-
-    def _announce(self, topic: Topic) -> None:
-        self._loop.post(partial(self._notify, topic))
-
-
-def _without_bulk(obj: Json) -> Json:
-    obj.get("metadata", {}).pop("managedFields", None)
-    for step in entries_at(obj, "status", "plan"):
-        step.get("resource", {}).pop("manifest", None)
-    return obj
-
-
-_SCOPES = {
-    scope.collection: scope
-    for scope in (
-        Scope(paths.NAMESPACES.collection, keep=lambda _: {}),
-        # A Job's TTL can remove it before anybody has looked; its last event still has the verdict.
-        Scope(
-            paths.JOBS.collection,
-            full=True,
-            keep=lambda job: {"status": job.get("status")},
-            keep_deleted=True,
-        ),
-        # OLM copies a CSV into every namespace that its operator serves.
-        Scope(paths.CSVS.collection, labels="!olm.copiedFrom", poll=5),
-        *(
-            Scope(resource.collection, full=True, keep=_without_bulk, poll=5)
-            for resource in (
-                paths.SUBSCRIPTIONS,
-                paths.INSTALL_PLANS,
-                paths.OPERATOR_GROUPS,
-                paths.CATALOG_SOURCES,
-            )
-        ),
-    )
-}
-
-
-class Watches:
-    """One watch per resource type, started when something first waits on it."""
-
-    def __init__(self, client: Client, link: Link, loop: Loop) -> None:
-        self._start = partial(Watch, client=client, link=link, loop=loop)
-        self._running: dict[str, Watch] = {}
-        self._lock = threading.Lock()
-        self.listeners: list[Callable[[Topic], None]] = []  # called on the main thread
-        self.published = 0
-
-    def ensure(self, collection: str) -> Watch:
-        with self._lock:
-            if collection not in self._running:
-                scope = _SCOPES.get(collection) or Scope(collection)
-                self._running[collection] = self._start(scope, notify=self.publish)
-            return self._running[collection]
-
-    def running(self, collection: str) -> Watch | None:
-        return self._running.get(collection)
-
-    def follow_one(self, resource: paths.Resource, namespace: str, name: str) -> Watch:
-        """A private watch on one object. Its events wake the main loop and nothing else."""
-        scope = Scope(resource.path(namespace), name, full=True, keep=_without_bulk, poll=1)
-        return self._start(scope, notify=lambda _: None)
-
-    def publish(self, topic: Topic) -> None:
-        self.published += 1
-        for listener in self.listeners:
-            listener(topic)
+            if scope.keep_deleted and (last_state := scope.keep_deleted(obj)) is not None:
+                self.deleted[uid_of(obj)] = last_state
+        elif scope.keep:
+            self._objects[key] = scope.keep(obj)
+        self._loop.post(partial(self._notify, Topic(scope.collection, *key)))

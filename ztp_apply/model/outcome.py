@@ -193,26 +193,16 @@ class Cause(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Written:
-    """The write is behind us: later attempts only wait, and report this once they are done."""
-
-    state: State
-    reason: Reason
-    message: str
-    uid: str
-
-
-@dataclass(frozen=True, slots=True)
 class Outcome:
     state: State
     reason: Reason
     message: str = ""
     pace: Pace = Pace.BACKOFF
     topics: tuple[Topic, ...] = ()
-    retry_after: float = 0
+    retry_after: float = 0  # not sooner, whatever happens
+    retry_within: float = float("inf")  # not later, even if nothing happens
     subject: Subject | None = None
-    written: Written | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Cause, ...] = ()
     namespace: str | None = None  # where the object lives, once discovery has told its scope
 
 

@@ -1,16 +1,24 @@
 """ZTP_APPROVE_INSTALL_PLANS: approves the first install of a payload's Subscription."""
 
-from ztp_apply.kube import paths
-from ztp_apply.kube.client import JSON, METADATA_LIST
+import logging
+
+from ztp_apply.kube.client import METADATA_LIST
+from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import classify
-from ztp_apply.model.objects import SUBSCRIPTION, Json, entries_at, listing, name_of, text_at, title
+from ztp_apply.kube.transport import JSON
+from ztp_apply.model.objects import SUBSCRIPTION, Json, listing, name_of, text_at, title
 from ztp_apply.model.options import Management
-from ztp_apply.model.outcome import Mode, Outcome, Reason, waiting
+from ztp_apply.model.outcome import Outcome, Reason, waiting
+from ztp_apply.olm import resources
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.approval import Action, NamespaceView, decide
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.target.context import Context, Target
+from ztp_apply.target.act import carry_out
+from ztp_apply.target.context import Context
+from ztp_apply.target.target import Target
 from ztp_apply.target.version_gate import outside_version_range
+
+log = logging.getLogger(__name__)
 
 
 def approve_first_install(target: Target, subscription: Json) -> Outcome | None:
@@ -24,7 +32,7 @@ def approve_first_install(target: Target, subscription: Json) -> Outcome | None:
     decision = decide(subscription, view)
     topics = [
         resource.topic(target.namespace)
-        for resource in (paths.SUBSCRIPTIONS, paths.INSTALL_PLANS, paths.CSVS)
+        for resource in (resources.SUBSCRIPTIONS, resources.INSTALL_PLANS, resources.CSVS)
     ]
     if decision.action is Action.WAIT:
         subject = target.subject(subscription=target.manifest.name)
@@ -36,14 +44,16 @@ def approve_first_install(target: Target, subscription: Json) -> Outcome | None:
 
 def _approve(target: Target, plan: Json) -> Outcome | None:
     plan_title = title("InstallPlan", target.namespace, name_of(plan))
-    if target.context.mode is Mode.LOOK:
-        return waiting(Reason.APPROVAL_REQUIRED, f"the approval of {plan_title} is still due")
     checked_version = text_at(plan, "metadata", "resourceVersion")
     patch = {"metadata": {"resourceVersion": checked_version}, "spec": {"approved": True}}
-    reply = target.client.merge_patch(paths.INSTALL_PLANS.path(target.namespace, name_of(plan)), patch)
+    write = writes.merge_patch(resources.INSTALL_PLANS.path(target.namespace, name_of(plan)), patch)
+    reply = carry_out(target, write, f"the approval of {plan_title} is still due")
+    if isinstance(reply, Outcome):
+        return reply
     if not reply.ok:
         return classify(reply)
-    target.warnings.append(f"approved {plan_title}, which installs {listing(olm.planned_csvs(plan))}")
+    verb = "would approve" if target.history.was_rehearsed else "approved"
+    log.info("%s %s, which installs %s", verb, plan_title, listing(olm.planned_csvs(plan)))
     return None
 
 
@@ -51,14 +61,14 @@ def _view(target: Target) -> NamespaceView | Outcome | None:
     """Read afresh, with the CSVs last: an approval must not rest on a cache. None without the right to."""
     found = []
     for resource, accept in (
-        (paths.SUBSCRIPTIONS, JSON),
-        (paths.INSTALL_PLANS, JSON),
-        (paths.CSVS, METADATA_LIST),
+        (resources.SUBSCRIPTIONS, JSON),
+        (resources.INSTALL_PLANS, JSON),
+        (resources.CSVS, METADATA_LIST),
     ):
-        reply = target.client.list(resource.path(target.namespace), accept=accept)
-        if not reply.ok:
-            return None if target.context.is_off_limits(reply) else classify(reply)
-        found.append(entries_at(reply.body, "items"))
+        look = target.client.list(resource.path(target.namespace), accept=accept)
+        if not look.found:
+            return look.wait() if look.unknown else None
+        found.append(look.items)
     own = _payload_subscriptions(target.context, target.namespace)
     has_manual = any(olm.is_manual(manifest.body()) for manifest in own)
     return NamespaceView(

@@ -3,29 +3,35 @@
 One look at OLM serves every waiting manifest. Where OLM is absent or unreadable, it says nothing.
 """
 
-import time
+import logging
 from functools import partial
 
-from ztp_apply.kube import paths
-from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.discovery import Unserved, kind_topic
-from ztp_apply.kube.rules.replies import Reply
-from ztp_apply.loop import Loop
+from ztp_apply.kube.rules.looks import Look
 from ztp_apply.model import redact
 from ztp_apply.model.objects import Json, entries_at, mapping_at, name_of, text_at
 from ztp_apply.model.outcome import Cause, Subject, Topic
+from ztp_apply.olm import resources
 from ztp_apply.olm.rules.diagnosis import Diagnosis
 from ztp_apply.olm.rules.facts import package_of
 from ztp_apply.olm.rules.subscriptions import OlmView
 from ztp_apply.status import StatusMap
+from ztp_apply.target.context import Context
+
+log = logging.getLogger(__name__)
 
 _SETTLE = 0.25  # lets a burst of changes, seen by separate watches, pass as one
 _AFTER_ERROR = 2
 _PACKAGE_RETRY = 60  # PackageManifests cannot be watched
 _LONGEST_MESSAGE = 1000
-_OLM_ARRIVES = kind_topic(paths.SUBSCRIPTIONS.api_version, "Subscription")
-_LISTED = (paths.SUBSCRIPTIONS, paths.INSTALL_PLANS, paths.OPERATOR_GROUPS, paths.CATALOG_SOURCES)
-_WATCHED = {resource.collection for resource in (*_LISTED, paths.CSVS)}
+_OLM_ARRIVES = kind_topic(resources.SUBSCRIPTIONS.api_version, "Subscription")
+_LISTED = (
+    resources.SUBSCRIPTIONS,
+    resources.INSTALL_PLANS,
+    resources.OPERATOR_GROUPS,
+    resources.CATALOG_SOURCES,
+)
+_WATCHED = {resource.collection for resource in (*_LISTED, resources.CSVS)}
 
 Explanations = dict[Subject, Cause | None]
 
@@ -35,7 +41,8 @@ class _CannotReadError(Exception):
 
 
 class Diagnostician:
-    def __init__(self, cluster: Cluster, status: StatusMap, loop: Loop) -> None:
+    def __init__(self, context: Context, status: StatusMap) -> None:
+        cluster, loop = context.cluster, context.loop
         self._cluster, self._status, self._loop = cluster, status, loop
         self._is_looking = self._look_again = self._has_reminder = False
         self._changed: set[Topic] = set()
@@ -57,7 +64,11 @@ class Diagnostician:
 
     def _start(self) -> None:
         changed, self._changed, self._look_again = self._changed, set(), False
-        self._loop.spawn(partial(self._look, self._status.subjects, changed), self._finish)
+        self._loop.spawn(partial(self._look, self._status.subjects, changed), self._finish, self._on_bug)
+
+    def _on_bug(self, bug: str) -> None:
+        log.warning("the OLM diagnosis has failed, and the run goes on without it: %s", bug)
+        self._finish({})
 
     def _finish(self, result: Explanations | float) -> None:
         if not isinstance(result, dict):
@@ -87,32 +98,32 @@ class Diagnostician:
             diagnosis = Diagnosis(view)
             return {subject: _clean(diagnosis.of(subject)) for subject in subjects}
         except _CannotReadError as error:
-            reply: Reply | None = error.args[0]  # None while a watch is still starting
-            if self._is_denied(reply):
+            look: Look | None = error.args[0]  # None while a watch is still starting
+            if self._is_denied(look):
                 return dict.fromkeys(subjects)
-            return max(_AFTER_ERROR, reply.retry_after) if reply else _SETTLE
+            return max(_AFTER_ERROR, look.reply.retry_after) if look else _SETTLE
 
     def _forget(self, changed: set[Topic]) -> None:
         for topic in changed:
-            if topic == paths.CSVS.topic():
+            if topic == resources.CSVS.topic():
                 self._csvs.clear()
-            elif topic.collection == paths.CSVS.collection:
+            elif topic.collection == resources.CSVS.collection:
                 self._csvs.pop((topic.namespace, topic.name), None)
-            elif topic.collection == paths.CATALOG_SOURCES.collection:
+            elif topic.collection == resources.CATALOG_SOURCES.collection:
                 self._packages = {key: entry for key, entry in self._packages.items() if entry[0]}
 
     def _view(self) -> OlmView | None:
         watches = self._cluster.watches
         if isinstance(
-            self._cluster.discovery.lookup(paths.SUBSCRIPTIONS.api_version, "Subscription"), Unserved
+            self._cluster.discovery.lookup(resources.SUBSCRIPTIONS.api_version, "Subscription"), Unserved
         ):
             return None
-        first = watches.ensure(paths.SUBSCRIPTIONS.collection)
+        first = watches.ensure(resources.SUBSCRIPTIONS.collection)
         if first.failure:  # with no right to these, asking for the rest would be noise
             raise _CannotReadError(first.failure)
         if first.objects == {}:
             return OlmView({}, {}, None, None, self._csv, self._package)
-        watches.ensure(paths.CSVS.collection)
+        watches.ensure(resources.CSVS.collection)
         listed = [watches.ensure(resource.collection) for resource in _LISTED]
         subscriptions, plans, groups, catalogs = found = [watch.objects for watch in listed]
         for watch, objects in zip(listed, found, strict=True):
@@ -122,14 +133,15 @@ class Diagnostician:
             return None
         return OlmView(subscriptions, plans, groups, catalogs, self._csv, self._package)
 
-    def _is_denied(self, reply: Reply | None) -> bool:
-        return reply is not None and reply.status in (403, 404) and self._cluster.link.settled
+    def _is_denied(self, look: Look | None) -> bool:
+        return look is not None and (look.denied or look.absent)
 
     def _csv(self, namespace: str, name: str) -> Json | None:
         if (namespace, name) not in self._csvs:
-            reply = self._cluster.client.get(paths.CSVS.path(namespace, name))
-            if not (reply.ok or reply.not_found):
-                raise _CannotReadError(reply)
+            look = self._cluster.client.look(resources.CSVS.path(namespace, name))
+            reply = look.reply
+            if not (look.found or reply.not_found):
+                raise _CannotReadError(look)
             spec = {"webhookdefinitions": entries_at(reply.body, "spec", "webhookdefinitions")}
             metadata = {"namespace": namespace, "name": name}
             slim = {"metadata": metadata, "spec": spec, "status": mapping_at(reply.body, "status")}
@@ -140,17 +152,19 @@ class Diagnostician:
         namespace, catalog = (text_at(subscription, "spec", key) for key in ("sourceNamespace", "source"))
         key = namespace, catalog, package_of(subscription)
         package, asked_at = self._packages.get(key, (None, -float("inf")))
-        if package is None and all(key) and time.monotonic() - asked_at >= _PACKAGE_RETRY:
+        if package is None and all(key) and self._loop.now() - asked_at >= _PACKAGE_RETRY:
             # Package names repeat across catalogs, and a get would return whichever comes first.
             selectors = {
                 "labelSelector": f"catalog={catalog},catalog-namespace={namespace}",
                 "fieldSelector": f"metadata.name={key[2]}",
             }
-            reply = self._cluster.client.get(paths.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5)
+            reply = self._cluster.client.look(
+                resources.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5
+            ).reply
             package = next(
                 (item for item in entries_at(reply.body, "items") if name_of(item) == key[2]), None
             )
-            self._packages[key] = package, time.monotonic()
+            self._packages[key] = package, self._loop.now()
         return package
 
 

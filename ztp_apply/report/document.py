@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ztp_apply.model import redact
 from ztp_apply.model.objects import Json
-from ztp_apply.model.outcome import Cause, Reason, State
+from ztp_apply.model.outcome import Cause, State
 from ztp_apply.report import summary
 from ztp_apply.report.log import timestamp
 from ztp_apply.status import Row, Verdict
@@ -15,7 +15,9 @@ from ztp_apply.status import Row, Verdict
 # Together well under a ConfigMap's 1 MiB.
 _OBJECTS_BYTES = 800_000
 _TABLE_BYTES = 100_000
+_WARNING_BYTES = 20_000
 _LONGEST_CELL = 100
+_LONGEST_SHORT_MESSAGE = 300
 
 
 class Conditions:
@@ -49,6 +51,7 @@ class Snapshot:
     digest: str | None
     conditions: list[Json]
     rows: list[Row]
+    warnings: tuple[Cause, ...] = ()
 
 
 def object_fields(row: Row) -> Json:
@@ -63,6 +66,7 @@ def object_fields(row: Row) -> Json:
         "state": row.state,
         "reason": row.reason,
         "message": row.message,
+        "warnings": _entries(row.warnings),
     }
 
 
@@ -80,36 +84,39 @@ def render(snapshot: Snapshot) -> dict[str, str]:
         "startTime": timestamp(snapshot.started_at),
         "endTime": timestamp(snapshot.taken_at) if verdict else None,
         "payloadHash": snapshot.digest,
-        "counts": {"total": len(rows), **{state.lower(): states[state] for state in State}},
+        "counts": {
+            "total": len(rows),
+            **{state.lower(): states[state] for state in State},
+            "warnings": summary.count_warnings(rows, snapshot.warnings),
+        },
         "conditions": snapshot.conditions,
+        "warnings": _entries(snapshot.warnings),
         "omittedObjects": len(rows) - len(objects),
     }
-    headline = summary.headline(verdict, rows) if verdict else f"Running: {snapshot.cause.message}"
+    headline = (
+        summary.headline(verdict, rows, snapshot.warnings)
+        if verdict
+        else f"Running: {snapshot.cause.message}"
+    )
+    short = headline if result == "Succeeded" else snapshot.cause.message
     return {
         "result": result,
         "reason": snapshot.cause.reason,
-        "summary": "\n".join([redact.printable(headline), *_table(rows), ""]),
+        # A hub keeps a copy of this for each of thousands of sites.
+        "message": redact.shorten(redact.printable(short), _LONGEST_SHORT_MESSAGE),
+        "summary": "\n".join([redact.printable(headline), *_warning_lines(snapshot), *_table(rows), ""]),
         "status.json": _compact(head)[:-1] + ',"objects":[\n' + ",\n".join(objects) + "\n]}\n",
     }
 
 
-def earlier_causes(data: Json, digest: str) -> dict[tuple[str, ...], Cause]:
-    """Why objects were unfinished in a stored status of the same payload, by `identity`."""
-    try:
-        status = json.loads(data["status.json"])
-        return {
-            identity(entry): Cause(Reason(entry["reason"]), str(entry["message"]))
-            for entry in status["objects"]
-            if status["payloadHash"] == digest
-            and entry["state"] in (State.WAITING, State.FAILED)
-            and entry["reason"] in tuple(Reason)
-        }
-    except (KeyError, TypeError, ValueError):  # none, or not ours
-        return {}
+def _entries(warnings: Iterable[Cause]) -> list[Json]:
+    return [{"reason": reason, "message": message} for reason, message in warnings]
 
 
-def identity(fields: Json) -> tuple[str, ...]:
-    return tuple(str(fields[key]) for key in ("source", "line", "kind", "name"))
+def _warning_lines(snapshot: Snapshot) -> list[str]:
+    lines = map(redact.printable, summary.describe_warnings(snapshot.rows, snapshot.warnings))
+    shown = _as_many_as_fit(lines, _WARNING_BYTES)
+    return ["", *shown] if shown else []
 
 
 def _table(rows: list[Row]) -> list[str]:

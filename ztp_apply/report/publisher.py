@@ -7,26 +7,34 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from tenacity import RetryCallState, Retrying, retry_if_result
+
 from ztp_apply.kube import paths
-from ztp_apply.kube.client import CREATE_ONLY
 from ztp_apply.kube.cluster import Cluster
-from ztp_apply.kube.rules.replies import Reply, reason_for
+from ztp_apply.kube.rules import writes
+from ztp_apply.kube.rules.looks import Answer, Look
+from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.loop import Loop
 from ztp_apply.model import redact
 from ztp_apply.model.objects import Json, mapping_at, text_at
-from ztp_apply.model.outcome import SERVER_TROUBLE
+from ztp_apply.model.outcome import Reason
 from ztp_apply.report.document import Snapshot, render
+from ztp_apply.report.earlier import Earlier
 
 log = logging.getLogger(__name__)
 
+_RUN_STARTED = "ztp-apply/run-started"  # tells which of two pods is the newer
 _GATHER = 0.25  # a change rarely comes alone, and the work that causes it goes first
 _EVERY = 2
 _ROWS_PER_EXTRA_SECOND = 1000
 _LONGEST_PAUSE = 60  # while the write is refused
 _READ_TIMEOUT = 5
-_FINAL_BUDGET = 1
+_FINAL_PATIENCE = 30
+_FINAL_PATIENCE_AFTER_TIMEOUT = 5
+_FINAL_PATIENCE_AFTER_SIGNAL = 1
 _FINAL_RETRY = 0.1
 _PATIENCE_FOR_EARLIER_WRITE = 0.3
+_NOTHING_TO_DO = Look(Answer.FOUND, Reply(200))
 
 
 class Publisher:
@@ -36,95 +44,134 @@ class Publisher:
         self._cluster, self._loop, self._snapshot = cluster, loop, snapshot
         self._namespace, self._name = namespace, name
         self._path = paths.CONFIG_MAPS.path(namespace, name)
-        self._is_stale = self._is_resting = self._is_final = False
+        self._started_at, self._began = f"{time.time():.6f}", time.monotonic()
+        # Main thread only.
+        self._has_news = self._is_due = self._is_busy = False
         self._refusals = 0
+        # Only whoever holds the lock.
         self._writing = threading.Lock()
-        self._version = ""
-        self._earlier: Json | None = None
+        self._version: str | None = None  # None: unknown, so look first. Empty: the Job may not look
+        self._earlier: Earlier | None = None
+        self._is_final = self._is_outrun = False
+        self._last = Look(Answer.UNKNOWN, Reply(0, text="no answer in time"))
 
     def changed(self) -> None:
-        self._is_stale = True
-        if not self._is_resting:
-            self._is_resting = True
+        self._has_news = True
+        self.verify()
+
+    def verify(self) -> None:
+        """Writes it again if it has been deleted or changed."""
+        self._is_due = True
+        if not self._is_busy:
+            self._is_busy = True
             self._loop.after(_GATHER, self._start)
 
-    def finish(self, snapshot: Snapshot) -> None:
-        """Takes at most a second, and never raises."""
+    def finish(self, snapshot: Snapshot) -> Snapshot:
+        """Never raises. Returns the snapshot as written, with what it keeps of an earlier run."""
         self._is_final = True
-        deadline, replies = time.monotonic() + _FINAL_BUDGET, list[Reply]()
-        writer = threading.Thread(target=self._write_final, args=(snapshot, deadline, replies), daemon=True)
-        while not writer.ident and time.monotonic() < deadline:
-            try:
-                writer.start()
-            except (RuntimeError, MemoryError):  # a worker that ends will free a thread
-                time.sleep(_FINAL_RETRY)
-        with suppress(RuntimeError):
-            writer.join(max(0, deadline - time.monotonic()))
-        if not (replies and replies[-1].ok):
-            self._warn(replies[-1] if replies else Reply(0, text="no answer in time"))
+        has_timed_out = snapshot.verdict is not None and snapshot.verdict.ending.reason is Reason.TIMED_OUT
+        patience = _FINAL_PATIENCE_AFTER_TIMEOUT if has_timed_out else _FINAL_PATIENCE
+        result = self._loop.try_within(
+            patience, _FINAL_PATIENCE_AFTER_SIGNAL, partial(self._write_final, snapshot)
+        )
+        if self._is_outrun:
+            log.info("a newer run has written the status ConfigMap, so it is left as it is")
+        elif not (result and result.found):
+            self._warn((result or self._last).reply.message)
+        return self._earlier.beneath(snapshot) if self._earlier else snapshot
 
     def _start(self) -> None:
-        if not self._is_stale:
-            self._is_resting = False
+        if not self._is_due:
+            self._is_busy = False
         elif self._cluster.link.outage:
             self._loop.after(_EVERY, self._start)
         else:
-            self._is_stale, snapshot = False, self._snapshot()
-            self._loop.spawn(
-                partial(self._write_interim, snapshot), partial(self._written, len(snapshot.rows))
-            )
+            snapshot, has_news = self._snapshot(), self._has_news
+            self._is_due = self._has_news = False
+            then = partial(self._written, len(snapshot.rows))
+            self._loop.spawn(partial(self._write_interim, snapshot, has_news), then, self._on_bug)
 
-    def _written(self, rows: int, reply: Reply) -> None:
-        self._is_stale |= not reply.ok
-        is_refusal = reply.status in (403, 404) and self._cluster.link.settled
-        self._refusals = self._refusals + 1 if is_refusal else 0
-        if self._refusals == 1 and reply.status == 403:
-            self._warn(reply)
+    def _on_bug(self, bug: str) -> None:
+        self._warn(bug)
+        self._loop.after(_LONGEST_PAUSE, self._start)
+
+    def _written(self, rows: int, result: Look) -> None:
+        if not result.found:
+            self._is_due = self._has_news = True
+        self._refusals = self._refusals + 1 if result.denied or result.absent else 0
+        if self._refusals == 1 and result.denied:
+            self._warn(result.reply.message)
         pause = min(_LONGEST_PAUSE, _EVERY * max(1, self._refusals) + rows / _ROWS_PER_EXTRA_SECOND)
-        self._loop.after(max(pause, reply.retry_after), self._start)
+        self._loop.after(max(pause, result.reply.retry_after), self._start)
 
-    def read_earlier(self) -> Json:
-        """What the last run left; empty if nothing. It is read once, before anything is written over it."""
-        with self._writing:
-            if self._earlier is None:
-                self._look()
-            return self._earlier or {}
-
-    def _look(self) -> Reply:
-        reply = self._cluster.client.get(self._path, timeout=_READ_TIMEOUT)
-        self._version = text_at(reply.body, "metadata", "resourceVersion") if reply.ok else ""
-        if reply.not_found:
-            self._version = CREATE_ONLY
-        if self._earlier is None and (self._version or reply.status == 403):
-            self._earlier = mapping_at(reply.body, "data")
-        return reply
-
-    def _write_interim(self, snapshot: Snapshot) -> Reply:
-        with self._writing:
-            # With its precondition, a write that is stuck somewhere cannot land on top of the final one.
-            if not self._version and (reply := self._look()).status != 403 and not self._version:
-                return reply
-            reply = Reply(200) if self._is_final else self._write(render(snapshot), self._version)
-            self._version = text_at(reply.body, "metadata", "resourceVersion")
-            return reply
-
-    def _write_final(self, snapshot: Snapshot, deadline: float, replies: list[Reply]) -> None:
-        data = render(snapshot)
-        self._writing.acquire(timeout=_PATIENCE_FOR_EARLIER_WRITE)
-        while True:
-            replies.append(reply := self._write(data, ""))
-            pause = max(_FINAL_RETRY, reply.retry_after)
-            is_passing = reason_for(reply) in SERVER_TROUBLE or not self._cluster.link.settled
-            if reply.ok or not is_passing or time.monotonic() + pause > deadline:
-                return
-            time.sleep(pause)
-
-    def _write(self, data: dict[str, str], if_version: str) -> Reply:
-        metadata = {"name": self._name, "labels": {"app.kubernetes.io/managed-by": "ztp-apply"}}
-        precondition = {"resourceVersion": if_version} if if_version else {}
-        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata | precondition, "data": data}
-        return self._cluster.client.apply(self._path, body, force=True)
-
-    def _warn(self, reply: Reply) -> None:
+    def _warn(self, why: str) -> None:
         place = f"{self._namespace}/{self._name}"
-        log.warning("cannot write the status ConfigMap %s: %s", place, redact.scrub(reply.message))
+        log.warning("cannot write the status ConfigMap %s: %s", place, redact.scrub(why))
+
+    # The rest runs on the writing thread.
+
+    def _write_interim(self, snapshot: Snapshot, has_news: bool) -> Look:
+        with self._writing:
+            if not has_news and (written := self._version):
+                look = self._look()
+                if look.unknown or self._version == written:
+                    return _NOTHING_TO_DO
+            return self._write(snapshot)
+
+    def _write_final(self, snapshot: Snapshot) -> Look:
+        is_locked = self._writing.acquire(timeout=_PATIENCE_FOR_EARLIER_WRITE)
+
+        def write() -> Look:
+            self._last = self._write(snapshot)
+            return self._last
+
+        def pause(_: RetryCallState) -> float:
+            return max(_FINAL_RETRY, min(self._last.reply.retry_after, 1))
+
+        may_pass = retry_if_result(
+            lambda result: result.unknown and result.reply.status not in (400, 413, 422)
+        )
+        try:
+            return Retrying(retry=may_pass, wait=pause)(write)
+        finally:
+            if is_locked:
+                self._writing.release()
+
+    def _write(self, snapshot: Snapshot) -> Look:
+        """With its precondition, a write that is stuck somewhere cannot land on top of a later one."""
+        if self._version is None and (look := self._look()).unknown:
+            return look
+        if self._is_outrun or (self._is_final and not snapshot.verdict):
+            return _NOTHING_TO_DO
+        metadata: Json = {
+            "name": self._name,
+            "labels": {"app.kubernetes.io/managed-by": "ztp-apply"},
+            "annotations": {_RUN_STARTED: self._started_at},
+        }
+        if self._version:
+            metadata["resourceVersion"] = self._version
+        data = render(self._earlier.beneath(snapshot) if self._earlier else snapshot)
+        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+        client = self._cluster.client
+        result = client.believe("PATCH", self._path, client.send(writes.apply(self._path, body, force=True)))
+        if self._version:
+            self._version = text_at(result.body, "metadata", "resourceVersion") if result.found else None
+        return result
+
+    def _look(self) -> Look:
+        look = self._cluster.client.look(self._path, timeout=_READ_TIMEOUT)
+        if look.found:
+            self._version = text_at(look.body, "metadata", "resourceVersion")
+            started_at = text_at(look.body, "metadata", "annotations", _RUN_STARTED)
+            if started_at != self._started_at:
+                self._is_outrun = self._began_after_this_run(started_at)
+                self._earlier = Earlier.read(mapping_at(look.body, "data")) or self._earlier
+        elif not look.unknown:
+            self._version = "" if look.denied else writes.CREATE_ONLY
+        return look
+
+    def _began_after_this_run(self, started_at: str) -> bool:
+        """By age, as NTP may have stepped the wall clock since this run began."""
+        with suppress(ValueError):
+            return 0 <= time.time() - float(started_at) < time.monotonic() - self._began
+        return False

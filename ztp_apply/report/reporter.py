@@ -8,12 +8,10 @@ from ztp_apply.kube.cluster import Cluster
 from ztp_apply.loop import Loop
 from ztp_apply.model import redact
 from ztp_apply.model.duration import format_duration
-from ztp_apply.model.objects import Json
-from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Reason, State, failed
-from ztp_apply.payload.findings import Level
+from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Reason, State
 from ztp_apply.payload.manifest import Payload
 from ztp_apply.report import summary
-from ztp_apply.report.document import Conditions, Snapshot, earlier_causes, identity, object_fields
+from ztp_apply.report.document import Conditions, Snapshot, object_fields
 from ztp_apply.report.log import has_live_line, show_live_line
 from ztp_apply.report.publisher import Publisher
 from ztp_apply.report.termination import write_termination_message
@@ -25,7 +23,6 @@ log = logging.getLogger(__name__)
 _LIVE_LINE_EVERY = 0.2
 _TROUBLE_LINE_EVERY = 10
 _LONGEST_MESSAGE = 1000
-_RECALLED = "not in place; an earlier run left it with: "
 _STARTING = Cause(Reason.WAITING_FOR_START, "starting")
 
 
@@ -38,11 +35,11 @@ class Reporter:
         self._conditions = Conditions()
         self._step = "Started"  # the condition that the run is working towards
         self._logged: dict[int, tuple[State, Reason, str]] = {}
-        self._warned: set[tuple[int, str]] = set()
+        self._warned: set[tuple[int, Cause]] = set()
         self._trouble_logged_at: dict[Reason, float] = {}
         for condition_type in ("Started", "PayloadRead"):
             self._set(condition_type, "False", _STARTING)
-        status.on_change = self._on_row
+        status.on_change, status.on_warning = self._on_row, self._on_warning
 
     def connected(self, cluster: Cluster) -> None:
         settings, self._cluster = self._settings, cluster
@@ -79,75 +76,97 @@ class Reporter:
         cause = Cause(Reason.PAYLOAD_READ, f"read {len(payload.manifests)} objects from {source}")
         self._set("PayloadRead", "True", cause)
         log.info("%s", cause.message)
-        if not payload.manifests:
-            log.warning("the payload is empty: there is nothing to apply")
-        for finding in payload.findings:
-            if finding.level is Level.WARNING:  # each error is a failed row
-                log.warning("%s: %s", finding.place, finding.message)
         for index, manifest in enumerate(payload.manifests):
             if manifest.verdict:
                 self._on_row(index)
 
-    def recall_earlier_causes(self) -> None:
-        """Kubernetes' retry of a failed Job is a late start, and must not erase why the first try failed."""
-        payload, stored = self._status.payload, list[Json]()
-        missing = [index for index, row in enumerate(self._status.rows) if row.reason is Reason.NOT_IN_PLACE]
-        if not (self._publisher and payload and missing):
-            return
-        self._loop.spawn(self._publisher.read_earlier, stored.append)
-        causes = earlier_causes(self._loop.run_until(lambda: stored)[0], payload.digest)
-        for index in missing:
-            cause = causes.get(identity(object_fields(self._status.rows[index])))
-            if cause and cause.reason is not Reason.NOT_IN_PLACE:
-                self._status.record(
-                    index, failed(cause.reason, _RECALLED + cause.message.removeprefix(_RECALLED))
-                )
-
     def progress(self) -> None:
-        log.info("progress: %s", self._now().message)
+        log.info("progress: %s", self._progress())
+        self.refresh()
+
+    def refresh(self) -> None:
+        if self._publisher:
+            self._publisher.verify()
 
     def finished(self, verdict: Verdict) -> None:
-        verdict = Verdict(verdict.succeeded, _clean(verdict.cause), _clean(verdict.ending))
-        rows, unfinished = self._status.rows, summary.unfinished(self._status.rows)
-        headline, lines = summary.headline(verdict, rows), list(map(summary.describe, unfinished))
         if has_live_line():
             show_live_line("")
         if not self._cluster:
             self._warn_about_settings()
-        write_termination_message(self._settings.termination_log, [headline, *lines])
-        if self._publisher:
-            self._publisher.finish(self._snapshot(verdict))
-        for row, line in zip(unfinished, lines, strict=True):
-            log.error("unfinished: %s", line, extra={"fields": _fields(row)})
+        snapshot = self._conclude(verdict)
+        verdict = snapshot.verdict or verdict
+        for row in summary.unfinished(self._status.rows):
+            log.error("unfinished: %s", summary.describe(row), extra={"fields": _fields(row)})
         fields = {"result": "Succeeded" if verdict.succeeded else "Failed", "reason": verdict.cause.reason}
-        level = logging.INFO if verdict.succeeded else logging.ERROR
-        log.log(level, "%s", headline, extra={"fields": fields, "is_good_news": verdict.succeeded})
+        log.log(
+            logging.INFO if verdict.succeeded else logging.ERROR,
+            "%s",
+            summary.headline(verdict, snapshot.rows, snapshot.warnings),
+            extra={"fields": fields, "is_good_news": verdict.succeeded},
+        )
+
+    def revoked(self, verdict: Verdict, warning: Cause | None) -> None:
+        """If the binding is still there, so is the right to say so in the status."""
+        if warning:
+            self._status.warn(warning)
+            self._conclude(verdict)
+        else:
+            log.info("revoked ClusterRoleBinding %s", self._settings.revoke_binding)
+
+    def _conclude(self, verdict: Verdict) -> Snapshot:
+        snapshot = self._snapshot(Verdict(verdict.succeeded, _clean(verdict.cause), _clean(verdict.ending)))
+        self._leave_last_words(snapshot)  # first, as the pod may be killed during the write
+        if self._publisher and (written := self._publisher.finish(snapshot)) is not snapshot:
+            self._leave_last_words(snapshot := written)
+        return snapshot
+
+    def _leave_last_words(self, snapshot: Snapshot) -> None:
+        assert snapshot.verdict
+        lines = [
+            summary.headline(snapshot.verdict, snapshot.rows, snapshot.warnings),
+            *map(summary.describe, summary.unfinished(snapshot.rows)),
+            *summary.describe_warnings(snapshot.rows, snapshot.warnings),
+        ]
+        write_termination_message(self._settings.termination_log, lines)
 
     def _warn_about_settings(self) -> None:
         for warning in self._settings.warnings:
-            log.warning("%s", warning)
+            self._status.warn(Cause(Reason.BAD_CONFIGURATION, warning))
+
+    def _on_warning(self, warning: Cause) -> None:
+        log.warning("%s", warning.message, extra={"fields": {"reason": warning.reason}})
+        self._changed()
 
     def _on_row(self, index: int) -> None:
         row = self._status.rows[index]
-        for warning in self._status.outcome(index).warnings:
+        for warning in row.warnings:
             if (index, warning) not in self._warned:
                 self._warned.add((index, warning))
-                log.warning("%s: %s", row.title, warning)
+                log.warning(
+                    "%s: %s", row.title, warning.message, extra={"fields": {"reason": warning.reason}}
+                )
+                self._changed()
         news = row.state, row.reason, row.news
         if news == self._logged.get(index):
             return
         level = self._level_for_row(row)
         if level > logging.DEBUG or row.state is State.PENDING:
             self._logged[index] = news
-        extra = {"fields": _fields(row), "is_good_news": row.state.succeeded}
-        log.log(level, "%s", summary.describe(row), extra=extra)
+        if log.isEnabledFor(level):
+            extra = {"fields": _fields(row), "is_good_news": row.state.succeeded}
+            log.log(level, "%s", summary.describe(row), extra=extra)
         self._changed()
 
     def _level_for_row(self, row: Row) -> int:
         if row.state is State.FAILED:
             return logging.ERROR
         if row.state is State.PENDING:
-            return logging.INFO if row.reason is Reason.AWAITING_TURN else logging.DEBUG
+            is_news = row.reason is Reason.AWAITING_TURN or (
+                row.reason is Reason.QUEUED and bool(row.message)
+            )
+            return logging.INFO if is_news else logging.DEBUG
+        if row.reason is Reason.QUEUED:
+            return logging.DEBUG
         if row.state is State.DIFFERS or row.reason is Reason.INVALID:
             return logging.WARNING
         return self._level_for(row.reason)
@@ -157,7 +176,7 @@ class Reporter:
         link = self._cluster.link if self._cluster else None
         is_after_restart = link is not None and reason is Reason.FORBIDDEN and not link.settled
         if reason in SERVER_TROUBLE or is_after_restart:
-            now = time.monotonic()
+            now = self._loop.now()
             if (link and link.outage) or now - self._trouble_logged_at.get(
                 reason, -_TROUBLE_LINE_EVERY
             ) < _TROUBLE_LINE_EVERY:
@@ -174,15 +193,23 @@ class Reporter:
         else:
             log.info("the API server is back after %s", format_duration(link.down_for))
 
-    def _now(self) -> Cause:
+    def _progress(self) -> str:
         status = self._status
-        if status.payload:
-            paused = f"; paused, {status.outage.reason}" if status.outage else ""
-            return Cause(Reason.APPLYING, summary.progress(status.rows) + paused)
-        return status.obstacle or _STARTING
+        if not status.payload:
+            return (status.obstacle or _STARTING).message
+        return summary.progress(status.rows) + (f"; paused, {status.outage.reason}" if status.outage else "")
+
+    def _now(self) -> Cause:
+        """While the run is stuck, its reason is the cause."""
+        status = self._status
+        if not status.payload:
+            return status.obstacle or _STARTING
+        if trouble := status.trouble or status.obstacle:
+            return _clean(Cause(trouble.reason, f"{trouble.message} ({self._progress()})"))
+        return Cause(Reason.APPLYING, self._progress())
 
     def _refresh_live_line(self) -> None:
-        show_live_line(self._now().message)
+        show_live_line(self._progress())
         self._loop.after(_LIVE_LINE_EVERY, self._refresh_live_line)
 
     def _set(self, condition_type: str, status: str, cause: Cause) -> None:
@@ -205,11 +232,12 @@ class Reporter:
             digest,
             self._conditions.snapshot(),
             list(self._status.rows),
+            tuple(self._status.warnings),
         )
 
 
 def _fields(row: Row) -> dict[str, object]:
-    return {key: value for key, value in object_fields(row).items() if key != "message"}
+    return {key: value for key, value in object_fields(row).items() if key not in ("message", "warnings")}
 
 
 def _clean(cause: Cause) -> Cause:

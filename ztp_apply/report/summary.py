@@ -1,8 +1,9 @@
 """The status map in words."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from ztp_apply.model.outcome import Reason, State
+from ztp_apply.model.outcome import Cause, Reason, State
 from ztp_apply.status import Row, Verdict
 
 _WORST_FIRST = (State.FAILED, State.WAITING, State.PENDING, State.DIFFERS, State.SKIPPED)
@@ -15,7 +16,10 @@ _WOULD = {
 
 def worst_first(rows: list[Row]) -> list[Row]:
     rank = {state: position for position, state in enumerate(_WORST_FIRST)}
-    return sorted(rows, key=lambda row: rank.get(row.state, len(rank)))
+    # If they do not all fit, a success with a warning is worth more than one without.
+    return sorted(
+        rows, key=lambda row: (row.state.succeeded and not row.warnings, rank.get(row.state, len(rank)))
+    )
 
 
 def unfinished(rows: list[Row]) -> list[Row]:
@@ -37,16 +41,30 @@ def progress(rows: list[Row]) -> str:
     return f"{len(rows) - reasons.total()} of {len(rows)} done" + (f"; the rest: {rest}" if rest else "")
 
 
-def headline(verdict: Verdict, rows: list[Row]) -> str:
+def count_warnings(rows: list[Row], of_the_run: Sequence[Cause]) -> int:
+    return len(of_the_run) + sum(len(row.warnings) for row in rows)
+
+
+def describe_warnings(rows: list[Row], of_the_run: Sequence[Cause]) -> Iterator[str]:
+    yield from (f"warning, {reason}: {message}" for reason, message in of_the_run)
+    for row in rows:
+        yield from (f"{row.title}: warning, {reason}: {message}" for reason, message in row.warnings)
+
+
+def headline(verdict: Verdict, rows: list[Row], of_the_run: Sequence[Cause]) -> str:
+    count = count_warnings(rows, of_the_run)
+    warnings = f"; {count} warning{'s' if count > 1 else ''}" if count else ""
     tally = ", ".join(f"{count} {verb}" for verb, count in Counter(map(_verb, worst_first(rows))).items())
     done = f"{sum(row.state.succeeded for row in rows)} of {len(rows)} done" + (f" ({tally})" if rows else "")
     if verdict.succeeded:
-        return f"Succeeded: {done}"
+        return f"Succeeded: {done}{warnings}"
     parts = [done if rows else verdict.cause.message]
     if verdict.ending != verdict.cause and verdict.ending.reason is not Reason.FINISHED:
         parts.append(f"ended by {verdict.ending.reason}: {verdict.ending.message}")
-    return f"Failed, {verdict.cause.reason}: {'; '.join(parts)}"
+    return f"Failed, {verdict.cause.reason}: {'; '.join(parts)}{warnings}"
 
 
 def _verb(row: Row) -> str:
+    if row.reason is Reason.ALREADY_ABSENT:
+        return "already absent"
     return _WOULD.get(row.reason) or row.state.lower()

@@ -1,14 +1,16 @@
 """A worker thread per attempt, and each report into the status map and back into the schedule."""
 
-import time
 from collections import Counter
 from dataclasses import replace
 from functools import partial
 from random import Random
 
 from ztp_apply.attempt.worker import attempt
-from ztp_apply.loop import Loop
-from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Pace, Reason, State, Topic, Written
+from ztp_apply.done import jobs
+from ztp_apply.kube.watch import Phase
+from ztp_apply.loop import Timer
+from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Pace, Reason, State, Topic
+from ztp_apply.olm import resources as olm_resources
 from ztp_apply.olm.diagnosis import Diagnostician
 from ztp_apply.run.rules import single_pass
 from ztp_apply.run.rules.order import Order, is_removal
@@ -20,30 +22,40 @@ _NEVER = float("inf")
 
 
 class Fanout:
-    def __init__(self, context: Context, status: StatusMap, loop: Loop) -> None:
-        self._context, self._status, self._loop = context, status, loop
+    def __init__(self, context: Context, status: StatusMap) -> None:
+        self._context, self._status, self._loop = context, status, context.loop
         self._cluster, settings = context.cluster, context.settings
         self._waits = context.mode is Mode.APPLY
-        self._order = Order(context.payload, settings.waves, barriers=self._waits)
+        self._order = Order(context.payload, settings.waves, settings.namespace or "")
         self._schedule = Schedule(settings.max_workers, Random())
-        self._diagnostician = Diagnostician(self._cluster, status, loop)
-        self._written: dict[int, Written] = {}
         self._tries: Counter[int] = Counter()
         self._rejected_at: dict[int, float] = {}
         self._deferred_polls: set[Topic] = set()
-        self._alarm = _NEVER
+        self._alarm: Timer | None = None
+        self.had_to_wait = False
+
+        self._cluster.discovery.follow_changes = self._waits
+        self._cluster.watches.define(*olm_resources.SCOPES, *jobs.scopes(context))
+        self._diagnostician = Diagnostician(context, status)
+        self._cluster.watches.listeners.append(self._on_event)
+        self._cluster.link.listeners.append(self._on_link_change)
 
     def run(self) -> None:
         """Returns when nothing is left that could still run, or raises Stopped."""
-        self._cluster.discovery.follow_changes = self._waits
-        self._cluster.watches.listeners.append(self._on_event)
-        self._cluster.link.listeners.append(self._on_link_change)
-        self._mark_held(Reason.AWAITING_TURN, "{} has to finish first")
-        self._queue(self._order.first)
+        rows = list(self._order.first)
+        if self._waits:
+            self._mark_held(Reason.AWAITING_TURN, "{} has to finish first")
+        else:  # a single pass has a word on every manifest, whatever becomes of the others
+            unread = (row for row, manifest in enumerate(self._context.payload.manifests) if manifest.verdict)
+            rows += [follower for row in unread for follower in self._order.succeeded(row)]
+        self.run_rows(rows)
+        self._mark_held(Reason.EARLIER_STEP_FAILED, "never started, as {} did not succeed")
+
+    def run_rows(self, rows: list[int]) -> None:
+        self._queue(rows)
         try:
             self._dispatch()
             self._loop.run_until(lambda: self._schedule.is_empty)
-            self._mark_held(Reason.EARLIER_STEP_FAILED, "never started, as {} did not succeed")
         finally:
             self._status.abandon(self._schedule.running)
 
@@ -54,42 +66,45 @@ class Fanout:
     def _queue(self, rows: list[int]) -> None:
         for row in rows:
             manifest = self._context.payload.manifests[row]
-            self._schedule.add(row, ONE_AT_A_TIME if is_removal(manifest) else str(manifest.group_kind))
+            self._schedule.add(
+                row, ONE_AT_A_TIME if is_removal(manifest) else manifest.api_version + manifest.kind
+            )
 
     def _dispatch(self) -> None:
         while (
-            not (self._cluster.link.outage or self._loop.stopping)
-            and (row := self._schedule.take()) is not None
+            not (self._cluster.link.outage or self._loop.stops) and (row := self._schedule.take()) is not None
         ):
-            work = partial(
-                attempt, self._context, self._context.payload.manifests[row], self._written.get(row)
-            )
+            work = partial(attempt, self._context, self._context.payload.manifests[row])
             self._loop.spawn(work, partial(self._on_report, row))
-        if (due := self._schedule.next_due) is not None and due < self._alarm:
-            self._alarm = due
-            self._loop.after(due - time.monotonic(), partial(self._on_alarm, due))
+        due = self._schedule.next_due
+        if due is not None and not (self._alarm and self._alarm.due <= due):
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm = self._loop.at(due, self._on_alarm)
 
     def _on_report(self, row: int, outcome: Outcome) -> None:
-        now = time.monotonic()
-        if not self._waits:
+        now = self._loop.now()
+        if outcome.state is State.WAITING and outcome.reason is not Reason.QUEUED:
             self._tries[row] += 1
-            outcome = single_pass.conclude(outcome, self._context.mode, self._tries[row])
-            outcome = replace(outcome, pace=Pace.BACKOFF, topics=(), subject=None)
+        if single_pass.is_the_servers_word(outcome, self._tries[row]):
+            self._queue(self._order.had_its_turn(row))
+        outcome = single_pass.conclude(outcome, self._context.mode, self._tries[row])
         give_up_at = self._reject_deadline(row, outcome, now)
         if give_up_at <= now:
             outcome = replace(outcome, state=State.FAILED)
         self._status.record(row, outcome)
         if outcome.state is State.WAITING:
-            self._park(row, outcome, now, give_up_at)
+            self._park(row, outcome, now, min(give_up_at, now + outcome.retry_within))
         else:
             self._schedule.finish(row)
-            self._queue(self._order.succeeded(row) if outcome.state.succeeded else [])
+            self._queue(self._order.had_its_turn(row))
+            if outcome.state.succeeded or not self._waits:
+                self._queue(self._order.succeeded(row))
         self._dispatch()
 
     def _park(self, row: int, outcome: Outcome, now: float, latest: float) -> None:
+        self.had_to_wait = True
         self._schedule.park(row, outcome, now, latest)
-        if outcome.written:
-            self._written[row] = outcome.written
         for topic in outcome.topics:
             if topic.collection.startswith("/"):  # discovery announces kinds by itself
                 self._cluster.watches.ensure(topic.collection)
@@ -106,7 +121,7 @@ class Fanout:
 
     def _on_event(self, topic: Topic) -> None:
         watch = self._cluster.watches.running(topic.collection)
-        if topic.name or not (watch and watch.is_polling):
+        if topic.name or not (watch and watch.phase is Phase.POLLING):
             self._wake(topic)
         elif topic not in self._deferred_polls:
             # A poll can cost a request per waiting manifest, so it is passed on at the pace of retries.
@@ -118,11 +133,10 @@ class Fanout:
         self._schedule.notify(topic)
         self._dispatch()
 
-    def _on_alarm(self, due: float) -> None:
-        if due == self._alarm:  # else an earlier one has replaced it
-            self._alarm = _NEVER
-            self._schedule.expire(time.monotonic())
-            self._dispatch()
+    def _on_alarm(self) -> None:
+        self._alarm = None
+        self._schedule.expire(self._loop.now())
+        self._dispatch()
 
     def _on_link_change(self) -> None:
         if not self._cluster.link.outage:

@@ -1,4 +1,4 @@
-"""Waits for aztp's start condition."""
+"""Waits for the start condition: aztp's, or only for OLM."""
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
@@ -13,17 +13,40 @@ from ztp_apply.settings import Gate, Settings
 
 CLUSTER_VERSION = "version"
 _PACKAGESERVER = "operator-lifecycle-manager-packageserver"
+_LATE_START = "the install is already over: only looking at what is in place (-override applies it anyway)"
 
 
 def wait_for_start(settings: Settings, cluster: Cluster, loop: Loop, reporter: Reporter) -> Mode:
     """Returns once the gate has opened or been skipped, or with LOOK if the install is already over."""
     if settings.dry_run:
-        reporter.started(Cause(Reason.STARTED, "dry run: no start condition, and nothing is written"))
-        return Mode.DRY_RUN
-    if settings.override or settings.gate is Gate.NONE:
-        reporter.started(Cause(Reason.STARTED, "the start condition is skipped"))
-        return Mode.APPLY
+        mode, message = Mode.DRY_RUN, "dry run: no start condition, and nothing is written"
+    elif settings.override or settings.gate is Gate.NONE:
+        mode, message = Mode.APPLY, "the start condition is skipped"
+    elif settings.gate is Gate.OLM:
+        mode, message = _wait_for_olm(cluster, loop, reporter), "the start condition is met: OLM is up"
+    else:
+        mode = _wait_for_install(cluster, loop, reporter)
+        message = "the start condition is met: the install is running and OLM is up"
+    reporter.started(
+        Cause(Reason.LATE_START, _LATE_START) if mode is Mode.LOOK else Cause(Reason.STARTED, message)
+    )
+    return mode
 
+
+def _wait_for_olm(cluster: Cluster, loop: Loop, reporter: Reporter) -> Mode:
+    packageserver = cluster.watches.follow_one(paths.CLUSTER_OPERATORS, "", _PACKAGESERVER)
+
+    def is_up() -> bool:
+        if not (is_available := is_true(_seen(packageserver), "Available")):
+            reporter.blocked(_why(packageserver, f"ClusterOperator {_PACKAGESERVER}", "Available"))
+        return is_available
+
+    loop.run_until(is_up)
+    packageserver.close()
+    return Mode.APPLY
+
+
+def _wait_for_install(cluster: Cluster, loop: Loop, reporter: Reporter) -> Mode:
     version = cluster.watches.follow_one(paths.CLUSTER_VERSIONS, "", CLUSTER_VERSION)
     packageserver = cluster.watches.follow_one(paths.CLUSTER_OPERATORS, "", _PACKAGESERVER)
 
@@ -35,6 +58,9 @@ def wait_for_start(settings: Settings, cluster: Cluster, loop: Loop, reporter: R
             return Mode.APPLY
         if is_true(seen[0], "Progressing"):
             reporter.blocked(_why(packageserver, f"ClusterOperator {_PACKAGESERVER}", "Available"))
+        elif version.failure and version.failure.denied:
+            message = f"cannot read ClusterVersion {CLUSTER_VERSION}: {version.failure.reply.message}"
+            reporter.blocked(Cause(Reason.CLUSTER_VERSION_UNREADABLE, message))
         else:
             reporter.blocked(_why(version, f"ClusterVersion {CLUSTER_VERSION}", "Progressing"))
         return None
@@ -42,15 +68,6 @@ def wait_for_start(settings: Settings, cluster: Cluster, loop: Loop, reporter: R
     mode = loop.run_until(decide)
     version.close()
     packageserver.close()
-    if mode is Mode.LOOK:
-        message = (
-            "the install is already over: only looking at what is in place (-override applies it anyway)"
-        )
-        reporter.started(Cause(Reason.LATE_START, message))
-    else:
-        reporter.started(
-            Cause(Reason.STARTED, "the start condition is met: the install is running and OLM is up")
-        )
     return mode
 
 
@@ -59,9 +76,10 @@ def _seen(watch: Watch) -> Json | None:
 
 
 def _why(watch: Watch, title: str, wanted: str) -> Cause | None:
-    if failure := watch.failure:
-        reason = Reason.WAITING_FOR_START if failure.status == 404 else reason_for(failure)
-        return Cause(reason, f"waiting for the start condition: cannot read {title}: {failure.message}")
+    if watch.failure:
+        reply = watch.failure.reply
+        reason = Reason.WAITING_FOR_START if reply.status == 404 else reason_for(reply)
+        return Cause(reason, f"waiting for the start condition: cannot read {title}: {reply.message}")
     if not watch.listed:
         return None
     seen = _seen(watch)

@@ -1,15 +1,18 @@
 """Gets the payload, once: from the post-provision ConfigMap or from a directory."""
 
+import hashlib
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
-from ztp_apply.kube.rules.replies import Reply, reason_for
+from ztp_apply.kube.rules.looks import Look
+from ztp_apply.kube.rules.replies import reason_for
 from ztp_apply.loop import Loop, Stopped
-from ztp_apply.model.objects import Json
-from ztp_apply.model.outcome import Cause, Mode, Reason
+from ztp_apply.model.objects import Json, mapping_at
+from ztp_apply.model.outcome import Cause, Mode, Outcome, Reason
 from ztp_apply.payload.limits import PayloadRefusedError
 from ztp_apply.payload.loader import LoadRules, load
 from ztp_apply.payload.manifest import Payload
@@ -22,27 +25,44 @@ from ztp_apply.settings import Settings
 class Intake:
     def __init__(self, settings: Settings, cluster: Cluster, loop: Loop, reporter: Reporter) -> None:
         self._settings, self._cluster, self._loop, self._reporter = settings, cluster, loop, reporter
+        self._title = f"ConfigMap {settings.payload_id}"
         self._payload: Payload | None = None
+        self._content = b""  # the ConfigMap's fingerprint
         if settings.manifest_dir:  # needs no cluster, so a wrong path need not wait for the gate
             self._load(partial(SourceReader().directory, Path(settings.manifest_dir)))
 
     def wait(self, mode: Mode) -> Payload:
         if not self._settings.manifest_dir:
             configmap = self._await_configmap() if mode is Mode.APPLY else self._look_for_configmap(mode)
+            self._content = _fingerprint(configmap)
             self._load(partial(SourceReader().configmap, configmap))
         return self._loop.run_until(lambda: self._payload)
 
+    def change(self) -> Cause | Outcome | None:
+        """A warning if the ConfigMap no longer holds what was read. For a worker thread."""
+        if not self._content:
+            return None
+        look = self._look()
+        if look.unknown:
+            return look.wait()
+        if look.denied or (look.found and _fingerprint(look.body) == self._content):
+            return None
+        what = "has changed" if look.found else "was deleted"
+        return Cause(
+            Reason.PAYLOAD_CHANGED, f"{self._title} {what} during the run, which applied what it held before"
+        )
+
     def _await_configmap(self) -> Json:
         namespace, name = self._settings.configmap_namespace, self._settings.configmap_name
-        if (reply := self._get()).ok:
-            return reply.body
-        self._loop.run_for(reply.retry_after)
+        if (look := self._loop.wait_for(self._look)).found:
+            return look.body
+        self._loop.run_for(look.reply.retry_after)
         watch = self._cluster.watches.follow_one(paths.CONFIG_MAPS, namespace, name)
 
         def arrived() -> Json | None:
             found = (watch.objects or {}).get((namespace, name))
             if not found:
-                reason, problem = self._why(watch.failure or (None if watch.listed else reply))
+                reason, problem = self._why(watch.failure or (None if watch.listed else look))
                 self._reporter.blocked(Cause(reason, f"waiting for the payload: {problem}"))
             return found
 
@@ -52,26 +72,22 @@ class Intake:
 
     def _look_for_configmap(self, mode: Mode) -> Json:
         for pause in (0.1 * 2**n for n in range(single_pass.TRIES)):
-            reply = self._get()
-            if reply.ok:
-                return reply.body
-            self._reporter.blocked(self._why(reply))
-            if reply.not_found:
+            if (look := self._loop.wait_for(self._look)).found:
+                return look.body
+            self._reporter.blocked(self._why(look))
+            if not look.unknown:
                 break
-            self._loop.run_for(max(pause, reply.retry_after))
+            self._loop.run_for(max(pause, look.reply.retry_after))
         raise Stopped(single_pass.ENDINGS[mode])
 
-    def _get(self) -> Reply:
+    def _look(self) -> Look:
         path = paths.CONFIG_MAPS.path(self._settings.configmap_namespace, self._settings.configmap_name)
-        replies: list[Reply] = []
-        self._loop.spawn(partial(self._cluster.client.get, path, timeout=10), replies.append)
-        return self._loop.run_until(lambda: replies)[0]
+        return self._cluster.client.look(path, timeout=10)
 
-    def _why(self, failure: Reply | None) -> Cause:
-        title = f"ConfigMap {self._settings.payload_id}"
-        if failure is None or failure.not_found:
-            return Cause(Reason.CONFIG_MAP_MISSING, f"{title} does not exist")
-        return Cause(reason_for(failure), f"cannot read {title}: {failure.message}")
+    def _why(self, failure: Look | None) -> Cause:
+        if failure is None or failure.absent:
+            return Cause(Reason.CONFIG_MAP_MISSING, f"{self._title} does not exist")
+        return Cause(reason_for(failure.reply), f"cannot read {self._title}: {failure.reply.message}")
 
     def _load(self, read: Callable[[], list[Source]]) -> None:
         """On a thread of its own, so that a signal does not have to wait for a large payload."""
@@ -92,3 +108,8 @@ class Intake:
         else:
             self._reporter.blocked(Cause(Reason.PAYLOAD_REFUSED, str(result)))
             self._loop.stop(Reason.PAYLOAD_REFUSED, str(result))
+
+
+def _fingerprint(configmap: Json) -> bytes:
+    content = [mapping_at(configmap, section) for section in ("data", "binaryData")]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()

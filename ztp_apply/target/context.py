@@ -1,132 +1,106 @@
-"""What the stages of an attempt work with: the run's shared context, and one manifest's target."""
+"""What all attempts of a run share."""
 
 import threading
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from ztp_apply.kube import paths
-from ztp_apply.kube.client import Client
 from ztp_apply.kube.cluster import Cluster
-from ztp_apply.kube.discovery import Unserved, kind_topic
-from ztp_apply.kube.rules.replies import Reply, classify, uncallable_webhook
-from ztp_apply.model import redact
-from ztp_apply.model.objects import SECRET, Json, uid_of
-from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, State, Subject, Topic, Written, waiting
+from ztp_apply.kube.discovery import Unserved
+from ztp_apply.loop import Loop
+from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, Topic, waiting
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.settings import Settings
+from ztp_apply.target.history import History
 
 T = TypeVar("T")
 
+_WAIT_IS_FRESH_FOR = 1
+
+
+class _Remembered(NamedTuple):
+    result: Any
+    events: object  # the events that had been seen when it was asked for
+    expires_at: float = float("inf")
+
 
 class Context:
-    def __init__(self, settings: Settings, cluster: Cluster, payload: Payload, mode: Mode) -> None:
-        self.settings, self.cluster, self.payload, self.mode = settings, cluster, payload, mode
+    def __init__(
+        self, settings: Settings, cluster: Cluster, loop: Loop, payload: Payload, mode: Mode
+    ) -> None:
+        self.settings, self.cluster, self.loop, self.payload, self.mode = (
+            settings,
+            cluster,
+            loop,
+            payload,
+            mode,
+        )
+        self.client = cluster.client if mode is Mode.APPLY else cluster.client.without_writes()
+        self._histories = {id(manifest): History() for manifest in payload.manifests}
         self._locks: dict[Hashable, threading.Lock] = {}
-        self._answers: dict[Hashable, Any] = {}
-        self._waits: dict[Hashable, tuple[int, Outcome]] = {}
+        self._remembered: dict[Hashable, _Remembered] = {}
+        self._shared: dict[Hashable, Any] = {}
+        self._changes: dict[Topic, int] = {}
+        cluster.watches.listeners.append(self._on_event)
 
-    def once(self, question: Hashable, ask: Callable[[], T | Outcome]) -> T | Outcome:
-        """One worker asks for all. An answer lasts for the run, a watched wait until the next event."""
-        if question not in self._answers:
-            with self._locks.setdefault(question, threading.Lock()):
-                events = self.cluster.watches.published
-                if question in self._waits and self._waits[question][0] == events:
-                    return self._waits[question][1]
-                if question not in self._answers:
-                    result = ask()
-                    if isinstance(result, Outcome):
-                        if result.pace is Pace.WATCHED:
-                            self._waits[question] = events, result
-                        return result
-                    self._answers[question] = result
-        answer: T = self._answers[question]
-        return answer
+    def history(self, manifest: Manifest) -> History:
+        return self._histories[id(manifest)]
 
-    def is_off_limits(self, reply: Reply) -> bool:
-        """For optional reads: the API is absent or forbidden, and not just because of a restart."""
-        return reply.status in (403, 404) and self.cluster.link.settled
+    def namespace_for(self, manifest: Manifest) -> str:
+        """Should its kind be namespaced."""
+        return manifest.namespace or self.settings.namespace or ""
 
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A value that is made once per run, such as an index of the payload."""
+        if key not in self._shared:
+            with self._locks.setdefault(key, threading.Lock()):
+                if key not in self._shared:
+                    self._shared[key] = make()
+        value: T = self._shared[key]
+        return value
 
-class Placed(NamedTuple):
-    """The object is on the cluster."""
+    def once(
+        self, question: Hashable, ask: Callable[[], T | Outcome], until: Topic | None = None
+    ) -> T | Outcome:
+        """One worker asks the cluster for all.
 
-    written: Written
-    live: Json
+        An answer lasts until the last look, or until a watch announces `until`. A wait is no answer:
+        one that a watch will end lasts for a moment, if no event comes first, and any other not at all.
+        """
+        with self._locks.get(question) or self._locks.setdefault(question, threading.Lock()):
+            any_event, own_events = self.cluster.watches.published, self._events_on(until)
+            known = self._remembered.get(question)
+            if known and self.loop.now() < known.expires_at:
+                events = any_event if isinstance(known.result, Outcome) else own_events
+                if known.events == events:
+                    result: T | Outcome = known.result
+                    return result
+            result = ask()
+            if not isinstance(result, Outcome):
+                self._remembered[question] = _Remembered(result, own_events)
+            elif result.pace is Pace.WATCHED:
+                self._remembered[question] = _Remembered(
+                    result, any_event, self.loop.now() + _WAIT_IS_FRESH_FOR
+                )
+            return result
 
+    def forget_answers(self) -> None:
+        self._remembered.clear()
 
-def placed(live: Json, state: State, reason: Reason, message: str = "") -> Placed:
-    return Placed(Written(state, reason, message, uid_of(live)), live)
+    def _events_on(self, topic: Topic | None) -> object:
+        if topic is None:
+            return None
+        return self._changes.setdefault(topic, 0), self._changes.setdefault(Topic(topic.collection), 0)
+
+    def _on_event(self, topic: Topic) -> None:
+        if topic in self._changes:
+            self._changes[topic] += 1
 
 
 def not_served(api_version: str, kind: str, answer: Unserved) -> Outcome:
     if answer.error:
-        failure = classify(answer.error)
-        return waiting(failure.reason, f"discovery of {api_version} failed: {failure.message}", answer.topic)
+        failure = answer.error.wait()
+        message = f"discovery of {api_version} failed: {failure.message}"
+        return Outcome(failure.state, failure.reason, message, Pace.BACKOFF, (answer.topic,))
     return waiting(
         Reason.KIND_NOT_SERVED, f"the server has no kind {kind} in {api_version} yet", answer.topic
     )
-
-
-@dataclass
-class Target:
-    context: Context
-    manifest: Manifest
-    resource: paths.Resource
-    namespace: str
-    warnings: list[str] = field(default_factory=list)
-
-    @cached_property
-    def declared(self) -> Json:
-        body = self.manifest.body()
-        body["metadata"].pop("namespace", None)
-        if self.namespace:
-            body["metadata"]["namespace"] = self.namespace
-        return body
-
-    @property
-    def client(self) -> Client:
-        return self.context.cluster.client
-
-    @property
-    def is_dry_run(self) -> bool:
-        return self.context.mode is Mode.DRY_RUN
-
-    @property
-    def path(self) -> str:
-        return self.resource.path(self.namespace, self.manifest.name)
-
-    @property
-    def topic(self) -> Topic:
-        return self.resource.topic(self.namespace, self.manifest.name)
-
-    def subject(self, **known: Any) -> Subject:
-        return Subject(*self.manifest.group_kind, self.namespace, **known)
-
-    def get(self) -> Reply:
-        reply = self.client.get(self.path)
-        if reply.ok and self.manifest.group_kind == SECRET:
-            redact.remember_secret(reply.body)
-        return reply
-
-    def namespace_missing(self) -> Outcome:
-        topic = paths.NAMESPACES.topic(name=self.namespace)
-        return waiting(Reason.NAMESPACE_MISSING, f"namespace {self.namespace} does not exist yet", topic)
-
-    def refused(self, reply: Reply) -> Outcome:
-        """The wait that a failed request about this object calls for."""
-        outcome, cluster = classify(reply), self.context.cluster
-        if outcome.reason is Reason.NAMESPACE_MISSING:
-            watch = cluster.watches.running(paths.NAMESPACES.collection)
-            # If the watch already has the namespace, no event is coming.
-            is_late = watch is not None and watch.following and not watch.lacks("", self.namespace)
-            return replace(self.namespace_missing(), pace=Pace.BACKOFF if is_late else Pace.WATCHED)
-        if outcome.reason is Reason.NAMESPACE_TERMINATING:
-            return replace(outcome, topics=(paths.NAMESPACES.topic(name=self.namespace),))
-        if outcome.reason is Reason.KIND_NOT_SERVED:
-            cluster.discovery.doubt(self.resource.api_version, self.manifest.kind)
-            return replace(outcome, topics=(kind_topic(self.resource.api_version, self.manifest.kind),))
-        if outcome.reason is Reason.WEBHOOK_UNAVAILABLE:
-            return replace(outcome, subject=self.subject(webhook=uncallable_webhook(reply)))
-        return outcome

@@ -1,12 +1,12 @@
 """Skips an object that is meant for other cluster versions."""
 
 from ztp_apply.kube import paths
-from ztp_apply.kube.rules.replies import classify
+from ztp_apply.kube.discovery import Unserved
 from ztp_apply.model.objects import text_at
 from ztp_apply.model.outcome import Outcome, Reason, skipped, waiting
 from ztp_apply.model.versions import Version, parse_version
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.target.context import Context
+from ztp_apply.target.context import Context, not_served
 
 
 def outside_version_range(context: Context, manifest: Manifest) -> Outcome | None:
@@ -23,25 +23,23 @@ def outside_version_range(context: Context, manifest: Manifest) -> Outcome | Non
 
 
 def _cluster_version(context: Context) -> Version | Outcome:
-    client = context.cluster.client
-    reply = client.get(paths.CLUSTER_VERSIONS.path(name="version"))
-    if reply.ok:
-        # Falling back to Kubernetes' 1.x here would skip every object meant for OpenShift's 4.x.
-        topic = paths.CLUSTER_VERSIONS.topic(name="version")
-        unknown = waiting(Reason.VERSION_UNKNOWN, "ClusterVersion has no status.desired.version yet", topic)
-        return parse_version(text_at(reply.body, "status", "desired", "version")) or unknown
-    if reply.status == 403 and context.cluster.link.settled:
-        # RBAC answers before the server says whether there is such a resource at all.
-        group = client.get(paths.group_version(paths.CLUSTER_VERSIONS.api_version))
-        reply = group if group.status == 404 else reply
-    if reply.status != 404:
-        return classify(reply)
-    if not context.cluster.link.settled:
-        return waiting(Reason.VERSION_UNKNOWN, "the API server has only just come back")
-    reply = client.get("/version")
-    unknown = (
-        waiting(Reason.VERSION_UNKNOWN, "the server does not tell its version")
-        if reply.ok
-        else classify(reply)
-    )
-    return parse_version(text_at(reply.body, "gitVersion")) or unknown
+    """Falling back to Kubernetes' 1.x on OpenShift would skip every object meant for its 4.x."""
+    resource = context.cluster.discovery.peek(paths.CLUSTER_VERSIONS.api_version, "ClusterVersion")
+    if isinstance(resource, Unserved):
+        if resource.error:
+            return not_served(paths.CLUSTER_VERSIONS.api_version, "ClusterVersion", resource)
+        return _kubernetes_version(context)
+    look = context.client.look(resource.path(name="version"))
+    if not (look.found or look.absent):
+        return look.wait()
+    version = parse_version(text_at(look.body, "status", "desired", "version")) if look.found else None
+    message = "ClusterVersion has no status.desired.version yet"
+    return version or waiting(Reason.VERSION_UNKNOWN, message, resource.topic(name="version"))
+
+
+def _kubernetes_version(context: Context) -> Version | Outcome:
+    look = context.client.look("/version")
+    if not look.found:
+        return look.wait()
+    version = parse_version(text_at(look.body, "gitVersion"))
+    return version or waiting(Reason.VERSION_UNKNOWN, "the server does not tell its version")

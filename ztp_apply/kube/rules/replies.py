@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ztp_apply.model.objects import Json, entries_at, text_at
-from ztp_apply.model.outcome import Outcome, Pace, Reason, State
+from ztp_apply.model.outcome import Cause, Outcome, Pace, Reason, State, failed
+
+_NO_RESOURCE = "could not find the requested resource"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +25,10 @@ class Reply:
 
     @property
     def not_found(self) -> bool:
-        """The object is absent. A 404 in plain text says that of its whole kind instead."""
-        return self.status == 404 and self.body.get("reason") == "NotFound"
+        """The object is absent. Any other 404 says that of its whole kind instead."""
+        return (
+            self.status == 404 and self.body.get("reason") == "NotFound" and _NO_RESOURCE not in self.message
+        )
 
     @property
     def message(self) -> str:
@@ -39,9 +43,6 @@ class _Rule(NamedTuple):
 
 _ANY_ERROR = range(400, 600)
 _FAILED_CALL = r'failed calling webhook "([^"]*)"'
-_IMMUTABLE = re.compile(
-    r"immutable|may not change|cannot change|updates to .* are forbidden|may not be updated"
-)
 
 # For replies with a Status body. The first match wins.
 _RULES = (
@@ -49,6 +50,8 @@ _RULES = (
     _Rule(_ANY_ERROR, r'^admission webhook "[^"]*" denied the request', Reason.ADMISSION_DENIED),
     _Rule(_ANY_ERROR, r"is forbidden: ValidatingAdmissionPolicy ", Reason.ADMISSION_DENIED),
     _Rule((500,), _FAILED_CALL, Reason.WEBHOOK_UNAVAILABLE),
+    _Rule((500,), r"conversion webhook for .* (failed|returned)", Reason.WEBHOOK_UNAVAILABLE),
+    _Rule((400, 422), r"strict decoding error", Reason.UNKNOWN_FIELD),
     _Rule((500,), r"should not be set|failed to create typed patch object", Reason.INVALID),
     _Rule((500,), r"request is too large|message larger than max", Reason.INVALID),
     _Rule((403, 405), r"definition is terminating", Reason.KIND_TERMINATING),
@@ -57,11 +60,12 @@ _RULES = (
     _Rule((403,), r'User ".*" cannot |is attempting to grant RBAC', Reason.FORBIDDEN),
     _Rule((403,), r"", Reason.ADMISSION_DENIED),
     _Rule((404,), r'^namespaces ".*" not found', Reason.NAMESPACE_MISSING),
-    _Rule((404,), r"could not find the requested resource", Reason.KIND_NOT_SERVED),
+    _Rule((404,), _NO_RESOURCE, Reason.KIND_NOT_SERVED),
     _Rule((404,), r"", Reason.DEPENDENCY_MISSING),
     _Rule((409,), r"", Reason.CONFLICT),
     _Rule((400, 405, 413, 415, 422), r"", Reason.INVALID),
 )
+_WHETHER_OR_NOT_IT_EXISTS = (Reason.NAMESPACE_TERMINATING, Reason.KIND_TERMINATING, Reason.UNKNOWN_FIELD)
 _BY_STATUS = {
     0: Reason.SERVER_UNREACHABLE,
     401: Reason.UNAUTHORIZED,
@@ -75,6 +79,10 @@ _BY_STATUS = {
 def reason_for(reply: Reply) -> Reason:
     if any(c.get("reason") == "NamespaceTerminating" for c in entries_at(reply.body, "details", "causes")):
         return Reason.NAMESPACE_TERMINATING
+    if reply.status == 429 and is_restarting(reply.text):
+        return Reason.SERVER_UNREACHABLE
+    if reply.status == 429 and "conversion webhook for" in reply.message:  # why the kind's cache cannot start
+        return Reason.WEBHOOK_UNAVAILABLE
     for rule in _RULES if reply.body else ():
         if reply.status in rule.statuses and re.search(rule.words, reply.message):
             return rule.reason
@@ -82,27 +90,34 @@ def reason_for(reply: Reply) -> Reason:
 
 
 def classify(reply: Reply) -> Outcome:
-    """No reply is final by itself: even an invalid manifest can pass once a CRD or a policy changes."""
+    """Only a strict refusal is final: even an invalid manifest can pass once a CRD or a policy changes."""
     reason = reason_for(reply)
+    if reason is Reason.UNKNOWN_FIELD:
+        return failed(reason, reply.message)
     pace = Pace.REJECTED if reason is Reason.INVALID else Pace.BACKOFF
     return Outcome(State.WAITING, reason, reply.message, pace, retry_after=reply.retry_after)
 
 
+def warnings_of(reply: Reply) -> list[Cause]:
+    def reason(text: str) -> Reason:
+        is_lost = text.startswith(("unknown field", "duplicate field"))
+        return Reason.UNKNOWN_FIELD if is_lost else Reason.SERVER_WARNING
+
+    return [Cause(reason(text), text) for text in reply.warnings]
+
+
+def is_restarting(text_of_a_429: str) -> bool:
+    """A single node's server answers 429 while it stops or starts, in other words than when it throttles."""
+    return "apiserver" in text_of_a_429
+
+
 def may_hide_existing(reply: Reply) -> bool:
     """Validation and admission come before the check for an existing object, so look after these."""
-    doomed = (
-        Reason.NAMESPACE_TERMINATING,
-        Reason.KIND_TERMINATING,
-    )  # whatever exists there is on its way out
     reason = reason_for(reply)
-    return reason not in doomed and (
+    return reason not in _WHETHER_OR_NOT_IT_EXISTS and (
         reply.status in (400, 403, 409, 422, 500)
         or reason in (Reason.ADMISSION_DENIED, Reason.DEPENDENCY_MISSING)
     )
-
-
-def is_about_immutable_field(reply: Reply) -> bool:
-    return reason_for(reply) is Reason.INVALID and bool(_IMMUTABLE.search(reply.message))
 
 
 def uncallable_webhook(reply: Reply) -> str:

@@ -1,4 +1,4 @@
-"""Which rows may start, and which must first see others succeed: waves, removals, CRD upgrades. Pure."""
+"""Which rows may start, and which must first see others tried or succeed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -7,8 +7,9 @@ from itertools import pairwise
 from typing import TypeVar
 
 from ztp_apply.model.objects import CRD, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, GroupKind
-from ztp_apply.model.options import Management, OnExisting
+from ztp_apply.model.options import Management
 from ztp_apply.payload.manifest import Manifest, Payload
+from ztp_apply.run.rules import admission
 
 Key = TypeVar("Key", int, tuple[int, int])
 
@@ -29,68 +30,123 @@ def is_removal(manifest: Manifest) -> bool:
 
 
 class Order:
-    def __init__(self, payload: Payload, waves: bool, barriers: bool) -> None:
-        self._manifests = payload.manifests
-        self._barriers: dict[int, list[_Barrier]] = defaultdict(list)  # by the rows they wait for
+    def __init__(self, payload: Payload, waves: bool, namespace: str) -> None:
+        self._manifests, self._waves, self._namespace = payload.manifests, waves, namespace
+        # Barriers, by the rows that they wait for.
+        self._on_success: dict[int, list[_Barrier]] = defaultdict(list)
+        self._on_turn: dict[int, list[_Barrier]] = defaultdict(list)
         self._holds: Counter[int] = Counter()
-        self.held: dict[int, str] = {}  # row: what it waits for
-        rows = sorted((row for row, m in enumerate(self._manifests) if not m.verdict), key=self._rank)
-        applies = [row for row in rows if not is_removal(self._manifests[row])]
-        removals = [row for row in reversed(rows) if is_removal(self._manifests[row])]
-        # Operators take minutes to install, so what starts them goes ahead of the rest.
-        applies.sort(
-            key=lambda row: (self._rank(row), self._manifests[row].group_kind not in _OPERATOR_STARTERS)
-        )
-        if barriers:
-            self._order_steps(applies, removals, waves)
-            self._order_crd_upgrades(applies, waves)
-        self.first = [row for row in applies + removals if row not in self.held]
+        self.held: dict[int, str] = {}  # row: what has to succeed first
+
+        rows = [row for row, manifest in enumerate(self._manifests) if not manifest.verdict]
+        in_payload_order = [row for row in rows if not is_removal(self._manifests[row])]
+        applies = sorted(in_payload_order, key=self._urgency)
+        by_rank = sorted(rows, key=self._rank)
+        removals = [row for row in reversed(by_rank) if is_removal(self._manifests[row])]
+        self._order_steps(applies, removals)
+        for _, wave in _grouped(in_payload_order, self._wave):
+            self._order_crd_upgrades(wave)
+            self._order_namespaces(wave, governed=self._order_admission(wave))
+        self.first = [row for row in applies + removals if not self._holds[row]]
+
+    def had_its_turn(self, row: int) -> list[int]:
+        """The rows that may start now that the server has had its say on this one."""
+        return self._release(self._on_turn.pop(row, []))
 
     def succeeded(self, row: int) -> list[int]:
         """The rows that may start now. After a failure, those that it held never do."""
+        return self._release(self._on_success.pop(row, []))
+
+    def _release(self, barriers: list[_Barrier]) -> list[int]:
         released = []
-        for barrier in self._barriers.pop(row, ()):
+        for barrier in barriers:
             barrier.unfinished -= 1
             for follower in () if barrier.unfinished else barrier.holds:
                 self._holds[follower] -= 1
                 if not self._holds[follower]:
-                    del self.held[follower]
+                    self.held.pop(follower, None)
                     released.append(follower)
         return released
+
+    def _wave(self, row: int) -> int:
+        return self._manifests[row].wave if self._waves else 0
 
     def _rank(self, row: int) -> int:
         return _RANK.get(self._manifests[row].group_kind, len(_RANK))
 
-    def _order_steps(self, applies: list[int], removals: list[int], waves: bool) -> None:
-        def wave(row: int) -> int:
-            return self._manifests[row].wave if waves else 0
+    def _urgency(self, row: int) -> tuple[int, bool]:
+        """Operators take minutes to install, so what starts them goes ahead of the rest."""
+        return self._rank(row), self._manifests[row].group_kind not in _OPERATOR_STARTERS
 
-        steps = [(f"wave {number}", rows) for number, rows in _grouped(applies, wave)] if waves else []
-        for (number, rank), rows in reversed(_grouped(removals, lambda row: (wave(row), self._rank(row)))):
-            steps.append((f"the removal of {_REMOVAL_STEPS[rank]}" + (f" in wave {number}" * waves), rows))
+    def _order_steps(self, applies: list[int], removals: list[int]) -> None:
+        steps = [(f"wave {number}", rows) for number, rows in _grouped(applies, self._wave) if self._waves]
+        for (number, rank), rows in reversed(
+            _grouped(removals, lambda row: (self._wave(row), self._rank(row)))
+        ):
+            in_wave = f" in wave {number}" if self._waves else ""
+            steps.append((f"the removal of {_REMOVAL_STEPS[rank]}{in_wave}", rows))
         broken = [row for row, m in enumerate(self._manifests) if m.verdict and not m.verdict.state.succeeded]
-        if waves and broken:  # its wave is unknown, so no wave is known to be whole
-            self._hold("the payload, which has unreadable parts,", broken, applies + removals)
+        if self._waves and broken:  # its wave is unknown, so no wave is known to be whole
+            self._after_success("the payload, which has unreadable parts,", broken, applies + removals)
         for (label, earlier), (_, later) in pairwise(steps):
-            self._hold(label, earlier, later)
+            self._after_success(label, earlier, later)
 
-    def _order_crd_upgrades(self, applies: list[int], waves: bool) -> None:
+    def _order_crd_upgrades(self, rows: list[int]) -> None:
         """Under the old schema, a resource would silently lose its new fields."""
-        users: dict[tuple[GroupKind | None, int], list[int]] = defaultdict(list)
-        for row in applies:
-            users[self._manifests[row].group_kind, self._manifests[row].wave * waves].append(row)
-        for row in applies:
+        users: dict[GroupKind, list[int]] = defaultdict(list)
+        for row in rows:
+            users[self._manifests[row].group_kind].append(row)
+        for row in users[CRD]:
             crd = self._manifests[row]
-            if crd.defines and crd.options.on_existing is OnExisting.MERGE:
-                self._hold(crd.title, [row], users[crd.defines, crd.wave * waves])
+            if crd.defines and crd.options.on_existing.merges:
+                self._after_success(crd.title, [row], users[crd.defines])
 
-    def _hold(self, label: str, awaited: list[int], followers: list[int]) -> None:
-        barrier = _Barrier(len(awaited), followers)
-        for row in awaited:
-            self._barriers[row].append(barrier)
+    def _order_admission(self, rows: list[int]) -> set[int]:
+        """What governs admission keeps its place in the payload. Returns the rows that this holds back."""
+        latest: dict[admission.Reach, int] = {}
+        since_last_governor: list[int] = []
+        held = set()
+        for row in rows:
+            manifest = self._manifests[row]
+            namespace = manifest.namespace or self._namespace
+            own_reach = admission.reach_of(manifest, namespace)
+            # Governors of one reach follow each other, so it is enough to wait for the latest.
+            reaches = [*admission.reaches_over(manifest, namespace), *own_reach] if latest else []
+            for governor in {latest[reach] for reach in reaches if reach in latest}:
+                self._after_success(self._manifests[governor].title, [governor], [row])
+                held.add(row)
+            if own_reach:
+                self._hold(self._on_turn, since_last_governor, [row])
+                latest |= dict.fromkeys(own_reach, row)
+                since_last_governor = []
+            since_last_governor.append(row)
+        return held
+
+    def _order_namespaces(self, rows: list[int], governed: set[int]) -> None:
+        """A create that overtook its own Namespace would only be sent again."""
+        inhabitants: dict[str, list[int]] = defaultdict(list)
+        for row in rows:
+            if self._rank(row) == len(_RANK):
+                inhabitants[self._manifests[row].namespace or self._namespace].append(row)
+        for row in rows:
+            if self._manifests[row].group_kind == NAMESPACE:
+                # If the Namespace waits for a governor, that in turn waits for all before it.
+                followers = [
+                    r for r in inhabitants[self._manifests[row].name] if r > row or row not in governed
+                ]
+                self._hold(self._on_turn, [row], followers)
+
+    def _after_success(self, label: str, awaited: list[int], followers: list[int]) -> None:
+        self._hold(self._on_success, awaited, followers)
         for follower in followers:
-            self._holds[follower] += 1
             self.held.setdefault(follower, label)
+
+    def _hold(self, barriers: dict[int, list[_Barrier]], awaited: list[int], followers: list[int]) -> None:
+        if awaited:
+            barrier = _Barrier(len(awaited), followers)
+            for row in awaited:
+                barriers[row].append(barrier)
+            self._holds.update(followers)
 
 
 def _grouped(rows: Iterable[int], key: Callable[[int], Key]) -> list[tuple[Key, list[int]]]:

@@ -2,15 +2,21 @@
 
 from dataclasses import replace
 
-from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Mode, Outcome, Reason, State
+from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Mode, Outcome, Pace, Reason, State
 
 # A server that has just restarted gives these for a moment, so they get a few quick tries.
 _MAY_PASS_AT_ONCE = SERVER_TROUBLE | {Reason.FORBIDDEN, Reason.CONFLICT}
 TRIES = 6
 
 _WOULD_FAIL = _MAY_PASS_AT_ONCE | {Reason.INVALID, Reason.ADMISSION_DENIED, Reason.QUOTA_EXCEEDED}
+_WOULD = {
+    Reason.CREATED: Reason.WOULD_CREATE,
+    Reason.MERGED: Reason.WOULD_MERGE,
+    Reason.DELETED: Reason.WOULD_DELETE,
+}
 
 ENDINGS = {
+    Mode.APPLY: Cause(Reason.FINISHED, "nothing is left to try"),
     Mode.LOOK: Cause(
         Reason.LATE_START, "the install was over before the start; -override applies the payload anyway"
     ),
@@ -18,11 +24,23 @@ ENDINGS = {
 }
 
 
+def is_the_servers_word(outcome: Outcome, tries: int) -> bool:
+    """False while another try, at once, may well give another result."""
+    if outcome.state is not State.WAITING:
+        return True
+    if outcome.reason is Reason.QUEUED:
+        return False
+    return outcome.reason not in _MAY_PASS_AT_ONCE or tries >= TRIES
+
+
 def conclude(outcome: Outcome, mode: Mode, tries: int) -> Outcome:
-    if mode is Mode.APPLY or outcome.state is not State.WAITING:
-        return outcome
-    if outcome.reason in _MAY_PASS_AT_ONCE and tries < TRIES:
-        return outcome
+    if mode is Mode.APPLY:
+        is_hopeless = outcome.state is State.WAITING and outcome.reason is Reason.CANNOT_CHECK_YET
+        return replace(outcome, state=State.FAILED, reason=Reason.NOT_COMPARED) if is_hopeless else outcome
+    if not is_the_servers_word(outcome, tries):
+        return replace(outcome, pace=Pace.BACKOFF, topics=(), subject=None)
+    if outcome.state is not State.WAITING:
+        return replace(outcome, reason=_WOULD.get(outcome.reason, outcome.reason))
     if outcome.reason in _WOULD_FAIL:
         return replace(outcome, state=State.FAILED)
     if mode is Mode.LOOK:

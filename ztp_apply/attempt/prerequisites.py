@@ -1,0 +1,43 @@
+"""Objects that a controller deletes when another is missing: a token Secret, and whatever declares an owner.
+
+Both name the other by UID too. In an export that is another cluster's, so the live one takes its place.
+"""
+
+from ztp_apply.attempt.owner import Referent, live_uid
+from ztp_apply.model.objects import SECRET, entries_at, mapping_at, text_at
+from ztp_apply.model.outcome import Outcome, Reason
+from ztp_apply.target.target import Target
+
+_TOKEN_TYPE = "kubernetes.io/service-account-token"
+_ACCOUNT_NAME = "kubernetes.io/service-account.name"
+_ACCOUNT_UID = "kubernetes.io/service-account.uid"
+
+
+def bind_to_prerequisites(target: Target) -> Outcome | None:
+    """Points `target.declared` at the live objects, or gives the wait for one of them."""
+    return _bind_owners(target) or _bind_service_account(target)
+
+
+def _bind_owners(target: Target) -> Outcome | None:
+    for reference in entries_at(target.declared, "metadata", "ownerReferences"):
+        if owner := Referent.of(reference, target.namespace):  # the server refuses a malformed one
+            uid = live_uid(target, owner, "owner", Reason.OWNER_MISSING)
+            if isinstance(uid, Outcome):
+                return uid
+            reference["uid"] = uid
+    return None
+
+
+def _bind_service_account(target: Target) -> Outcome | None:
+    if target.manifest.group_kind != SECRET or target.declared.get("type") != _TOKEN_TYPE:
+        return None
+    annotations = mapping_at(target.declared, "metadata", "annotations")
+    if not (name := text_at(annotations, _ACCOUNT_NAME)):
+        return None
+    account = Referent("v1", "ServiceAccount", target.namespace, name)
+    uid = live_uid(target, account, "account", Reason.DEPENDENCY_MISSING)
+    if isinstance(uid, Outcome):
+        return uid
+    if annotations.get(_ACCOUNT_UID):
+        annotations[_ACCOUNT_UID] = uid
+    return None

@@ -1,0 +1,29 @@
+"""OLM's resources, and how they are watched."""
+
+from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.watch import Scope
+from ztp_apply.kube.watches import without_managed_fields
+from ztp_apply.model.objects import Json, entries_at
+
+SUBSCRIPTIONS = Resource("operators.coreos.com/v1alpha1", "subscriptions", namespaced=True)
+INSTALL_PLANS = Resource("operators.coreos.com/v1alpha1", "installplans", namespaced=True)
+CSVS = Resource("operators.coreos.com/v1alpha1", "clusterserviceversions", namespaced=True)
+CATALOG_SOURCES = Resource("operators.coreos.com/v1alpha1", "catalogsources", namespaced=True)
+OPERATOR_GROUPS = Resource("operators.coreos.com/v1", "operatorgroups", namespaced=True)
+PACKAGE_MANIFESTS = Resource("packages.operators.coreos.com/v1", "packagemanifests", namespaced=True)
+
+
+def _without_bulk(obj: Json) -> Json:
+    for step in entries_at(obj, "status", "plan"):
+        step.get("resource", {}).pop("manifest", None)
+    return without_managed_fields(obj)
+
+
+SCOPES = (
+    # OLM copies a CSV into every namespace that its operator serves.
+    Scope(CSVS.collection, labels="!olm.copiedFrom", poll=5),
+    *(
+        Scope(resource.collection, full=True, keep=_without_bulk, poll=5)
+        for resource in (SUBSCRIPTIONS, INSTALL_PLANS, OPERATOR_GROUPS, CATALOG_SOURCES)
+    ),
+)

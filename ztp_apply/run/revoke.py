@@ -1,0 +1,75 @@
+"""ZTP_REVOKE_BINDING: after success the Job gives up its rights, so that no idle cluster-admin stays."""
+
+from collections.abc import Callable
+
+from tenacity import Retrying, retry_if_result, wait_exponential
+
+from ztp_apply.kube.client import Client
+from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.rules import writes
+from ztp_apply.kube.rules.looks import Look
+from ztp_apply.loop import Loop
+from ztp_apply.model.objects import Json, entries_at, text_at, uid_of
+from ztp_apply.model.outcome import Cause, Reason
+
+_BINDINGS = Resource("rbac.authorization.k8s.io/v1", "clusterrolebindings", namespaced=False)
+_REVIEWS = Resource("authentication.k8s.io/v1", "selfsubjectreviews", namespaced=False)
+_PATIENCE = 30
+_PATIENCE_AFTER_SIGNAL = 1
+
+
+def revoke_binding(client: Client, loop: Loop, name: str) -> Cause | None:
+    """A warning if the binding is still there, or may be."""
+    obstacle = loop.try_within(_PATIENCE, _PATIENCE_AFTER_SIGNAL, lambda: _revoke(client, name))
+    if obstacle == "":
+        return None
+    message = f"ClusterRoleBinding {name} was not revoked: {obstacle or 'the server did not answer in time'}"
+    return Cause(Reason.BINDING_NOT_REVOKED, message)
+
+
+def _revoke(client: Client, name: str) -> str:
+    """Why the binding stays; empty if it has gone."""
+    path = _BINDINGS.path(name=name)
+    binding = _insist(lambda: client.look(path))
+    if not binding.found:
+        return (
+            "it does not exist, so the Job's rights come from another"
+            if binding.absent
+            else binding.reply.message
+        )
+    review = {"apiVersion": _REVIEWS.api_version, "kind": "SelfSubjectReview"}
+    identity = _insist(lambda: _send(client, writes.create(_REVIEWS.collection, review)))
+    if not identity.found:
+        return f"cannot tell whose it is: {identity.reply.message}"
+    user = text_at(identity.body, "status", "userInfo", "username")
+    if set(map(_user_name, entries_at(binding.body, "subjects"))) != {user}:
+        return f"the Job's own account, {user}, is not its only subject"
+
+    replies = []
+
+    def delete() -> Look:
+        write = writes.delete(path, uid_of(binding.body))
+        write.body["preconditions"]["resourceVersion"] = text_at(binding.body, "metadata", "resourceVersion")
+        replies.append((answer := _send(client, write)).reply)
+        return answer
+
+    result = _insist(delete)
+    # A delete that went through unheard has taken the right to repeat it.
+    took_the_right = result.denied and any(reply.status == 0 for reply in replies)
+    return "" if result.found or result.absent or took_the_right else result.reply.message
+
+
+def _user_name(subject: Json) -> str:
+    if subject.get("kind") == "ServiceAccount":
+        return f"system:serviceaccount:{subject.get('namespace')}:{subject.get('name')}"
+    return text_at(subject, "name") if subject.get("kind") == "User" else ""
+
+
+def _send(client: Client, write: writes.Write) -> Look:
+    return client.believe(write.method, write.path, client.send(write))
+
+
+def _insist(request: Callable[[], Look]) -> Look:
+    """The caller's patience bounds this."""
+    may_pass = retry_if_result(lambda look: look.unknown and look.reply.status not in (400, 409, 422))
+    return Retrying(retry=may_pass, wait=wait_exponential(multiplier=0.1, max=1))(request)
