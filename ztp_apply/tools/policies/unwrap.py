@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ztp_apply.model.objects import CRD, SUBSCRIPTION, GroupKind, Json, name_of, namespace_of, text_at
+from ztp_apply.model.objects import (
+    CRD,
+    SUBSCRIPTION,
+    GroupKind,
+    Json,
+    mapping_at,
+    name_of,
+    namespace_of,
+    text_at,
+)
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding
 from ztp_apply.tools.policies.part import Part
@@ -17,6 +26,7 @@ from ztp_apply.tools.policies.rules.objection import NotCarriedError
 class PolicyUnwrapper:
     def __init__(self, templates_allowed: bool, excluded: Callable[[Json], bool] = lambda _: False) -> None:
         """With `templates_allowed` an unfilled template is no error, and its value is not judged."""
+        self._templates_allowed = templates_allowed
         self._reader = PolicyReader(templates_allowed, excluded)
         self._policies, self._placements = list[Part](), list[Part]()
         self._scopes: dict[GroupKind, str] = {}  # from the payload's own CRDs
@@ -43,6 +53,8 @@ class PolicyUnwrapper:
     def _takes(self, part: Part) -> bool:
         self._learn_scope(part.value)
         if policy.is_meant_as_policy(part.value):
+            if self._templates_allowed and "policy-templates" not in mapping_at(part.value, "spec"):
+                return False  # nothing to look into, so it is checked like any object
             self._policies.append(part)
         elif makers.kind_of(part.value) in policy.PLACEMENT_KINDS:
             self._placements.append(part)
