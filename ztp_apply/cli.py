@@ -3,6 +3,7 @@
 import atexit
 import difflib
 import gc
+import io
 import logging
 import os
 import signal
@@ -26,6 +27,7 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _TOOLS = {
     "check": "find mistakes in a payload, offline",
     "bundle": "turn a site's manifests or ACM Policies into its installer's files",
+    "fleet": "show every site's result, from the hub alone",
 }
 
 
@@ -62,6 +64,8 @@ def _run_tool(name: str, arguments: list[str]) -> int:
     if sys.stdout is None:
         complain(f"ztp-apply {name}: error: standard output is closed")
         return 1
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the terminal's encoding lacks is escaped
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code: int = import_module(f"ztp_apply.tools.{name}.command").main(arguments)
         sys.stdout.flush()  # output that is cut short must not pass for a success

@@ -1,0 +1,61 @@
+"""The command line of `ztp-apply fleet`."""
+
+import gc
+import json
+import sys
+import time
+
+from ztp_apply.flags import Parser, complain
+from ztp_apply.loop import Loop
+from ztp_apply.settings import Settings
+from ztp_apply.tools.fleet.rules import views
+from ztp_apply.tools.fleet.rules.sites import Result, Site
+
+_EXAMPLES = """examples:
+  ztp-apply fleet --kubeconfig hub.kubeconfig
+  ztp-apply fleet --selector region=west --output json"""
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(
+        prog="ztp-apply fleet",
+        description="Shows how the Job went on every site, from the hub alone.\n"
+        "Exits 0 only if there are sites and every one succeeded.",
+        epilog=_EXAMPLES,
+    )
+    parser.add_argument(
+        "-l", "--selector", default="", metavar="LABELS", help="pick ManagedClusters by label"
+    )
+    parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="(default: text)")
+    parser.add_settings("KUBECONFIG", "ZTP_CONTEXT")
+    settings, flags, problems = parser.read(arguments)
+    if problems or (sites := _read(settings, flags.selector)) is None:
+        return 1
+    if flags.output == "json":
+        json.dump(views.as_json(sites), sys.stdout, indent=2)
+        print()
+    elif sites:
+        print(*views.as_lines(sites), sep="\n")
+    if not sites:
+        picked = f" that match {flags.selector!r}" if flags.selector else ""
+        complain(f"ztp-apply fleet: the hub has no sites{picked}")
+    return 0 if sites and all(site.result is Result.SUCCEEDED for site in sites) else 1
+
+
+def _read(settings: Settings, selector: str) -> list[Site] | None:
+    gc.disable()  # the libraries and the pages make many objects, and no cycles to speak of
+    # Imported late, as that takes a third of a second, which --help can do without.
+    from ztp_apply.kube.cluster import Cluster
+    from ztp_apply.kube.credentials import CredentialsError
+    from ztp_apply.tools.fleet.hub import HubError, read_sites
+
+    try:
+        hub = Cluster(settings, Loop(time.monotonic))
+        return read_sites(hub.client.without_writes(), selector)
+    except CredentialsError as error:
+        complain(f"ztp-apply fleet: error: {error}")
+    except HubError as error:
+        complain(f"ztp-apply fleet: error: {hub.server}: {error}")
+    finally:
+        gc.enable()
+    return None

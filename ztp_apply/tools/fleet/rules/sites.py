@@ -1,0 +1,67 @@
+"""One site's result, from its ManagedCluster and its ManifestWork. What has not reported is Unknown."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from ztp_apply.model import redact
+from ztp_apply.model.objects import Json, condition, entries_at, is_true, name_of, text_at
+from ztp_apply.tools.fleet.rules.feedback import WORK_NAME
+
+_HUB = "local-cluster"
+_LONGEST_TEXT = 2000  # a site chooses these, and thousands are held at once
+
+
+class Result(StrEnum):
+    """Worst first."""
+
+    FAILED = "Failed"
+    UNKNOWN = "Unknown"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+
+
+class Report(NamedTuple):
+    result: Result
+    reason: str
+    message: str
+
+
+class Site(NamedTuple):
+    name: str
+    result: Result
+    reason: str
+    message: str
+    online: bool
+
+
+NO_WORK = Report(
+    Result.UNKNOWN, "NoManifestWork", f"it has no ManifestWork {WORK_NAME}; bundle --feedback prints one"
+)
+_NOT_REPORTED = Report(Result.UNKNOWN, "NotReported", "the site's agent has not reported yet")
+_NO_STATUS = Report(Result.UNKNOWN, "NoStatus", "the site has no status ConfigMap: the Job has not started")
+
+
+def is_hub(cluster: Json) -> bool:
+    return name_of(cluster) == _HUB or text_at(cluster, "metadata", "labels", _HUB) == "true"
+
+
+def is_online(cluster: Json) -> bool:
+    return is_true(cluster, "ManagedClusterConditionAvailable")
+
+
+def report_in(work: Json) -> Report:
+    if condition(work, "Available").get("status") == "False":  # any values are of a ConfigMap that is gone
+        return _NO_STATUS
+    values = {
+        text_at(value, "name"): text_at(value, "fieldValue", "string")
+        for manifest in entries_at(work, "status", "resourceStatus", "manifests")
+        for value in entries_at(manifest, "statusFeedback", "values")
+    }
+    if not (result := values.get("result")):
+        return _NOT_REPORTED
+    if result not in tuple(Result):
+        return Report(Result.UNKNOWN, "UnknownResult", f"its result is {redact.shorten(result, 80)!r}")
+    # A ManifestWork that was written by hand may bring the summary instead, which starts with a headline.
+    message = values.get("message") or values.get("summary", "").partition("\n")[0]
+    reason = redact.shorten(values.get("reason", ""), 80)
+    return Report(Result(result), reason, redact.shorten(message, _LONGEST_TEXT))
