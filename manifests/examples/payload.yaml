@@ -1,4 +1,4 @@
-# A small site: one operator, its configuration, and a plain ConfigMap. `make demo` applies it.
+# A small site: one operator, its configuration, and a plain ConfigMap.
 # The clock operator is fictional; the lab plays it.
 apiVersion: v1
 kind: ConfigMap

@@ -1,24 +1,28 @@
-"""`make demo`: an install on a real API server, with the Job's log as it happens."""
+"""`make demo`: from ACM Policies to a finished site on a real API server, with the log as it happens."""
 
+import subprocess
 import sys
 from pathlib import Path
 
+from tests.lab import installer
 from tests.lab import objects as o
 from tests.lab.control_plane import ControlPlane
-from tests.lab.job import Job
+from tests.lab.job import COMMAND
 from tests.lab.stand_ins.install import Install
 from tests.lab.stand_ins.olm import Package, StandInOlm
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
 CLOCK_OPERATOR = Package("clock-operator", [o.crd("timing.example.com", "ClockProfile")], delay=1.5)
+CLOCK_PROFILE = o.obj("timing.example.com/v1", "ClockProfile", "fronthaul", "timing")
+MACHINE_CONFIG_CRD = o.crd("machineconfiguration.openshift.io", "MachineConfig", scope="Cluster")
+IMAGE = "registry.example.com/ztp-apply@sha256:" + "0123abcd" * 8
 
 
 def say(text):
     print(f"\n==> {text}", flush=True)
 
 
-def kubectl(plane, *arguments):
-    result = plane.kubectl(*arguments)
+def show(result):
     for line in (result.stdout + result.stderr).decode().splitlines():
         print(f"    {line}")
     result.check_returncode()
@@ -27,35 +31,46 @@ def kubectl(plane, *arguments):
 def main():
     say("Starting etcd and kube-apiserver on loopback")
     with ControlPlane() as plane:
-        install = Install(plane.api)
+        install = Install(plane.api, [MACHINE_CONFIG_CRD])
         install.begin()
-        say("kubectl apply -f manifests/ -f manifests/examples/payload.yaml")
-        kubectl(plane, "apply", "-f", MANIFESTS, "-f", MANIFESTS / "examples/payload.yaml")
-        account = plane.token_for("ztp-profile", "ztp-apply")
+        plane.api.create(o.configmap("legacy-ntp", "default"))
+
+        say("ztp-apply bundle --image $IMAGE --directory openshift manifests/examples/policies.yaml")
+        folder = plane.folder / "openshift"
+        bundle = [
+            *COMMAND,
+            "bundle",
+            "--image",
+            IMAGE,
+            "--directory",
+            folder,
+            "manifests/examples/policies.yaml",
+        ]
+        show(subprocess.run(bundle, capture_output=True, cwd=MANIFESTS.parent))
+        say("The installer creates those files, in order of name")
+        print(*(f"    {line}" for line in installer.create_files(plane, folder)), sep="\n")
+
         with StandInOlm(plane.api, [CLOCK_OPERATOR]):
             say("The Job starts while the install is running and OLM is not up")
-            job = Job(plane, account, {"KUBECONFIG": plane.kubeconfig(account.token)}, echo=True)
+            job = installer.start_job(plane, echo=True)
             job.says("packageserver does not exist yet")
             say("OLM comes up, but the site's catalog is missing")
             install.packageserver()
             job.says("CatalogUnavailable")
-            say("The catalog arrives, and OLM installs the operator")
+            say("The catalog arrives; the Job approves the first install, and goes on wave by wave")
             plane.api.create(o.catalog_source("site-mirror"))
+            job.says("any ClockProfile", "NotAsDeclared")
+            say("The clock locks, which is what the last Policy waits for")
+            plane.api.set_status(CLOCK_PROFILE, {"state": "Locked"})
             code = job.wait()
-        say(f"The Job exited {code}. On the cluster:")
-        kinds = "operatorgroups,subscriptions,clockprofiles,configmaps"
-        columns = "custom-columns=KIND:.kind,NAME:.metadata.name,DEVICE:.spec.device"
-        kubectl(plane, "get", kinds, "-n", "timing", "-o", columns)
+
+        say(f"The Job exited {code}, and gave up cluster-admin: kubectl get clusterrolebinding ztp-apply")
+        print(f"    {plane.kubectl('get', 'clusterrolebinding', 'ztp-apply').stderr.decode().strip()}")
         say("The result outlives the pod: kubectl get configmap ztp-apply-status -n ztp-profile")
-        kubectl(
-            plane,
-            "get",
-            "configmap",
-            "ztp-apply-status",
-            "-n",
-            "ztp-profile",
-            "-o",
-            "jsonpath={.data.summary}",
+        show(
+            plane.kubectl(
+                "get", "configmap", "ztp-apply-status", "-n", "ztp-profile", "-ojsonpath={.data.summary}"
+            )
         )
     return code
 

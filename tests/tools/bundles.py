@@ -7,9 +7,8 @@ import io
 from dataclasses import dataclass
 
 from tests.lab import objects as o
+from tests.lab.demo import IMAGE
 from ztp_apply.tools.bundle.command import main
-
-IMAGE = "registry.example.com/ztp-apply@sha256:" + "0123abcd" * 8
 
 
 @dataclass

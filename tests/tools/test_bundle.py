@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.lab import objects as o
-from tests.lab.demo import MANIFESTS
+from tests.lab.demo import IMAGE, MANIFESTS
 from tests.lab.job import COMMAND
 from tests.lab.stand_ins.profiles import read
-from tests.tools.bundles import IMAGE, Bundle, bundle, files_in
+from tests.tools.bundles import Bundle, bundle, files_in
 from tests.tools.policies import API, WAVE, entry, policy
 from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.loader import LoadRules, load

@@ -1,4 +1,4 @@
-"""What users install, rather than the checkout, runs the main job."""
+"""What users install, rather than the checkout, runs the main job and makes the same bundle."""
 
 import shutil
 import subprocess
@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.lab import objects as o
+from tests.lab.demo import IMAGE
+from tests.tools.bundles import bundle
 
 ROOT = Path(__file__).parents[2]
 
@@ -16,14 +18,15 @@ ROOT = Path(__file__).parents[2]
 def run(*command, cwd=None):
     result = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+    return result.stdout
 
 
 @pytest.mark.parametrize("form", ["wheel", "git"])
 def test_an_install_outside_the_checkout(site, tmp_path, ns, form):
     source, venv = tmp_path / "source", tmp_path / "venv"
     for name in ("ztp_apply", "manifests"):
-        shutil.copytree(ROOT / name, source / name)
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copytree(ROOT / name, source / name, symlinks=True)
+    for name in ("job.yaml", "pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, source)
     if form == "wheel":
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
@@ -39,3 +42,6 @@ def test_an_install_outside_the_checkout(site, tmp_path, ns, form):
     shutil.rmtree(source)
     job = site.apply(o.configmap("c", ns), command=(venv / "bin/ztp-apply",)).exits(0)
     assert job.states == {"c": "Created"}
+    arguments = ("--site", "du-1", ROOT / "manifests/examples/policies.yaml")
+    printed = run(venv / "bin/ztp-apply", "bundle", "--image", IMAGE, *arguments, cwd=tmp_path)
+    assert printed.encode() == bundle(*arguments).stdout

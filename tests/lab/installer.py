@@ -1,0 +1,34 @@
+"""Plays an installer that takes a bundle's files, and the kubelet that starts its Job."""
+
+import base64
+from functools import partial
+
+from tests.lab import objects as o
+from tests.lab.job import Job
+from tests.lab.waiting import eventually
+
+
+def create_files(plane, folder):
+    """One at a time, in order of name, up to the first error. Returns what kubectl said."""
+    said = []
+    for path in sorted(folder.iterdir()):
+        result = plane.kubectl("create", "-f", path)
+        assert (result.returncode, result.stderr) == (0, b""), result.stderr
+        said += result.stdout.decode().splitlines()
+    return said
+
+
+def start_job(plane, namespace="ztp-profile", echo=False):
+    """With the stored Job's own account, variables and volume."""
+    pod = plane.api.get(o.obj("batch/v1", "Job", "ztp-apply", namespace))["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    env = {entry["name"]: entry.get("value", "") for entry in container["env"]}
+    for volume in pod.get("volumes", ()):
+        secret = plane.api.get(o.obj("v1", "Secret", volume["secret"]["secretName"], namespace))
+        (folder := plane.folder / o.unique("volume")).mkdir()
+        for key, value in secret["data"].items():
+            (folder / key).write_bytes(base64.b64decode(value))
+        env["ZTP_MANIFEST_DIR"] = folder
+    account = plane.token_for(namespace, pod["serviceAccountName"])
+    eventually(partial(plane.allows, account, resource="namespaces", verb="create"), "RBAC")
+    return Job(plane, account, env | {"KUBECONFIG": plane.kubeconfig(account.token)}, echo=echo)
