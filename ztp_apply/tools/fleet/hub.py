@@ -1,6 +1,6 @@
 """Two paged lists from the hub. Of each page only a few words per site are kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -9,7 +9,8 @@ import tenacity
 from ztp_apply.kube.client import Client
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.replies import Reply
-from ztp_apply.model.objects import Json, name_of, namespace_of
+from ztp_apply.kube.transport import Query
+from ztp_apply.model.objects import Json, name_of, namespace_of, text_at
 from ztp_apply.tools.fleet.rules import sites
 from ztp_apply.tools.fleet.rules.feedback import WORK_API, WORK_NAME
 from ztp_apply.tools.fleet.rules.sites import Site
@@ -18,6 +19,10 @@ Kept = TypeVar("Kept")
 
 _CLUSTERS = Resource("cluster.open-cluster-management.io/v1", "managedclusters", namespaced=False)
 _WORKS = Resource(WORK_API, "manifestworks", namespaced=True)
+_PAGE = 500
+# To pick ours out of etcd, the server decodes every other ManifestWork. Its cache has them decoded, and
+# trails by far less than the sites' reports do. Version 0 would use the cache too, but ignore the limit.
+_FROM_CACHE: Query = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
 
 
 class HubError(Exception):
@@ -57,18 +62,23 @@ def _pause(state: tenacity.RetryCallState) -> float:
     return max(min(asked, 10), tenacity.wait_exponential(0.1)(state))
 
 
-@tenacity.retry(
-    retry=tenacity.retry_if_exception(lambda error: isinstance(error, HubError) and error.may_pass),
-    stop=tenacity.stop_after_attempt(5) | tenacity.stop_after_delay(30),
-    wait=_pause,
-    reraise=True,
-)
-def _list(
-    client: Client, resource: Resource, query: dict[str, str], keep: Callable[[Json], Kept]
-) -> list[Kept]:
-    kept: list[Kept] = []
-    for page in client.pages(resource.collection, query):
+def _list(client: Client, resource: Resource, query: Query, keep: Callable[[Json], Kept]) -> list[Kept]:
+    starts = iter([_FROM_CACHE])  # a second try asks etcd, in case the cache was the trouble
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, HubError) and error.may_pass),
+        stop=tenacity.stop_after_attempt(5) | tenacity.stop_after_delay(30),
+        wait=_pause,
+        reraise=True,
+    )
+    return retrying(lambda: list(map(keep, _items(client, resource, query, next(starts, {})))))
+
+
+def _items(client: Client, resource: Resource, query: Query, position: Query) -> Iterator[Json]:
+    while True:
+        page = client.look(resource.collection, {**query, **position, "limit": _PAGE})
         if not page.found:
             raise HubError(resource, page.reply)
-        kept += map(keep, page.items)
-    return kept
+        yield from page.items
+        if not (token := text_at(page.body, "metadata", "continue")):
+            return
+        position = {"continue": token}
