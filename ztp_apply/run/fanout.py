@@ -19,6 +19,7 @@ from ztp_apply.status import StatusMap
 from ztp_apply.target.context import Context
 
 _NEVER = float("inf")
+_HEAVY = 2**20  # an attempt holds several parsed copies of its object, so such ones take turns
 
 
 class Fanout:
@@ -66,9 +67,8 @@ class Fanout:
     def _queue(self, rows: list[int]) -> None:
         for row in rows:
             manifest = self._context.payload.manifests[row]
-            self._schedule.add(
-                row, ONE_AT_A_TIME if is_removal(manifest) else manifest.api_version + manifest.kind
-            )
+            is_alone = is_removal(manifest) or manifest.weight > _HEAVY
+            self._schedule.add(row, ONE_AT_A_TIME if is_alone else manifest.api_version + manifest.kind)
 
     def _dispatch(self) -> None:
         while (
