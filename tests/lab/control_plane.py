@@ -122,6 +122,7 @@ class ControlPlane:
         """The real kube-controller-manager, with just these controllers."""
         flags = ["--leader-elect=false", "--secure-port=0", f"--controllers={','.join(names)}"]
         flags += ["--kube-api-qps=500", "--kube-api-burst=500", f"--kubeconfig={self.admin_kubeconfig}"]
+        flags += [f"--service-account-private-key-file={self.certificates.key}"]
         process = self._daemon("kube-controller-manager", *flags, f"--flex-volume-plugin-dir={self.folder}")
         try:
             yield
