@@ -59,7 +59,7 @@ def headline(verdict: Verdict, rows: list[Row], of_the_run: Sequence[Cause]) -> 
     if verdict.succeeded:
         return f"Succeeded: {done}{warnings}"
     parts = [done if rows else verdict.cause.message]
-    if verdict.ending != verdict.cause and verdict.ending.reason is not Reason.FINISHED:
+    if (rows or verdict.ending != verdict.cause) and verdict.ending.reason is not Reason.FINISHED:
         parts.append(f"ended by {verdict.ending.reason}: {verdict.ending.message}")
     return f"Failed, {verdict.cause.reason}: {'; '.join(parts)}{warnings}"
 
