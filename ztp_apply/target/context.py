@@ -35,6 +35,7 @@ class Context:
             mode,
         )
         self.client = cluster.client if mode is Mode.APPLY else cluster.client.without_writes()
+        self.has_failure = False  # some row has failed
         self._histories = {id(manifest): History() for manifest in payload.manifests}
         self._locks: dict[Hashable, threading.Lock] = {}
         self._remembered: dict[Hashable, _Remembered] = {}

@@ -41,4 +41,5 @@ class History:
     sent_since: str = ""  # the collection's version before a create whose result is not known
     done_since: float | None = None
     has_run: bool = False  # it is a Job or a Pod, and was seen at its successful end
+    has_ended: bool = False  # its row has had a final outcome; the main thread sets this
     was_lost: bool = False  # the last look has found it gone once

@@ -37,6 +37,8 @@ def conclude(outcome: Outcome, mode: Mode, tries: int) -> Outcome:
     if mode is Mode.APPLY:
         is_hopeless = outcome.state is State.WAITING and outcome.reason is Reason.CANNOT_CHECK_YET
         return replace(outcome, state=State.FAILED, reason=Reason.NOT_COMPARED) if is_hopeless else outcome
+    if mode is Mode.LOOK and outcome.reason is Reason.SOAKING:
+        return outcome  # one look cannot tell, and this wait has an end
     if not is_the_servers_word(outcome, tries):
         return replace(outcome, pace=Pace.BACKOFF, topics=(), subject=None)
     if outcome.state is not State.WAITING:
