@@ -139,8 +139,8 @@ class Transport:
         except (ValueError, RecursionError):
             body = None
         text = ""
-        # Only /version has no kind. Anything else without one comes from something in between.
-        if not (isinstance(body, dict) and ("kind" in body or "gitVersion" in body)):
+        # Only /version and the schemas have no kind. Anything else without one comes from something in between.
+        if not (isinstance(body, dict) and body.keys() & {"kind", "gitVersion", "openapi"}):
             if response.status < 300 and not is_text:
                 raise ValueError(
                     f"the reply is not a Kubernetes object, though its status is {response.status}"
