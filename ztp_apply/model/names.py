@@ -1,14 +1,44 @@
-"""Kubernetes' rules for names, label keys and label values."""
+"""Kubernetes' rules for names, keys and label values."""
 
 import re
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_DNS_LABEL = re.compile(_LABEL)
 _SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 _WORD = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?")
+_DATA_KEY = re.compile(r"(?!\.$|\.\.)[-._A-Za-z0-9]{1,253}")
+
+DATA_KEY_RULE = "use letters, digits, '-', '_' and '.'"
+SERVER_OWNED_METADATA = frozenset(
+    {
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "generation",
+        "managedFields",
+        "resourceVersion",
+        "selfLink",
+        "uid",
+    }
+)
+METADATA_FIELDS = SERVER_OWNED_METADATA | {
+    "annotations",
+    "finalizers",
+    "generateName",
+    "labels",
+    "name",
+    "namespace",
+    "ownerReferences",
+}
+
+
+def is_data_key(text: str) -> bool:
+    """Of a ConfigMap or a Secret."""
+    return bool(_DATA_KEY.fullmatch(text))
 
 
 def is_dns_label(text: str) -> bool:
-    return len(text) <= 63 and bool(re.fullmatch(_LABEL, text))
+    return len(text) <= 63 and bool(_DNS_LABEL.fullmatch(text))
 
 
 def is_dns_subdomain(text: str) -> bool:
