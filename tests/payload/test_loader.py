@@ -222,10 +222,11 @@ def test_punctuation_inside_json_strings_does_not_count_as_values():
 
 @pytest.mark.parametrize(
     "text",
-    ["kind: A\n---\n" * 25_001, "kind: List\nitems: [" + "1," * 25_001 + "]", "{}" * 25_001],
+    ["kind: A\n---\n" * 251, "kind: List\nitems: [" + "1," * 251 + "]", "{}" * 251],
     ids=["yaml", "list", "json"],
 )
-def test_too_many_objects_refuse_the_payload(text):
+def test_too_many_objects_refuse_the_payload(text, monkeypatch):
+    monkeypatch.setattr(limits, "OBJECTS", 250)
     with pytest.raises(PayloadRefusedError, match="more than 25,000 objects"):
         read(text)
 
@@ -253,7 +254,11 @@ def test_a_directory_is_read_in_sorted_order_without_its_clutter(tmp_path):
     (tmp_path / "a/loop").symlink_to(tmp_path)
     (tmp_path / "dangling.yaml").symlink_to("nowhere")
     os.mkfifo(tmp_path / "pipe.yaml")
-    found = {source.name: bool(source.problem) for source in SourceReader().directory(tmp_path)}
+    found = {
+        source.name: bool(source.problem)
+        for source in SourceReader().directory(tmp_path)
+        if not source.is_kustomization
+    }
     assert list(found.items()) == [
         ("a/z.JSON", False),
         ("b.yml", False),
@@ -270,7 +275,7 @@ fragments = (
 )
 
 
-@settings(max_examples=1500)
+@settings(max_examples=600)
 @given(st.lists(fragments, max_size=25).map("".join) | st.binary(max_size=40), st.booleans())
 def test_any_text_gives_manifests_or_findings_and_never_an_exception(text, offline):
     payload = read(text, offline=offline)

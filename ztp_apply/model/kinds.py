@@ -7,6 +7,8 @@ def _kinds(by_group: dict[str, str]) -> frozenset[GroupKind]:
     return frozenset(GroupKind(group, kind) for group, kinds in by_group.items() for kind in kinds.split())
 
 
+KUSTOMIZE_GROUP = "kustomize.config.k8s.io"
+
 CLUSTER_SCOPED = _kinds(
     {
         "": "Namespace Node PersistentVolume",

@@ -122,23 +122,25 @@ ANNOTATIONS: dict[str, Callable[[str], dict[str, Any]]] = {
 
 
 def read_options(
-    kind: GroupKind, annotations: dict[str, str | None], defaults: Options
+    kind: GroupKind, obj: Json, defaults: Options, is_status_only: bool
 ) -> tuple[Options, dict[str, str]]:
     """The object's options, and what is wrong with each malformed annotation."""
+    annotations = mapping_at(obj, "metadata", "annotations")
     options, problems = defaults, {}
     if kind == CLUSTER_VERSION and options.on_existing.merges:
         # Merging it can start a cluster upgrade, so only its own annotation may ask for that.
         options = replace(options, on_existing=OnExisting.KEEP)
     for key, parse in ANNOTATIONS.items():
-        if key in annotations:
+        if key in annotations and isinstance(annotations[key], str | None):  # else the object is unreadable
             try:
                 options = replace(options, **parse(annotations[key] or ""))
             except ValueError as error:
                 problems[key] = str(error)
-    return options, problems
+    options, contradictions = _fitted(options, obj, is_status_only)
+    return options, contradictions | problems
 
 
-def fit_options(options: Options, obj: Json, is_status_only: bool) -> tuple[Options, dict[str, str]]:
+def _fitted(options: Options, obj: Json, is_status_only: bool) -> tuple[Options, dict[str, str]]:
     """The options as they apply to this manifest, and each annotation that contradicts it or another."""
     annotations = mapping_at(obj, "metadata", "annotations")
     has_status = bool(mapping_at(obj, "status"))

@@ -4,20 +4,28 @@ import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from ztp_apply.model.objects import FieldPath, text_at
-from ztp_apply.payload import limits
+from ztp_apply.payload import json_values, limits
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark, UnreadableError
-from ztp_apply.payload.json_values import JsonStream
+from ztp_apply.payload.lines import LineIndex
 from ztp_apply.payload.repeats import remarks_on
 from ztp_apply.payload.sources import Source
-from ztp_apply.payload.yaml_values import ValueBuilder, index_lines
+from ztp_apply.payload.yaml_values import ValueBuilder
 
-_SEPARATOR = re.compile(rb"^---[ \t\r]*(?:#.*)?\n(?:\xef\xbb\xbf)?", re.MULTILINE)
+# A comment ends at any of YAML's line breaks. After U+0085, U+2028 or U+2029 the parser finds the --- itself.
+_SEPARATOR = re.compile(
+    rb"---(?<![^\r\n]---)[ \t]*(?:#(?:(?!\xc2\x85|\xe2\x80[\xa8\xa9])[^\r\n])*+)?"
+    rb"(?:\r?\r\n|\r|\n|\Z)(?:\xef\xbb\xbf)?"
+)
 _NOTHING = re.compile(rb"(?: *+(?:#[ -~]*+)?\n)*+")
 _DIRECTIVES = re.compile(rb"(?:[ \t]*+(?:#.*+)?\n)*+(?:%.*+\n)++")
-_INDEXED_DEPTH = 16
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_JSON_START = re.compile(rb"\s*\{")
+_JSON_COMMENT = re.compile(rb"\s*/[/*]")
+_LITERAL_START = re.compile(rb":\s+\|[-+0-9]*\s*(#.*)?$")
 
 
 @dataclass
@@ -28,7 +36,8 @@ class Document:
     line: int
     value: Any
     repeats: list[Remark] = field(default_factory=list)
-    _lines: dict[FieldPath, int] | None = field(default=None, repr=False)
+    _lines: LineIndex | None = field(default=None, repr=False)
+    _rows: list[bytes] | None = field(default=None, repr=False)
 
     def objects(self) -> Iterator[tuple[FieldPath, Any]]:
         """Itself, or the items of a List."""
@@ -36,12 +45,14 @@ class Document:
 
     def place(self, path: FieldPath = ()) -> Place:
         """Where the field is, or else its nearest parent. Lines are indexed only when first asked for."""
-        if path and self._lines is None:
-            self._lines = index_lines(self.text, _INDEXED_DEPTH)
-        lines = self._lines or {}
-        while path and path not in lines:
-            path = path[:-1]
-        return self.source.place(self.lines_above + (lines[path] if path else self.line))
+        return self.source.place(self.lines_above + self._line_of(path))
+
+    def holds_literal(self, path: FieldPath) -> bool:
+        """Whether the value is a | block, whose lines are those of the file."""
+        if self._rows is None:
+            self._rows = self.text.split(b"\n")
+        line = self._line_of(path)
+        return bool(_LITERAL_START.search(b"".join(self._rows[line - 1 : line])))
 
     def judges(self, path: FieldPath) -> bool:
         """False where the field's real value is not known yet, as under a Policy's template."""
@@ -49,16 +60,23 @@ class Document:
 
     def finding(self, remark: Remark, below: FieldPath = ()) -> Finding:
         """For a remark about the object at `below`."""
-        place = (
-            self.source.place(self.lines_above + remark.line)
-            if remark.line
-            else self.place(below + remark.path)
-        )
+        if remark.line:
+            place = self.source.place(self.lines_above + remark.line)
+        else:
+            place = self.place(below + remark.path)
         return Finding(place, remark.level, remark.message, remark.code)
+
+    def _line_of(self, path: FieldPath) -> int:
+        if not path:
+            return self.line
+        if self._lines is None:
+            self._lines = LineIndex(self.text, self.line)
+        return self._lines.line_of(path)
 
 
 class DocumentReader:
-    def __init__(self) -> None:
+    def __init__(self, bounds: limits.DocumentLimits | None = None) -> None:
+        self._bounds = bounds or limits.DocumentLimits()
         self._alias_allowance = limits.ALIAS_BYTES
 
     def read(self, source: Source) -> Iterator[Document | Finding]:
@@ -66,47 +84,75 @@ class DocumentReader:
         if source.problem:
             yield Finding(source.place(), Level.ERROR, source.problem)
             return
-        text, is_clean = _as_utf8(source.data)
-        if not is_clean:
-            line = text.count(b"\n", 0, text.find("\ufffd".encode())) + 1
-            yield Finding(
-                source.place(line),
-                Level.WARNING,
-                "not UTF-8: the bad bytes are read as U+FFFD",
-                Code.NOT_UTF8,
-            )
-        if re.match(rb"\s*\{", text):
-            yield from self._json(source, text)
-        else:
-            yield from self._yaml(source, text, 0)
+        try:
+            data = _from_utf16(source.data) if source.data.startswith(_UTF16_MARKS) else source.data
+        except UnicodeDecodeError:
+            yield Finding(source.place(), Level.ERROR, "the UTF-16 text is damaged or cut short")
+            return
+        has_warned = False
+        for above, piece in _pieces(data, self._bounds.size):
+            if piece is None:
+                yield Finding(source.place(above + 1), Level.ERROR, self._bounds.too_long, Code.TOO_LARGE)
+                continue
+            text = piece if piece.isascii() else _repaired(piece)
+            if text is not piece and not has_warned:
+                has_warned, line = True, above + text.count(b"\n", 0, text.find("\ufffd".encode())) + 1
+                message = "not UTF-8: the bad bytes are read as U+FFFD"
+                yield Finding(source.place(line), Level.WARNING, message, Code.NOT_UTF8)
+            if len(text) > self._bounds.size:
+                yield Finding(source.place(above + 1), Level.ERROR, self._bounds.too_long, Code.TOO_LARGE)
+            elif not above and _JSON_START.match(text):
+                yield from self._json(source, text)
+            else:
+                yield from self._yaml(source, text, above)
 
     def _json(self, source: Source, text: bytes) -> Iterator[Document | Finding]:
-        stream = JsonStream(text)
+        stream = json_values.JsonStream(text, self._bounds)
         try:
             for line, own_text, value, repeats in stream.values():
                 yield Document(source, own_text, line - 1, 1, value, repeats)
         except UnreadableError as error:
             yield Finding(source.place(error.line), Level.ERROR, str(error))
         else:
-            yield from self._yaml(source, stream.rest, text.count(b"\n") - stream.rest.count(b"\n"))
+            if stream.rest:
+                yield from self._yaml(source, stream.rest, text.count(b"\n") - stream.rest.count(b"\n"))
 
-    def _yaml(self, source: Source, text: bytes, lines_above: int) -> Iterator[Document | Finding]:
-        for offset, piece in _pieces(text):
-            above = lines_above + offset
-            builder = ValueBuilder(piece, self._alias_allowance)
-            found: list[Document | Finding] = []
-            try:
-                for line, value in builder.documents():
-                    self._alias_allowance = builder.alias_allowance
-                    repeats = remarks_on(value, builder.repeated_keys)
-                    builder.repeated_keys.clear()
-                    if value is not None:
-                        found.append(Document(source, piece, above, line, value, repeats))
-            except UnreadableError as error:
-                # Stray text before the error is part of the same mistake.
-                found = [item for item in found if isinstance(item, Finding) or isinstance(item.value, dict)]
-                found.append(Finding(source.place(above + error.line), Level.ERROR, str(error)))
-            yield from found
+    def _yaml(self, source: Source, text: bytes, above: int) -> Iterator[Document | Finding]:
+        if comment := _JSON_COMMENT.match(text):
+            yield Finding(source.place(above + comment[0].count(b"\n") + 1), Level.ERROR, json_values.COMMENT)
+            return
+        builder = ValueBuilder(text, self._alias_allowance, self._bounds)
+        stray: list[Document] = []  # text before an error is part of the same mistake
+        try:
+            for line, value in builder.documents():
+                self._alias_allowance = builder.alias_allowance
+                document = Document(
+                    source, text, above, line, value, remarks_on(value, builder.repeated_keys)
+                )
+                builder.repeated_keys.clear()
+                if isinstance(value, dict):
+                    yield document
+                elif value is not None and len(stray) < limits.REMARKS:
+                    stray.append(document)
+        except UnreadableError as error:
+            yield Finding(source.place(above + error.line), Level.ERROR, str(error))
+        else:
+            yield from stray
+
+
+def _from_utf16(data: bytes) -> bytes:
+    """In blocks, as decoded text can take four bytes per character."""
+    blocks = (data[start : start + limits.MIB] for start in range(0, len(data), limits.MIB))
+    return b"".join(part.encode() for part in codecs.iterdecode(blocks, "utf-16"))
+
+
+def _repaired(text: bytes) -> bytes:
+    """The very same object if it is UTF-8."""
+    try:
+        text.decode()
+    except UnicodeDecodeError:
+        return text.decode(errors="replace").encode()
+    return text
 
 
 def _flatten(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
@@ -123,35 +169,27 @@ def _flatten(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
         yield from _flatten(item, (*path, "items", index))
 
 
-def _as_utf8(data: bytes) -> tuple[bytes, bool]:
-    """And whether every byte was valid."""
-    if data.isascii():
-        return data, True
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+def _pieces(text: bytes, most: int) -> Iterator[tuple[int, bytes | None]]:
+    """The text between --- lines, or None if too long, with the number of lines above each piece."""
+    start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
+    above = 0
+    for separator in chain(_SEPARATOR.finditer(text), [None]):
+        end = separator.start() if separator else len(text)
+        if end - start > most:
+            yield above, None
+            lines = text.count(b"\n", start, end)
+        else:
+            piece = _with_plain_line_ends(text[start:end])
+            if separator and _DIRECTIVES.fullmatch(piece):
+                continue
+            if not _NOTHING.fullmatch(piece):
+                yield above, piece
+            lines = piece.count(b"\n")
+        start, above = separator.end() if separator else end, above + lines + 1
 
-    def recode(errors: str) -> bytes:  # in blocks, as decoded text can take four bytes per character
-        blocks = (data[start : start + limits.MIB] for start in range(0, len(data), limits.MIB))
-        text = b"".join(part.encode() for part in codecs.iterdecode(blocks, encoding, errors))
-        return data if text == data else text
 
-    try:
-        return recode("strict"), True
-    except UnicodeDecodeError:
-        return recode("replace"), False
-
-
-def _pieces(text: bytes) -> Iterator[tuple[int, bytes]]:
-    """The text between --- lines, with the number of lines above each piece."""
-    text = text.replace(b"\r\n", b"\n")
-    if not text.endswith(b"\n"):
-        text += b"\n"  # as kubectl does, which shows at the end of a block scalar
-    start = lines_above = 0
-    for separator in _SEPARATOR.finditer(text):
-        piece = text[start : separator.start()]
-        if _DIRECTIVES.fullmatch(piece):
-            continue
-        if not _NOTHING.fullmatch(piece):
-            yield lines_above, piece
-        start, lines_above = separator.end(), lines_above + piece.count(b"\n") + 1
-    if not _NOTHING.fullmatch(text, start):
-        yield lines_above, text[start:]
+def _with_plain_line_ends(text: bytes) -> bytes:
+    if b"\r" in text:
+        text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    # kubectl ends the last line too, which shows at the end of a block scalar.
+    return text + b"\n" if text and not text.endswith(b"\n") else text

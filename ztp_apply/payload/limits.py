@@ -1,19 +1,40 @@
 """Bounds on a payload, far above real use, so that a mistake is refused instead of exhausting the node."""
 
+from typing import NamedTuple
+
 MIB = 1024 * 1024
 
 TOTAL_BYTES = 32 * MIB  # all files or keys together, after gunzip
+ENCODED_BYTES = 48 * MIB  # all objects together, as JSON
 OBJECTS = 25_000
+OBJECT_BYTES = 3 * MIB  # as JSON; the largest request that kube-apiserver reads
+DOCUMENT_BYTES = 8 * MIB  # parsed, text can take four times its size
 DEPTH = 128
 NODES = 500_000  # keys and values in one YAML document or JSON text
 ALIAS_BYTES = 8 * MIB  # what expanding aliases may add to the whole payload
-REMARKS = 50  # findings of one sort per document; more would only bury the first
+
+# More findings than these would only bury the first, and fill the memory.
+REMARKS = 50  # of one sort per document
+MESSAGE = 600  # characters
 OBJECT_WARNINGS = 10  # that reading adds to the status of one object
 PAYLOAD_WARNINGS = 20  # and to that of the run
+JOB_FINDINGS = 2_000  # after which the Job keeps only one warning per object
 
 TOO_MANY = f"the payload has more than {OBJECTS:,} objects"
 TOO_DEEP = f"nesting is deeper than {DEPTH} levels"
-TOO_WIDE = f"the document has more than {NODES:,} keys and values"
+
+
+class DocumentLimits(NamedTuple):
+    size: int = DOCUMENT_BYTES
+    nodes: int = NODES
+
+    @property
+    def too_long(self) -> str:
+        return f"the document is over its limit of {self.size // MIB} MiB; split it into several with ---"
+
+    @property
+    def too_wide(self) -> str:
+        return f"the document has more than {self.nodes:,} keys and values"
 
 
 class PayloadRefusedError(Exception):

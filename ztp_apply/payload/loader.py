@@ -1,57 +1,77 @@
 """From sources to manifests. The Job and `check` share this, so they cannot disagree."""
 
 import hashlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from ztp_apply.model import kinds, redact
-from ztp_apply.model.objects import FieldPath, Json, entries_at, text_at
+from ztp_apply.model.objects import FieldPath, Json, text_at
 from ztp_apply.model.outcome import Cause, Reason, failed
-from ztp_apply.payload import duplicates, limits, shape
+from ztp_apply.payload import clutter, duplicates, limits, secrets, shape
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.manifest import Manifest, Payload, first_warnings
 from ztp_apply.payload.reading import LoadRules, read_object
 from ztp_apply.payload.sources import Source
 
-__all__ = ["LoadRules", "Rewrite", "load"]
-
+__all__ = ["Inspect", "LoadRules", "Rewrite", "findings_on", "load"]
 
 Rewrite = Callable[[Iterable[Document | Finding]], Iterable[Document | Finding]]
+Inspect = Callable[[Manifest, Document, FieldPath], None]
 
 
-def load(sources: list[Source], rules: LoadRules, rewrite: Rewrite | None = None) -> Payload:
+def load(
+    sources: list[Source], rules: LoadRules, rewrite: Rewrite | None = None, inspect: Inspect | None = None
+) -> Payload:
     """Every problem is reported, and fails only its own object. Raises PayloadRefusedError past a limit.
 
-    The desk tools pass a `rewrite` that unwraps Policies.
+    The desk tools unwrap Policies with `rewrite`, and `inspect` shows them where each usable manifest is.
     """
-    loading, items = _Loading(rules), _parsed(sources)
+    digest, loading, items = (
+        _digest(sources),
+        _Loading(rules, inspect),
+        _parsed(deque(sources), rules.offline),
+    )
+    del sources  # so that each is freed once it is read
     for item in rewrite(items) if rewrite else items:
         if isinstance(item, Finding):
             loading.note(item)
         else:
             loading.add(item)
-    return loading.payload(_digest(sources))
+        del item  # or it would stay in memory while the next is parsed
+    return loading.payload(digest)
 
 
-def _parsed(sources: list[Source]) -> Iterator[Document | Finding]:
+def findings_on(
+    manifest: Manifest, document: Document, path: FieldPath, remarks: list[Remark]
+) -> list[Finding]:
+    """Remarks on the manifest at `path`, each with its line and the object's title."""
+    hidden = secrets.slipped_in(manifest.body()) if remarks else set()
+    return [_titled(manifest, finding) for finding in _located(document, path, remarks, hidden)]
+
+
+def _parsed(sources: deque[Source], offline: bool) -> Iterator[Document | Finding]:
     reader = DocumentReader()
-    for source in sources:
+    while sources:
+        source = sources.popleft()
+        if (items := clutter.sifted(source, reader.read(source), offline)) is None:
+            continue
         is_empty = True
-        for item in reader.read(source):
-            if is_empty:
-                is_empty = (
-                    not any(item.objects()) if isinstance(item, Document) else item.level is not Level.ERROR
-                )
+        for item in items:
+            if isinstance(item, Document):
+                is_empty = is_empty and not any(item.objects())
+            elif item.code is not Code.NOT_UTF8:
+                is_empty = False
             yield item
+            del item
         if is_empty:
             yield Finding(source.place(), Level.WARNING, "it holds no object", Code.EMPTY_FILE)
 
 
 def _digest(sources: list[Source]) -> str:
     digest = hashlib.sha256()
-    for source in sources:
+    for source in (source for source in sources if source.is_key or not source.is_kustomization):
         digest.update(
             b"%d:%b%d:" % (len(source.name), source.name.encode(errors="replace"), len(source.data))
         )
@@ -60,35 +80,26 @@ def _digest(sources: list[Source]) -> str:
 
 
 class _Loading:
-    def __init__(self, rules: LoadRules) -> None:
-        self._rules = rules
+    def __init__(self, rules: LoadRules, inspect: Inspect | None) -> None:
+        self._rules, self._inspect = rules, inspect
         self._manifests: list[Manifest] = []
+        self._encoded_bytes = 0
         self._cluster_scoped = set(kinds.CLUSTER_SCOPED)
         self._findings: list[Finding] = []
-        self._warnings: list[Cause] = []  # about no one object
-
-    def payload(self, digest: str) -> Payload:
-        rules = self._rules
-        manifests = [
-            replace(m, namespace="") if m.namespace and m.group_kind in self._cluster_scoped else m
-            for m in self._manifests
-        ]
-        manifests, findings = duplicates.resolve(manifests, rules.namespace, rules.waves or rules.offline)
-        definitions = {m.defines: m for m in manifests if m.defines and not m.verdict}
-        empty = [] if manifests else [Cause(Reason.EMPTY_PAYLOAD, "the payload is empty")]
-        warnings = first_warnings(empty + self._warnings, limits.PAYLOAD_WARNINGS)
-        return Payload(manifests, self._findings + findings, digest, definitions, warnings)
+        self._warnings: tuple[Cause, ...] = ()  # about no one object
 
     def note(self, finding: Finding) -> None:
-        self._findings.append(finding)
+        finding = _printable(finding, set())
+        self._record([finding])
         if finding.level is Level.ERROR:
             self._keep(Manifest(finding.place, verdict=failed(Reason.UNREADABLE, finding.message)))
         elif finding.level is Level.WARNING:
-            self._warnings.append(finding.as_warning())
+            self._warnings = first_warnings([*self._warnings, finding.as_warning()], limits.PAYLOAD_WARNINGS)
 
     def add(self, document: Document) -> None:
-        if b"Secret" in document.text:
-            _remember_secrets(document.value)
+        if secrets.may_be_in(document.text):
+            for secret in secrets.nested_in(document.value):
+                redact.remember_secret(secret)
         unclaimed = document.repeats
         for path, value in document.objects():
             if not isinstance(value, dict):
@@ -101,36 +112,67 @@ class _Loading:
         for repeat in unclaimed:  # in a List's own fields
             self.note(document.finding(repeat))
 
+    def payload(self, digest: str) -> Payload:
+        rules = self._rules
+        manifests = [
+            replace(m, namespace="") if m.namespace and m.group_kind in self._cluster_scoped else m
+            for m in self._manifests
+        ]
+        manifests, findings = duplicates.resolve(manifests, rules.namespace, rules.waves or rules.offline)
+        definitions = {m.defines: m for m in manifests if m.defines and not m.verdict}
+        empty = [] if manifests else [Cause(Reason.EMPTY_PAYLOAD, "the payload is empty")]
+        warnings = first_warnings([*empty, *self._warnings], limits.PAYLOAD_WARNINGS)
+        return Payload(manifests, self._findings + findings, digest, definitions, warnings)
+
     def _add_object(self, document: Document, path: FieldPath, obj: Json, repeats: list[Remark]) -> None:
         manifest, remarks = read_object(obj, document.place(path), document.source.name, self._rules)
         if manifest.defines and text_at(obj, "spec", "scope") == "Cluster":
             self._cluster_scoped.add(manifest.defines)
-        remarks = [remark for remark in remarks if document.judges(path + remark.path)]
         if remarks or repeats:
-            repeated, found = (
-                [document.finding(r) for r in repeats],
-                [document.finding(r, path) for r in remarks],
-            )
-            subject = "" if manifest.title == str(manifest.place) else f"{manifest.title}: "
-            self._findings += repeated + [replace(f, message=subject + f.message) for f in found]
-            manifest = manifest.warned(
-                *(f.as_warning() for f in repeated + found if f.level is Level.WARNING)
-            )
+            hidden = secrets.slipped_in(obj)
+            repeated = [_printable(document.finding(repeat), hidden) for repeat in repeats]
+            found = _located(document, path, remarks, hidden)
+            warnings = [
+                finding.as_warning() for finding in repeated + found if finding.level is Level.WARNING
+            ]
+            manifest = manifest.warned(*(warnings[:1] if self._is_flooded else warnings))
+            self._record(repeated + [_titled(manifest, finding) for finding in found])
+        if self._inspect and not manifest.verdict:
+            self._inspect(manifest, document, path)
         self._keep(manifest)
+
+    @property
+    def _is_flooded(self) -> bool:
+        return len(self._findings) >= limits.JOB_FINDINGS and not self._rules.offline
+
+    def _record(self, findings: list[Finding]) -> None:
+        if not self._is_flooded:
+            self._findings += findings
 
     def _keep(self, manifest: Manifest) -> None:
         self._manifests.append(manifest)
+        self._encoded_bytes += len(manifest.encoded) + len(manifest.encoded_status)
         if len(self._manifests) > limits.OBJECTS:
             raise limits.PayloadRefusedError(limits.TOO_MANY)
+        if self._encoded_bytes > limits.ENCODED_BYTES:
+            most = limits.ENCODED_BYTES // limits.MIB
+            raise limits.PayloadRefusedError(f"as JSON, the payload is past its limit of {most} MiB")
 
 
-def _remember_secrets(value: Any) -> None:
-    """Secrets nested in lists, policies and templates count too."""
-    if text_at(value, "kind") == "SecretList":  # whose items need not repeat their kind
-        for secret in entries_at(value, "items"):
-            redact.remember_secret(secret)
-    elif text_at(value, "kind") == "Secret":
-        redact.remember_secret(value)
-    elif isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            _remember_secrets(child)
+def _located(
+    document: Document, path: FieldPath, remarks: Iterable[Remark], hidden: set[str]
+) -> list[Finding]:
+    judged = (remark for remark in remarks if document.judges(path + remark.path))
+    return [_printable(document.finding(remark, path), hidden) for remark in judged]
+
+
+def _printable(finding: Finding, hidden: set[str]) -> Finding:
+    """Messages name keys, which can be of any length, and in a Secret can be a value that slipped."""
+    message = redact.scrub(finding.message, hidden) if hidden else finding.message
+    return replace(finding, message=redact.shorten(message, limits.MESSAGE))
+
+
+def _titled(manifest: Manifest, finding: Finding) -> Finding:
+    if manifest.title == str(manifest.place):
+        return finding
+    return replace(finding, message=f"{manifest.title}: {finding.message}")

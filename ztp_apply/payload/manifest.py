@@ -42,6 +42,11 @@ class Manifest:
             return f"any {self.kind} in {self.namespace}" if self.namespace else f"any {self.kind}"
         return str(self.place)
 
+    @property
+    def weight(self) -> int:
+        """About how many bytes of memory one parsed copy of it takes."""
+        return 4 * len(self.encoded) + 80 * sum(map(self.encoded.count, b",:[{"))
+
     def warned(self, *warnings: Cause) -> "Manifest":
         return replace(self, warnings=first_warnings([*self.warnings, *warnings], limits.OBJECT_WARNINGS))
 

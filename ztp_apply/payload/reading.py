@@ -1,20 +1,37 @@
 """From one parsed object to its manifest, with all that there is to remark on it."""
 
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
-from ztp_apply.model import options
-from ztp_apply.model.objects import CRD, GroupKind, Json, group_of, mapping_at, name_of, namespace_of, text_at
+from ztp_apply.model import options, redact
+from ztp_apply.model.objects import (
+    CRD,
+    SECRET,
+    GroupKind,
+    Json,
+    group_of,
+    mapping_at,
+    name_of,
+    namespace_of,
+    text_at,
+)
 from ztp_apply.model.options import Management, OnExisting, OnMissing, Options, Wait
 from ztp_apply.model.outcome import Reason, failed, skipped
-from ztp_apply.payload import lint, shape
-from ztp_apply.payload.declared import declared, generated_name
+from ztp_apply.payload import limits, lint, secrets, shape
+from ztp_apply.payload.declared import declared, generated_name, without_allocations
 from ztp_apply.payload.findings import Code, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
 
 Reading = tuple[Manifest, list[Remark]]
 
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+_REASONS = {
+    Code.BAD_ANNOTATION: Reason.BAD_ANNOTATION,
+    Code.INVALID_DATA: Reason.INVALID,
+    Code.TOO_LARGE: Reason.INVALID,
+}
+_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
 
 @dataclass(frozen=True)
@@ -22,18 +39,19 @@ class LoadRules:
     defaults: Options = field(default_factory=Options)
     namespace: str = ""
     waves: bool = False
-    offline: bool = False  # also report what the Job leaves to the server
+    offline: bool = False  # at a desk: waves may be on, and what the Job only warns of can be an error
 
 
 def read_object(obj: Json, place: Place, source: str, rules: LoadRules) -> Reading:
     api_version, kind = text_at(obj, "apiVersion"), text_at(obj, "kind")
-    annotations = mapping_at(obj, "metadata", "annotations")
-    texts = {key: value for key, value in annotations.items() if isinstance(value, str | None)}
-    is_stub = shape.is_status_stub(obj)
-    chosen, malformed = options.read_options(GroupKind(group_of(api_version), kind), texts, rules.defaults)
-    chosen, contradictions = options.fit_options(chosen, obj, is_stub)
-    malformed = contradictions | malformed
+    group_kind, is_stub = GroupKind(group_of(api_version), kind), shape.is_status_stub(obj)
+    if secrets.is_secret(obj) and (problems := list(secrets.run_together(obj))):
+        return _failing(Manifest(place), Code.UNREADABLE, problems)
+    chosen, malformed = options.read_options(group_kind, obj, rules.defaults, is_stub)
     manifest = Manifest(place, api_version, kind, namespace_of(obj), name_of(obj), options=chosen)
+    is_written = chosen.management is Management.MANAGED and not chosen.deletes
+    if is_written and (problems := list(secrets.encrypted(obj))):
+        return _failing(manifest, Code.ENCRYPTED, problems)
 
     is_awaited = chosen.on_missing is OnMissing.WAIT
     is_deleted = chosen.on_existing is OnExisting.DELETE or (chosen.removed_by_annotation and manifest.name)
@@ -43,62 +61,72 @@ def read_object(obj: Json, place: Place, source: str, rules: LoadRules) -> Readi
         manifest = replace(manifest, verdict=skipped(Reason.STATUS_ONLY, message))
         return manifest, [Remark((), Level.WARNING, f"skipped: it {message}; {advice}", Code.STATUS_ONLY)]
     may_be_nameless = is_awaited or options.ON_MISSING in malformed or (is_stub and not is_deleted)
-    if problems := list(shape.problems(obj, needs_name=not may_be_nameless)):
-        return _failing(manifest, Reason.UNREADABLE, Code.UNREADABLE, problems)
+    if problems := list(islice(shape.problems(obj, needs_name=not may_be_nameless), limits.REMARKS)):
+        if unrendered := [(remark.path, remark.message) for remark in lint.unrendered(group_kind)]:
+            return _failing(manifest, Code.NOT_RENDERED, unrendered)
+        return _failing(manifest, Code.UNREADABLE, problems)
+    if is_written and group_kind == SECRET and (problems := list(secrets.malformed(obj))):
+        return _failing(manifest, Code.INVALID_DATA, problems)
 
-    wave = options.read_wave(annotations, source)
+    wave = options.read_wave(mapping_at(obj, "metadata", "annotations"), source)
     if wave is None and (rules.waves or rules.offline):
         malformed[options.WAVE] = "takes a whole number"
     body = declared(obj)
     if not manifest.name and not may_be_nameless:
         body["metadata"]["name"] = generated_name(body)
-    manifest = _completed(manifest, obj, body, wave or 0)
-    remarks = _remarks(manifest, body, rules.offline)
+    return _finished(manifest, obj, without_allocations(group_kind, body), wave or 0, malformed, rules)
+
+
+def _finished(
+    manifest: Manifest, obj: Json, body: Json, wave: int, malformed: dict[str, str], rules: LoadRules
+) -> Reading:
+    encoded = _encode(body).encode()
+    if len(encoded) > limits.OBJECT_BYTES:
+        message = f"it takes {len(encoded):,} bytes as JSON, over the API server's limit of 3 MiB"
+        return _failing(manifest, Code.TOO_LARGE, [((), message)])
+    annotations = mapping_at(obj, "metadata", "annotations")
+    is_status_awaited = manifest.options.wait is Wait.STATUS or not name_of(body)
+    manifest = replace(
+        manifest,
+        name=name_of(body),
+        encoded=encoded,
+        encoded_status=_encode(mapping_at(obj, "status")).encode() if is_status_awaited else b"{}",
+        instructions=tuple((key, annotations[key]) for key in options.ANNOTATIONS if key in annotations),
+        wave=wave,
+        defines=_defined_by(body) if manifest.group_kind == CRD else None,
+    )
+    remarks = lint.first_few(_remarks(manifest, body))
+    if not rules.offline:  # the Job goes ahead, and leaves the verdict to the server
+        remarks = [remark._replace(level=Level.WARNING) for remark in remarks]
     if malformed:
         problems = [(("metadata", "annotations", k), f"annotation {k} {why}") for k, why in malformed.items()]
-        manifest, errors = _failing(manifest, Reason.BAD_ANNOTATION, Code.BAD_ANNOTATION, problems)
+        manifest, errors = _failing(manifest, Code.BAD_ANNOTATION, problems)
         return manifest, remarks + errors
-    if not manifest.name and chosen.management is Management.REMOVED:
+    if not manifest.name and manifest.options.management is Management.REMOVED:
         verdict = skipped(Reason.NOT_CREATED_HERE, "it has no name, so there is nothing to remove")
         manifest = replace(manifest, verdict=verdict)
     return manifest, remarks
 
 
-def _completed(manifest: Manifest, obj: Json, body: Json, wave: int) -> Manifest:
-    annotations = mapping_at(obj, "metadata", "annotations")
-    is_status_awaited = manifest.options.wait is Wait.STATUS or not name_of(body)
-    defines = None
-    if manifest.group_kind == CRD and text_at(body, "spec", "names", "kind"):
-        defines = GroupKind(text_at(body, "spec", "group"), text_at(body, "spec", "names", "kind"))
-    return replace(
-        manifest,
-        name=name_of(body),
-        encoded=_encode(body).encode(),
-        encoded_status=_encode(mapping_at(obj, "status")).encode() if is_status_awaited else b"{}",
-        instructions=tuple((key, annotations[key]) for key in options.ANNOTATIONS if key in annotations),
-        wave=wave,
-        defines=defines,
-    )
+def _defined_by(crd: Json) -> GroupKind | None:
+    """None for a manifest that only names a CRD, to await or delete it."""
+    kind = text_at(crd, "spec", "names", "kind")
+    return GroupKind(text_at(crd, "spec", "group"), kind) if kind else None
 
 
-def _remarks(manifest: Manifest, body: Json, offline: bool) -> list[Remark]:
-    remarks = lint.first_few(lint.unfilled(manifest, body))
-    if offline:
-        remarks += lint.first_few(lint.bound_to_fail(manifest, body))
-    else:
-        remarks = [remark._replace(level=Level.WARNING) for remark in remarks]
-    return remarks + [
-        Remark(
-            ("metadata", "annotations", key),
-            Level.WARNING,
-            f"annotation {key} is unknown",
-            Code.UNKNOWN_ANNOTATION,
-        )
-        for key in mapping_at(body, "metadata", "annotations")
-        if key.startswith(options.PREFIX)
-    ]
+def _remarks(manifest: Manifest, body: Json) -> Iterator[Remark]:
+    yield from lint.unrendered(manifest.group_kind)
+    yield from lint.unfilled(manifest, body)
+    yield from lint.foreign_instructions(body)
+    if manifest.group_kind == SECRET:
+        yield from secrets.doubtful(body)
+    for key in mapping_at(body, "metadata", "annotations"):
+        if key.startswith(options.PREFIX):
+            path = ("metadata", "annotations", key)
+            yield Remark(path, Level.WARNING, f"annotation {key} is unknown", Code.UNKNOWN_ANNOTATION)
 
 
-def _failing(manifest: Manifest, reason: Reason, code: Code, problems: list[shape.Problem]) -> Reading:
-    verdict = failed(reason, "; ".join(message for _, message in problems))
-    return replace(manifest, verdict=verdict), [Remark(p, Level.ERROR, text, code) for p, text in problems]
+def _failing(manifest: Manifest, code: Code, problems: Iterable[shape.Problem]) -> Reading:
+    remarks = [Remark(path, Level.ERROR, text, code) for path, text in islice(problems, limits.REMARKS)]
+    message = redact.shorten("; ".join(dict.fromkeys(r.message for r in remarks)), limits.MESSAGE)
+    return replace(manifest, verdict=failed(_REASONS.get(code, Reason.UNREADABLE), message)), remarks

@@ -19,16 +19,15 @@ def remarks_on(document: Any, repeats: list[RepeatedKey]) -> list[Remark]:
         return []
     wanted = {id(repeat.mapping) for repeat in repeats}
     paths = {id(mapping): path for path, mapping in _mappings(document, ()) if id(mapping) in wanted}
-    return [
-        Remark(
-            (*paths[id(mapping)], key) if id(mapping) in paths else (),
-            Level.WARNING,
-            f"the key {key[:80]!r} appears twice; the last one wins",
-            Code.REPEATED_KEY,
-            line,
-        )
-        for mapping, key, line in repeats
-    ]
+    remarks = []
+    for mapping, key, line in repeats:
+        if id(mapping) in paths:
+            path, what = (*paths[id(mapping)], key), f"the key {key!r}"
+        else:  # nothing tells any more whether it was a Secret's
+            path, what = (), "a key"
+        message = f"{what} appears twice; the last one wins"
+        remarks.append(Remark(path, Level.WARNING, message, Code.REPEATED_KEY, line))
+    return remarks
 
 
 def _mappings(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]:

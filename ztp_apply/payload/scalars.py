@@ -49,6 +49,8 @@ def resolve_plain(text: str) -> Scalar:
         return _finite_float(text, text) if _DOT_FLOAT.fullmatch(text) else text
     if first not in "0123456789+-":
         return text
+    if first != "0" and len(text) < 19 and text.isascii() and text.isdigit():  # the usual number
+        return int(text)
     plain = text.replace("_", "")
     for pattern, base in _INTEGERS:
         if (found := pattern.fullmatch(plain)) and len(digits := found[2].lstrip("0") or "0") <= 64:

@@ -4,6 +4,7 @@ import base64
 import gzip
 import io
 import os
+import re
 import stat
 import zlib
 from collections.abc import Iterator
@@ -15,8 +16,9 @@ from ztp_apply.model.objects import Json, mapping_at
 from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Place
 
-_SUFFIXES = (".yaml", ".yml", ".json")
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
+_IS_MANIFEST = re.compile(r"\.(ya?ml|json)(\.gz)?$", re.IGNORECASE)
+_IS_PROSE = re.compile(r"\.(md|adoc|rst)$", re.IGNORECASE)
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "kustomization")
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -29,6 +31,16 @@ class Source:
     origin: Place | None = None
     lines_match_origin: bool = True
     is_key: bool = False  # of a payload ConfigMap, which the Job reads as it stands
+    is_named: bool = False  # by itself on a command line
+    skipped: str = ""  # why it is not read, though it looks like a manifest
+
+    @property
+    def is_hidden(self) -> bool:
+        return not self.is_named and (self.name.startswith(".") or "/." in self.name)
+
+    @property
+    def is_kustomization(self) -> bool:
+        return self.name.rpartition("/")[2].lower() in _KUSTOMIZATIONS
 
     def place(self, line: int = 0) -> Place:
         if self.origin is None:
@@ -39,24 +51,25 @@ class Source:
 class SourceReader:
     """Reads sources until together they pass a limit, which raises PayloadRefusedError."""
 
-    def __init__(self) -> None:
-        self._allowance, self._objects = limits.TOTAL_BYTES, 0
+    def __init__(self, most_bytes: int = limits.TOTAL_BYTES) -> None:
+        self._most_bytes = self._allowance = most_bytes
+        self._objects = 0
 
     def configmap(self, configmap: Json) -> list[Source]:
-        sources = []
-        for section in ("data", "binaryData"):
-            for key, value in mapping_at(configmap, section).items():
-                if not isinstance(value, str | None):
-                    sources.append(Source(key, problem=f"the value of {key!r} must be text; start it with |"))
-                    continue
-                try:
-                    data = (value or "").encode()
-                    data = base64.b64decode(data) if section == "binaryData" else data
-                except ValueError:
-                    sources.append(Source(key, problem=f"the value of {key!r} in binaryData is not base64"))
-                else:
-                    sources.append(self.stream(key, io.BytesIO(data)))
-        return sorted((replace(source, is_key=True) for source in sources), key=lambda source: source.name)
+        sources = [self.key(key, value) for key, value in mapping_at(configmap, "data").items()]
+        sources += [self.key(key, value, True) for key, value in mapping_at(configmap, "binaryData").items()]
+        return sorted(sources, key=lambda source: source.name)
+
+    def key(self, key: str, value: object, is_base64: bool = False) -> Source:
+        if not isinstance(value, str | None):
+            return Source(key, problem=f"the value of {key!r} must be text; start it with |", is_key=True)
+        data = (value or "").encode(errors="replace")
+        if is_base64:
+            try:
+                data = base64.b64decode(data.replace(b"\n", b"").replace(b"\r", b""), validate=True)
+            except ValueError:
+                return Source(key, problem=f"the value of {key!r} is not base64", is_key=True)
+        return self._counted(Source(key, data, is_key=True))
 
     def directory(self, root: Path) -> list[Source]:
         try:
@@ -72,41 +85,69 @@ class SourceReader:
             return Source(name, problem=f"cannot be read: {error.strerror}")
 
     def stream(self, name: str, stream: IO[bytes]) -> Source:
-        source = Source(name, self._within_allowance(name, stream))
+        return self._counted(Source(name, self._within_allowance(name, stream)))
+
+    def _counted(self, source: Source) -> Source:
         if source.data.startswith(_GZIP_MAGIC):
             try:
                 with gzip.GzipFile(fileobj=io.BytesIO(source.data)) as unzipped:
-                    source = replace(source, data=self._within_allowance(f"{name}, unzipped,", unzipped))
+                    source = replace(
+                        source, data=self._within_allowance(f"{source.name}, unzipped,", unzipped)
+                    )
             except (OSError, EOFError, zlib.error):
-                return Source(name, problem="the gzip data is damaged or cut short")
+                return replace(source, data=b"", problem="the gzip data is damaged or cut short")
         self._allowance -= len(source.data)
         self._objects += source.data.count(b"\nkind:")  # a lower bound, but known without parsing
         if self._objects > limits.OBJECTS:
             raise limits.PayloadRefusedError(limits.TOO_MANY)
+        if self._allowance < 0:
+            raise self._too_much(source.name)
         return source
 
     def _within_allowance(self, name: str, stream: IO[bytes] | gzip.GzipFile) -> bytes:
-        blocks, size = [], 0
+        data = io.BytesIO()
         while block := stream.read(64 * 1024):
-            blocks.append(block)
-            if (size := size + len(block)) > self._allowance:
-                most = limits.TOTAL_BYTES // limits.MIB
-                raise limits.PayloadRefusedError(f"{name} takes the payload past its limit of {most} MiB")
-        return b"".join(blocks)
+            data.write(block)
+            if data.tell() > self._allowance:
+                raise self._too_much(name)
+        return data.getvalue()
+
+    def _too_much(self, name: str) -> limits.PayloadRefusedError:
+        most = self._most_bytes // limits.MIB
+        return limits.PayloadRefusedError(f"{name} takes the payload past its limit of {most} MiB")
 
     def _walk(self, folder: Path, prefix: str, ancestors: frozenset[str]) -> Iterator[Source]:
         real = os.path.realpath(folder)
         if real in ancestors:  # a link back up the tree
             return
         for path in sorted(folder.iterdir(), key=lambda path: path.name):
-            # A mounted volume keeps its files in ..data and ..<timestamp>, and links to them.
-            if path.name.startswith("..") or path.name.lower() in _KUSTOMIZATIONS:
-                continue
             name = prefix + os.fsencode(path.name).decode(errors="replace")
             try:
-                if path.is_dir():
+                if not path.is_dir():
+                    yield from self._entry(name, path)
+                # A mounted volume keeps its files in ..data and ..<timestamp>, and links to them.
+                elif not path.name.startswith("..") and path.name != ".git":
                     yield from self._walk(path, f"{name}/", ancestors | {real})
-                elif name.lower().endswith(_SUFFIXES) and stat.S_ISREG(path.stat().st_mode):
-                    yield self.file(name, path)
             except OSError as error:
                 yield Source(name, problem=f"cannot be read: {error.strerror}")
+
+    def _entry(self, name: str, path: Path) -> Iterator[Source]:
+        named = Source(name)
+        if _IS_MANIFEST.search(name) or named.is_kustomization:
+            if stat.S_ISREG(path.stat().st_mode):  # reading a pipe could hang
+                yield self.file(name, path)
+        elif not named.is_hidden and not path.exists():  # it may have led to a folder of manifests
+            yield replace(named, skipped="it is a link that leads nowhere")
+        elif not named.is_hidden and not _IS_PROSE.search(name) and _looks_like_manifests(path):
+            yield replace(named, skipped="its name does not end in .yaml, .yml or .json, with or without .gz")
+
+
+def _looks_like_manifests(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as stream:
+            start = stream.read(4096)
+    except OSError:
+        return False
+    return bool(re.search(rb"^apiVersion:", start, re.MULTILINE)) and not start.startswith(b"#!")

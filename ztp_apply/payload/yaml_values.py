@@ -1,16 +1,18 @@
 """Builds JSON values from libyaml's events, by kubectl's rules and within the payload's limits."""
 
+import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from ztp_apply.model.objects import FieldPath
 from ztp_apply.payload import limits, scalars
 from ztp_apply.payload.findings import UnreadableError
 from ztp_apply.payload.repeats import RepeatedKey
+from ztp_apply.payload.scalars import resolve_plain
 
 _NODE_BYTES = 8  # what an alias is charged for each key or value, besides its text
 
@@ -24,8 +26,8 @@ class _Anchored(NamedTuple):
 class ValueBuilder:
     """Reads the documents of one piece of text. Lines count from 1 within that text."""
 
-    def __init__(self, text: bytes, alias_allowance: int) -> None:
-        self._text = text
+    def __init__(self, text: bytes, alias_allowance: int, bounds: limits.DocumentLimits) -> None:
+        self._text, self._bounds = text, bounds
         self._next: Any = yaml.CSafeLoader(text).get_event
         self._anchors: dict[str, _Anchored | None] = {}
         self._nodes = self._size = self._deepest = 0
@@ -56,8 +58,11 @@ class ValueBuilder:
 
     def _node(self, event: Any, depth: int) -> Any:
         self._nodes += 1
-        if self._nodes > limits.NODES:
-            raise _at(event, limits.TOO_WIDE)
+        if self._nodes > self._bounds.nodes:
+            raise _at(event, self._bounds.too_wide)
+        if type(event) is ScalarEvent and event.anchor is None and event.tag is None:  # nearly all are
+            self._size += _NODE_BYTES + len(event.value)
+            return resolve_plain(event.value) if event.implicit[0] else event.value
         if type(event) is AliasEvent:
             return self._alias(event, depth)
         if event.anchor is None:
@@ -75,7 +80,7 @@ class ValueBuilder:
         if type(event) is ScalarEvent:
             self._size += _NODE_BYTES + len(event.value)
             if event.tag is None:
-                return scalars.resolve_plain(event.value) if event.implicit[0] else event.value
+                return resolve_plain(event.value) if event.implicit[0] else event.value
             try:
                 return scalars.resolve_tagged(event.tag, event.value)
             except ValueError as error:
@@ -138,30 +143,6 @@ class ValueBuilder:
             self._deepest = depth
 
 
-def index_lines(text: bytes, deepest: int) -> dict[FieldPath, int]:
-    """The line of each key and list entry in the first document, as far as it can be parsed."""
-    lines: dict[FieldPath, int] = {}
-    next_event: Any = yaml.CSafeLoader(text).get_event
-
-    def walk(event: Any, path: FieldPath) -> None:
-        if not isinstance(event, yaml.CollectionStartEvent):
-            return
-        is_mapping, position = isinstance(event, MappingStartEvent), 0
-        while not isinstance(event := next_event(), yaml.CollectionEndEvent):
-            inner = (*path, getattr(event, "value", "") if is_mapping else position)
-            if len(inner) <= deepest:
-                lines[inner] = event.start_mark.line + 1
-            walk(next_event() if is_mapping else event, inner)
-            position += 1
-
-    try:
-        next_event(), next_event()  # the starts of the stream and the document
-        walk(next_event(), ())
-    except (yaml.YAMLError, UnicodeDecodeError):
-        pass  # some JSON is not YAML; findings then point at the start of the object
-    return lines
-
-
 def _is_merge_key(event: Any) -> bool:
     return type(event) is ScalarEvent and (event.implicit[0] or event.tag == f"{scalars.TAG}merge")
 
@@ -176,16 +157,22 @@ def _explain(error: yaml.YAMLError, text: bytes) -> UnreadableError:
         hint = "; UTF-16 needs a byte order mark" if b"\0" in text else ""
         return UnreadableError(f"not text: {error.reason}{hint}", text.count(b"\n", 0, error.position) + 1)
     assert isinstance(error, yaml.MarkedYAMLError)
-    rows = text.splitlines()
-    number = min(error.problem_mark.line if error.problem_mark else 0, len(rows) - 1)
-    row = rows[number]
+    number = min(error.problem_mark.line if error.problem_mark else 0, text.count(b"\n") - 1)
+    first = max(0, number - 1)
+    rows = dict(enumerate(islice(io.BytesIO(text), first, number + 1), first))
+    row = rows.get(number, b"")
     if b"\t" in row[: len(row) - len(row.lstrip(b" \t-"))]:
         return UnreadableError("a tab is used for indentation; YAML needs spaces", number + 1)
     if row.startswith(b"```"):
         return UnreadableError("a Markdown code fence was pasted in; remove it", number + 1)
-    for suspect in range(max(0, number - 1), number + 1):  # such a line shows only on the next one
+    for suspect in rows:  # such a line shows only on the next one
         if re.search(rb"(^ *|[:-])\xc2\xa0", rows[suspect]):
             return UnreadableError("a no-break space (U+00A0) stands where YAML needs a space", suspect + 1)
+    if error.problem == "found unknown escape character":
+        advice = "write ' without one" if b"\\'" in row else "double it, or use single quotes"
+        return UnreadableError(f"a backslash in double quotes starts no escape; {advice}", number + 1)
+    if error.problem == "found unexpected ':'":
+        return UnreadableError("inside { } or [ ], text that ends in a colon needs quotes", number + 1)
     if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, so its own limit can come first
         return UnreadableError(limits.TOO_DEEP, number + 1)
     if error.problem == "did not find expected <document start>":
