@@ -1,8 +1,11 @@
 """`ztp-apply check` and the rest of the command line, run as a user runs them. No cluster."""
 
+import base64
 import json
+import re
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -10,6 +13,7 @@ from tests.lab import objects as o
 from tests.lab.demo import MANIFESTS
 from tests.lab.job import COMMAND
 from ztp_apply import __version__
+from ztp_apply.payload.findings import Code
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.settings import VARIABLES
 from ztp_apply.tools.check.check import check
@@ -124,6 +128,152 @@ def test_no_false_alarm(findings, obj):
     assert findings(obj) == []
 
 
+def value(text):
+    return o.configmap("c", "ns", data={"a": text})
+
+
+def annotated(key, text):
+    return o.configmap("c", "ns", annotations={key: text})
+
+
+def secret(text):
+    return o.obj("v1", "Secret", "s", "ns", data={"a": base64.b64encode(text.encode()).decode()})
+
+
+@pytest.mark.parametrize(
+    ("obj", "code", "words"),
+    [
+        (o.obj("policy.open-cluster-management.io/v1", "PolicyGenerator", "g"), "NotRendered", "render it"),
+        (o.obj("ran.openshift.io/v1", "PolicyGenTemplate", "g", "ns"), "NotRendered", "render it"),
+        (
+            {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"},
+            "NotRendered",
+            "render it",
+        ),
+        (value("<registry.example.com:8443>/oadp"), "Placeholder", "data.a"),
+        (value("https://<host>:8443"), "Placeholder", "data.a"),
+        (value("${SITE}-du"), "Placeholder", "data.a"),
+        (value("du-$SITE.example.com"), "Placeholder", "data.a"),
+        (value("site: {{ .Values.site }}"), "Placeholder", "data.a"),
+        (value("CHANGE_ME"), "Placeholder", "data.a"),
+        (value('{{ fromSecret "ns" "s" "k" | base64dec }}'), "UnfilledTemplate", "only a Policy"),
+        (value('{{ (lookup "v1" "Node" "" "n").spec }}'), "UnfilledTemplate", "only a Policy"),
+        (value("server <no value>\niburst\n"), "UnfilledTemplate", "<no value>"),
+        (secret("password=<no value>"), "UnfilledTemplate", "<no value>"),
+        (secret("$ocm_encrypted:eA=="), "Encrypted", "policy controller"),
+        (value(140), "InvalidData", "data.a is a number"),
+        (value({"b": 1}), "InvalidData", "start it with |"),
+        (o.obj("policy/v1beta1", "PodDisruptionBudget", "p", "ns"), "RemovedAPI", "use policy/v1"),
+        (annotated("argocd.argoproj.io/hook", "PostSync"), "ForeignInstruction", "not honoured"),
+        (annotated("argocd.argoproj.io/sync-wave", "2"), "ForeignInstruction", "not honoured"),
+        (annotated("helm.sh/hook", "pre-delete"), "ForeignInstruction", "not honoured"),
+        (annotated("config.kubernetes.io/local-config", "true"), "ForeignInstruction", "not honoured"),
+        (annotated("note", "x" * 2**18), "TooLarge", "256 KiB"),
+        (o.obj("apps/v1", "DaemonSet", "d", "ns"), "MissingField", "on-missing: wait"),
+        (o.widget("a.b", "w", "ns", spec={"a": "x" * 3_500_000}), "TooLarge", "3 MiB"),
+        (o.widget("a.b", "w", "ns", spec={"a": "x" * 2_000_000}), "TooLarge", "1.5 MiB"),
+        (o.configmap("c", "ns", Data={}), "UnknownField", "did you mean data?"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_finding_has_its_code(tmp_path, obj, code, words):
+    (tmp_path / "in.json").write_text(json.dumps(obj))
+    (finding,), _ = check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+    assert finding.code == code
+    assert words in finding.message
+
+
+@pytest.mark.parametrize(
+    "obj",
+    [
+        o.obj("apps/v1", "DaemonSet", "d", "ns", {"ztp-apply/on-missing": "wait"}),
+        o.obj("apps/v1", "Deployment", "d", "ns", {"ztp-apply/on-existing": "merge"}, spec={"replicas": 3}),
+        o.obj("batch/v1", "Job", "j", "ns", {"ztp-apply/on-existing": "delete"}),
+        o.obj("isindir.github.com/v1alpha3", "SopsSecret", "s", "ns", sops={"version": "3.9.0"}),
+        o.obj("template.openshift.io/v1", "Template", "t", "ns", objects=[{"name": "${NAME}-db"}]),
+        value("(?P<name>[a-z]+)$"),
+        value("<b>bold</b>"),
+        value("{{ lookup('env', 'HOME') }} and {{pod}}"),
+        value("$2y$10$abcdefghijklmnopqrstuv"),
+    ],
+)
+def test_no_false_alarm_on_what_only_looks_wrong(findings, obj):
+    assert findings(obj) == []
+
+
+def test_an_operator_group_in_two_waves_is_one(findings):
+    assert findings(*(GROUP | {"metadata": GROUP["metadata"] | {"annotations": wave(n)}} for n in "12")) == []
+
+
+@pytest.mark.parametrize(("more", "level"), [("", "warning"), ("namePrefix: du-\n", "error")])
+def test_a_folder_with_a_kustomization_has_to_be_rendered(findings, tmp_path, more, level):
+    (tmp_path / "kustomization.yaml").write_text(f"resources: [in.yaml]\n{more}")
+    (finding,) = findings(GROUP)
+    assert finding.startswith(level)
+    assert "render the folder first" in finding
+
+
+def literal(name, key, text):
+    head = f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}, namespace: ns}}\ndata:\n  {key}: |\n"
+    return head + textwrap.indent(text, "    ")
+
+
+def test_it_reads_a_payload_inside_extra_manifests(tmp_path):
+    inner = literal("ztp-post-provision", "a.yaml", o.to_yaml(o.configmap("Bad_Name", "ns")))
+    (tmp_path / "hub.yaml").write_text(text := literal("extra-manifests", "payload.yaml", inner))
+    (finding,), payload = check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+    assert (finding.code, len(payload.manifests)) == ("InvalidName", 1)
+    assert text.splitlines()[finding.place.line - 1].strip() == "name: Bad_Name"
+
+
+def test_a_key_that_the_payloads_configmap_repeats_is_found(tmp_path):
+    text = literal("ztp-post-provision", "a.yaml", o.to_yaml(GROUP))
+    (tmp_path / "in.yaml").write_text(text + text[text.index("  a.yaml") :])
+    (finding,), _ = check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+    assert finding.code == "RepeatedKey"
+
+
+def test_it_looks_into_policies_and_does_not_judge_a_template(findings):
+    objects = [o.configmap(HUB, "ns", labels={"a": HUB}), o.configmap("Bad_Name", "ns")]
+    templates = [{"complianceType": "musthave", "objectDefinition": obj} for obj in objects]
+    inner = o.obj(
+        "policy.open-cluster-management.io/v1",
+        "ConfigurationPolicy",
+        "c",
+        spec={"object-templates": templates},
+    )
+    spec = {"remediationAction": "enforce", "policy-templates": [{"objectDefinition": inner}]}
+    (finding,) = findings(o.obj("policy.open-cluster-management.io/v1", "Policy", "p", "ns", spec=spec))
+    assert finding.startswith("error: ConfigMap ns/Bad_Name: the name is invalid")
+
+
+def test_ignore_silences_a_code_in_text_and_json():
+    text = o.to_yaml(o.subscription("s", "ns", "Manual"))
+    result = run("check", "--strict", "--ignore", "ManualApproval", "-", stdin=text)
+    assert (result.returncode, result.stdout.count("\n")) == (1, 1)
+    assert result.stdout.endswith(" [OperatorGroupMissing]\n")
+    result = run(
+        "check", "--strict", "-o", "json", "--ignore", "ManualApproval,OperatorGroupMissing", "-", stdin=text
+    )
+    assert (result.returncode, json.loads(result.stdout)["findings"]) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("redirect", "words"),
+    [(">&-", "standard output is closed"), (">/dev/full", "No space left"), ("", "\\u0436")],
+)
+def test_standard_output_may_be_closed_full_or_not_utf8(redirect, words):
+    shell = ("/bin/sh", "-c", f'exec "$0" check - {redirect}', *COMMAND)
+    result = run(stdin=o.to_yaml(o.configmap("\u0436", "ns")), command=shell, PYTHONIOENCODING="ascii")
+    assert (result.returncode, "unexpected" in result.stderr) == (1, False)
+    assert words in result.stdout + result.stderr
+
+
+def test_the_manual_lists_exactly_the_codes():
+    manual = (MANIFESTS.parent / "docs/check.md").read_text()
+    assert sorted(re.findall(r"(?m)^\| `([A-Z]\w+)` \|", manual)) == sorted(Code)
+
+
 def test_it_looks_inside_the_configmap_and_points_at_the_files_own_line(tmp_path):
     text = (MANIFESTS / "examples/payload.yaml").read_text().replace("name: fronthaul", "name: $clockName")
     (tmp_path / "site.yaml").write_text(text.replace("name: ztp-post-provision", "name: renamed"))
@@ -166,7 +316,9 @@ def test_the_projects_own_manifests_are_clean():
 
 @pytest.mark.parametrize(("profile", "count"), [("hub", 19), ("full", 30)])
 def test_the_du_profiles_pass(shared_data, profile, count):
-    result = run("check", shared_data / f"du-sno/{profile}.configmap.yaml")
+    result = run(
+        "check", "--strict", "--ignore=ManualApproval", shared_data / f"du-sno/{profile}.configmap.yaml"
+    )
     assert result.returncode == 0
     assert result.stderr.startswith(f"{count} objects, 0 errors")
 
@@ -177,6 +329,7 @@ def test_the_du_profiles_pass(shared_data, profile, count):
         (["--nonesuch"], "unrecognized arguments"),
         (["--timeout"], "expected one argument"),
         (["--gate", "ajar"], "--gate (ZTP_GATE) takes one of: install, olm, none"),
+        (["check", "--ignore", "manualapproval", "-"], "did you mean ManualApproval"),
         (["check"], "required: PATH"),
         (["check", "/nonexistent.yaml"], "/nonexistent.yaml: error: cannot be read"),
         ([], "no credentials"),

@@ -1,20 +1,25 @@
 """`ztp-apply check`: everything that can be said about a payload without a cluster."""
 
-import sys
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from importlib.util import find_spec
 from typing import NamedTuple
 
-from ztp_apply.model import kinds
-from ztp_apply.model.objects import NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, text_at
+from ztp_apply.model.objects import FieldPath, GroupKind, Json, text_at
 from ztp_apply.payload import limits
+from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding, Level, Place
-from ztp_apply.payload.loader import LoadRules, Rewrite, load
+from ztp_apply.payload.lint import first_few
+from ztp_apply.payload.loader import LoadRules, Rewrite, findings_on, load
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.payload.sources import Source, SourceReader
+from ztp_apply.tools.check.paths import STDIN, read_path
+from ztp_apply.tools.check.rules.objects import bound_to_fail
+from ztp_apply.tools.check.rules.relations import between_objects
 from ztp_apply.tools.check.wrapper import unwrap
+from ztp_apply.tools.policies.unwrap import PolicyUnwrapper
+
+Located = tuple[Manifest, Document, FieldPath]
 
 
 class Checked(NamedTuple):
@@ -22,80 +27,69 @@ class Checked(NamedTuple):
     payload: Payload  # empty if it was refused
 
 
-def check(paths: list[str], rules: LoadRules, configmap_name: str, rewrite: Rewrite | None = None) -> Checked:
-    """The paths together are one payload."""
+def check(
+    paths: list[str],
+    rules: LoadRules,
+    configmap_name: str,
+    rewrite: Rewrite | None = None,
+    crds: Sequence[str] = (),
+) -> Checked:
+    """The paths together are one payload. Unless `rewrite` is given, Policies may have templates."""
     reader, sources, findings = SourceReader(), list[Source](), list[Finding]()
+    policies, located = PolicyUnwrapper(templates_allowed=True), list[Located]()
     path = ""
     try:
         for path in paths:
-            for source in _read(reader, path):
-                is_named_directly = source.place().source in (path, "<stdin>")
-                for item in unwrap(reader, source, configmap_name, is_named_directly):
+            for source in read_path(reader, path):
+                for item in unwrap(reader, source, configmap_name, guess=source.is_named or path == "-"):
                     if isinstance(item, Finding):
                         findings.append(item)
                     else:
                         sources.append(item)
-        payload = load(sources, replace(rules, offline=True), rewrite)
+        offline = replace(rules, offline=True)
+        payload = load(sources, offline, rewrite or policies.rewrite, lambda *found: located.append(found))
     except limits.PayloadRefusedError as error:
-        message = str(error).removeprefix(f"{path}: ")
-        return Checked(
-            [Finding(Place(path), Level.ERROR, message, Code.PAYLOAD_REFUSED)], Payload([], [], "", {})
+        refusal = Finding(
+            Place(path), Level.ERROR, str(error).removeprefix(f"{path}: "), Code.PAYLOAD_REFUSED
         )
-    usable = [m for m in payload.manifests if not m.verdict and not m.options.deletes]
+        return Checked([refusal], Payload([], [], "", {}))
     findings += payload.findings
-    findings += _missing_namespaces(payload, usable, rules.namespace)
-    findings += _operator_groups(usable, rules.namespace)
-    findings += _late_prerequisites(payload, usable, rules.namespace)
+    for manifest, document, at in located:
+        findings += findings_on(manifest, document, at, first_few(bound_to_fail(manifest, manifest.body())))
+    definitions = {kind: crd.body() for kind, crd in payload.definitions.items()}
+    if crds:
+        findings += _against_schemas(crds, definitions, located)
+    namespaced = {kind for kind, crd in definitions.items() if text_at(crd, "spec", "scope") == "Namespaced"}
+    findings += between_objects(payload.manifests, namespaced, rules.namespace)
     if not payload.manifests:
-        findings.append(Finding(Place(path), Level.WARNING, "the payload is empty", Code.EMPTY_PAYLOAD))
-    return Checked(sorted(findings, key=lambda finding: finding.place), payload)
-
-
-def _read(reader: SourceReader, path: str) -> list[Source]:
-    if path == "-":
-        return [reader.stream("<stdin>", sys.stdin.buffer)]
-    if Path(path).is_dir():
-        return [replace(s, origin=Place(str(Path(path, s.name)))) for s in reader.directory(Path(path))]
-    return [replace(reader.file(Path(path).name, Path(path)), origin=Place(path))]
-
-
-def _missing_namespaces(payload: Payload, manifests: list[Manifest], default: str) -> Iterator[Finding]:
-    namespaced = kinds.NAMESPACED | {
-        kind
-        for kind, crd in payload.definitions.items()
-        if text_at(crd.body(), "spec", "scope") == "Namespaced"
-    }
-    for manifest in manifests:
-        if manifest.group_kind in namespaced and not (manifest.namespace or default):
-            message = f"{manifest.title}: it has no metadata.namespace, and ZTP_NAMESPACE is not set"
-            yield Finding(manifest.place, Level.ERROR, message)
-
-
-def _operator_groups(manifests: list[Manifest], default: str) -> Iterator[Finding]:
-    groups: dict[str, list[Manifest]] = defaultdict(list)
-    for group in (m for m in manifests if m.group_kind == OPERATOR_GROUP):
-        earlier = groups[group.namespace or default]
-        if other := next((m for m in earlier if m.can_apply_with(group)), None):
-            message = (
-                f"OLM installs nothing in a namespace with two; the other is {other.name} at {other.place}"
+        findings.append(
+            Finding(
+                Place(STDIN if path == "-" else path),
+                Level.WARNING,
+                "the payload is empty",
+                Code.EMPTY_PAYLOAD,
             )
-            yield Finding(group.place, Level.ERROR, f"{group.title}: a second OperatorGroup: {message}")
-        earlier.append(group)
-    for subscription in (m for m in manifests if m.group_kind == SUBSCRIPTION):
-        namespace = subscription.namespace or default
-        if namespace not in groups and namespace != "openshift-operators":  # which OpenShift gives one
-            message = "the payload has no OperatorGroup for its namespace, and OLM needs exactly one"
-            yield Finding(subscription.place, Level.WARNING, f"{subscription.title}: {message}")
+        )
+    if "ZTP_APPROVE_INSTALL_PLANS" in policies.settings:
+        findings = [finding for finding in findings if finding.code is not Code.MANUAL_APPROVAL]
+    return Checked(sorted(dict.fromkeys(findings), key=lambda finding: finding.place), payload)
 
 
-def _late_prerequisites(payload: Payload, manifests: list[Manifest], default: str) -> Iterator[Finding]:
-    namespaces = {m.name: m for m in manifests if m.group_kind == NAMESPACE}
-    for user in manifests:
-        namespace = "" if user.group_kind in kinds.CLUSTER_SCOPED else user.namespace or default
-        for needed in (namespaces.get(namespace), payload.definitions.get(user.group_kind)):
-            if needed and needed.wave > user.wave:
-                message = (
-                    f"{user.title}: it is in wave {user.wave} but needs {needed.title} from the later "
-                    f"wave {needed.wave}, so with ZTP_WAVES it would wait in vain"
-                )
-                yield Finding(user.place, Level.WARNING, message)
+def _against_schemas(
+    paths: Sequence[str], definitions: dict[GroupKind, Json], located: list[Located]
+) -> Iterator[Finding]:
+    """Adds the CRDs at `paths` to the payload's own `definitions`, which win."""
+    if not find_spec("jsonschema"):
+        message = "--crds needs the jsonschema package: pip install 'ztp-apply[schemas]'"
+        yield Finding(Place(paths[0]), Level.ERROR, message, Code.SCHEMAS_UNAVAILABLE)
+        return
+    from ztp_apply.tools.check.crds import Definitions
+
+    known = Definitions()
+    for path in paths:
+        yield from (f for f in known.read(path) if f.level is Level.ERROR or not definitions)
+    for crd in definitions.values():
+        known.add(crd)
+    definitions |= known.by_kind
+    for manifest, document, at in located:
+        yield from findings_on(manifest, document, at, first_few(known.remarks(manifest)))

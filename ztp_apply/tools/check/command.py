@@ -1,16 +1,27 @@
 """The command line of `ztp-apply check`."""
 
+from argparse import ArgumentTypeError, RawDescriptionHelpFormatter
+
 from ztp_apply.flags import Parser
-from ztp_apply.payload.findings import Level
+from ztp_apply.payload.findings import Code, Level
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.tools.check.check import check
 from ztp_apply.tools.check.output import print_findings
+from ztp_apply.tools.check.rules.objects import suggestion
+
+_EPILOG = """\
+examples:
+  ztp-apply check my-site/
+  ztp-apply check --strict --ignore ManualApproval --crds crds/ my-site/
+  kubectl get policies -n my-site -o yaml | ztp-apply check -"""
 
 
 def main(arguments: list[str]) -> int:
     parser = Parser(
         prog="ztp-apply check",
-        description="Finds mistakes in a payload, offline. Exits 1 if there is an error.",
+        description="Finds mistakes in a payload or in ACM Policies, offline. Exits 1 if there is an error.",
+        epilog=_EPILOG,
+        formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument(
@@ -18,16 +29,42 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="(default: text)")
     parser.add_argument("--strict", action="store_true", help="exit 1 for warnings too")
-    parser.add_settings("CONFIGMAP_NAME", "ZTP_NAMESPACE")
+    parser.add_argument(
+        "--ignore",
+        action="extend",
+        type=_codes,
+        default=[],
+        metavar="CODE",
+        help="leave out the findings with this code; repeatable",
+    )
+    parser.add_argument(
+        "--crds",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="validate custom resources against the CRDs there and in the payload; repeatable. "
+        "Needs ztp-apply[schemas]. CEL rules and webhooks are not covered",
+    )
+    parser.add_settings(
+        "CONFIGMAP_NAME", "ZTP_NAMESPACE", "ZTP_ON_EXISTING", "ZTP_WAIT", "ZTP_APPROVE_INSTALL_PLANS"
+    )
     settings, flags, problems = parser.read(arguments)
     if problems:
         return 1
     rules = LoadRules(settings.default_options, settings.namespace or "")
-    findings, payload = check(flags.paths, rules, settings.configmap_name)
-    print_findings(findings, len(payload.manifests), as_json=flags.output == "json")
-    return int(
-        any(
-            finding.level is Level.ERROR or (flags.strict and finding.level is Level.WARNING)
-            for finding in findings
-        )
-    )
+    findings, payload = check(flags.paths, rules, settings.configmap_name, crds=flags.crds)
+    ignored = {*flags.ignore, *([Code.MANUAL_APPROVAL] if settings.approve_install_plans else [])}
+    findings = [finding for finding in findings if finding.code not in ignored]
+    if not print_findings(findings, len(payload.manifests), as_json=flags.output == "json"):
+        return 1
+    failing = (Level.ERROR, Level.WARNING) if flags.strict else (Level.ERROR,)
+    return 1 if any(finding.level in failing for finding in findings) else 0
+
+
+def _codes(text: str) -> list[Code]:
+    """One code, or several with commas between them."""
+    words = [word.strip() for word in text.split(",")]
+    for word in words:
+        if word not in tuple(Code):
+            raise ArgumentTypeError(f"there is no code {word!r}{suggestion(word, Code)}".removesuffix("?"))
+    return list(map(Code, words))

@@ -1,66 +1,94 @@
-"""Lets `check` look inside the manifest of a post-provision ConfigMap."""
+"""Lets `check` look inside the manifest of a payload's ConfigMap, and of a ConfigMap that ships one."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from ztp_apply.model.objects import FieldPath, Json, mapping_at, name_of, text_at
-from ztp_apply.payload import lint, shape
+from ztp_apply.payload import limits, shape
 from ztp_apply.payload.documents import Document, DocumentReader
-from ztp_apply.payload.findings import Finding, Level
+from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.sources import Source, SourceReader
+from ztp_apply.tools.check.rules.objects import bad_data
 
-_ALONE_WITHIN = 20  # documents and findings to read before a ConfigMap counts as alone in its file
+Found = tuple[Document, FieldPath, Json]
+
+_MAY_HOLD_ONE = re.compile(rb"ConfigMap|Secret|\0")  # UTF-16 has to be parsed to tell
+# The sections of each kind that can carry a payload, and whether their values are base64.
+_SECTIONS = {"ConfigMap": {"data": False, "binaryData": True}, "Secret": {"stringData": False, "data": True}}
 
 
 def unwrap(reader: SourceReader, source: Source, name: str, guess: bool) -> Iterator[Source | Finding]:
-    """The source itself, or the keys of the ConfigMap in it that is called `name`, or that `guess` finds."""
-    # Most files are no such thing, and need not be parsed twice to tell.
-    is_plain = b"\0" not in source.data
-    is_named = not is_plain or name.encode() in source.data
-    guess &= not is_plain or source.data.count(b"kind") > 1 or b".gz" in source.data
-    reading = DocumentReader().read(source) if not is_plain or b"ConfigMap" in source.data else iter(())
-    items = list(islice(reading, None if is_named else _ALONE_WITHIN * guess))
-    objects = [(item, *found) for item in items if isinstance(item, Document) for found in item.objects()]
-    wrappers = [found for found in objects if _is_wrapper(found[2], name, guess and len(objects) == 1)]
+    """The keys of the ConfigMap called `name`, or with `guess` of a lone one; else the source."""
+    items, objects = _parse(source)
+    wrappers = [found for found in objects if _carries(found[2], name)]
+    if not wrappers and guess and len(objects) == 1 and _is_mostly_manifests(objects[0][2]):
+        wrappers = objects
     if not wrappers:
         yield source
         return
-    # What stands beside the ConfigMap, such as its Namespace, is not part of the payload.
     yield from (item for item in items if isinstance(item, Finding))
-    for wrapper in wrappers:
-        yield from _open(reader, *wrapper)
+    for document, path, obj in objects:
+        if (
+            not source.is_key
+            and text_at(obj, "kind") != "Namespace"
+            and all(obj is not w[2] for w in wrappers)
+        ):
+            message = "left out: it stands beside the payload's ConfigMap, and so is no part of the payload"
+            yield Finding(document.place(path), Level.NOTE, message, Code.SKIPPED_FILE)
+    for document, path, wrapper in wrappers:
+        yield from _faults(document, path, wrapper)
+        for key in _keys(reader, document, path, wrapper):
+            if name_of(wrapper) == name:
+                yield key
+            else:
+                yield from unwrap(reader, key, name, guess=False)
 
 
-def _open(
-    reader: SourceReader, document: Document, path: FieldPath, configmap: Json
-) -> Iterator[Source | Finding]:
-    for field, message in (*shape.problems(configmap), *lint.bad_data(configmap)):
-        advice = "; gzip it into binaryData" if message.endswith("MiB") else ""
-        yield Finding(
-            document.place(path + field), Level.ERROR, f"the payload's ConfigMap: {message}{advice}"
-        )
-    rows = document.text.split(b"\n")
-    for inner in reader.configmap(configmap):
-        section = "data" if inner.name in mapping_at(configmap, "data") else "binaryData"
-        key = document.place((*path, section, inner.name))
-        row = key.line - document.lines_above
-        is_literal = section == "data" and re.search(
-            rb":\s+\|[-+0-9]*\s*(#.*)?$", b"".join(rows[row - 1 : row])
-        )
-        yield replace(inner, origin=key, lines_match_origin=bool(is_literal))
+def _parse(source: Source) -> tuple[list[Document | Finding], list[Found]]:
+    items = list(DocumentReader().read(source)) if _MAY_HOLD_ONE.search(source.data) else []
+    documents = [item for item in items if isinstance(item, Document)]
+    return items, [(document, *found) for document in documents for found in document.objects()]
 
 
-def _is_wrapper(obj: Any, name: str, guess: bool) -> bool:
-    if text_at(obj, "kind") != "ConfigMap":
+def _carries(obj: Any, name: str) -> bool:
+    """Whether it is the payload's ConfigMap or Secret, or has that among its files, as extra manifests do."""
+    if text_at(obj, "kind") not in _SECTIONS:
         return False
-    are_manifests = [
-        *(
-            re.search(r"(?m)^kind:", str(t)) and re.search(r"(?m)^(metadata|items):", str(t))
-            for t in mapping_at(obj, "data").values()
-        ),
-        *(re.search(r"\.(ya?ml|json)\.gz$", key) for key in mapping_at(obj, "binaryData")),
-    ]
-    return name_of(obj) == name or (guess and 2 * sum(map(bool, are_manifests)) > len(are_manifests))
+    texts = mapping_at(obj, "data").values() if obj["kind"] == "ConfigMap" else ()
+    files = (Source("", text.encode()) for text in texts if isinstance(text, str) and name in text)
+    return name_of(obj) == name or any(_carries(inner, name) for f in files for _, _, inner in _parse(f)[1])
+
+
+def _is_mostly_manifests(obj: Any) -> bool:
+    texts, packed = mapping_at(obj, "data"), mapping_at(obj, "binaryData")
+    manifests = [text for text in texts.values() if _is_manifest(str(text))]
+    manifests += [key for key in packed if re.search(r"\.(ya?ml|json)\.gz$", key)]
+    return text_at(obj, "kind") == "ConfigMap" and len(manifests) > (len(texts) + len(packed)) / 2
+
+
+def _is_manifest(text: str) -> bool:
+    return bool(re.search(r"(?m)^kind:", text) and re.search(r"(?m)^(metadata|items):", text))
+
+
+def _faults(document: Document, path: FieldPath, wrapper: Json) -> Iterator[Finding]:
+    remarks = [Remark(field, Level.ERROR, text, Code.UNREADABLE) for field, text in shape.problems(wrapper)]
+    for remark in [*remarks, *bad_data(wrapper)][: limits.REMARKS]:
+        advice = "; gzip it into binaryData" if remark.code is Code.TOO_LARGE else ""
+        message = f"the payload's {wrapper['kind']}: {remark.message}{advice}"
+        yield document.finding(remark._replace(message=message), path)
+    yield from (document.finding(repeat) for repeat in document.repeats if repeat.path[: len(path)] == path)
+
+
+def _keys(reader: SourceReader, document: Document, path: FieldPath, wrapper: Json) -> list[Source]:
+    keys = []
+    for section, is_base64 in _SECTIONS[wrapper["kind"]].items():
+        for key, value in mapping_at(wrapper, section).items():
+            field = (*path, section, key)
+            lines_match = (
+                document.source.lines_match_origin and not is_base64 and document.holds_literal(field)
+            )
+            source = reader.key(key, value, is_base64)
+            keys.append(replace(source, origin=document.place(field), lines_match_origin=lines_match))
+    return sorted(keys, key=lambda source: source.name)

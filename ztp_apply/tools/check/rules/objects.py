@@ -1,0 +1,181 @@
+"""What the server or OLM would trip over in one object. The Job leaves these to them."""
+
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+
+from ztp_apply.model import kinds, names
+from ztp_apply.model.objects import (
+    CONFIG_MAP,
+    CRD,
+    JOB,
+    NAMESPACE,
+    POD,
+    SECRET,
+    SUBSCRIPTION,
+    GroupKind,
+    Json,
+    dig,
+    mapping_at,
+)
+from ztp_apply.model.options import Management, OnMissing
+from ztp_apply.payload import limits
+from ztp_apply.payload.findings import Code, Level, Remark
+from ztp_apply.payload.lint import PLACEHOLDER_IN_NAME, fields, is_label
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.payload.shape import Problem, type_name
+
+_FREE_FORM_NAMES = ("rbac.authorization.k8s.io", "certificates.k8s.io", "user.openshift.io")
+_LABEL_RULE = "use up to 63 lower-case letters, digits and '-'"
+_WORD_RULE = "up to 63 letters, digits, '-', '_' and '.'"
+_ETCD_BYTES = 3 * limits.MIB // 2
+_ANNOTATION_BYTES = 256 * 1024
+_WORKLOAD = "spec.selector spec.template.spec.containers"
+# What the server cannot create a built-in kind without.
+_REQUIRED = {
+    **{GroupKind("apps", kind): _WORKLOAD for kind in ("DaemonSet", "Deployment", "ReplicaSet")},
+    GroupKind("apps", "StatefulSet"): "spec.selector spec.template",
+    JOB: "spec.template.spec.containers",
+    GroupKind("batch", "CronJob"): "spec.schedule spec.jobTemplate.spec.template.spec.containers",
+    POD: "spec.containers",
+    GroupKind("", "Service"): "spec",
+    GroupKind("", "PersistentVolume"): "spec.accessModes spec.capacity",
+    GroupKind("", "PersistentVolumeClaim"): "spec.accessModes spec.resources",
+    CRD: "spec.group spec.names spec.scope spec.versions",
+    GroupKind("autoscaling", "HorizontalPodAutoscaler"): "spec.maxReplicas spec.scaleTargetRef",
+    GroupKind("node.k8s.io", "RuntimeClass"): "handler",
+    GroupKind("rbac.authorization.k8s.io", "ClusterRoleBinding"): "roleRef",
+    GroupKind("rbac.authorization.k8s.io", "RoleBinding"): "roleRef",
+    GroupKind("storage.k8s.io", "StorageClass"): "provisioner",
+}
+_TOP_LEVEL = {
+    CONFIG_MAP: frozenset({"apiVersion", "kind", "metadata", "data", "binaryData", "immutable"}),
+    SECRET: frozenset({"apiVersion", "kind", "metadata", "data", "stringData", "immutable", "type"}),
+}
+PARTIAL_ADVICE = "if someone else makes the object, annotate it ztp-apply/on-missing: wait"
+
+
+def may_be_partial(manifest: Manifest) -> bool:
+    """It is merged into an object, awaited, deleted or left alone, so the server may never see it whole."""
+    chosen = manifest.options
+    is_created = chosen.management is Management.MANAGED and chosen.on_missing is OnMissing.CREATE
+    return not is_created or chosen.deletes or chosen.on_existing.merges
+
+
+def bound_to_fail(manifest: Manifest, obj: Json) -> Iterator[Remark]:
+    kind = manifest.group_kind
+    bad_names = list(_bad_names(manifest))
+    yield from _errors(Code.INVALID_NAME, bad_names)
+    yield from _errors(Code.INVALID_LABEL, _bad_labels(kind, obj))
+    if newer := kinds.replacement_for(manifest.api_version, manifest.kind):
+        message = f"Kubernetes no longer serves it as {manifest.api_version}; use {newer}"
+        level = Level.WARNING if manifest.options.versions else Level.ERROR  # it may be for an old cluster
+        yield Remark(("apiVersion",), level, message, Code.REMOVED_API)
+    elif not bad_names and not may_be_partial(manifest):
+        yield from _errors(Code.MISSING_FIELD, _missing(kind, obj))
+    if kind in (CONFIG_MAP, SECRET):
+        yield from bad_data(obj)
+    elif len(manifest.encoded) > _ETCD_BYTES:
+        message = f"it takes {len(manifest.encoded):,} bytes, and etcd stores at most 1.5 MiB by default"
+        yield Remark((), Level.WARNING, message, Code.TOO_LARGE)
+    yield from _unknown_fields(kind, obj)
+    annotations = mapping_at(obj, "metadata", "annotations")
+    if sum(len(f"{key}{value or ''}".encode()) for key, value in annotations.items()) > _ANNOTATION_BYTES:
+        message = "its annotations are over the limit of 256 KiB"
+        yield Remark(("metadata", "annotations"), Level.ERROR, message, Code.TOO_LARGE)
+    if kind == SUBSCRIPTION and dig(obj, "spec", "installPlanApproval") == "Manual":
+        message = (
+            "approval is Manual: nothing installs until its plan is approved (see ZTP_APPROVE_INSTALL_PLANS)"
+        )
+        yield Remark(("spec", "installPlanApproval"), Level.WARNING, message, Code.MANUAL_APPROVAL)
+
+
+def bad_data(obj: Json) -> Iterator[Remark]:
+    """The keys, the types and the size of a ConfigMap or a Secret."""
+    size, encoded = 0, "data" if obj.get("kind") == SECRET.kind else "binaryData"
+    for section in ("data", "binaryData", "stringData"):
+        if not isinstance(obj.get(section), dict | None):
+            message = f"{section} must be a mapping, not {type_name(obj[section])}"
+            yield Remark((section,), Level.ERROR, message, Code.INVALID_DATA)
+        for key, value in mapping_at(obj, section).items():
+            if not names.is_data_key(key) and "{{" not in key:
+                message = f"a key of {section} is invalid: {names.DATA_KEY_RULE}"
+                yield Remark((section, key), Level.ERROR, message, Code.INVALID_DATA)
+            if isinstance(value, str):
+                size += len(value.rstrip("=\n")) * 3 // 4 if section == encoded else len(value.encode())
+            elif value is not None:
+                advice = "start it with |" if isinstance(value, dict | list) else "put it in quotes"
+                message = f"{section}.{key} is {type_name(value)}; it must be text, so {advice}"
+                yield Remark((section, key), Level.ERROR, message, Code.INVALID_DATA)
+    if size > limits.MIB:
+        yield Remark(
+            (), Level.ERROR, f"its data takes {size:,} bytes, over the limit of 1 MiB", Code.TOO_LARGE
+        )
+
+
+def _errors(code: Code, problems: Iterable[Problem]) -> Iterator[Remark]:
+    return (Remark(path, Level.ERROR, message, code) for path, message in problems)
+
+
+def _missing(kind: GroupKind, obj: Json) -> Iterator[Problem]:
+    if absent := [field for field in _REQUIRED.get(kind, "").split() if not dig(obj, *field.split("."))]:
+        yield (
+            tuple(absent[0].split(".")),
+            f"it cannot be created without {', '.join(absent)}; {PARTIAL_ADVICE}",
+        )
+
+
+def _unknown_fields(kind: GroupKind, obj: Json) -> Iterator[Remark]:
+    """Where no schema is needed to tell. In a Secret such a key may be a value, so it is not named."""
+    unknown: list[tuple[str, ...]] = [
+        ("metadata", k) for k in obj["metadata"] if k not in names.METADATA_FIELDS
+    ]
+    if kind in _TOP_LEVEL:
+        unknown += [(key,) for key in obj if key not in _TOP_LEVEL[kind]]
+    for path in unknown:
+        known = names.METADATA_FIELDS if len(path) > 1 else _TOP_LEVEL[kind]
+        field = "a field" if kind == SECRET else ".".join(path)
+        message = f"{field} is unknown, and the server would drop it{suggestion(path[-1], known)}"
+        yield Remark(path, Level.WARNING, message, Code.UNKNOWN_FIELD)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    by_folded = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.lower(), by_folded, n=1)
+    return f"; did you mean {by_folded[close[0]]}?" if close else ""
+
+
+def _bad_names(manifest: Manifest) -> Iterator[Problem]:
+    """Those with a placeholder have a finding already, here and below."""
+    name, namespace = manifest.name, manifest.namespace
+    group, kind = manifest.group_kind
+    if (group, kind) == ("", "Service"):
+        is_valid = names.is_dns_label(name) and name[0].isalpha()
+        rule = f"{_LABEL_RULE}, and start with a letter"
+    elif manifest.group_kind == NAMESPACE:
+        is_valid, rule = names.is_dns_label(name), _LABEL_RULE
+    else:
+        is_free_form = group in _FREE_FORM_NAMES or (":" in name and group.endswith(".openshift.io"))
+        is_valid = is_free_form or names.is_dns_subdomain(name)
+        rule = "use up to 253 lower-case letters, digits, '-' and '.'"
+    if name and not is_valid and not PLACEHOLDER_IN_NAME.search(name):
+        yield ("metadata", "name"), f"the name is invalid: {rule}"
+    is_used = namespace and manifest.group_kind not in kinds.CLUSTER_SCOPED
+    if is_used and not names.is_dns_label(namespace) and not PLACEHOLDER_IN_NAME.search(namespace):
+        yield ("metadata", "namespace"), f"the namespace is invalid: {_LABEL_RULE}"
+
+
+def _bad_labels(kind: GroupKind, obj: Json) -> Iterator[Problem]:
+    key_rule = f"use an optional domain/ and {_WORD_RULE}"
+    for key in mapping_at(obj, "metadata", "annotations"):
+        if not names.is_label_key(key.lower()) and "{{" not in key:
+            yield ("metadata", "annotations", key), f"annotation key {key!r} is invalid: {key_rule}"
+    for path, value in fields(obj, ()):
+        if not is_label(kind, path, value):
+            continue
+        key = str(path[-1])
+        if not names.is_label_key(key) and not PLACEHOLDER_IN_NAME.search(key):
+            yield path, f"label key {key!r} is invalid: {key_rule}"
+        if not isinstance(value, str | None):
+            yield path, f"the value of label {key!r} is {type_name(value)}; put it in quotes"
+        elif value and not names.is_label_value(value) and not PLACEHOLDER_IN_NAME.search(value):
+            yield path, f"the value of label {key!r} is invalid: use {_WORD_RULE}"

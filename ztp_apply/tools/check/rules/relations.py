@@ -1,0 +1,64 @@
+"""Mistakes that show only beside the payload's other objects."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ztp_apply.model import kinds
+from ztp_apply.model.objects import NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, GroupKind
+from ztp_apply.payload.findings import Code, Finding, Level
+from ztp_apply.payload.manifest import Manifest
+
+
+def between_objects(manifests: list[Manifest], namespaced: set[GroupKind], default: str) -> Iterator[Finding]:
+    """`namespaced` has the custom kinds that are known to be; `default` is ZTP_NAMESPACE."""
+    readable = [manifest for manifest in manifests if not manifest.verdict]
+    wanted = [manifest for manifest in readable if not manifest.options.deletes]
+    if not default:
+        yield from _missing_namespaces(readable, namespaced | kinds.NAMESPACED)
+    yield from _operator_groups(wanted, default)
+    yield from _late_prerequisites(wanted, default)
+
+
+def _finding(manifest: Manifest, level: Level, code: Code, message: str) -> Finding:
+    return Finding(manifest.place, level, f"{manifest.title}: {message}", code)
+
+
+def _missing_namespaces(manifests: list[Manifest], namespaced: set[GroupKind]) -> Iterator[Finding]:
+    for manifest in manifests:
+        if manifest.group_kind in namespaced and not manifest.namespace:
+            message = "it has no metadata.namespace, and ZTP_NAMESPACE is not set"
+            yield _finding(manifest, Level.ERROR, Code.NAMESPACE_REQUIRED, message)
+
+
+def _operator_groups(manifests: list[Manifest], default: str) -> Iterator[Finding]:
+    groups: dict[str, list[Manifest]] = defaultdict(list)
+    for group in (m for m in manifests if m.group_kind == OPERATOR_GROUP):
+        earlier = groups[group.namespace or default]
+        others = (m for m in earlier if m.name and group.name and m.name != group.name)
+        if other := next((m for m in others if m.can_apply_with(group)), None):
+            message = (
+                "a second OperatorGroup: OLM installs nothing in a namespace with two; "
+                f"the other is {other.name} at {other.place}"
+            )
+            yield _finding(group, Level.ERROR, Code.OPERATOR_GROUP_AMBIGUOUS, message)
+        earlier.append(group)
+    for subscription in (m for m in manifests if m.group_kind == SUBSCRIPTION):
+        namespace = subscription.namespace or default
+        if namespace not in groups and namespace != "openshift-operators":  # which OpenShift gives one
+            message = "the payload has no OperatorGroup for its namespace, and OLM needs exactly one"
+            yield _finding(subscription, Level.WARNING, Code.OPERATOR_GROUP_MISSING, message)
+
+
+def _late_prerequisites(manifests: list[Manifest], default: str) -> Iterator[Finding]:
+    latest_first = sorted(manifests, key=lambda manifest: -manifest.wave)  # so that the earliest copy stays
+    namespaces = {m.name: m for m in latest_first if m.group_kind == NAMESPACE and m.name}
+    definitions = {m.defines: m for m in latest_first if m.defines}
+    for user in manifests:
+        namespace = "" if user.group_kind in kinds.CLUSTER_SCOPED else user.namespace or default
+        for needed in (namespaces.get(namespace), definitions.get(user.group_kind)):
+            if needed and needed.wave > user.wave:
+                message = (
+                    f"it is in wave {user.wave} but needs {needed.title} from the later "
+                    f"wave {needed.wave}, so with ZTP_WAVES it would wait in vain"
+                )
+                yield _finding(user, Level.WARNING, Code.WAVE_ORDER, message)
