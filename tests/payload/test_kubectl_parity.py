@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 import yaml
@@ -64,6 +65,8 @@ TEXTS = [
     f"null\n---\n{HEAD}".encode(),
     f"{HEAD}spec: |\n  a\n  b\n".replace("\n", "\r\n").encode("utf-8-sig"),
     f"{HEAD}spec: |\n  a\n  b\n".replace("\n", "\r").encode(),
+    f"--- # site\n{HEAD}".replace("\n", "\r").encode(),
+    f"{HEAD}spec: |\n  a\n  b\n".replace("\n", "\r\r\n").encode(),
     f"{HEAD}spec: \u00e9\n".encode("utf-16"),
     f"\ufeff{HEAD}spec: \u00e9\n".encode("utf-16-be"),
     f"{HEAD}spec: caf\u00e9\n".encode("latin-1"),
@@ -94,6 +97,7 @@ def kubectls(plane, data):
     result = plane.kubectl(
         "patch", "--local", "-f", "-", "--type=merge", "-p", "{}", "-o", "json", stdin=data
     )
+    assert not result.returncode or re.search(rb"error (parsing|converting)|unable to decode", result.stderr)
     return None if result.returncode else list(json_stream(result.stdout.decode()))
 
 
@@ -151,7 +155,7 @@ def test_seeded_scalars(plane, seed):
 leaves = (
     st.sampled_from(SCALARS[:40])
     | st.text()
-    | st.integers()
+    | st.integers(-(2**63), 2**64 - 1)  # kubectl refuses others under a !!int tag
     | st.floats(-1e30, 1e30)
     | st.booleans()
     | st.none()
@@ -183,8 +187,15 @@ def test_seeded_documents(plane, specs, style, as_json):
         )
     else:
         text = yaml.safe_dump_all(documents, **style)
-    if expected := kubectls(plane, text.encode()):
-        assert exactly(ours(text.encode())) == exactly(expected)
+    expected = kubectls(plane, text.encode())
+    assert expected, f"kubectl refuses {text!r}"
+    assert exactly(ours(text.encode())) == exactly(expected)
+
+
+@pytest.mark.parametrize("body", ['spec: "it\\\'s"', "spec: {k: x:}"])
+def test_the_documented_differences_are_errors_and_never_another_value(plane, body):
+    data = (HEAD + body).encode()
+    assert (bool(kubectls(plane, data)), ours(data)) == (True, None)
 
 
 def test_what_is_stored_equals_what_kubectl_create_stores(site, plane, api, ns, tmp_path):
