@@ -69,7 +69,6 @@ class Code(StrEnum):
     SECRET_IN_BUNDLE = "SecretInBundle"
     IMAGE_BY_TAG = "ImageByTag"
     EXCLUDED = "Excluded"
-    BUNDLE_REFUSED = "BundleRefused"
 
 
 _REASONS = {

@@ -1,6 +1,6 @@
 """The command line of `ztp-apply check`."""
 
-from argparse import ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import ArgumentTypeError
 
 from ztp_apply.flags import Parser
 from ztp_apply.payload.findings import Code, Level
@@ -21,8 +21,6 @@ def main(arguments: list[str]) -> int:
         prog="ztp-apply check",
         description="Finds mistakes in a payload or in ACM Policies, offline. Exits 1 if there is an error.",
         epilog=_EPILOG,
-        formatter_class=RawDescriptionHelpFormatter,
-        allow_abbrev=False,
     )
     parser.add_argument(
         "paths", nargs="+", metavar="PATH", help="a file, a directory, or - for standard input"
@@ -55,8 +53,7 @@ def main(arguments: list[str]) -> int:
     findings, payload = check(flags.paths, rules, settings.configmap_name, crds=flags.crds)
     ignored = {*flags.ignore, *([Code.MANUAL_APPROVAL] if settings.approve_install_plans else [])}
     findings = [finding for finding in findings if finding.code not in ignored]
-    if not print_findings(findings, len(payload.manifests), as_json=flags.output == "json"):
-        return 1
+    print_findings(findings, len(payload.manifests), as_json=flags.output == "json")
     failing = (Level.ERROR, Level.WARNING) if flags.strict else (Level.ERROR,)
     return 1 if any(finding.level in failing for finding in findings) else 0
 

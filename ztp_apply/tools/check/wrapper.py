@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ztp_apply.model.objects import FieldPath, Json, mapping_at, name_of, text_at
+from ztp_apply.model.objects import FieldPath, Json, mapping_at, name_of, namespace_of, text_at, title
 from ztp_apply.payload import limits, shape
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
@@ -35,7 +35,8 @@ def unwrap(reader: SourceReader, source: Source, name: str, guess: bool) -> Iter
             and text_at(obj, "kind") != "Namespace"
             and all(obj is not w[2] for w in wrappers)
         ):
-            message = "left out: it stands beside the payload's ConfigMap, and so is no part of the payload"
+            what = title(text_at(obj, "kind"), namespace_of(obj), name_of(obj))
+            message = f"{what}: left out: it stands beside the payload's ConfigMap, not in it"
             yield Finding(document.place(path), Level.NOTE, message, Code.SKIPPED_FILE)
     for document, path, wrapper in wrappers:
         yield from _faults(document, path, wrapper)

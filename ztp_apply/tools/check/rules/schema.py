@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Any
 
-from jsonschema import Draft4Validator, SchemaError, ValidationError, validators
+from jsonschema import Draft4Validator, FormatChecker, SchemaError, ValidationError, validators
 
 from ztp_apply.model.objects import FieldPath, Json, entries_at, format_path, listing, mapping_at, text_at
 from ztp_apply.payload.findings import Code, Level, Remark
@@ -57,7 +57,7 @@ class Schema:
     def fault(self) -> str:
         """Where the schema itself is malformed, if it is."""
         try:
-            Draft4Validator.check_schema(self._validators[True].schema, format_checker=None)
+            Draft4Validator.check_schema(self._validators[True].schema, format_checker=FormatChecker(()))
         except SchemaError as error:
             return format_path(tuple(error.absolute_path))
         return ""
