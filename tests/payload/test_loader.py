@@ -71,6 +71,7 @@ def test_some_valid_yaml_that_kubectl_trips_over_is_read_too(text):
         (HEAD + "  annotations:\n    enabled: yes\n", 7, "annotation 'enabled' is a boolean"),
         (HEAD.replace("ConfigMap", "configmap"), 2, "kind is case-sensitive: write ConfigMap"),
         (HEAD.replace("ConfigMap", "ConfigMap."), 2, "kind must be a single word"),
+        ("apiVersion: v1\nkind: list\nmetadata: {name: a}\nitems: []\n", 2, "write List"),
         (HEAD.replace(": v1", ":\u00a0v1"), 1, "a no-break space"),
         (f"```yaml\n{HEAD}", 1, "a Markdown code fence"),
         (HEAD + "  labels: [a]\n", 6, "metadata.labels must be a mapping, not a list"),

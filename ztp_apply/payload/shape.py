@@ -19,6 +19,7 @@ _TYPE_NAMES = {
     type(None): "empty",
 }
 _KNOWN_KINDS = {(group, kind.lower()): kind for group, kind in kinds.CLUSTER_SCOPED | kinds.NAMESPACED}
+_KNOWN_KINDS["", "list"] = "List"
 _FRAME = {"apiVersion", "kind", "metadata", "status"}
 
 
