@@ -1,6 +1,6 @@
 """What is known about kinds without asking a cluster. Discovery has the last word on scope."""
 
-from ztp_apply.model.objects import GroupKind
+from ztp_apply.model.objects import GroupKind, group_of
 
 
 def _kinds(by_group: dict[str, str]) -> frozenset[GroupKind]:
@@ -58,57 +58,39 @@ IGNORE_DRY_RUN = _kinds(
 
 _DOTTED_BUILT_IN = frozenset(g for g, _ in CLUSTER_SCOPED | NAMESPACED if g.endswith(".k8s.io"))
 
-# Versions that Kubernetes no longer serves: the kinds, and the version that took each over.
-_REMOVED = (
-    (
-        "admissionregistration.k8s.io/v1beta1",
+# By the apiVersion that took over: the versions of its group that Kubernetes has removed, and their kinds.
+_SUCCESSORS = {
+    "admissionregistration.k8s.io/v1": (
+        "v1beta1",
         "MutatingWebhookConfiguration ValidatingWebhookConfiguration",
-        "admissionregistration.k8s.io/v1",
     ),
-    ("apiextensions.k8s.io/v1beta1", "CustomResourceDefinition", "apiextensions.k8s.io/v1"),
-    ("apiregistration.k8s.io/v1beta1", "APIService", "apiregistration.k8s.io/v1"),
-    ("apps/v1beta1", "ControllerRevision Deployment StatefulSet", "apps/v1"),
-    ("apps/v1beta2", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet", "apps/v1"),
-    ("autoscaling/v2beta1", "HorizontalPodAutoscaler", "autoscaling/v2"),
-    ("autoscaling/v2beta2", "HorizontalPodAutoscaler", "autoscaling/v2"),
-    ("batch/v1beta1", "CronJob", "batch/v1"),
-    ("certificates.k8s.io/v1beta1", "CertificateSigningRequest", "certificates.k8s.io/v1"),
-    ("coordination.k8s.io/v1beta1", "Lease", "coordination.k8s.io/v1"),
-    ("discovery.k8s.io/v1beta1", "EndpointSlice", "discovery.k8s.io/v1"),
-    ("events.k8s.io/v1beta1", "Event", "events.k8s.io/v1"),
-    ("extensions/v1beta1", "DaemonSet Deployment ReplicaSet", "apps/v1"),
-    ("extensions/v1beta1", "Ingress NetworkPolicy", "networking.k8s.io/v1"),
-    (
-        "flowcontrol.apiserver.k8s.io/v1beta1",
-        "FlowSchema PriorityLevelConfiguration",
-        "flowcontrol.apiserver.k8s.io/v1",
-    ),
-    (
-        "flowcontrol.apiserver.k8s.io/v1beta2",
-        "FlowSchema PriorityLevelConfiguration",
-        "flowcontrol.apiserver.k8s.io/v1",
-    ),
-    (
-        "flowcontrol.apiserver.k8s.io/v1beta3",
-        "FlowSchema PriorityLevelConfiguration",
-        "flowcontrol.apiserver.k8s.io/v1",
-    ),
-    ("networking.k8s.io/v1beta1", "Ingress IngressClass", "networking.k8s.io/v1"),
-    ("node.k8s.io/v1beta1", "RuntimeClass", "node.k8s.io/v1"),
-    ("policy/v1beta1", "PodDisruptionBudget", "policy/v1"),
-    (
-        "rbac.authorization.k8s.io/v1beta1",
-        "ClusterRole ClusterRoleBinding Role RoleBinding",
-        "rbac.authorization.k8s.io/v1",
-    ),
-    ("scheduling.k8s.io/v1beta1", "PriorityClass", "scheduling.k8s.io/v1"),
-    (
-        "storage.k8s.io/v1beta1",
-        "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment",
-        "storage.k8s.io/v1",
-    ),
-)
-_REPLACEMENTS = {(old, kind): new for old, kinds, new in _REMOVED for kind in kinds.split()}
+    "apiextensions.k8s.io/v1": ("v1beta1", "CustomResourceDefinition"),
+    "apiregistration.k8s.io/v1": ("v1beta1", "APIService"),
+    "apps/v1": ("v1beta1 v1beta2", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet"),
+    "autoscaling/v2": ("v2beta1 v2beta2", "HorizontalPodAutoscaler"),
+    "batch/v1": ("v1beta1", "CronJob"),
+    "certificates.k8s.io/v1": ("v1beta1", "CertificateSigningRequest"),
+    "coordination.k8s.io/v1": ("v1beta1", "Lease"),
+    "discovery.k8s.io/v1": ("v1beta1", "EndpointSlice"),
+    "events.k8s.io/v1": ("v1beta1", "Event"),
+    "flowcontrol.apiserver.k8s.io/v1": ("v1beta1 v1beta2 v1beta3", "FlowSchema PriorityLevelConfiguration"),
+    "networking.k8s.io/v1": ("v1beta1", "Ingress IngressClass"),
+    "node.k8s.io/v1": ("v1beta1", "RuntimeClass"),
+    "policy/v1": ("v1beta1", "PodDisruptionBudget"),
+    "rbac.authorization.k8s.io/v1": ("v1beta1", "ClusterRole ClusterRoleBinding Role RoleBinding"),
+    "scheduling.k8s.io/v1": ("v1beta1", "PriorityClass"),
+    "storage.k8s.io/v1": ("v1beta1", "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment"),
+}
+_REPLACEMENTS = {
+    **{("extensions/v1beta1", kind): "apps/v1" for kind in ("DaemonSet", "Deployment", "ReplicaSet")},
+    **{("extensions/v1beta1", kind): "networking.k8s.io/v1" for kind in ("Ingress", "NetworkPolicy")},
+    **{
+        (f"{group_of(successor)}/{version}", kind): successor
+        for successor, (versions, kinds) in _SUCCESSORS.items()
+        for version in versions.split()
+        for kind in kinds.split()
+    },
+}
 
 
 def replacement_for(api_version: str, kind: str) -> str:
