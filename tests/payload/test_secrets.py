@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.lab import objects as o
+from tests.tools.policies import policy
 from ztp_apply.model import redact
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.tools.check.check import check
@@ -101,6 +102,13 @@ def test_the_job_shows_no_value(site, api, ns, tmp_path, seed, mode):
     job = site.start(ZTP_MANIFEST_DIR=tmp_path, **settings).exits(1)
     assert len(job.status["objects"]) == len(values)
     assert shown(values, job.log + json.dumps(job.result) + job.termination_message) == []
+
+
+def test_a_finding_about_a_policy_shows_no_slipped_value(tmp_path):
+    secret = o.obj("v1", "Secret", "s", "ns", stringData={"password:hunter2": "$ocm_encrypted:eA=="})
+    (tmp_path / "in.yaml").write_text(o.to_yaml(policy(secret)))
+    (finding,), _ = check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+    assert (finding.code, "hunter2" in finding.message) == ("PolicyEncrypted", False)
 
 
 SPELLINGS = [

@@ -12,6 +12,7 @@ import pytest
 from tests.lab import objects as o
 from tests.lab.demo import MANIFESTS
 from tests.lab.job import COMMAND
+from tests.tools.policies import policy
 from ztp_apply import __version__
 from ztp_apply.payload.findings import Code
 from ztp_apply.payload.loader import LoadRules
@@ -235,15 +236,7 @@ def test_a_key_that_the_payloads_configmap_repeats_is_found(tmp_path):
 
 def test_it_looks_into_policies_and_does_not_judge_a_template(findings):
     objects = [o.configmap(HUB, "ns", labels={"a": HUB}), o.configmap("Bad_Name", "ns")]
-    templates = [{"complianceType": "musthave", "objectDefinition": obj} for obj in objects]
-    inner = o.obj(
-        "policy.open-cluster-management.io/v1",
-        "ConfigurationPolicy",
-        "c",
-        spec={"object-templates": templates},
-    )
-    spec = {"remediationAction": "enforce", "policy-templates": [{"objectDefinition": inner}]}
-    (finding,) = findings(o.obj("policy.open-cluster-management.io/v1", "Policy", "p", "ns", spec=spec))
+    (finding,) = findings(policy(*objects))
     assert finding.startswith("error: ConfigMap ns/Bad_Name: the name is invalid")
 
 

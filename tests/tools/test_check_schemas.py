@@ -10,6 +10,7 @@ import pytest
 from tests.lab import objects as o
 from tests.lab.api import ApiError
 from tests.lab.waiting import eventually
+from tests.tools.policies import policy
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.tools.check.check import check
 
@@ -110,6 +111,14 @@ def test_a_partial_manifest_need_not_be_complete_but_must_be_right(findings, ins
 def test_the_payloads_own_crd_wins_wherever_it_stands(findings):
     newer = o.crd("a.b", schema=o.spec_schema({"vlanID": {"type": "integer"}}))
     assert findings(o.widget("a.b", "w", "ns", spec={"vlanID": 1}), newer) == []
+
+
+def test_in_a_policy_only_the_templates_are_not_judged(findings):
+    template = '{{hub printf "%s/x" .ManagedClusterName hub}}'
+    spec = {"numVfs": template, "vlanID": template, "vlan": "one"}
+    secret = o.obj("v1", "Secret", template, "ns", data={"a": template})
+    found = findings(policy(o.widget("a.b", template, "ns", spec=spec), secret))
+    assert [finding.code for finding in found] == ["UnknownField", "InvalidValue"]
 
 
 def test_a_crd_also_tells_the_versions_and_the_scope(findings):

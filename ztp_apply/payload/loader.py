@@ -34,7 +34,7 @@ def load(
         _parsed(deque(sources), rules.offline),
     )
     del sources  # so that each is freed once it is read
-    for item in rewrite(items) if rewrite else items:
+    for item in rewrite(map(_with_secrets_remembered, items)) if rewrite else items:
         if isinstance(item, Finding):
             loading.note(item)
         else:
@@ -69,6 +69,13 @@ def _parsed(sources: deque[Source], offline: bool) -> Iterator[Document | Findin
             yield Finding(source.place(), Level.WARNING, "it holds no object", Code.EMPTY_FILE)
 
 
+def _with_secrets_remembered(item: Document | Finding) -> Document | Finding:
+    if isinstance(item, Document) and secrets.may_be_in(item.text):
+        for secret in secrets.nested_in(item.value):
+            redact.remember_secret(secret)
+    return item
+
+
 def _digest(sources: list[Source]) -> str:
     digest = hashlib.sha256()
     for source in (source for source in sources if source.is_key or not source.is_kustomization):
@@ -89,7 +96,7 @@ class _Loading:
         self._warnings: tuple[Cause, ...] = ()  # about no one object
 
     def note(self, finding: Finding) -> None:
-        finding = _printable(finding, set())
+        finding = replace(finding, message=redact.shorten(redact.scrub(finding.message), limits.MESSAGE))
         self._record([finding])
         if finding.level is Level.ERROR:
             self._keep(Manifest(finding.place, verdict=failed(Reason.UNREADABLE, finding.message)))
@@ -97,9 +104,7 @@ class _Loading:
             self._warnings = first_warnings([*self._warnings, finding.as_warning()], limits.PAYLOAD_WARNINGS)
 
     def add(self, document: Document) -> None:
-        if secrets.may_be_in(document.text):
-            for secret in secrets.nested_in(document.value):
-                redact.remember_secret(secret)
+        _with_secrets_remembered(document)
         unclaimed = document.repeats
         for path, value in document.objects():
             if not isinstance(value, dict):
@@ -125,7 +130,7 @@ class _Loading:
         return Payload(manifests, self._findings + findings, digest, definitions, warnings)
 
     def _add_object(self, document: Document, path: FieldPath, obj: Json, repeats: list[Remark]) -> None:
-        manifest, remarks = read_object(obj, document.place(path), document.source.name, self._rules)
+        manifest, remarks = read_object(obj, document, path, self._rules)
         if manifest.defines and text_at(obj, "spec", "scope") == "Cluster":
             self._cluster_scoped.add(manifest.defines)
         if remarks or repeats:
@@ -162,8 +167,15 @@ class _Loading:
 def _located(
     document: Document, path: FieldPath, remarks: Iterable[Remark], hidden: set[str]
 ) -> list[Finding]:
-    judged = (remark for remark in remarks if document.judges(path + remark.path))
+    judged = (remark for remark in remarks if _is_judged(document, path + remark.path, remark.code))
     return [_printable(document.finding(remark, path), hidden) for remark in judged]
+
+
+def _is_judged(document: Document, path: FieldPath, code: Code) -> bool:
+    """A misspelt field is one whatever its value turns out to be."""
+    if code is Code.UNKNOWN_FIELD and "{{" not in str(path[-1]):
+        return document.judges(path[:-1])
+    return document.judges(path)
 
 
 def _printable(finding: Finding, hidden: set[str]) -> Finding:

@@ -9,6 +9,7 @@ from ztp_apply.model import options, redact
 from ztp_apply.model.objects import (
     CRD,
     SECRET,
+    FieldPath,
     GroupKind,
     Json,
     group_of,
@@ -21,7 +22,8 @@ from ztp_apply.model.options import Management, OnExisting, OnMissing, Options, 
 from ztp_apply.model.outcome import Reason, failed, skipped
 from ztp_apply.payload import limits, lint, secrets, shape
 from ztp_apply.payload.declared import declared, generated_name, without_allocations
-from ztp_apply.payload.findings import Code, Level, Place, Remark
+from ztp_apply.payload.documents import Document
+from ztp_apply.payload.findings import Code, Level, Remark
 from ztp_apply.payload.manifest import Manifest
 
 Reading = tuple[Manifest, list[Remark]]
@@ -42,15 +44,19 @@ class LoadRules:
     offline: bool = False  # at a desk: waves may be on, and what the Job only warns of can be an error
 
 
-def read_object(obj: Json, place: Place, source: str, rules: LoadRules) -> Reading:
+def read_object(obj: Json, document: Document, path: FieldPath, rules: LoadRules) -> Reading:
+    def judged(problems: Iterable[shape.Problem]) -> list[shape.Problem]:
+        return list(islice((p for p in problems if document.judges(path + p[0])), limits.REMARKS))
+
+    place = document.place(path)
     api_version, kind = text_at(obj, "apiVersion"), text_at(obj, "kind")
     group_kind, is_stub = GroupKind(group_of(api_version), kind), shape.is_status_stub(obj)
-    if secrets.is_secret(obj) and (problems := list(secrets.run_together(obj))):
+    if secrets.is_secret(obj) and (problems := judged(secrets.run_together(obj))):
         return _failing(Manifest(place), Code.UNREADABLE, problems)
     chosen, malformed = options.read_options(group_kind, obj, rules.defaults, is_stub)
     manifest = Manifest(place, api_version, kind, namespace_of(obj), name_of(obj), options=chosen)
     is_written = chosen.management is Management.MANAGED and not chosen.deletes
-    if is_written and (problems := list(secrets.encrypted(obj))):
+    if is_written and (problems := judged(secrets.encrypted(obj))):
         return _failing(manifest, Code.ENCRYPTED, problems)
 
     is_awaited = chosen.on_missing is OnMissing.WAIT
@@ -61,14 +67,14 @@ def read_object(obj: Json, place: Place, source: str, rules: LoadRules) -> Readi
         manifest = replace(manifest, verdict=skipped(Reason.STATUS_ONLY, message))
         return manifest, [Remark((), Level.WARNING, f"skipped: it {message}; {advice}", Code.STATUS_ONLY)]
     may_be_nameless = is_awaited or options.ON_MISSING in malformed or (is_stub and not is_deleted)
-    if problems := list(islice(shape.problems(obj, needs_name=not may_be_nameless), limits.REMARKS)):
+    if problems := judged(shape.problems(obj, needs_name=not may_be_nameless)):
         if unrendered := [(remark.path, remark.message) for remark in lint.unrendered(group_kind)]:
             return _failing(manifest, Code.NOT_RENDERED, unrendered)
         return _failing(manifest, Code.UNREADABLE, problems)
-    if is_written and group_kind == SECRET and (problems := list(secrets.malformed(obj))):
+    if is_written and group_kind == SECRET and (problems := judged(secrets.malformed(obj))):
         return _failing(manifest, Code.INVALID_DATA, problems)
 
-    wave = options.read_wave(mapping_at(obj, "metadata", "annotations"), source)
+    wave = options.read_wave(mapping_at(obj, "metadata", "annotations"), document.source.name)
     if wave is None and (rules.waves or rules.offline):
         malformed[options.WAVE] = "takes a whole number"
     body = declared(obj)
@@ -127,6 +133,6 @@ def _remarks(manifest: Manifest, body: Json) -> Iterator[Remark]:
 
 
 def _failing(manifest: Manifest, code: Code, problems: Iterable[shape.Problem]) -> Reading:
-    remarks = [Remark(path, Level.ERROR, text, code) for path, text in islice(problems, limits.REMARKS)]
+    remarks = [Remark(path, Level.ERROR, text, code) for path, text in problems]
     message = redact.shorten("; ".join(dict.fromkeys(r.message for r in remarks)), limits.MESSAGE)
     return replace(manifest, verdict=failed(_REASONS.get(code, Reason.UNREADABLE), message)), remarks

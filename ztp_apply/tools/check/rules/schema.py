@@ -174,6 +174,8 @@ def _explained(error: ValidationError) -> Iterator[Remark]:
         _Validator.TYPE_CHECKER.is_type(error.instance, t) for t in schema["type"]
     ):
         return  # the wrong type says it all
+    elif rule == "anyOf" and "{{" in str(error.instance):
+        return  # a Policy's template somewhere below may be all that is wrong
     elif rule == "required":
         code, what = Code.MISSING_FIELD, "is required" + (f"; {PARTIAL_ADVICE}" if len(path) == 1 else "")
     elif rule == "enum":
