@@ -274,22 +274,22 @@ def test_disabled_templates_are_text():
 
 
 def test_where_templates_are_allowed_only_the_other_values_are_judged():
-    obj = o.configmap(HUB, "ns", labels={"site": HUB, "bad": "a b"}, data="{{ copyConfigMapData }}")
+    obj = o.configmap(HUB, "ns", labels={"site": HUB, "bad": "$unfilled"}, data="{{ copyConfigMapData }}")
     raw = policy(configuration(**{"object-templates-raw": "{{ range x }}"}), name="raw")
     findings = unwrap(policy(obj), raw, templates_allowed=True).findings
-    assert sorted(finding.code for finding in findings) == ["InvalidLabel", "PolicySkipped"]
+    assert sorted(finding.code for finding in findings) == ["Placeholder", "PolicySkipped"]
 
 
 @pytest.mark.parametrize("is_raw", [False, True])
 def test_a_finding_has_the_line_of_its_field(is_raw):
     text = o.to_yaml(
-        {"apiVersion": "v1", "kind": "List", "items": [policy(o.namespace("ns", labels={"v": "a b"}))]}
+        {"apiVersion": "v1", "kind": "List", "items": [policy(o.namespace("ns", labels={"v": "$unfilled"}))]}
     )
     if is_raw:
         head, _, rest = text.partition("object-templates:\n")
         text = head + "object-templates-raw: |\n" + "".join(f"  {line}" for line in rest.splitlines(True))
     (error,) = unwrap(text=text).findings
-    assert text.splitlines()[error.place.line - 1].strip() == "v: a b"
+    assert text.splitlines()[error.place.line - 1].strip() == "v: $unfilled"
 
 
 def paths_in(value, path=()):

@@ -1,6 +1,5 @@
 """A value inside a document, which still knows its lines in the user's file."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -48,13 +47,13 @@ class Part(Document):
 
     def as_source(self) -> Source:
         """For text that is YAML itself. Only in a literal block are its lines those of the file."""
-        place = self.place()
-        row = place.line - self.source.place(self.lines_above).line
-        line = b"".join(self.text.split(b"\n")[row - 1 : row])
-        is_literal = re.search(rb":\s+\|[-+0-9]*\s*(#.*)?$", line)
+        lines_match = self.source.lines_match_origin and self.holds_literal(())
         return Source(
-            self.source.name, self.value.encode(), origin=place, lines_match_origin=bool(is_literal)
+            self.source.name, self.value.encode(), origin=self.place(), lines_match_origin=lines_match
         )
+
+    def holds_literal(self, path: FieldPath) -> bool:
+        return self.whole.holds_literal((*self.path, *path))
 
     def objects(self) -> Iterator[tuple[FieldPath, Any]]:
         yield (), self.value

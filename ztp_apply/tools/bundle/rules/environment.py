@@ -1,9 +1,8 @@
 """The bundled Job's variables. The desk's own environment has no say, or the bytes would depend on it."""
 
-import difflib
-
 from ztp_apply.settings import VARIABLES, Settings, read_settings
 from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
+from ztp_apply.tools.check.rules.objects import suggestion
 
 DEFAULTS = {"ZTP_GATE": "olm", "ZTP_TIMEOUT": "2h"}
 
@@ -25,10 +24,7 @@ def read_assignments(assignments: list[str]) -> dict[str, str]:
         elif name in _NOT_IN_A_BUNDLE:
             problems.append(f"--set cannot take {name}: {_NOT_IN_A_BUNDLE[name]}")
         elif name not in known:
-            close = difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.7)
-            problems.append(
-                f"--set: {name} is not a setting" + (f"; did you mean {close[0]}?" if close else "")
-            )
+            problems.append(f"--set: {name} is not a setting{suggestion(name, known)}")
         elif not value.isprintable():
             problems.append(f"--set: the value of {name} has a character that is not printable")
         else:

@@ -1,12 +1,12 @@
 """--exclude: objects that the user ships another way."""
 
-import difflib
 from collections.abc import Iterator
 from typing import Any
 
 from ztp_apply.model.objects import name_of, namespace_of, text_at
 from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
+from ztp_apply.tools.check.rules.objects import suggestion
 from ztp_apply.tools.policies.rules.demand import title_of
 
 _PLACE = Place("--exclude")
@@ -35,8 +35,7 @@ class Exclusions:
             yield Finding(_PLACE, Level.NOTE, f"{title}: left out", Code.EXCLUDED)
         for form, pattern in self._patterns.items():
             if form not in self._seen:
-                close = difflib.get_close_matches(form, self._seen, n=1, cutoff=0.8)
-                hint = f"; did you mean {self._seen[close[0]]}?" if close else ""
+                hint = suggestion(pattern, self._seen.values())
                 yield Finding(_PLACE, Level.ERROR, f"{pattern} matches nothing{hint}", Code.EXCLUDED)
 
 
