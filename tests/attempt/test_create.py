@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from tests.lab import objects as o
+from tests.lab.job import DRIVEN
 from tests.lab.proxy import held_until, refuse
 from tests.lab.waiting import eventually
 
@@ -109,15 +110,21 @@ def test_a_payload_in_the_worst_order_lands_with_one_worker(site, api):
 def test_waiting_costs_no_requests_per_manifest(site, api, ns):
     late = o.unique("late")
     widgets = [o.widget(site.group, f"w{n}", ns) for n in range(100)]
-    job = site.apply(*widgets, *(o.configmap(f"c{n}", late) for n in range(100)), ZTP_MAX_WORKERS=2)
+    job = site.apply(
+        *widgets, *(o.configmap(f"c{n}", late) for n in range(100)), ZTP_MAX_WORKERS=2, command=DRIVEN
+    )
     job.says("NamespaceMissing", times=100)
     job.says("KindNotServed", times=100)
     eventually(
         lambda: job.requests("watch", "namespaces") and job.requests("watch", "customresourcedefinitions")
     )
-    discovery = [e["requestURI"] for e in job.requests() if "objectRef" not in e]
-    assert set(discovery) <= {"/api/v1", f"/apis/{site.group}/v1", "/apis/operators.coreos.com/v1alpha1"}
-    assert len(discovery) < 10
+    # Ten minutes on, every row's safety-net timer has fired several times.
+    before = len(job.requests())
+    for ticks in range(1, 6):
+        job.advance(125)
+        job.says("progress:", times=ticks)
+    assert len(job.requests()) - before < 100
+    assert len(job.writes()) < 100
     api.create(o.crd(site.group))
     api.create(o.namespace(late))
     assert job.exits(0).status["counts"]["created"] == 200
@@ -140,6 +147,45 @@ def test_a_crd_whose_names_clash_is_not_done(site, api):
     job.says("NotEstablished", "NamesAccepted is not True")
     api.delete(first)
     assert job.exits(0).states == {f"gadgets.{site.group}": "Created"}
+
+
+def test_a_kind_whose_deletion_is_held_up_takes_no_new_object(site, api, ns):
+    definition = api.create(o.crd(site.group, finalizers=["example.com/hold"]))
+    api.delete(definition)
+    eventually(lambda: api.get(definition)["metadata"]["finalizers"] == ["example.com/hold"])
+    job = site.apply(o.widget(site.group, "w", ns))
+    job.says("KindTerminating")
+    assert job.writes() == []
+    api.patch(definition, {"metadata": {"finalizers": None}})
+    eventually(lambda: not api.get(definition))
+    api.create(o.crd(site.group))
+    job.exits(0)
+
+
+def test_a_quota_is_not_charged_for_what_exists(site, api, ns):
+    accounts = [o.obj("v1", "ServiceAccount", f"a{n}", ns) for n in range(20)]
+    for account in accounts[:12]:
+        api.create(account)
+    hard, used = ({"count/serviceaccounts": str(count)} for count in (20, 12))
+    quota = o.obj("v1", "ResourceQuota", "q", ns, spec={"hard": hard}, status={"hard": hard, "used": used})
+    api.create(quota)
+    job = site.apply(*accounts).exits(0)
+    assert not job.said("QuotaExceeded")
+    assert api.get(quota)["status"]["used"] == hard
+
+
+@pytest.mark.parametrize("name", ["...", "a b?c#d", "system:.hidden"])
+def test_an_odd_name_is_found_again(site, api, name):
+    role = o.obj(f"{o.RBAC}/v1", "ClusterRole", name)
+    site.apply(role).exits(0)
+    assert site.start().exits(0).states == {name: "Unchanged"}
+    api.delete(role)
+
+
+def test_a_version_that_was_removed_names_its_successor(site, ns):
+    assert site.apply(o.obj("policy/v1beta1", "PodDisruptionBudget", "b", ns)).says(
+        "KindNotServed", "policy/v1 has"
+    )
 
 
 def test_a_kind_that_goes_and_comes_back_is_waited_for(site, api):
@@ -270,6 +316,16 @@ class TestBrandNewKind:
         job = site.apply(o.widget(site.group, "w", ns), via=proxy).exits(0)
         assert len(refused.hits) == 1
         assert job.writes() == [("create", "widgets", "w")]
+
+    def test_a_field_that_the_apply_drops_in_silence_is_a_warning(self, site, api, proxy, ns):
+        proxy.inject("GET .*customresourcedefinitions/", just_established, times=10)
+        api.create(
+            o.crd(site.group, schema=o.spec_schema({}) | {"x-kubernetes-preserve-unknown-fields": True})
+        )
+        job = site.apply(o.widget(site.group, "w", ns), via=proxy).exits(0)
+        assert (job.writes(), job.warnings) == ([("patch", "widgets", "w")], {"w": ["UnknownField"]})
+        strict = site.apply(widget := o.widget(site.group, "strict", ns), via=proxy, ZTP_STRICT="true")
+        assert (strict.exits(1).reasons, api.get(widget)) == ({"strict": "UnknownField"}, None)
 
     def test_an_older_crd_gets_a_plain_post(self, site, api, ns):
         api.create(o.crd(site.group))

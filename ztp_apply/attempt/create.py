@@ -6,11 +6,12 @@ from ztp_apply.attempt import holds, new_kind, run_once, turns
 from ztp_apply.attempt.owner import owner_reference, owners_are_gone
 from ztp_apply.attempt.prerequisites import bind_to_prerequisites
 from ztp_apply.attempt.rules.marking import marked
+from ztp_apply.attempt.rules.pruning import dropped_fields
 from ztp_apply.existing.policy import handle_existing
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.rules.replies import Reply, may_hide_existing
-from ztp_apply.model.objects import Json, name_of, with_metadata
+from ztp_apply.model.objects import Json, format_path, name_of, with_metadata
 from ztp_apply.model.options import OnExisting, Wait
 from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
 from ztp_apply.target.act import carry_out
@@ -61,13 +62,21 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
     """The server sleeps 2 s on a POST to a brand-new CRD, but not on an apply. None leaves it to a POST.
 
     Apply reads null differently from POST, so a body that may hold one does not take the short cut.
+    Nor does a strict run: under some schemas an apply drops an unknown field and says nothing.
     """
-    if not new_kind.holds_posts(target) or b"null" in target.manifest.encoded:
+    if (
+        not new_kind.holds_posts(target)
+        or b"null" in target.manifest.encoded
+        or target.context.settings.strict
+    ):
         return None
     write = writes.apply(target.path, with_metadata(body, resourceVersion=writes.CREATE_ONLY))
     reply = carry_out(target, write, _DUE)
     if isinstance(reply, Outcome):
         return None
+    if reply.ok:
+        for path in dropped_fields(body, reply.body):
+            target.warn(Reason.UNKNOWN_FIELD, f'unknown field "{format_path(path)}"')
     exists = reply.status == 409 and reply.body.get("reason") == "Conflict"
     return reply if reply.status in (201, 429) or exists else None
 

@@ -139,7 +139,7 @@ class Transport:
         except (ValueError, RecursionError):
             body = None
         text = ""
-        # Only /version and the schemas have no kind. Anything else without one comes from something in between.
+        # Only /version and the schemas have no kind. Anything else without one is from a proxy.
         if not (isinstance(body, dict) and body.keys() & {"kind", "gitVersion", "openapi"}):
             if response.status < 300 and not is_text:
                 raise ValueError(
