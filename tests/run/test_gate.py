@@ -5,7 +5,8 @@ import signal
 import pytest
 
 from tests.lab import objects as o
-from tests.lab.proxy import plain
+from tests.lab.job import DRIVEN
+from tests.lab.proxy import plain, relay
 from tests.lab.stand_ins.install import CLUSTER_VERSION
 
 FAST = {"ZTP_ABORT_INTERVAL": "100ms"}
@@ -30,7 +31,10 @@ def test_nothing_is_written_until_both_conditions_hold(site, install, api, ns):
 def test_the_packageserver_alone_does_not_open_the_gate(site, install, ns):
     install.packageserver()
     site.payload(o.configmap("settings", ns))
-    job = site.start_gated(ZTP_TIMEOUT="5s").exits(1)
+    job = site.start_gated(ZTP_TIMEOUT="1h", command=DRIVEN)
+    job.says("ClusterVersion version does not exist yet")
+    job.advance(3600)
+    job.exits(1)
     assert job.writes() == []
     assert (job.status["reason"], job.status["endedBy"]) == ("WaitingForStart", "TimedOut")
 
@@ -121,8 +125,10 @@ def test_success_is_followed_by_the_extension(site, ns):
 
 
 def test_the_timeout_cuts_the_success_delay_short(site, ns):
-    job = site.apply(o.configmap("settings", ns), ZTP_SUCCESS_DELAY="1h", ZTP_TIMEOUT="10s").exits(0)
-    assert job.said("delaying the exit")
+    job = site.apply(o.configmap("settings", ns), ZTP_SUCCESS_DELAY="1h", ZTP_TIMEOUT="10m", command=DRIVEN)
+    job.says("delaying the exit")
+    job.advance(600)
+    job.exits(0)
 
 
 def test_a_late_start_with_everything_in_place_exits_0(site, install, api, ns):
@@ -169,12 +175,14 @@ def test_the_jobs_own_retry_keeps_the_reason_why_it_failed(site, install, olm_ob
     assert site.start_gated().exits(1).status["reason"] == "NotInPlace"
 
 
-def test_on_a_late_start_a_terminating_namespace_holds_nothing(site, install, api):
+@pytest.mark.parametrize("fault", [relay, plain(429, "Too many requests"), plain(403, "no")])
+def test_on_a_late_start_a_terminating_namespace_holds_nothing(site, install, api, proxy, fault):
+    proxy.inject("GET /api/v1/namespaces/doomed-[^/]*$", fault)
     doomed = api.create(o.namespace(name := o.unique("doomed")))
     site.payload(api.create(o.configmap("c", name)))
     api.delete(doomed)
     install.finish()
-    assert site.start_gated().exits(1).said("is being deleted")
+    assert site.start_gated(via=proxy).exits(1).said("is being deleted")
 
 
 def test_a_late_start_counts_what_is_still_due(site, install, api, ns):
@@ -201,3 +209,23 @@ def test_an_unreadable_cluster_version_means_keep_waiting(site, plane, install, 
     plane.grant(account, [o.rule("config.openshift.io", "*", "get")])  # no list, no watch
     job.exits(0)
     assert api.get(CLUSTER_VERSION)
+
+
+def test_but_not_for_ever(site, plane, install):
+    install.open_gate()
+    job = site.start_gated(account=plane.account([o.rule("", "configmaps", "*")]), **FAST).exits(1)
+    assert (job.status["reason"], job.status["endedBy"]) == ("ClusterVersionUnreadable",) * 2
+
+
+def test_the_olm_gate_ignores_the_install(site, install, api):
+    install.finish()
+    site.payload(o.configmap("c", late := o.unique("late")))
+    job = site.start(ZTP_GATE="olm", **FAST)
+    job.says("packageserver does not exist yet")
+    assert job.writes() == []
+    install.packageserver()
+    job.says("NamespaceMissing")
+    job.says("progress:", times=3)
+    api.create(o.namespace(late))
+    assert job.exits(0).states == {"c": "Created"}
+    assert not job.requests(resource="clusterversions")

@@ -24,3 +24,9 @@ class TestVersionGate:
         job.says("VersionUnknown")
         install.begin()
         assert job.exits(0).states == {"c": "Created"}
+
+    def test_so_is_one_that_does_not_exist_yet(self, site, install, ns):
+        job = site.apply(o.configmap("c", ns, annotations=for_versions(">=4.16")))
+        job.says("VersionUnknown")
+        install.begin()
+        assert job.exits(0).states == {"c": "Created"}

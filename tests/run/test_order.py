@@ -1,0 +1,154 @@
+"""Order, where it changes the result: what governs admission, and what is collected without another."""
+
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.lab import objects as o
+from tests.lab import proxy as faults
+from tests.lab.waiting import eventually
+from ztp_apply.payload.loader import LoadRules, load
+from ztp_apply.payload.sources import Source
+from ztp_apply.run.rules.order import Order
+
+ADMISSION = "admissionregistration.k8s.io/v1"
+
+
+def guard(name, group="", resource="configmaps", namespace="ns"):
+    """A webhook whose server never comes."""
+    rule = {"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "operations": ["CREATE"]}
+    webhook = {
+        "name": f"{name}.example.com",
+        "clientConfig": {"service": {"namespace": namespace, "name": "not-yet"}},
+        "rules": [rule],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "objectSelector": {"matchLabels": {"guarded": "yes"}},
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    return o.obj(ADMISSION, "ValidatingWebhookConfiguration", name, webhooks=[webhook])
+
+
+def limit_range(name, namespace):
+    limits = [{"type": "Container", "default": {"memory": "64Mi"}}]
+    return o.obj("v1", "LimitRange", name, namespace, spec={"limits": limits})
+
+
+def pod(name, namespace):
+    return o.obj("v1", "Pod", name, namespace, spec=o.pod_template(name)["spec"])
+
+
+def token(name, namespace, account, **annotations):
+    annotations |= {"kubernetes.io/service-account.name": account}
+    return o.obj("v1", "Secret", name, namespace, annotations, type="kubernetes.io/service-account-token")
+
+
+def rounds(objects):
+    """The names that may run together, round by round, if every attempt succeeds."""
+    payload = load([Source("all.yaml", o.to_yaml(*objects).encode())], LoadRules())
+    order, found = Order(payload, waves=False, namespace=""), []
+    rows = order.first
+    while rows:
+        found.append(sorted(payload.manifests[row].name for row in rows))
+        rows = [follower for row in rows for follower in order.had_its_turn(row) + order.succeeded(row)]
+    return found
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        ([o.configmap("a", "ns"), o.configmap("b", "ns")], "a b"),
+        ([o.configmap("a", "ns"), guard("g"), o.configmap("b", "ns"), pod("p", "ns")], "a p > g > b"),
+        ([guard("g", "*", "*"), pod("p", "ns"), o.widget("a.b", "w", "ns")], "g > p w"),
+        ([guard("g", "a.b", "widgets"), pod("p", "ns"), o.widget("a.b", "w", "ns")], "g p > w"),
+        ([guard("g", resource="pods"), o.workload("Deployment", "d", "ns")], "g > d"),
+        ([limit_range("l", "ns"), pod("p", "ns"), pod("q", "other")], "l q > p"),
+        ([pod("p", "ns"), limit_range("l", "ns")], "p > l"),
+        ([o.obj("v1", "ResourceQuota", "r", "ns"), limit_range("l", "ns"), pod("p", "ns")], "r > l > p"),
+        ([o.obj(ADMISSION, "ValidatingAdmissionPolicyBinding", "b"), o.configmap("c", "ns")], "b > c"),
+        (
+            [
+                o.obj("storage.k8s.io/v1", "StorageClass", "s"),
+                o.obj("v1", "PersistentVolumeClaim", "c", "ns"),
+            ],
+            "s > c",
+        ),
+        ([o.configmap("c", "ns"), o.namespace("ns")], "ns > c"),
+        ([o.configmap("c", "ns"), guard("g", resource="namespaces"), o.namespace("ns")], "c > g > ns"),
+    ],
+)
+def test_what_may_run_together(objects, expected):
+    assert " > ".join(map(" ".join, rounds(objects))) == expected
+
+
+places = st.sampled_from(["one", "two"])
+makers = st.sampled_from(
+    [
+        o.configmap,
+        pod,
+        limit_range,
+        lambda name, _: guard(name, "*", "*"),
+        lambda name, _: guard(name, resource="namespaces"),
+        lambda _, namespace: o.namespace(namespace),
+    ]
+)
+
+
+@given(st.lists(st.tuples(makers, places), max_size=10))
+def test_no_order_can_deadlock(choices):
+    objects = {(x := make(f"o{n}", place))["metadata"]["name"]: x for n, (make, place) in enumerate(choices)}
+    assert sorted(name for names in rounds(objects.values()) for name in names) == sorted(objects)
+
+
+def test_a_webhook_does_not_overtake_what_stands_before_it(site, api, proxy, ns):
+    settings = [o.configmap(f"c{n}", ns, labels={"guarded": "yes"}) for n in range(20)]
+    proxy.inject("^POST .*/configmaps", faults.refuse(500, "InternalError", "etcdserver: leader changed"), 3)
+    job = site.apply(*settings, webhook := guard(ns, namespace=ns), via=proxy, ZTP_MAX_WORKERS=4).exits(0)
+    api.delete(webhook)
+    assert job.writes()[-1] == ("create", "validatingwebhookconfigurations", ns)
+
+
+def test_pods_do_not_overtake_their_limit_range(site, api, proxy, ns):
+    api.create(o.obj("v1", "ServiceAccount", "default", ns))
+    held = proxy.inject("^POST .*/limitranges", faults.held_until(release := threading.Event()))
+    pods = [pod(f"p{n}", ns) for n in range(5)]
+    job = site.apply(limit_range("defaults", ns), *pods, o.configmap(ns, "default"), via=proxy)
+    eventually(lambda: held.hits)
+    job.says("pending, AwaitingTurn", f"LimitRange {ns}/defaults has to finish first", times=5)
+    release.set()
+    job.exits(0)
+    assert {api.get(p)["spec"]["containers"][0]["resources"]["limits"]["memory"] for p in pods} == {"64Mi"}
+
+
+def test_nothing_is_created_only_to_be_collected(site, plane, api, proxy, ns):
+    accounts = [o.obj("v1", "ServiceAccount", f"robot-{n}", ns) for n in range(11)]
+    exported_token = token("exported", ns, "robot-0", **{"kubernetes.io/service-account.uid": "from-afar"})
+    owned = o.configmap("owned", ns)
+    owned["metadata"]["ownerReferences"] = [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "name": "robot-9", "uid": "from-afar"}
+    ]
+    proxy.inject("^POST .*/serviceaccounts", faults.held_until(release := threading.Event()), times=11)
+    with plane.controllers("serviceaccount-token-controller", "garbage-collector-controller"):
+        job = site.apply(owned, exported_token, *accounts, last := token("last", ns, "robot-10"), via=proxy)
+        job.says(f"Secret {ns}/last: waiting, DependencyMissing", f"ServiceAccount {ns}/robot-10")
+        job.says(f"ConfigMap {ns}/owned: waiting, OwnerMissing")
+        release.set()
+        job.exits(0)
+        for secret in (last, exported_token):
+            eventually(lambda secret=secret: api.get(secret).get("data", {}).get("token"))
+    (reference,) = api.get(owned)["metadata"]["ownerReferences"]
+    assert reference["uid"] == api.get(accounts[9])["metadata"]["uid"]
+
+
+def test_an_owner_that_never_comes_is_the_reason(site, api, ns):
+    exported = o.configmap("exported", ns)
+    reference = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "left-behind", "uid": "from-afar"}
+    exported["metadata"]["ownerReferences"] = [reference]
+    job = site.apply(exported, ZTP_DRY_RUN="true").exits(0)
+    assert job.said("cannot check yet", f"its owner, Deployment {ns}/left-behind, does not exist")
+    before = api.create(o.configmap("exported", ns))
+    assert site.start().exits(0).states == {"exported": "Differs"}
+    site.start(ZTP_ON_EXISTING="merge").says("waiting, OwnerMissing")
+    assert api.get(before) == before

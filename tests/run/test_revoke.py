@@ -1,0 +1,60 @@
+"""ZTP_REVOKE_BINDING."""
+
+import pytest
+
+from tests.lab import objects as o
+from tests.lab import proxy as faults
+from tests.lab.waiting import eventually
+
+
+@pytest.fixture
+def run(site, plane, api, ns):
+    """Applies objects under an account whose only rights come from a binding named like the site."""
+
+    def run(*objects, others=(), **options):
+        api.create(o.obj("v1", "ServiceAccount", "job", ns))
+        role = {"apiGroup": o.RBAC, "kind": "ClusterRole", "name": "cluster-admin"}
+        subjects = [{"kind": "ServiceAccount", "name": name, "namespace": ns} for name in ("job", *others)]
+        api.create(binding(ns) | {"roleRef": role, "subjects": subjects})
+        account = plane.token_for(ns, "job")
+        eventually(lambda: plane.allows(account, resource="secrets", verb="get"))
+        return site.apply(*objects, account=account, **{"ZTP_REVOKE_BINDING": ns} | options)
+
+    return run
+
+
+def binding(name):
+    return o.obj(f"{o.RBAC}/v1", "ClusterRoleBinding", name)
+
+
+@pytest.mark.parametrize("fault", [None, faults.lose_reply, faults.plain(503, "unavailable")])
+def test_it_goes_after_success_as_the_last_act(run, api, proxy, ns, fault):
+    proxy.inject("^DELETE", fault or faults.relay)
+    job = run(o.configmap("c", ns), via=proxy).exits(0)
+    assert not api.get(binding(ns))
+    assert (job.result["result"], job.warnings, job.said("WARNING")) == ("Succeeded", {}, [])
+    granted = [e for e in job.requests() if e["responseStatus"]["code"] < 300 and e["verb"] != "get"]
+    assert granted[-1]["objectRef"]["resource"] == "clusterrolebindings"
+
+
+@pytest.mark.parametrize(("name", "env", "code"), [("Invalid", {}, 1), ("c", {"ZTP_DRY_RUN": "true"}, 0)])
+def test_it_stays_after_a_failure_or_a_dry_run(run, api, ns, name, env, code):
+    run(o.configmap(name, ns), ZTP_REJECT_TIMEOUT="0s", **env).exits(code)
+    assert api.get(binding(ns))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"others": ["colleague"]}, "is not its only subject"),
+        ({"ZTP_REVOKE_BINDING": "cluster-admin"}, "is not its only subject"),
+        ({"ZTP_REVOKE_BINDING": "misspelt"}, "it does not exist"),
+        ({}, "a policy protects it"),
+    ],
+)
+def test_one_that_stays_is_a_warning_in_the_status(run, api, proxy, ns, options, words):
+    proxy.inject("^DELETE", faults.refuse(422, "Invalid", "a policy protects it"), times=100)
+    job = run(o.configmap("c", ns), via=proxy, **options).exits(0)
+    assert (job.result["result"], job.warnings) == ("Succeeded", {None: ["BindingNotRevoked"]})
+    assert words in job.termination_message
+    assert api.get(binding(ns))
