@@ -12,8 +12,8 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
-from tests.lab.job import COMMAND
-from tests.lab.waiting import eventually
+from tests.lab.job import COMMAND, DRIVEN
+from tests.lab.waiting import PATIENCE, eventually
 
 
 def conditions(status):
@@ -91,7 +91,9 @@ def test_ten_thousand_objects_fit_with_the_unfinished_first(site, ns, tmp_path):
 @pytest.mark.parametrize("fault", [faults.refuse(403, "Forbidden", "no"), faults.drip, faults.drop])
 def test_failing_to_write_it_never_changes_the_exit_code(site, proxy, ns, fault):
     proxy.inject("ztp-apply-status", fault, times=10**6)
-    job = site.apply(o.configmap("c", ns), via=proxy).exits(0)
+    job = site.apply(o.configmap("c", ns), via=proxy, command=DRIVEN)
+    job.says("c: created")
+    job.hurry_until().exits(0)
     assert job.said("WARNING", "cannot write the status ConfigMap")
 
 
@@ -247,3 +249,16 @@ def test_control_characters_cannot_forge_a_line(site, webhook, ns):
     for text in (job.log, job.termination_message, job.result["summary"]):
         assert not re.search("(?m)^2026-01-01|[\r\x1b\u2028]", text)
     assert not job.requests("watch", "configmaps")
+
+
+def test_a_log_that_nobody_reads_holds_nothing_up(site, plane, api, ns):
+    skipped = {"ztp-apply/management-state": "Unmanaged"}
+    site.payload(*(o.configmap(f"{'long-' * 40}{n}", ns, annotations=skipped) for n in range(500)))
+    unread, its_end = os.pipe()
+    env = {"KUBECONFIG": str(plane.admin_kubeconfig), "CONFIGMAP_NAMESPACE": ns}
+    process = plane.spawn([*COMMAND, "--gate=none"], env=env, stderr=its_end)
+    assert process.wait(PATIENCE) == 0
+    assert b"Succeeded" not in os.read(unread, 2**20)  # so the pipe was full
+    for end in (unread, its_end):
+        os.close(end)
+    plane.end(process)

@@ -1,0 +1,84 @@
+"""The status ConfigMap under faults, retries and two pods at once."""
+
+import sys
+import time
+
+import pytest
+
+from tests.lab import objects as o
+from tests.lab import proxy as faults
+from tests.lab.job import DRIVEN
+from tests.lab.waiting import eventually
+
+
+def test_the_final_write_outlasts_a_spell_of_errors(site, proxy, ns):
+    errors = proxy.inject("ztp-apply-status", faults.refuse(500, "InternalError", "no leader"), times=25)
+    assert site.apply(o.configmap("c", ns), via=proxy).exits(0).result["result"] == "Succeeded"
+    assert len(errors.hits) == 25
+
+
+def test_it_is_written_again_if_deleted_during_a_stuck_run(site, api, ns):
+    job = site.apply(o.configmap("c", "never-there"), ZTP_ABORT_INTERVAL="200ms")
+    eventually(lambda: job.states == {"c": "Waiting"})
+    assert (job.result["result"], job.result["reason"]) == ("Running", "NamespaceMissing")
+    assert job.result["message"].startswith("ConfigMap never-there/c: namespace never-there does not exist")
+    api.delete(o.configmap("ztp-apply-status", ns))
+    eventually(lambda: job.states == {"c": "Waiting"})
+
+
+@pytest.mark.parametrize("stalled", ["GET .*ztp-post-provision", "GET /api/v1$"])
+def test_a_retry_that_is_cut_short_keeps_the_earlier_rows(site, proxy, ns, stalled):
+    first = site.apply(o.configmap("good", ns), o.configmap("Invalid", ns), ZTP_REJECT_TIMEOUT="0s").exits(1)
+    before = first.status
+    held = proxy.inject(stalled, lambda proxy, _: proxy.closing.wait(), times=100)
+    retry = site.start(via=proxy)
+    eventually(lambda: held.hits and retry.result["result"] == "Running")
+    retry.process.terminate()
+    after = retry.exits(1).status
+    assert (after["result"], after["reason"], after["endedBy"]) == ("Failed", "Invalid", "Interrupted")
+    assert [after[key] for key in ("objects", "counts", "payloadHash")] == [
+        before[key] for key in ("objects", "counts", "payloadHash")
+    ]
+
+
+def test_an_old_pod_does_not_write_over_a_newer_ones_result(site, ns):
+    old = site.apply(o.configmap("c", "never-there"))
+    eventually(lambda: old.states == {"c": "Waiting"})
+    result = site.apply(o.configmap("c", ns)).exits(0).result
+    old.process.terminate()
+    assert old.exits(1).result == result
+    assert old.said("a newer run has written the status")
+
+
+def test_a_status_from_the_future_is_replaced(site, api, ns):
+    """NTP can step the clock back between two pods."""
+    mark = {"ztp-apply/run-started": str(time.time() + 3600)}
+    api.create(o.configmap("ztp-apply-status", ns, annotations=mark, data={"status.json": "[]"}))
+    assert site.apply(o.configmap("c", ns)).exits(0).result["result"] == "Succeeded"
+
+
+BROKEN_INTERIM_WRITE = """
+from ztp_apply.cli import main
+from ztp_apply.report.publisher import Publisher
+Publisher._write_interim = None.__class__
+main()
+"""
+
+
+def test_a_bug_in_an_interim_write_does_not_end_the_run(site, api):
+    job = site.apply(
+        o.configmap("c", late := o.unique("late")), command=(sys.executable, "-c", BROKEN_INTERIM_WRITE)
+    )
+    job.says("cannot write the status ConfigMap", "unexpected TypeError")
+    api.create(o.namespace(late))
+    assert job.exits(0).result["result"] == "Succeeded"
+
+
+def test_a_timeout_inside_a_stall_says_that_requests_go_unanswered(site, proxy, ns):
+    stalled = proxy.inject("^POST", lambda proxy, _: proxy.closing.wait())
+    job = site.apply(o.configmap("c", ns), via=proxy, command=DRIVEN, ZTP_TIMEOUT="1h")
+    eventually(lambda: stalled.hits)
+    job.advance(3600)
+    status = job.exits(1).status
+    assert (status["reason"], status["endedBy"]) == ("ServerUnreachable", "TimedOut")
+    assert "requests go unanswered" in status["message"]
