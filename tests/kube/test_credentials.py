@@ -2,13 +2,15 @@
 
 import base64
 import json
+import os
 import shutil
+import sys
 
 import pytest
 
 from tests.lab import objects as o
 from tests.lab import pki
-from tests.lab.job import COMMAND, in_pod
+from tests.lab.job import COMMAND, DRIVEN, in_pod
 from tests.lab.proxy import Proxy, relay
 
 
@@ -138,3 +140,65 @@ def test_a_malformed_setting_stops_it_before_any_request(site, proxy):
 def test_an_unknown_variable_is_a_warning(site):
     site.payload()
     assert site.start(ZTP_TIMOUT="1s").exits(0).said("WARNING", "ZTP_TIMOUT", "did you mean ZTP_TIMEOUT")
+
+
+def kubeconfig_with(plane, user=None, **cluster):
+    path = plane.kubeconfig(plane.account().token)
+    config = json.loads(path.read_text())
+    config["clusters"][0]["cluster"] |= {key.replace("_", "-"): value for key, value in cluster.items()}
+    config["users"][0]["user"] = config["users"][0]["user"] if user is None else user
+    path.write_text(json.dumps(config))
+    return path
+
+
+def plugin(*command):
+    return {
+        "exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": command[0], "args": command[1:]}
+    }
+
+
+@pytest.mark.parametrize(
+    ("user", "cluster", "words"),
+    [
+        ({"token": "t", "as": "somebody"}, {}, "sets as, but impersonation is not supported"),
+        ({"token": "t", "as-groups": ["some"]}, {}, "sets as-groups"),
+        (plugin("false"), {}, "exec plugin that failed"),
+        (plugin("/nonexistent"), {}, "exec plugin that failed"),
+        ({"auth-provider": {"name": "azure"}}, {}, "no usable credentials"),
+        ({"tokenFile": "/nonexistent"}, {}, "/nonexistent"),
+        (None, {"proxy_url": "socks5://127.0.0.1:1"}, "a SOCKS proxy is not supported"),
+    ],
+)
+def test_what_the_library_would_misread_is_refused(site, plane, proxy, user, cluster, words):
+    job = site.start(KUBECONFIG=kubeconfig_with(plane, user, server=proxy.url, **cluster)).exits(1)
+    assert job.said("BadConfiguration", words)
+    assert proxy.seen == []
+
+
+NO_TEMPORARY_FOLDER = """
+import tempfile
+from ztp_apply.cli import main
+tempfile._candidate_tempdir_list = lambda: ["/nonexistent"]
+main()
+"""
+
+
+def test_embedded_certificates_without_a_temporary_folder(site, plane):
+    embedded = base64.b64encode(plane.certificates.ca.read_bytes()).decode()
+    path = kubeconfig_with(plane, certificate_authority_data=embedded)
+    job = site.start(KUBECONFIG=path, command=(sys.executable, "-c", NO_TEMPORARY_FOLDER)).exits(1)
+    assert job.said("need a writable temporary folder")
+
+
+def test_a_certificate_that_is_no_root_can_be_the_anchor(site, plane):
+    site.payload()
+    site.start(KUBECONFIG=kubeconfig_with(plane, certificate_authority=str(plane.certificates.cert))).exits(0)
+
+
+@pytest.mark.parametrize("ending", ["Interrupted", "TimedOut"])
+def test_a_plugin_that_hangs_does_not_outlast_the_run(site, plane, tmp_path, ending):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    job = site.start(KUBECONFIG=kubeconfig_with(plane, plugin("cat", str(pipe))), command=DRIVEN)
+    with pipe.open("w"):  # opens once the plugin runs, and closing it ends the plugin
+        job.process.terminate() if ending == "Interrupted" else job.advance(3600)
+        assert job.exits(1).said(ending)

@@ -10,6 +10,7 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
+from tests.lab.job import DRIVEN
 from tests.lab.site import Site
 from tests.lab.stand_ins.install import Install
 from tests.lab.waiting import eventually
@@ -105,16 +106,18 @@ def test_one_bad_reply_to_each_kind_of_request_is_survived(site, api, proxy, ns,
 
 def test_a_dripping_body_is_given_up_on(site, proxy, ns):
     dripped = proxy.inject("^POST", faults.drip)
-    assert site.apply(o.configmap("c", ns), via=proxy).exits(0).states == {"c": "Created"}
-    assert dripped.hits
+    job = site.apply(o.configmap("c", ns), via=proxy, command=DRIVEN)
+    eventually(lambda: dripped.hits)
+    assert job.hurry_until(lambda: job.said("too slowly")).exits(0).states == {"c": "Created"}
 
 
 def test_a_half_open_watch_is_noticed(site, api, proxy):
     silent = proxy.inject("/namespaces\\?.*watch=true", faults.half_open)
-    job = site.apply(o.configmap("c", late := o.unique("late")), via=proxy)
+    job = site.apply(o.configmap("c", late := o.unique("late")), via=proxy, command=DRIVEN)
     eventually(lambda: silent.hits)
     api.create(o.namespace(late))
-    job.exits(0)
+    job.advance(60)  # past the watch's end, and short of the row's own timer
+    assert job.wait(patience=25) == 0
 
 
 @pytest.mark.parametrize(("status", "reason"), [(410, "Expired"), (504, "Timeout")])
@@ -268,4 +271,58 @@ def test_a_late_start_gives_up_on_a_server_that_stays_away(site, install, proxy,
     install.finish()
     site.payload(o.configmap("c", ns))
     proxy.inject("GET .*ztp-post-provision", go_away)
-    assert "ServerUnreachable" in site.start_gated(via=proxy).exits(1).lines[-1]
+    job = site.start_gated(via=proxy, command=DRIVEN)
+    job.says("the API server is not usable")
+    assert "ServerUnreachable" in job.hurry_until().exits(1).lines[-1]
+
+
+def test_a_restart_that_answers_429_is_an_outage(site, api, proxy):
+    job = site.apply(o.configmap("c", late := o.unique("late")), via=proxy)
+    job.says("NamespaceMissing")
+    for words in ("is shutting down", "hasn't been fully initialized"):
+        fault = faults.plain(429, f"The apiserver {words}, please try again later.", retry_after=5)
+        proxy.choose, seen = (lambda _, fault=fault: fault), len(proxy.seen)
+        proxy.cut_connections()
+        job.says("not usable, ServerUnreachable")
+        eventually(lambda seen=seen: sum(line == "GET /api" for _, line in proxy.seen[seen:]) > 2)
+    assert not job.said("is back")
+    proxy.heal()
+    api.create(o.namespace(late))
+    assert not job.exits(0).said("Throttled")
+
+
+def test_a_conversion_webhook_that_is_down_is_named_as_such(site, plane, api, ns):
+    definition = o.crd(site.group, versions=("v1", "v2"))
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": f"{plane.url}/nothing-here"}}
+    definition["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
+    api.create(definition)
+    job = site.apply(o.widget(site.group, "w", ns) | {"apiVersion": f"{site.group}/v2"})
+    assert "WebhookUnavailable" in job.says("w: waiting")
+    api.delete(definition)
+
+
+FEW_THREADS = """
+import threading
+from ztp_apply.cli import main
+start = threading.Thread.start
+def limited(thread):
+    if threading.active_count() >= 20:
+        raise RuntimeError("can't start new thread")
+    start(thread)
+threading.Thread.start = limited
+main()
+"""
+
+
+def test_watches_leave_threads_for_the_workers(site, api, ns):
+    kinds = [f"Kind{letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWX"]
+    definitions = [o.crd(site.group, kind) for kind in kinds]
+    awaited = {"ztp-apply/wait": "condition=Up"}
+    widgets = [o.widget(site.group, kind.lower(), ns, annotations=awaited) | {"kind": kind} for kind in kinds]
+    job = site.apply(*definitions, *widgets, command=(sys.executable, "-c", FEW_THREADS))
+    job.says("NotReady", times=24)
+    for widget in widgets:
+        api.set_status(widget, {"conditions": [{"type": "Up", "status": "True"}]})
+    assert job.exits(0).said("cannot start a thread")
+    for definition in definitions:
+        api.delete(definition)

@@ -25,6 +25,8 @@ from ztp_apply.kube.rules.replies import Reply, may_hide_existing, reason_for
         (404, 'admission webhook "w" denied the request: namespaces "x" not found', "AdmissionDenied", True),
         (500, 'Internal error occurred: failed calling webhook "w": timeout', "WebhookUnavailable", True),
         (500, "resourceVersion should not be set on objects to be created", "Invalid", True),
+        (500, "conversion webhook for a.b/v1, Kind=W failed: Post: EOF", "WebhookUnavailable", True),
+        (400, 'W cannot be handled as a W: strict decoding error: unknown field "a"', "UnknownField", False),
         (500, "etcdserver: request is too large", "Invalid", True),
         (500, "etcdserver: request timed out", "ServerError", True),
         (422, 'x is invalid: Invalid value: "failed calling webhook "w""', "Invalid", True),
