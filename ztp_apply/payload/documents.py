@@ -22,6 +22,7 @@ _SEPARATOR = re.compile(
 )
 _NOTHING = re.compile(rb"(?: *+(?:#[ -~]*+)?\n)*+")
 _DIRECTIVES = re.compile(rb"(?:[ \t]*+(?:#.*+)?\n)*+(?:%.*+\n)++")
+_BLOCK = 256 * 1024
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _JSON_START = re.compile(rb"\s*\{")
 _JSON_COMMENT = re.compile(rb"\s*/[/*]")
@@ -85,7 +86,11 @@ class DocumentReader:
             yield Finding(source.place(), Level.ERROR, source.problem)
             return
         try:
-            data = _from_utf16(source.data) if source.data.startswith(_UTF16_MARKS) else source.data
+            data = (
+                _as_utf8(source.data, "utf-16", "strict")
+                if source.data.startswith(_UTF16_MARKS)
+                else source.data
+            )
         except UnicodeDecodeError:
             yield Finding(source.place(), Level.ERROR, "the UTF-16 text is damaged or cut short")
             return
@@ -94,7 +99,7 @@ class DocumentReader:
             if piece is None:
                 yield Finding(source.place(above + 1), Level.ERROR, self._bounds.too_long, Code.TOO_LARGE)
                 continue
-            text = piece if piece.isascii() else _repaired(piece)
+            text = piece if piece.isascii() else _as_utf8(piece, "utf-8", "replace")
             if text is not piece and not has_warned:
                 has_warned, line = True, above + text.count(b"\n", 0, text.find("\ufffd".encode())) + 1
                 message = "not UTF-8: the bad bytes are read as U+FFFD"
@@ -140,19 +145,11 @@ class DocumentReader:
             yield from stray
 
 
-def _from_utf16(data: bytes) -> bytes:
+def _as_utf8(data: bytes, encoding: str, errors: str) -> bytes:
     """In blocks, as decoded text can take four bytes per character."""
-    blocks = (data[start : start + limits.MIB] for start in range(0, len(data), limits.MIB))
-    return b"".join(part.encode() for part in codecs.iterdecode(blocks, "utf-16"))
-
-
-def _repaired(text: bytes) -> bytes:
-    """The very same object if it is UTF-8."""
-    try:
-        text.decode()
-    except UnicodeDecodeError:
-        return text.decode(errors="replace").encode()
-    return text
+    blocks = (data[start : start + _BLOCK] for start in range(0, len(data), _BLOCK))
+    text = b"".join(part.encode() for part in codecs.iterdecode(blocks, encoding, errors))
+    return data if text == data else text
 
 
 def _flatten(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
