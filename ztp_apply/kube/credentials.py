@@ -13,8 +13,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import urllib3
-import yaml
-from kubernetes import client, config
+from kubernetes.client.configuration import Configuration
+from kubernetes.client.rest import RESTClientObject
 
 from ztp_apply.model import redact
 
@@ -69,16 +69,16 @@ class Connection:
 
 
 def connect(kubeconfig: str | None, context: str | None, pool_size: int) -> Connection:
-    """Reads local files only. A kubeconfig or context that was asked for wins over the pod's account."""
-    configuration = client.Configuration()
+    """Makes no request. A kubeconfig or context that was asked for wins over the pod's account."""
+    configuration = Configuration()
     load: Callable[[Any], str] = _load_service_account
     if kubeconfig or context or not os.environ.get("KUBERNETES_SERVICE_HOST"):
         load = partial(_load_kubeconfig, kubeconfig or f"{os.environ.get('HOME', '')}/.kube/config", context)
-    authorization = Authorization(lambda: load(client.Configuration()), load(configuration))
+    authorization = Authorization(lambda: load(Configuration()), load(configuration))
     configuration.retries, configuration.keep_alive = False, True
     configuration.connection_pool_maxsize = pool_size
     try:
-        pools = client.ApiClient(configuration).rest_client.pool_manager
+        pools = RESTClientObject(configuration).pool_manager
         pools.pool_classes_by_scheme = {**pools.pool_classes_by_scheme, "https": _Pool}
         pools.connection_from_url(configuration.host)
     except ImportError:
@@ -101,41 +101,12 @@ def _load_service_account(configuration: Any) -> str:
 
 
 def _load_kubeconfig(path: str, context: str | None, configuration: Any) -> str:
-    if not any(os.access(part, os.R_OK) for part in path.split(os.pathsep) if part):
-        raise CredentialsError(f"no credentials: not in a pod, and kubeconfig {path} cannot be read")
+    from ztp_apply.kube import kubeconfig
+
     try:
-        loader = config.kube_config._get_kube_config_loader(filename=path, active_context=context)
-        loader.load_and_set(configuration)
-        header: str = configuration.get_api_key_with_prefix("BearerToken") or ""
-    except Exception as error:
-        raise CredentialsError(f"kubeconfig {path} is not usable: {_without_values(error)}") from None
-    user = {key for key, value in (loader._user.value if loader._user else {}).items() if value}
-    if objection := _objection(user, configuration, header):
-        raise CredentialsError(f"kubeconfig {path} {objection}")
-    return header.strip()
-
-
-def _objection(user_keys: set[str], configuration: Any, header: str) -> str:
-    """What the library would pass over in silence, and kubectl would not."""
-    if not configuration.verify_ssl:
-        return "sets insecure-skip-tls-verify; give it a CA instead"
-    if impersonation := sorted(key for key in user_keys if key == "as" or key.startswith("as-")):
-        return f"sets {impersonation[0]}, but impersonation is not supported; use that user's own credentials"
-    if not (header or configuration.cert_file):
-        if "exec" in user_keys:
-            return "has an exec plugin that failed or gave no credentials; run it by hand to see why"
-        return "has no usable credentials for this context: a token, a client certificate or an exec plugin"
-    return ""
-
-
-def _without_values(error: Exception) -> str:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + 1} is not valid YAML"
-    if isinstance(error, OSError) and "temporary directory" in str(error):
-        return "its embedded certificates need a writable temporary folder; set TMPDIR to one"
-    if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}"
-    return str(error) if isinstance(error, config.ConfigException) else type(error).__name__
+        return kubeconfig.load(path, context, configuration)
+    except kubeconfig.KubeconfigError as error:
+        raise CredentialsError(str(error)) from None
 
 
 class _GoLikeConnection(urllib3.connection.HTTPSConnection):
