@@ -19,7 +19,7 @@ from ztp_apply.status import StatusMap
 from ztp_apply.target.context import Context
 
 _NEVER = float("inf")
-_HEAVY = 2**16  # an attempt holds several parsed copies of its object, so such ones take turns
+_HEAVY = 2**20  # an attempt holds several parsed copies of its object, so such ones take turns
 
 
 class Fanout:
@@ -67,7 +67,7 @@ class Fanout:
     def _queue(self, rows: list[int]) -> None:
         for row in rows:
             manifest = self._context.payload.manifests[row]
-            is_alone = is_removal(manifest) or len(manifest.encoded) > _HEAVY
+            is_alone = is_removal(manifest) or manifest.weight > _HEAVY
             self._schedule.add(row, ONE_AT_A_TIME if is_alone else manifest.api_version + manifest.kind)
 
     def _dispatch(self) -> None:
