@@ -10,7 +10,9 @@ from random import Random
 from statistics import median
 
 from tests.lab import objects as o
-from tests.lab.bench.contenders import Run, aztp, kubectl_create, kubectl_loop, ztp_apply
+from tests.lab.bench import fleet as hub
+from tests.lab.bench import growth
+from tests.lab.bench.contenders import Run, aztp, kubectl_create, kubectl_loop, with_kubeconfig, ztp_apply
 from tests.lab.control_plane import ControlPlane
 from tests.lab.job import COMMAND
 from tests.lab.site import SHARED_DATA, Site
@@ -30,7 +32,7 @@ def report(title, results):
         columns = {key: [figures[key] for figures in rounds] for key in rounds[0]}
         medians[name] = {key: median(values) for key, values in columns.items()}
         cells = (f"{key} {median(v):.4g} ({min(v):.4g}-{max(v):.4g})" for key, v in columns.items())
-        print(f"  {name:16}{'   '.join(cells)}", flush=True)
+        print(f"  {name:34}{'   '.join(cells)}", flush=True)
     return medians
 
 
@@ -47,15 +49,21 @@ def resources(group, namespace, count):
     return [o.widget(group, f"widget-{n}", namespace, spec=spec | {"index": n}) for n in range(count)]
 
 
-def site(rounds):
+def site(rounds, name="hub"):
     results, has_data = defaultdict(list), SHARED_DATA.is_dir()
     for number in range(rounds):
         for contender in (ztp_apply, kubectl_loop, *AZTP):
-            profile = published_profile(SHARED_DATA, "hub") if has_data else made_up_profile()
+            profile = published_profile(SHARED_DATA, name) if has_data else made_up_profile()
             results[contender.__name__].append(one_site(contender, profile, Random(number)))
-    medians = report(f"Site: {'the hub profile' if has_data else 'a made-up profile'}, 19 objects", results)
+    medians = report(
+        f"Site: the {name if has_data else 'made-up'} profile, {len(profile.objects)} objects", results
+    )
     ratios(medians, "lost s")
     ratios(medians, "requests")
+
+
+def whole_site(rounds):
+    site(rounds, "full")
 
 
 def one_site(contender, profile, rng):
@@ -66,7 +74,7 @@ def one_site(contender, profile, rng):
         install.begin()
         install.packageserver("False")
         (manifests := plane.folder / "site.yaml").write_text(o.to_yaml(*profile.objects))
-        with StandInOlm(plane.api, profile.packages) as olm:
+        with StandInOlm(plane.api, profile.packages, approves_manual_plans=True) as olm:
             run = Run(plane, contender, manifests=manifests, gated=True)
             time.sleep(5 + rng.random())
             opened_at = time.time()
@@ -97,7 +105,7 @@ def bulk(rounds):
         plane.api.create(o.crd("bulk.example.com"))
         time.sleep(3)  # past the hold on a new CRD
         for _ in range(rounds):
-            for contender in (ztp_apply, kubectl_create, kubectl_loop, *AZTP):
+            for contender in (ztp_apply, with_kubeconfig, kubectl_create, kubectl_loop, *AZTP):
                 place = Site(plane, None)
                 place.payload(*(objects := resources("bulk.example.com", place.ns, 1000)))
                 (manifests := plane.folder / "bulk.yaml").write_text(o.to_yaml(*objects))
@@ -107,8 +115,10 @@ def bulk(rounds):
                 results[contender.__name__].append(figures | memory(contender, run))
         medians = report("1,000 custom resources", results)
         ratios(medians, "s")
-        large = [behind_a_late_crd(plane) for _ in range(min(rounds, 3))]
-    seconds = report("10,000 from a directory, behind a late CRD", {"ztp_apply": large})["ztp_apply"]["s"]
+        ten_thousand = [behind_a_late_crd(plane) for _ in range(min(rounds, 3))]
+    seconds = report("10,000 from a directory, behind a late CRD", {"ztp_apply": ten_thousand})["ztp_apply"][
+        "s"
+    ]
     print(f"  {seconds / medians['ztp_apply']['s']:.3g} times the 1,000")
 
 
@@ -211,8 +221,27 @@ def refusals(rounds):
     report("Refusing a payload past a limit", results)
 
 
+def large(_rounds):
+    report("Payloads near the limits", growth.large_payloads())
+
+
+def tenfold(_rounds):
+    report("Ten times a payload", growth.tenfold())
+
+
+def crowd(_rounds):
+    report("One awaited Job", growth.one_in_a_crowd())
+
+
+def fleet(rounds):
+    ratios(report("A hub of 3,500 sites", hub.fleet(rounds)), "s")
+
+
 def main():
-    parts = {part.__name__: part for part in (site, bulk, idle, reactions, refusals)}
+    parts = {
+        part.__name__: part
+        for part in (site, whole_site, bulk, large, tenfold, crowd, idle, reactions, refusals, fleet)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--rounds", type=int, default=5)

@@ -21,7 +21,7 @@ class Run:
         command, own_env = contender(plane, self.account, manifests, gated)
         env = {"PATH": "/usr/bin:/bin", "CONFIGMAP_NAMESPACE": namespace, **own_env, **env}
         self._audit_start = plane.audit_position()
-        self.peak_mib = self.peak_threads = 0
+        self.peak_mib = self.peak_threads = self.cpu = 0
         with self.log.open("wb") as log:
             self.started_at = time.time()
             self.process = plane.spawn(
@@ -53,11 +53,17 @@ class Run:
                 )
                 self.peak_mib = max(self.peak_mib, int(status["VmHWM"].split()[0]) / 1024)
                 self.peak_threads = max(self.peak_threads, int(status["Threads"]))
+                self.cpu = self.cpu_seconds()
             except (OSError, KeyError):
                 return
 
 
 def ztp_apply(plane, account, manifests, gated):
+    return _as_a_pod(plane, account, *COMMAND, *([] if gated else ["-override"]))
+
+
+def with_kubeconfig(plane, account, manifests, gated):
+    """ztp-apply at a desk, where it imports the library's kubeconfig reader too."""
     return [*COMMAND, *([] if gated else ["-override"])], {"KUBECONFIG": plane.kubeconfig(account.token)}
 
 
@@ -76,9 +82,17 @@ def kubectl_loop(plane, account, manifests, gated):
 
 
 def aztp(plane, account, manifests, gated):
+    return _as_a_pod(
+        plane, account, Path(os.environ["AZTP_BIN"]).resolve(), *([] if gated else ["-override"])
+    )
+
+
+def _as_a_pod(plane, account, *command):
     mount = plane.folder / o.unique("mount")
     mount.mkdir()
     (mount / "token").write_text(account.token)
     shutil.copy(plane.certificates.ca, mount / "ca.crt")
-    command = [*in_pod(mount), Path(os.environ["AZTP_BIN"]).resolve(), *([] if gated else ["-override"])]
-    return command, {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": plane.port}
+    return [*in_pod(mount), *command], {
+        "KUBERNETES_SERVICE_HOST": "127.0.0.1",
+        "KUBERNETES_SERVICE_PORT": plane.port,
+    }
