@@ -1,0 +1,64 @@
+"""How a live object falls short of what a manifest declares, in words."""
+
+import base64
+import json
+from typing import Any
+
+from ztp_apply.model.matching import counterpart, first_mismatch
+from ztp_apply.model.objects import SECRET, FieldPath, GroupKind, Json, format_path, mapping_at, text_at
+from ztp_apply.model.options import WAVE
+from ztp_apply.model.redact import scrub, shorten
+
+_LONGEST_VALUE = 240
+
+
+def pattern(kind: GroupKind, body: Json, status: Json) -> Json:
+    """What an object must have to match a manifest without a name."""
+    wanted = {key: value for key, value in body.items() if key not in ("apiVersion", "kind", "metadata")}
+    annotations = {k: v for k, v in mapping_at(body, "metadata", "annotations").items() if k != WAVE}
+    metadata = {"labels": mapping_at(body, "metadata", "labels"), "annotations": annotations}
+    if kind == SECRET and (plain := mapping_at(wanted, "stringData")):
+        encoded = {key: base64.b64encode(str(value).encode()).decode() for key, value in plain.items()}
+        wanted["data"] = mapping_at(wanted, "data") | encoded
+        del wanted["stringData"]
+    wanted = {"metadata": {key: value for key, value in metadata.items() if value}} | wanted
+    return wanted | {"status": status} if status else wanted
+
+
+def shortfall(wanted: Json, live: Json) -> str:
+    """The first field that differs; empty if none does. Only a status has its values shown."""
+    path = first_mismatch(wanted, live)
+    if path is None:
+        return ""
+    if path[0] != "status":
+        return f"{format_path(path)} differs"
+    declared, found, words = _follow(path, wanted, live)
+    if isinstance(path[-1], int):
+        return f"{format_path(path[:-1])} has no entry like {_shown(declared)}"
+    actual = "absent" if found is None else _shown(found)
+    return f"{format_path(path)} is {actual}, not {_shown(declared)}{words}"
+
+
+def closeness(wanted: Json, live: Json) -> int:
+    """How many of its fields hold, two levels down."""
+    parts = ((key, {name: value}) for key in wanted for name, value in mapping_at(wanted, key).items())
+    return sum(1 for key, part in parts if first_mismatch(part, live.get(key)) is None)
+
+
+def _follow(path: FieldPath, declared: Any, live: Any) -> tuple[Any, Any, str]:
+    """Both values at the path, and what the innermost list entry on the way says of itself."""
+    words = ""
+    for step in path:
+        declared = declared[step]
+        if isinstance(step, int):
+            live = counterpart(declared, live)
+            own = filter(None, (text_at(live, key) for key in ("name", "type", "reason", "message")))
+            words = f" ({': '.join(own)})"
+        else:
+            live = live.get(step) if isinstance(live, dict) else None
+    return declared, live, words
+
+
+def _shown(value: Any) -> str:
+    # Masked first: a secret that is cut in two would not be recognised.
+    return shorten(scrub(json.dumps(value, ensure_ascii=False)), _LONGEST_VALUE)

@@ -1,0 +1,117 @@
+"""Readiness of OpenShift's kinds and its operators', as far as the object alone can tell."""
+
+from ztp_apply.done.rules import pools
+from ztp_apply.done.rules.verdict import (
+    NOT_OBSERVED,
+    READY,
+    Progress,
+    Readiness,
+    Rule,
+    explained,
+    first_unready,
+    has_condition,
+    has_value,
+    is_behind,
+    lacks_condition,
+    under_way,
+)
+from ztp_apply.model.objects import GroupKind, Json, condition, entries_at, mapping_at, text_at
+
+_FINAL_REASONS = ("Blocked", "InvalidConfiguration")
+
+
+def csv_succeeded(name: str, csv: Json | None) -> Readiness:
+    phase = text_at(csv, "status", "phase")
+    if phase == "Succeeded":
+        return READY
+    return under_way(f"its CSV {name} is {phase or 'not installed yet'}", text_at(csv, "status", "message"))
+
+
+def latest_attempt(config: Json) -> Json:
+    """Of a KubeletConfig or ContainerRuntimeConfig, whose conditions are a log. Empty if none is current."""
+    if is_behind(config, mapping_at(config, "status")):
+        return {}
+    # Some releases report a failure as Failure=False, with the error as its message.
+    attempts = [
+        entry
+        for entry in entries_at(config, "status", "conditions")
+        if entry.get("type") != "Failure" or entry.get("status") == "True" or entry.get("message")
+    ]
+    return attempts[-1] if attempts else {}
+
+
+def _node_config(live: Json) -> Readiness:
+    latest = latest_attempt(live)
+    if not latest:
+        return under_way("no Success condition for this generation yet")
+    if latest.get("type") in ("Success", "Accepted") and latest.get("status") == "True":
+        return READY
+    return under_way(f"its last condition is {latest.get('type')}={latest.get('status')}", explained(latest))
+
+
+def _performance_profile(live: Json) -> Readiness:
+    verdict = first_unready(
+        lacks_condition(live, "Degraded"),
+        has_condition(live, "Available"),
+        has_condition(live, "Degraded", "False"),
+    )
+    return (
+        READY if verdict == READY else under_way(verdict.message, explained(condition(live, "Progressing")))
+    )
+
+
+def _tuned_profile(live: Json) -> Readiness:
+    return first_unready(
+        lacks_condition(live, "Degraded"),
+        has_condition(live, "Applied"),
+        has_condition(live, "Degraded", "False"),
+    )
+
+
+def _cluster_extension(live: Json) -> Readiness:
+    """Installed stays True through a failed upgrade, so Progressing has the verdict."""
+    progressing, installed = condition(live, "Progressing"), has_condition(live, "Installed")
+    if is_behind(live, progressing):
+        return NOT_OBSERVED
+    if progressing.get("reason") in _FINAL_REASONS:
+        return Readiness(Progress.FAILED, explained(progressing))
+    if progressing.get("reason") == "Succeeded":
+        return installed
+    words = f"Progressing: {explained(progressing)}" if progressing else "no Progressing condition yet"
+    return under_way("; ".join(filter(None, (words, installed.message))))
+
+
+def _cluster_catalog(live: Json) -> Readiness:
+    is_wanted = text_at(live, "spec", "availabilityMode") != "Unavailable"
+    verdict = has_condition(live, "Serving", "True" if is_wanted else "False")
+    return (
+        READY if verdict == READY else under_way(verdict.message, explained(condition(live, "Progressing")))
+    )
+
+
+def _catalog_source(live: Json) -> Readiness:
+    state = text_at(live, "status", "connectionState", "lastObservedState")
+    if state == "READY":
+        return READY
+    words = explained(mapping_at(live, "status"))
+    return under_way(f"its connection is {state or 'not tried yet'}, not READY", words)
+
+
+def _node_state(live: Json) -> Readiness:
+    return has_value(live, "syncStatus", "Succeeded", explanation="lastSyncError")
+
+
+RULES: dict[GroupKind, Rule] = {
+    pools.POOL: pools.is_updated,
+    pools.KUBELET_CONFIG: _node_config,
+    pools.RUNTIME_CONFIG: _node_config,
+    pools.PERFORMANCE_PROFILE: _performance_profile,
+    GroupKind("config.openshift.io", "ClusterOperator"): lambda live: has_condition(live, "Available"),
+    GroupKind("lvm.topolvm.io", "LVMCluster"): lambda live: has_value(live, "state", "Ready"),
+    GroupKind("ocs.openshift.io", "StorageCluster"): lambda live: has_value(live, "phase", "Ready"),
+    GroupKind("olm.operatorframework.io", "ClusterCatalog"): _cluster_catalog,
+    GroupKind("olm.operatorframework.io", "ClusterExtension"): _cluster_extension,
+    GroupKind("operators.coreos.com", "CatalogSource"): _catalog_source,
+    GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodeState"): _node_state,
+    GroupKind("tuned.openshift.io", "Profile"): _tuned_profile,
+}

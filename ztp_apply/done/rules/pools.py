@@ -1,0 +1,152 @@
+"""Machine config pools: when one is updated, and which node configuration is meant for it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from ztp_apply.done.rules.verdict import (
+    NOT_OBSERVED,
+    READY,
+    Readiness,
+    explained,
+    first_unready,
+    has_condition,
+    is_behind,
+    is_observed,
+    lacks_condition,
+    number,
+    under_way,
+)
+from ztp_apply.model.objects import GroupKind, Json, condition, dig, entries_at, mapping_at, name_of, text_at
+
+_GROUP = "machineconfiguration.openshift.io"
+POOL = GroupKind(_GROUP, "MachineConfigPool")
+MACHINE_CONFIG = GroupKind(_GROUP, "MachineConfig")
+KUBELET_CONFIG = GroupKind(_GROUP, "KubeletConfig")
+RUNTIME_CONFIG = GroupKind(_GROUP, "ContainerRuntimeConfig")
+PERFORMANCE_PROFILE = GroupKind("performance.openshift.io", "PerformanceProfile")
+
+# An operator turns each of these into MachineConfigs, and says so in its status.
+GENERATORS = frozenset({KUBELET_CONFIG, RUNTIME_CONFIG, PERFORMANCE_PROFILE})
+NODE_CONFIGURATION = GENERATORS | {
+    MACHINE_CONFIG,
+    GroupKind("config.openshift.io", "ImageDigestMirrorSet"),
+    GroupKind("config.openshift.io", "ImageTagMirrorSet"),
+    GroupKind("operator.openshift.io", "ImageContentSourcePolicy"),
+    GroupKind("tuned.openshift.io", "Tuned"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """What is needed of a live pool."""
+
+    name: str
+    version: str
+    labels: Json
+    selector: Json
+    is_paused: bool
+    verdict: Readiness
+    sources: frozenset[str]  # the MachineConfigs that its nodes have
+    rendered_at: float  # this and the next are by the server's clock, and 0 if unknown
+    touched_at: float
+
+    def picks(self, machine_config: Json) -> bool:
+        return selects(self.selector, mapping_at(machine_config, "metadata", "labels"))
+
+    def has_rendered(self, obj: Json) -> bool:
+        """It is known to have been rendered since the object's spec last changed."""
+        if number(obj, "metadata", "generation") == 1:  # to list it is proof, unless it had a namesake
+            return not self.touched_at or self.touched_at >= changed_at(obj)
+        return 0 < changed_at(obj) < self.rendered_at
+
+
+def read_pool(live: Json) -> Pool:
+    return Pool(
+        name=name_of(live),
+        version=text_at(live, "metadata", "resourceVersion"),
+        labels=mapping_at(live, "metadata", "labels"),
+        selector=mapping_at(live, "spec", "machineConfigSelector"),
+        is_paused=is_paused(live),
+        verdict=is_updated(live),
+        sources=frozenset(text_at(s, "name") for s in entries_at(live, "status", "configuration", "source")),
+        rendered_at=_last_written(live, "f:spec", "f:configuration"),
+        touched_at=_last_written(live),
+    )
+
+
+def is_paused(pool: Json) -> bool:
+    return dig(pool, "spec", "paused") is True
+
+
+def is_updated(pool: Json) -> Readiness:
+    # Degraded itself often has no message.
+    troubles = (lacks_condition(pool, kind) for kind in ("RenderDegraded", "NodeDegraded", "Degraded"))
+    updated = has_condition(pool, "Updated")
+    if updated != READY:
+        updated = under_way(updated.message, explained(condition(pool, "Updating")))
+    return first_unready(*troubles, READY if is_observed(pool) else NOT_OBSERVED, updated, is_current(pool))
+
+
+def is_current(pool: Json) -> Readiness:
+    """Its status trails its spec, and says Updated=True meanwhile."""
+    if is_behind(pool, mapping_at(pool, "status")):
+        return NOT_OBSERVED
+    wanted, reached = (text_at(pool, part, "configuration", "name") for part in ("spec", "status"))
+    if wanted and wanted != reached:
+        return under_way(f"its nodes have {reached or 'no configuration'}, not {wanted}")
+    return READY
+
+
+def is_meant_for(pool: Pool, kind: GroupKind, obj: Json) -> bool:
+    """Of node configuration, live or declared. Where it does not say, it may be meant for any pool."""
+    if kind == MACHINE_CONFIG:
+        return name_of(obj) in pool.sources or pool.picks(obj)
+    selector = mapping_at(obj, "spec", "machineConfigPoolSelector")
+    if kind == PERFORMANCE_PROFILE:
+        if profile_config(obj) in pool.sources:
+            return True
+        selector = {"matchLabels": selector or _labels_of_role(obj)}
+    return not any(selector.values()) or selects(selector, pool.labels)
+
+
+def profile_config(profile: Json) -> str:
+    return f"50-performance-{name_of(profile)}"
+
+
+def selects(selector: Json, labels: Json) -> bool:
+    """A label selector. To the machine config operator, an empty one selects nothing."""
+    exact, expressions = mapping_at(selector, "matchLabels"), entries_at(selector, "matchExpressions")
+    if not (exact or expressions):
+        return False
+    return exact.items() <= labels.items() and all(_holds(entry, labels) for entry in expressions)
+
+
+def changed_at(obj: Json) -> float:
+    """When its spec last changed, by the server's clock; 0 if unknown."""
+    if number(obj, "metadata", "generation") == 1:
+        return _seconds(text_at(obj, "metadata", "creationTimestamp"))
+    return _last_written(obj, "f:spec")
+
+
+def _labels_of_role(profile: Json) -> Json:
+    """Without a pool selector, a profile goes to the pool of its nodes' role."""
+    role = next(iter(mapping_at(profile, "spec", "nodeSelector")), "").rpartition("/")[2]
+    if role in ("master", "worker"):
+        return {f"pools.operator.{_GROUP}/{role}": ""}
+    return {f"{_GROUP}/role": role} if role else {}
+
+
+def _holds(expression: Json, labels: Json) -> bool:
+    key, values = text_at(expression, "key"), expression.get("values")
+    is_in = key in labels and isinstance(values, list) and labels[key] in values
+    results = {"In": is_in, "NotIn": not is_in, "Exists": key in labels, "DoesNotExist": key not in labels}
+    return results.get(text_at(expression, "operator"), False)
+
+
+def _last_written(obj: Json, *field: str) -> float:
+    managers = entries_at(obj, "metadata", "managedFields")
+    return max((_seconds(text_at(m, "time")) for m in managers if dig(m, "fieldsV1", *field)), default=0)
+
+
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0

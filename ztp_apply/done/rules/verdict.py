@@ -1,0 +1,78 @@
+"""What a readiness rule answers, and the words that all rules share."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from ztp_apply.model.objects import Json, condition, dig, text_at
+
+
+class Progress(Enum):
+    READY = auto()
+    UNDER_WAY = auto()
+    FAILED = auto()
+
+
+class Readiness(NamedTuple):
+    progress: Progress
+    message: str = ""
+
+
+Rule = Callable[[Json], Readiness]
+
+READY = Readiness(Progress.READY)
+NOT_OBSERVED = Readiness(Progress.UNDER_WAY, "its controller has not seen this generation yet")
+
+
+def under_way(*parts: str) -> Readiness:
+    return Readiness(Progress.UNDER_WAY, ": ".join(filter(None, parts)))
+
+
+def first_unready(*verdicts: Readiness) -> Readiness:
+    return next((verdict for verdict in verdicts if verdict != READY), READY)
+
+
+def explained(found: Json) -> str:
+    """The reason and the message of a condition or a status."""
+    return ": ".join(filter(None, (text_at(found, "reason"), text_at(found, "message"))))
+
+
+def number(value: Json, *path: str, default: int = 0) -> int:
+    found = dig(value, *path)
+    return found if isinstance(found, int) else default
+
+
+def is_behind(live: Json, report: Json) -> bool:
+    """`report` is its status or one of its conditions. Many controllers do not say what they have seen."""
+    generation = number(live, "metadata", "generation")
+    return number(report, "observedGeneration", default=generation) < generation
+
+
+def is_observed(live: Json) -> bool:
+    """For kinds whose controller always says so."""
+    return number(live, "status", "observedGeneration") >= number(live, "metadata", "generation")
+
+
+def has_condition(live: Json, wanted: str, status: str = "True") -> Readiness:
+    found = condition(live, wanted)
+    if not found:
+        return under_way(f"no {wanted} condition yet")
+    report = found if found.get("observedGeneration") else live["status"]
+    if report.get("observedGeneration") and is_behind(live, report):
+        return under_way(f"{wanted} is about an earlier generation")
+    return (
+        READY if found.get("status") == status else under_way(f"{wanted} is not {status}", explained(found))
+    )
+
+
+def lacks_condition(live: Json, unwanted: str) -> Readiness:
+    found = condition(live, unwanted)
+    return under_way(f"it is {unwanted}", explained(found)) if found.get("status") == "True" else READY
+
+
+def has_value(live: Json, field: str, wanted: str, explanation: str = "message") -> Readiness:
+    value = text_at(live, "status", field)
+    if value == wanted:
+        return READY
+    words = text_at(live, "status", explanation) or text_at(live, "status", "reason")
+    return under_way(f"its {field} is {value or 'not set yet'}, not {wanted}", words)

@@ -1,0 +1,115 @@
+"""Readiness of Kubernetes' own kinds."""
+
+from ztp_apply.done.rules.verdict import (
+    NOT_OBSERVED,
+    READY,
+    Progress,
+    Readiness,
+    Rule,
+    explained,
+    has_condition,
+    has_value,
+    is_observed,
+    number,
+    under_way,
+)
+from ztp_apply.model.objects import JOB, POD, GroupKind, Json, condition, dig, entries_at, is_true, text_at
+
+CLAIM = GroupKind("", "PersistentVolumeClaim")
+
+
+def may_await_consumer(claim: Json) -> bool:
+    """It is Pending, and no pod has asked for it: only its class can tell whether anything is to come."""
+    is_asked_for = text_at(claim, "metadata", "annotations", "volume.kubernetes.io/selected-node")
+    is_pending = text_at(claim, "status", "phase") == "Pending"
+    return is_pending and not is_asked_for and not text_at(claim, "spec", "volumeName")
+
+
+def _rollout(live: Json, unit: str, wanted: int, updated: int, available: int) -> Readiness:
+    if not is_observed(live):
+        return NOT_OBSERVED
+    for word, count in (("updated", updated), ("available", available)):
+        if count < wanted:
+            return under_way(f"{count} of {wanted} {unit} {word}")
+    return READY
+
+
+def _deployment(live: Json) -> Readiness:
+    updated = number(live, "status", "updatedReplicas")
+    wanted = number(live, "spec", "replicas", default=1)
+    verdict = _rollout(live, "replicas", wanted, updated, number(live, "status", "availableReplicas"))
+    old = number(live, "status", "replicas") - updated
+    if verdict == READY and old > 0:
+        verdict = under_way(f"{old} old replicas still running")
+    if verdict == READY:
+        return READY
+    if dig(live, "spec", "paused") is True:
+        return under_way("it is paused", verdict.message)
+    if is_true(live, "ReplicaFailure"):
+        return under_way(verdict.message, "ReplicaFailure", explained(condition(live, "ReplicaFailure")))
+    progressing = condition(live, "Progressing")
+    return under_way(verdict.message, explained(progressing) if progressing.get("status") == "False" else "")
+
+
+def _daemon_set(live: Json) -> Readiness:
+    wanted = number(live, "status", "desiredNumberScheduled")
+    updated = wanted if _updates_on_delete(live) else number(live, "status", "updatedNumberScheduled")
+    return _rollout(live, "pods", wanted, updated, number(live, "status", "numberAvailable"))
+
+
+def _stateful_set(live: Json) -> Readiness:
+    wanted = number(live, "spec", "replicas", default=1)
+    kept_back = number(live, "spec", "updateStrategy", "rollingUpdate", "partition")
+    updated = wanted if _updates_on_delete(live) else number(live, "status", "updatedReplicas") + kept_back
+    return _rollout(live, "replicas", wanted, updated, number(live, "status", "availableReplicas"))
+
+
+def _updates_on_delete(live: Json) -> bool:
+    return text_at(live, "spec", "updateStrategy", "type") == "OnDelete"
+
+
+def _job(live: Json) -> Readiness:
+    if is_true(live, "Failed"):
+        return Readiness(Progress.FAILED, explained(condition(live, "Failed")))
+    if is_true(live, "Complete"):
+        return READY
+    if is_true(live, "Suspended"):
+        return under_way("it is Suspended")
+    counts = (f"{number(live, 'status', word)} {word}" for word in ("active", "succeeded", "failed"))
+    return under_way("not Complete yet", ", ".join(counts))
+
+
+def _pod(live: Json) -> Readiness:
+    phase = text_at(live, "status", "phase")
+    if phase == "Succeeded":
+        return READY
+    if phase == "Failed":
+        words = ("its phase is Failed", explained(live["status"]), _container_trouble(live))
+        return Readiness(Progress.FAILED, ": ".join(filter(None, words)))
+    verdict = has_condition(live, "Ready")
+    if verdict == READY:
+        return READY
+    return under_way(verdict.message, _container_trouble(live) or explained(condition(live, "PodScheduled")))
+
+
+def _container_trouble(pod: Json) -> str:
+    for field in ("initContainerStatuses", "containerStatuses"):
+        for container in entries_at(pod, "status", field):
+            name = text_at(container, "name")
+            if code := dig(container, "state", "terminated", "exitCode"):
+                reason = text_at(container, "state", "terminated", "reason") or "no reason given"
+                return f"container {name} exited with {code} ({reason})"
+            if waiting := dig(container, "state", "waiting"):
+                return f"container {name}: {explained(waiting)}"
+    return ""
+
+
+RULES: dict[GroupKind, Rule] = {
+    GroupKind("apps", "Deployment"): _deployment,
+    GroupKind("apps", "DaemonSet"): _daemon_set,
+    GroupKind("apps", "StatefulSet"): _stateful_set,
+    GroupKind("apiregistration.k8s.io", "APIService"): lambda live: has_condition(live, "Available"),
+    CLAIM: lambda live: has_value(live, "phase", "Bound"),
+    JOB: _job,
+    POD: _pod,
+}
