@@ -6,7 +6,7 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.transport import TEXT
 from ztp_apply.kube.watch import Scope
 from ztp_apply.model import redact
-from ztp_apply.model.objects import JOB, Json, dig, entries_at, name_of, text_at, uid_of
+from ztp_apply.model.objects import JOB, Json, dig, entries_at, name_of, namespace_of, text_at, uid_of
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, waiting
 from ztp_apply.target.context import Context
@@ -21,10 +21,10 @@ _CHARACTERS_SHOWN = 1200
 
 def scopes(context: Context) -> list[Scope]:
     """A Job's TTL can remove it before anybody has looked; its last event still has the verdict."""
-    names = {manifest.name for manifest in context.payload.manifests if manifest.group_kind == JOB}
+    names = {(context.namespace_for(m), m.name) for m in context.payload.manifests if m.group_kind == JOB}
 
     def last_status(job: Json) -> Json | None:
-        return {"status": job.get("status")} if name_of(job) in names else None
+        return {"status": job.get("status")} if (namespace_of(job), name_of(job)) in names else None
 
     return [Scope(paths.JOBS.collection, full=True, keep_deleted=last_status)]
 
@@ -67,23 +67,18 @@ def log_tail(target: Target, job: Json) -> str:
             text_at(pod, "metadata", "creationTimestamp"),
         )
     )
-    tails = []
-    for pod in reversed(pods[-_PODS:]):
-        container = _failed_container(pod)
-        query: dict[str, str | int] = {
-            "container": container,
-            "tailLines": _LINES,
-            "limitBytes": _BYTES_FETCHED,
-        }
-        reply = target.client.look(
-            f"{paths.PODS.path(target.namespace, name_of(pod))}/log", query, TEXT, 5
-        ).reply
-        text = reply.text if reply.ok else ""
-        if len(text.encode()) >= _BYTES_FETCHED:
-            text = text.rpartition("\n")[0]  # a secret that is cut in two would not be recognised
-        if tail := redact.scrub(text).strip()[-_CHARACTERS_SHOWN:]:
-            tails.append(f"; log of pod {name_of(pod)}, container {container}: {tail}")
-    return "".join(tails)
+    return "".join(pod_log_tail(target, pod) for pod in reversed(pods[-_PODS:]))
+
+
+def pod_log_tail(target: Target, pod: Json) -> str:
+    container = _failed_container(pod)
+    query: dict[str, str | int] = {"container": container, "tailLines": _LINES, "limitBytes": _BYTES_FETCHED}
+    reply = target.client.look(f"{paths.PODS.path(target.namespace, name_of(pod))}/log", query, TEXT, 5).reply
+    text = reply.text if reply.ok else ""
+    if len(text.encode()) >= _BYTES_FETCHED:
+        text = text.rpartition("\n")[0]  # a secret that is cut in two would not be recognised
+    tail = redact.scrub(text).strip()[-_CHARACTERS_SHOWN:]
+    return f"; log of pod {name_of(pod)}, container {container}: {tail}" if tail else ""
 
 
 def _failed_container(pod: Json) -> str:

@@ -1,19 +1,18 @@
 """What is still awaited once the object is on the cluster. By default that is only a CRD's establishment."""
 
-from ztp_apply.done import jobs
-from ztp_apply.done.rules import readiness
-from ztp_apply.done.rules.readiness import Progress
+from functools import partial
+
+from ztp_apply.done import awaited, jobs, soak
+from ztp_apply.done.rules.readiness import established
+from ztp_apply.done.rules.verdict import READY
 from ztp_apply.existing.crd_served import await_new_schema
-from ztp_apply.model.objects import CRD, JOB, SUBSCRIPTION, Json, is_terminating, text_at, uid_of
-from ztp_apply.model.options import Wait
+from ztp_apply.model.objects import CRD, JOB, SUBSCRIPTION, Json, is_terminating, is_true, text_at, uid_of
+from ztp_apply.model.options import OnMissing, Wait
 from ztp_apply.model.outcome import Outcome, Reason, State, failed, waiting
-from ztp_apply.olm import resources
 from ztp_apply.olm.approve import approve_first_install
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.target.history import Placed, Written
 from ztp_apply.target.target import Target
-
-_DISAPPEARED = failed(Reason.DISAPPEARED, "it was deleted before it became ready")
 
 
 def is_awaited(manifest: Manifest) -> bool:
@@ -33,64 +32,50 @@ def resume_wait(target: Target, written: Written) -> Outcome:
     if live and uid_of(live) == written.uid:
         return await_done(target, Placed(written, live))
     if target.manifest.group_kind != JOB:
-        return _DISAPPEARED
+        return _gone(target)
     last = jobs.last_state(target, written.uid)
     if isinstance(last, Outcome):
         return last
-    outcome = await_done(target, Placed(written, last))
-    return _DISAPPEARED if outcome.state is State.WAITING else outcome
+    return _verdict_of_going_job(target, last) or written.outcome()
 
 
 def outstanding(target: Target, placed: Placed) -> Outcome | None:
     kind, live = target.manifest.group_kind, placed.live
+    if is_terminating(live):
+        return _verdict_of_going_job(target, live) if kind == JOB else _gone(target)
     outcome = None
     if kind == CRD:
         outcome = _crd_served(target, live, was_merged=placed.written.state is State.MERGED)
     elif kind == SUBSCRIPTION and target.context.settings.approve_install_plans:
         outcome = approve_first_install(target, live)
-    if not outcome and target.manifest.options.wait is Wait.READY:
-        is_operator = kind == SUBSCRIPTION and not target.manifest.options.wait_condition
-        outcome = _operator_installed(target, live) if is_operator else _ready(target, live)
+    outcome = outcome or awaited.unmet(target, live)
     target.history.has_run = not outcome and (kind == JOB or text_at(live, "status", "phase") == "Succeeded")
-    # A Job's TTL starts deleting it as soon as it has ended.
-    is_verdict = kind == JOB and (not outcome or outcome.state is State.FAILED)
-    return _DISAPPEARED if is_terminating(live) and not is_verdict else outcome
+    if outcome:
+        return soak.interrupt(target, outcome)
+    return soak.remaining(target, live, partial(awaited.seems_met, target.manifest))
 
 
-def _ready(target: Target, live: Json) -> Outcome | None:
-    verdict = readiness.readiness(target.manifest.group_kind, live, target.manifest.options.wait_condition)
-    if verdict.progress is Progress.FAILED:
-        return failed(Reason.JOB_FAILED, verdict.message + jobs.log_tail(target, live))
-    return (
-        waiting(Reason.NOT_READY, verdict.message, target.topic)
-        if verdict.progress is Progress.UNDER_WAY
-        else None
-    )
+def _verdict_of_going_job(target: Target, job: Json) -> Outcome | None:
+    """A Job's TTL starts deleting it as soon as it has ended. Its verdict is final, and needs no soak."""
+    outcome = awaited.unmet(target, job)
+    if outcome and outcome.state is State.WAITING:
+        return _gone(target)
+    if target.manifest.options.soak and not outcome and not is_true(job, "Complete"):
+        return _gone(target)
+    target.history.has_run = not outcome
+    return outcome
+
+
+def _gone(target: Target) -> Outcome:
+    if target.manifest.options.on_missing is OnMissing.CREATE:
+        return failed(Reason.DISAPPEARED, "it was deleted before it became ready")
+    history = target.history
+    history.written, history.warnings, history.done_since = None, (), None
+    return waiting(Reason.NOT_CREATED_YET, "it was deleted, and is awaited anew")
 
 
 def _crd_served(target: Target, crd: Json, was_merged: bool) -> Outcome | None:
-    verdict = readiness.established(crd)
-    if verdict.progress is not Progress.READY:
+    verdict = established(crd)
+    if verdict != READY:
         return waiting(Reason.NOT_ESTABLISHED, verdict.message, target.topic)
     return await_new_schema(target, crd) if was_merged else None
-
-
-def _operator_installed(target: Target, subscription: Json) -> Outcome | None:
-    # An upgrade that awaits approval does not make the installed version unready.
-    name = text_at(subscription, "status", "installedCSV") or text_at(subscription, "status", "currentCSV")
-    subject = target.subject(subscription=target.manifest.name)
-    if not name:
-        return waiting(Reason.NOT_READY, "OLM has not chosen its CSV yet", target.topic, subject=subject)
-    csv = target.client.look(resources.CSVS.path(target.namespace, name))
-    if not (csv.found or csv.absent):
-        return csv.wait()
-    verdict = readiness.csv_succeeded(name, csv.body if csv.found else None)
-    if verdict.progress is Progress.READY:
-        return None
-    return waiting(
-        Reason.NOT_READY,
-        verdict.message,
-        target.topic,
-        resources.CSVS.topic(target.namespace, name),
-        subject=subject,
-    )

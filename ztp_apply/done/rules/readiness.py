@@ -1,139 +1,79 @@
-"""Whether a live object is ready: a rule per kind."""
+"""Whether a live object is ready: rules for every kind, and then those of its own."""
 
-from collections.abc import Callable
-from enum import Enum, auto
-from typing import NamedTuple
+from ztp_apply.done.rules import openshift, pools, workloads
+from ztp_apply.done.rules.verdict import (
+    NOT_OBSERVED,
+    READY,
+    Progress,
+    Readiness,
+    explained,
+    first_unready,
+    has_condition,
+    is_behind,
+    lacks_condition,
+    under_way,
+)
+from ztp_apply.model.kinds import is_built_in
+from ztp_apply.model.objects import POD, GroupKind, Json, condition, mapping_at, text_at
 
-from ztp_apply.model.objects import JOB, GroupKind, Json, condition, dig, is_true, text_at
-
-
-class Progress(Enum):
-    READY = auto()
-    UNDER_WAY = auto()
-    FAILED = auto()
-
-
-class Readiness(NamedTuple):
-    progress: Progress
-    message: str = ""
-
-
-READY = Readiness(Progress.READY)
+_RULES = workloads.RULES | openshift.RULES
+_BROKEN = frozenset({"failed", "error"})
+# Operators have many words for ready (Active, Running, Bound), so those for not ready are listed.
+_UNFINISHED = frozenset(
+    {
+        "creating",
+        "degraded",
+        "deploying",
+        "initializing",
+        "inprogress",
+        "installing",
+        "notready",
+        "pending",
+        "progressing",
+        "provisioning",
+        "updating",
+        "upgrading",
+    }
+)
 
 
 def readiness(kind: GroupKind, live: Json, wanted_condition: str = "") -> Readiness:
-    if kind == JOB and is_true(live, "Failed") and wanted_condition.lower() != "failed":
-        return Readiness(Progress.FAILED, _explained(condition(live, "Failed")))
+    own = _RULES[kind](live) if kind in _RULES else READY
     if wanted_condition:
-        return _has_condition(live, wanted_condition)
-    return _RULES.get(kind, _ready_if_it_says_so)(live)
+        verdict = has_condition(live, wanted_condition)
+        return own if own.progress is Progress.FAILED and verdict != READY else verdict
+    if kind == pools.POOL and pools.is_paused(live):
+        return READY
+    if own.progress is Progress.FAILED or kind == POD:  # a Pod that has succeeded says Ready=False
+        return own
+    generic = _generic(kind, live)
+    if own == READY:
+        return generic
+    # Both have a say, unless they say the same.
+    if generic == READY or generic.message.rpartition(": ")[2] in own.message:
+        return own
+    return under_way(f"{own.message}; {generic.message}")
 
 
 def established(crd: Json) -> Readiness:
-    for wanted in ("NamesAccepted", "Established"):
-        if not is_true(crd, wanted):
-            return _has_condition(crd, wanted)
-    return READY
+    return first_unready(has_condition(crd, "NamesAccepted"), has_condition(crd, "Established"))
 
 
-def csv_succeeded(name: str, csv: Json | None) -> Readiness:
-    phase = text_at(csv, "status", "phase")
-    if phase == "Succeeded":
-        return READY
-    return _under_way(f"its CSV {name} is {phase or 'not installed yet'}", text_at(csv, "status", "message"))
-
-
-def _under_way(*parts: str) -> Readiness:
-    return Readiness(Progress.UNDER_WAY, ": ".join(filter(None, parts)))
-
-
-def _explained(found: Json) -> str:
-    return ": ".join(filter(None, (text_at(found, "reason"), text_at(found, "message"))))
-
-
-def _number(live: Json, *path: str, default: int = 0) -> int:
-    value = dig(live, *path)
-    return value if isinstance(value, int) else default
-
-
-def _has_condition(live: Json, wanted: str) -> Readiness:
-    found = condition(live, wanted)
-    if not found:
-        return _under_way(f"no {wanted} condition yet")
-    generation = _number(live, "metadata", "generation")
-    seen = _number(found, "observedGeneration") or _number(live, "status", "observedGeneration") or generation
-    if seen < generation:
-        return _under_way(f"{wanted} is about an earlier generation")
-    return READY if found.get("status") == "True" else _under_way(f"{wanted} is not True", _explained(found))
-
-
-def _ready_if_it_says_so(live: Json) -> Readiness:
-    return _has_condition(live, "Ready") if condition(live, "Ready") else READY
-
-
-def _rollout(live: Json, unit: str, wanted: int, *steps: tuple[str, int]) -> Readiness:
-    """Each step is a word and how many have got that far."""
-    if _number(live, "status", "observedGeneration") < _number(live, "metadata", "generation"):
-        return _under_way("its controller has not seen this generation yet")
-    progressing = condition(live, "Progressing")
-    trouble = _explained(progressing) if progressing.get("status") == "False" else ""
-    for word, count in steps:
-        if count < wanted:
-            return _under_way(f"{count} of {wanted} {unit} {word}", trouble)
-    return READY
-
-
-def _deployment(live: Json) -> Readiness:
-    updated = _number(live, "status", "updatedReplicas")
-    wanted = _number(live, "spec", "replicas", default=1)
-    available = _number(live, "status", "availableReplicas")
-    verdict = _rollout(live, "replicas", wanted, ("updated", updated), ("available", available))
-    old = _number(live, "status", "replicas") - updated
-    return _under_way(f"{old} old replicas still running") if verdict is READY and old > 0 else verdict
-
-
-def _daemon_set(live: Json) -> Readiness:
-    wanted = _number(live, "status", "desiredNumberScheduled")
-    updated = wanted if _updates_on_delete(live) else _number(live, "status", "updatedNumberScheduled")
-    available = _number(live, "status", "numberAvailable")
-    return _rollout(live, "pods", wanted, ("updated", updated), ("available", available))
-
-
-def _stateful_set(live: Json) -> Readiness:
-    wanted = _number(live, "spec", "replicas", default=1)
-    kept_back = _number(live, "spec", "updateStrategy", "rollingUpdate", "partition")
-    updated = wanted if _updates_on_delete(live) else _number(live, "status", "updatedReplicas") + kept_back
-    available = _number(live, "status", "availableReplicas")
-    return _rollout(live, "replicas", wanted, ("updated", updated), ("available", available))
-
-
-def _updates_on_delete(live: Json) -> bool:
-    return text_at(live, "spec", "updateStrategy", "type") == "OnDelete"
-
-
-def _job(live: Json) -> Readiness:
-    if is_true(live, "Complete"):
-        return READY
-    counts = (f"{_number(live, 'status', word)} {word}" for word in ("active", "succeeded", "failed"))
-    return _under_way("not Complete yet", ", ".join(counts))
-
-
-def _pod(live: Json) -> Readiness:
-    return READY if text_at(live, "status", "phase") == "Succeeded" else _has_condition(live, "Ready")
-
-
-def _catalog_source(live: Json) -> Readiness:
-    state = text_at(live, "status", "connectionState", "lastObservedState")
-    return (
-        READY if state == "READY" else _under_way(f"its connection is {state or 'not tried yet'}, not READY")
+def _generic(kind: GroupKind, live: Json) -> Readiness:
+    if is_behind(live, mapping_at(live, "status")):
+        return NOT_OBSERVED
+    return first_unready(
+        lacks_condition(live, "Degraded"),
+        lacks_condition(live, "Stalled"),
+        *(has_condition(live, wanted) for wanted in ("Available", "Ready") if condition(live, wanted)),
+        _phase(kind, live, "phase"),
+        _phase(kind, live, "state"),
     )
 
 
-_RULES: dict[GroupKind, Callable[[Json], Readiness]] = {
-    GroupKind("apps", "Deployment"): _deployment,
-    GroupKind("apps", "DaemonSet"): _daemon_set,
-    GroupKind("apps", "StatefulSet"): _stateful_set,
-    GroupKind("", "Pod"): _pod,
-    GroupKind("operators.coreos.com", "CatalogSource"): _catalog_source,
-    JOB: _job,
-}
+def _phase(kind: GroupKind, live: Json, field: str) -> Readiness:
+    value = text_at(live, "status", field)
+    word = value.lower().replace(" ", "")
+    if word in _BROKEN or (word in _UNFINISHED and not is_built_in(kind.group)):
+        return under_way(f"its {field} is {value}", explained(live["status"]))
+    return READY

@@ -1,0 +1,111 @@
+"""`soak`: done only once it has been seen done for that long."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ztp_apply.done import awaited
+from ztp_apply.kube.client import METADATA_LIST
+from ztp_apply.kube.rules.replies import Reply
+from ztp_apply.kube.transport import JSON
+from ztp_apply.model.duration import format_duration
+from ztp_apply.model.objects import Json, name_of, text_at
+from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, Topic, waiting
+from ztp_apply.target.target import Target
+
+
+@dataclass
+class _Trail:
+    """How far an object's states have been followed."""
+
+    seen: str = ""  # its own version
+    replay_from: str = ""  # a version that the server still remembers; its own may be too old
+    starts: int = 0
+
+
+def interrupt(target: Target, outcome: Outcome) -> Outcome:
+    """For an outcome that is not success. No answer from the server is no news of the object."""
+    if outcome.reason not in (*SERVER_TROUBLE, Reason.QUEUED):
+        target.history.done_since = None
+    return outcome
+
+
+def remaining(target: Target, live: Json, holds: Callable[[Json], bool]) -> Outcome | None:
+    """For an object that is done now. `holds` judges the states that it has had since the last look."""
+    if not target.manifest.options.soak:
+        return None
+    history, version = target.history, _version(live)
+    trail = _trail(target)
+    if history.done_since is None:
+        trail.seen, trail.replay_from = version, _current_version(target, live)
+    elif trail.replay_from and version != trail.seen:
+        if _has_lapsed(target, live, trail.replay_from, holds):
+            history.done_since = None
+        trail.seen = trail.replay_from = version
+    outcome = _time_left(target, *awaited.topics_of(target, live))
+    if not outcome:
+        trail.replay_from = ""  # served: from now on only a look can undo it
+    return outcome
+
+
+def after_deletion(target: Target, outcome: Outcome) -> Outcome:
+    """An object that is to be absent must stay so. One that comes back is deleted again."""
+    if not target.manifest.options.soak or target.history.was_rehearsed:
+        return outcome
+    if outcome.state is not State.DELETED:
+        return interrupt(target, outcome)
+    live = target.live()
+    if isinstance(live, Outcome):
+        return live
+    if live:
+        target.history.written = None
+        return interrupt(target, waiting(Reason.NOT_READY, "it has come back"))
+    return _time_left(target, target.topic) or outcome
+
+
+def _time_left(target: Target, *topics: Topic) -> Outcome | None:
+    history, soak, now = target.history, target.manifest.options.soak, target.context.loop.now()
+    if history.done_since is None:
+        history.done_since = now
+        _trail(target).starts += 1
+    left = history.done_since + soak - now
+    if left <= 0:
+        return None
+    lapses = _trail(target).starts - 1
+    again = f" again after lapse {lapses}" if lapses else ""
+    message = f"it is done{again}, and has to stay so for {format_duration(soak)}"
+    return replace(waiting(Reason.SOAKING, message, *topics), retry_within=left)
+
+
+def _trail(target: Target) -> _Trail:
+    return target.context.shared(("soak", id(target.manifest)), _Trail)
+
+
+def _version(obj: Json) -> str:
+    return text_at(obj, "metadata", "resourceVersion")
+
+
+def _only(live: Json) -> dict[str, str | int]:
+    return {"fieldSelector": f"metadata.name={name_of(live)}"}
+
+
+def _current_version(target: Target, live: Json) -> str:
+    if target.context.mode is Mode.DRY_RUN:
+        return ""
+    look = target.client.look(target.collection, _only(live), METADATA_LIST)
+    is_as_seen = look.found and list(map(_version, look.items)) == [_version(live)]
+    return _version(look.body if is_as_seen else live)
+
+
+def _has_lapsed(target: Target, live: Json, since: str, holds: Callable[[Json], bool]) -> bool:
+    """Replays events that have happened already, so it does not wait. Without them, looks must do."""
+    query = _only(live) | {"resourceVersion": since}
+    for event in target.client.watch(target.collection, query, JSON, seconds=1):
+        if isinstance(event, Reply) or event.get("type") == "ERROR":
+            break
+        if event.get("type") == "BOOKMARK":
+            continue
+        if _version(event["object"]) == _version(live):
+            break
+        if not holds(event["object"]):
+            return True
+    return False
