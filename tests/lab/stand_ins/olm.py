@@ -3,35 +3,16 @@
 import json
 import threading
 import time
-from dataclasses import dataclass, field
+import zlib
 
 import urllib3
 
 from tests.lab import objects as o
 from tests.lab.api import ApiError
 from tests.lab.stand_ins.install import OLM_KINDS
+from tests.lab.stand_ins.olm_catalog import V1ALPHA1, Package
 
-V1ALPHA1 = "operators.coreos.com/v1alpha1"
-
-
-def _released():
-    event = threading.Event()
-    event.set()
-    return event
-
-
-@dataclass
-class Package:
-    name: str
-    crds: list
-    delay: float = 0  # from the Subscription's first sight to its CRDs
-    webhook: dict | None = None  # a webhook of a ValidatingWebhookConfiguration
-    may_register: threading.Event = field(default_factory=_released)
-    may_succeed: threading.Event = field(default_factory=_released)
-
-    @property
-    def csv_name(self):
-        return f"{self.name}.v1.0.0"
+__all__ = ["V1ALPHA1", "Package", "StandInOlm"]
 
 
 class StandInOlm:
@@ -46,6 +27,7 @@ class StandInOlm:
         for kind in ("Subscription", "InstallPlan", "CatalogSource", "OperatorGroup"):
             path = self._api.collection(f"operators.coreos.com/{OLM_KINDS[kind]}", kind)
             self._api.follow(path, lambda _: self._changed.set(), self._stopped)
+        self._api.follow(self._api.collection(V1ALPHA1, "ClusterServiceVersion"), self._on_csv, self._stopped)
         self._thread = self._in_background(self._run)
         return self
 
@@ -70,6 +52,14 @@ class StandInOlm:
         thread = threading.Thread(target=guarded, daemon=True)
         thread.start()
         return thread
+
+    def _on_csv(self, event):
+        if event.get("type") == "DELETED":
+            self._changed.set()
+
+    @property
+    def _bundles(self):
+        return {bundle.name: bundle for package in self._packages.values() for bundle in package.bundles}
 
     def _run(self):
         while self._changed.wait() and not self._stopped.is_set():
@@ -98,48 +88,71 @@ class StandInOlm:
                 kind: [x for x in xs if x["metadata"]["namespace"] == namespace] for kind, xs in found.items()
             }
             if len(here["OperatorGroup"]) == 1:  # otherwise OLM says nothing at all
-                self._resolve(namespace, here["Subscription"], catalogs)
+                self._resolve(namespace, here, catalogs)
         for plan in found["InstallPlan"]:
             if self._approves and not plan["spec"]["approved"]:
                 self._api.patch(plan, {"spec": {"approved": True}})
-            elif plan["spec"]["approved"] and plan["metadata"]["uid"] not in self._started_plans:
+            elif _is_due(plan) and plan["metadata"]["uid"] not in self._started_plans:
+                self._subscribe_to_dependencies(plan)
                 self._started_plans.add(plan["metadata"]["uid"])
                 self._installers.append(self._in_background(self._install, plan))
 
-    def _resolve(self, namespace, subscriptions, catalogs):
+    def _resolve(self, namespace, here, catalogs):
         """As a whole: one bad Subscription fails all, and one Manual one makes all Manual."""
-        if failure := next(filter(None, (self._unsatisfiable(s, catalogs) for s in subscriptions)), None):
-            condition = _condition("ResolutionFailed", "ConstraintsNotSatisfiable", failure)
+        subscriptions = here["Subscription"]
+        csvs = {csv["metadata"]["name"] for csv in here["ClusterServiceVersion"]}
+        failures = (self._unsatisfiable(s, catalogs) or self._leftover(s, here, csvs) for s in subscriptions)
+        if failure := next(filter(None, failures), None):
+            message = f"constraints not satisfiable: {failure}"
+            condition = _condition("ResolutionFailed", "ConstraintsNotSatisfiable", message)
             for subscription in subscriptions:
-                if subscription.get("status", {}).get("conditions") != [condition]:
+                if _status(subscription, "conditions") != [condition]:
                     self._set_subscription(subscription, conditions=[condition])
             return
-        unplanned = [s for s in subscriptions if not s.get("status", {}).get("installPlanRef")]
-        if not unplanned:
+        chosen = [(subscription, self._choose(subscription)) for subscription in subscriptions]
+        changed = [(s, bundle) for s, bundle in chosen if _status(s, "currentCSV") != bundle.name]
+        if not changed:
             return
-        is_manual = any(s["spec"].get("installPlanApproval") == "Manual" for s in subscriptions)
-        pending = [
-            self._packages[s["spec"]["name"]]
-            for s in subscriptions
-            if "installedCSV" not in s.get("status", {})
-        ]
-        spec = {
-            "approval": "Manual" if is_manual else "Automatic",
-            "approved": not is_manual,
-            "clusterServiceVersionNames": [package.csv_name for package in pending],
-        }
-        phase = "RequiresApproval" if is_manual else "Installing"
-        status = {"phase": phase, "catalogSources": ["lab"], "plan": [s for p in pending for s in _steps(p)]}
-        plan = o.obj(V1ALPHA1, "InstallPlan", o.unique("install"), namespace, spec=spec, status=status)
-        self._api.create(plan)
-        for subscription in unplanned:
+        bundles = {bundle.name: bundle for _, bundle in chosen if bundle.name not in csvs}
+        plan = self._create_plan(namespace, here, list(bundles.values()))
+        for subscription, bundle in changed:  # the others keep the plan that they had
             self._set_subscription(
                 subscription,
                 state="UpgradePending",
-                currentCSV=self._packages[subscription["spec"]["name"]].csv_name,
-                installPlanRef={"apiVersion": V1ALPHA1, "kind": "InstallPlan", **plan["metadata"]},
-                conditions=[_condition("InstallPlanPending", phase)],
+                currentCSV=bundle.name,
+                installPlanRef=_reference(plan),
+                conditions=[_condition("InstallPlanPending", plan["status"]["phase"])],
             )
+
+    def _choose(self, subscription):
+        bundles = self._packages[subscription["spec"]["name"]].bundles
+        names = [bundle.name for bundle in bundles]
+        if (installed := _status(subscription, "installedCSV")) in names:
+            return bundles[min(names.index(installed) + 1, len(names) - 1)]
+        return bundles[names.index(subscription["spec"].get("startingCSV", names[-1]))]
+
+    def _create_plan(self, namespace, here, bundles):
+        subscriptions = here["Subscription"]
+        required = {name for bundle in bundles for name in bundle.package.requires}
+        missing = sorted(required - {subscription["spec"]["name"] for subscription in subscriptions})
+        dependencies = [self._packages[name].bundles[-1] for name in missing]
+        steps = [step for bundle in bundles + dependencies for step in bundle.steps()]
+        steps += [dependency.subscription_step(namespace) for dependency in dependencies]
+        is_manual = any(s["spec"].get("installPlanApproval") == "Manual" for s in subscriptions)
+        spec = {
+            "approval": "Manual" if is_manual else "Automatic",
+            "approved": not is_manual,
+            "clusterServiceVersionNames": [bundle.name for bundle in bundles + dependencies],
+            "generation": len(here["InstallPlan"]) + 1,
+        }
+        phase = "RequiresApproval" if is_manual else "Installing"
+        status = {"phase": phase, "catalogSources": ["lab"], "plan": steps}
+        plan = o.obj(V1ALPHA1, "InstallPlan", o.unique("install"), namespace, spec=spec, status=status)
+        plan["metadata"]["ownerReferences"] = [
+            {"apiVersion": V1ALPHA1, "kind": "Subscription"} | {k: s["metadata"][k] for k in ("name", "uid")}
+            for s in subscriptions
+        ]
+        return self._api.create(plan)
 
     def _unsatisfiable(self, subscription, catalogs):
         name, spec = subscription["metadata"]["name"], subscription["spec"]
@@ -147,62 +160,74 @@ class StandInOlm:
             missing = f"from catalog {spec['source']} in namespace {spec['sourceNamespace']}"
         elif spec["name"] not in self._packages:
             missing = f"in package {spec['name']} in the catalog"
+        elif "startingCSV" in spec and spec["startingCSV"] not in self._bundles:
+            missing = f"with name {spec['startingCSV']} in package {spec['name']} in the catalog"
         else:
             return None
-        return f"constraints not satisfiable: no operators found {missing} referenced by subscription {name}"
+        return f"no operators found {missing} referenced by subscription {name}"
+
+    def _leftover(self, subscription, here, csvs):
+        referenced = {_status(s, key) for s in here["Subscription"] for key in ("currentCSV", "installedCSV")}
+        names = {bundle.name for bundle in self._packages[subscription["spec"]["name"]].bundles}
+        if not _status(subscription, "currentCSV") and (left := names & csvs - referenced):
+            return f"clusterserviceversion {min(left)} exists and is not referenced by a subscription"
+        return None
+
+    def _subscribe_to_dependencies(self, plan):
+        for step in plan["status"].get("plan", []):
+            if step["resource"]["kind"] == "Subscription":
+                subscription = self._api.ensure(json.loads(step["resource"]["manifest"]))
+                self._first_seen.setdefault(_key(plan, subscription["spec"]["name"]), time.monotonic())
+                self._set_subscription(
+                    subscription, currentCSV=step["resolving"], installPlanRef=_reference(plan)
+                )
 
     def _install(self, plan):
         namespace = plan["metadata"]["namespace"]
-        packages = [
-            p for p in self._packages.values() if p.csv_name in plan["spec"]["clusterServiceVersionNames"]
-        ]
-        for package in packages:
-            due = self._first_seen[_key(plan, package.name)] + package.delay
+        bundles = [b for b in self._bundles.values() if b.name in plan["spec"]["clusterServiceVersionNames"]]
+        for bundle in bundles:
+            due = self._first_seen.get(_key(plan, bundle.package.name), 0) + bundle.package.delay
             if self._stopped.wait(max(0, due - time.monotonic())):
                 return
-            self._api.ensure(_csv(package, namespace))  # always before its CRDs
-            for crd in package.crds:
-                alongside = {
-                    "operatorframework.io/installed-alongside-0123abcd": f"{namespace}/{package.csv_name}"
-                }
-                metadata = crd["metadata"] | {
-                    "annotations": crd["metadata"].get("annotations", {}) | alongside
-                }
-                self._create_unless_there(crd | {"metadata": metadata})
+            self._api.ensure(bundle.csv(namespace))  # always before its CRDs
+            for crd in bundle.package.crds:
+                self._create_or_adopt(crd, f"{namespace}/{bundle.name}")
         self._api.set_status(plan, {"phase": "Complete"})
-        for package in packages:
-            self._start_operator(package, namespace)
+        for bundle in bundles:
+            self._start_operator(bundle, namespace)
 
-    def _create_unless_there(self, crd):
+    def _create_or_adopt(self, crd, csv):
+        alongside = {f"operatorframework.io/installed-alongside-{zlib.crc32(csv.encode()):08x}": csv}
+        metadata = crd["metadata"] | {"annotations": crd["metadata"].get("annotations", {}) | alongside}
         try:
-            self._api.request("POST", self._api.collection(crd["apiVersion"], crd["kind"]), crd)
+            collection = self._api.collection(crd["apiVersion"], crd["kind"])
+            self._api.request("POST", collection, crd | {"metadata": metadata})
             self.crd_created_at[crd["metadata"]["name"]] = time.time()
         except ApiError as error:
             if error.status != 409:
                 raise
+            self._api.patch(crd, {"metadata": {"annotations": alongside}})
 
-    def _start_operator(self, package, namespace):
-        csv = _csv(package, namespace)
+    def _start_operator(self, bundle, namespace):
+        package, csv = bundle.package, bundle.csv(namespace)
         package.may_register.wait()
         if package.webhook and not self._stopped.is_set():
-            labels = {"olm.owner": package.csv_name, "olm.owner.namespace": namespace}
-            kind, name = "ValidatingWebhookConfiguration", package.webhook["name"]
-            self._api.create(
-                o.obj(
-                    "admissionregistration.k8s.io/v1", kind, name, labels=labels, webhooks=[package.webhook]
-                )
-            )
+            configuration = bundle.webhook_configuration(namespace)
+            self._api.delete(configuration)
+            self._api.create(configuration)
         message = f"installing: waiting for deployment {package.name} to become ready"
         self._api.set_status(csv, {"phase": "Installing", "reason": "InstallWaiting", "message": message})
         for subscription in self._api.list(V1ALPHA1, "Subscription", namespace):
             if subscription["spec"]["name"] == package.name:
                 self._set_subscription(
-                    subscription, state="AtLatestKnown", installedCSV=package.csv_name, conditions=[]
+                    subscription, state="AtLatestKnown", installedCSV=bundle.name, conditions=[]
                 )
         package.may_succeed.wait()
         self._api.set_status(
             csv, {"phase": "Succeeded", "reason": "InstallSucceeded", "message": "installed"}
         )
+        for replaced in package.bundles[: package.versions.index(bundle.version)]:
+            self._api.delete(replaced.csv(namespace))
 
     def _set_subscription(self, subscription, **status):
         self._api.set_status(subscription, status | {"lastUpdated": "2026-01-01T00:00:00Z"})
@@ -222,26 +247,15 @@ def _condition(condition_type, reason, message=None):
     )
 
 
-def _steps(package):
-    resources = [("operators.coreos.com", "v1alpha1", "ClusterServiceVersion", package.csv_name)]
-    resources += [
-        ("apiextensions.k8s.io", "v1", crd["kind"], crd["metadata"]["name"]) for crd in package.crds
-    ]
-    source = {"sourceName": "lab", "sourceNamespace": "openshift-marketplace"}
-    for resource in resources:
-        fields = dict(zip(("group", "version", "kind", "name"), resource, strict=True))
-        yield {"resolving": package.csv_name, "status": "Unknown", "resource": fields | source}
+def _status(obj, field):
+    return obj.get("status", {}).get(field)
 
 
-def _csv(package, namespace):
-    spec = {"displayName": package.name, "install": {"strategy": "deployment"}, "version": "1.0.0"}
-    if webhook := package.webhook:
-        definition = {
-            "type": "ValidatingAdmissionWebhook",
-            "generateName": webhook["name"],
-            "rules": webhook["rules"],
-        }
-        spec["webhookdefinitions"] = [definition | {"admissionReviewVersions": ["v1"], "sideEffects": "None"}]
-    properties = {"properties": [{"type": "olm.package", "value": {"packageName": package.name}}]}
-    annotations = {"operatorframework.io/properties": json.dumps(properties)}
-    return o.obj(V1ALPHA1, "ClusterServiceVersion", package.csv_name, namespace, annotations, spec=spec)
+def _is_due(plan):
+    return plan["spec"]["approved"] and "status" in plan
+
+
+def _reference(plan):
+    return {"apiVersion": V1ALPHA1, "kind": "InstallPlan"} | {
+        k: plan["metadata"][k] for k in ("name", "namespace")
+    }
