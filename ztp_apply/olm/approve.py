@@ -4,28 +4,26 @@ import logging
 
 from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules import writes
-from ztp_apply.kube.rules.replies import classify
-from ztp_apply.kube.transport import JSON
-from ztp_apply.model.objects import SUBSCRIPTION, Json, listing, name_of, text_at, title
-from ztp_apply.model.options import Management
+from ztp_apply.kube.rules.looks import Look
+from ztp_apply.kube.rules.replies import classify, reason_for
+from ztp_apply.model.objects import SUBSCRIPTION, Json, listing, name_of, text_at
 from ztp_apply.model.outcome import Outcome, Reason, waiting
-from ztp_apply.olm import resources
+from ztp_apply.olm import declared, resources
 from ztp_apply.olm.rules import facts as olm
-from ztp_apply.olm.rules.approval import Action, NamespaceView, decide
+from ztp_apply.olm.rules.approval import Action, NamespaceView, Pin, decide
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.target.act import carry_out
 from ztp_apply.target.context import Context
 from ztp_apply.target.target import Target
-from ztp_apply.target.version_gate import outside_version_range
 
 log = logging.getLogger(__name__)
 
 
 def approve_first_install(target: Target, subscription: Json) -> Outcome | None:
-    """None once there is nothing (more) to approve."""
-    if text_at(subscription, "status", "installedCSV"):
+    """None once there is nothing (more) that the Job may approve."""
+    if olm.installed_csv_of(subscription):
         return None
-    view = _view(target)
+    view = _view(target, subscription)
     if not isinstance(view, NamespaceView):
         return view
     subscription = next((s for s in view.subscriptions if name_of(s) == target.manifest.name), subscription)
@@ -42,47 +40,68 @@ def approve_first_install(target: Target, subscription: Json) -> Outcome | None:
     return _approve(target, decision.plan) if decision.plan else None
 
 
+def denied_approvals(context: Context) -> set[tuple[str, str]]:
+    """The Subscriptions that have been warned of for want of a right."""
+    return context.shared("denied approvals", set)
+
+
 def _approve(target: Target, plan: Json) -> Outcome | None:
-    plan_title = title("InstallPlan", target.namespace, name_of(plan))
     checked_version = text_at(plan, "metadata", "resourceVersion")
     patch = {"metadata": {"resourceVersion": checked_version}, "spec": {"approved": True}}
     write = writes.merge_patch(resources.INSTALL_PLANS.path(target.namespace, name_of(plan)), patch)
-    reply = carry_out(target, write, f"the approval of {plan_title} is still due")
+    reply = carry_out(target, write, f"the approval of {olm.plan_title(plan)} is still due")
     if isinstance(reply, Outcome):
         return reply
-    if not reply.ok:
+    answer = target.client.believe(write.method, write.path, reply)
+    if reply.ok:
+        verb = "would approve" if target.history.was_rehearsed else "approved"
+        log.info("%s %s, which installs %s", verb, olm.plan_title(plan), listing(olm.planned_csvs(plan)))
+        return None
+    if reason_for(reply) is not Reason.FORBIDDEN:
         return classify(reply)
-    verb = "would approve" if target.history.was_rehearsed else "approved"
-    log.info("%s %s, which installs %s", verb, plan_title, listing(olm.planned_csvs(plan)))
+    return _without_an_answer(target, answer, is_manual=True)
+
+
+def _view(target: Target, subscription: Json) -> NamespaceView | Outcome | None:
+    """Read afresh, with the CSVs last: an approval must not rest on a cache. None if none is to be made."""
+    context, client, namespace = target.context, target.client, target.namespace
+    manifests = declared.for_this_cluster(context, SUBSCRIPTION)
+    if isinstance(manifests, Outcome):
+        return manifests
+    own = [manifest for manifest in manifests if context.namespace_for(manifest) == namespace]
+    declares_manual = any(olm.is_manual(manifest.body()) for manifest in own)
+
+    subscriptions = client.list(resources.SUBSCRIPTIONS.path(namespace))
+    if not subscriptions.found:
+        return _without_an_answer(target, subscriptions, declares_manual or olm.is_manual(subscription))
+    if not declares_manual and not any(map(olm.is_manual, subscriptions.items)):
+        return None
+    plans = client.list(resources.INSTALL_PLANS.path(namespace))
+    if not plans.found:
+        return _without_an_answer(target, plans, is_manual=True)
+    csvs = client.list(resources.CSVS.path(namespace), accept=METADATA_LIST)
+    if not csvs.found:
+        return _without_an_answer(target, csvs, is_manual=True)
+    names = frozenset(manifest.name for manifest in own)
+    pins = context.shared("pins", lambda: _pins(context, manifests))
+    return NamespaceView(subscriptions.items, plans.items, csvs.items, names, declares_manual, pins)
+
+
+def _without_an_answer(target: Target, look: Look, is_manual: bool) -> Outcome | None:
+    """A missing right is a warning: the Subscription itself is in place, as the payload asks."""
+    if not look.denied:
+        return look.wait()
+    if is_manual:
+        denied_approvals(target.context).add((target.namespace, target.manifest.name))
+        message = f"its InstallPlan needs approval, which the Job has no right to give: {look.reply.message}"
+        target.warn(Reason.APPROVAL_REQUIRED, message)
     return None
 
 
-def _view(target: Target) -> NamespaceView | Outcome | None:
-    """Read afresh, with the CSVs last: an approval must not rest on a cache. None without the right to."""
-    found = []
-    for resource, accept in (
-        (resources.SUBSCRIPTIONS, JSON),
-        (resources.INSTALL_PLANS, JSON),
-        (resources.CSVS, METADATA_LIST),
-    ):
-        look = target.client.list(resource.path(target.namespace), accept=accept)
-        if not look.found:
-            return look.wait() if look.unknown else None
-        found.append(look.items)
-    own = _payload_subscriptions(target.context, target.namespace)
-    has_manual = any(olm.is_manual(manifest.body()) for manifest in own)
-    return NamespaceView(
-        found[0], found[1], found[2], frozenset(manifest.name for manifest in own), has_manual
-    )
-
-
-def _payload_subscriptions(context: Context, namespace: str) -> list[Manifest]:
-    return [
-        manifest
-        for manifest in context.payload.manifests
-        if manifest.group_kind == SUBSCRIPTION
-        and (manifest.namespace or context.settings.namespace) == namespace
-        and manifest.options.management is Management.MANAGED
-        and not manifest.verdict
-        and not outside_version_range(context, manifest)
-    ]
+def _pins(context: Context, manifests: list[Manifest]) -> tuple[Pin, ...]:
+    pins = []
+    for manifest in manifests:
+        body = manifest.body()
+        if csv := text_at(body, "spec", "startingCSV"):
+            pins.append(Pin(*declared.key_of(context, manifest), olm.package_of(body), csv))
+    return tuple(pins)

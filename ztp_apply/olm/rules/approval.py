@@ -1,11 +1,30 @@
-"""Which InstallPlan may be approved: a first install, and never one that carries an upgrade."""
+"""Which InstallPlan may be approved: a first install at the pinned version, and never an upgrade."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ztp_apply.model.objects import Json, listing, mapping_at, name_of, namespace_of, text_at, title
+from ztp_apply.model.objects import (
+    Json,
+    dig,
+    entries_at,
+    listing,
+    mapping_at,
+    name_of,
+    namespace_of,
+    text_at,
+    uid_of,
+)
 from ztp_apply.olm.rules import facts as olm
+
+
+class Pin(NamedTuple):
+    """A startingCSV in the payload."""
+
+    namespace: str
+    subscription: str
+    package: str
+    csv: str
 
 
 @dataclass(frozen=True)
@@ -15,6 +34,7 @@ class NamespaceView:
     csvs: list[Json]  # metadata is enough
     payload_subscriptions: frozenset[str]
     payload_has_manual: bool  # counts even before that Subscription is created
+    pins: tuple[Pin, ...] = ()  # of every wave and namespace
 
 
 class Action(Enum):
@@ -30,11 +50,19 @@ class Decision(NamedTuple):
     plan: Json | None = None
 
 
+class _Objection(NamedTuple):
+    what: str
+    remedy: str
+
+
+_OWN_NAMESPACE = "move the operator to a namespace of its own, or approve the plan by hand to accept that"
+
+
 def decide(subscription: Json, view: NamespaceView) -> Decision:
     has_manual = view.payload_has_manual or any(map(olm.is_manual, view.subscriptions))
     if not has_manual or not _is_new(subscription, view):
         return Decision(Action.DONE)
-    current = _current_csv(subscription)
+    current = olm.current_csv_of(subscription)
     own = next((plan for plan in view.plans if name_of(plan) == olm.plan_name_of(subscription)), None)
     own_is_pending = own is not None and olm.awaits_approval(own)
     for plan in view.plans:
@@ -44,36 +72,111 @@ def decide(subscription: Json, view: NamespaceView) -> Decision:
             return Decision(Action.DONE)
     if own is None or not own_is_pending or not current:
         return Decision(Action.WAIT, "OLM has not made an InstallPlan to approve yet")
-    if unwanted := [why for csv in olm.planned_csvs(own) if (why := _objection(csv, own, view))]:
-        plan_title = title("InstallPlan", namespace_of(own), name_of(own))
-        return Decision(
-            Action.REFUSE, f"{plan_title} is not approved, as it also installs {listing(unwanted)}"
-        )
-    return Decision(Action.APPROVE, plan=own)
+    if _lists_a_lagging_neighbour(own, view):
+        return Decision(Action.WAIT, "OLM has not yet recorded its plan on every Subscription that it is for")
+    for plan in (own, *_successors(own, current, view)):
+        if not _objections(plan, view):
+            return Decision(Action.APPROVE, plan=plan)
+    objections = _objections(own, view)
+    what, remedies = [o.what for o in objections], dict.fromkeys(o.remedy for o in objections)
+    message = f"{olm.plan_title(own)} is not approved, as it installs {listing(what)}: {'; '.join(remedies)}"
+    return Decision(Action.REFUSE, message)
 
 
-def _current_csv(subscription: Json) -> str:
-    return text_at(subscription, "status", "currentCSV")
+def _lists_a_lagging_neighbour(plan: Json, view: NamespaceView) -> bool:
+    """OLM updates a plan's Subscriptions one by one, and until then a CSV would pass for a stranger's."""
+    owners = {owner.get("uid") for owner in entries_at(plan, "metadata", "ownerReferences")}
+    return any(
+        uid_of(neighbour) in owners and name_of(neighbour) in view.payload_subscriptions
+        for neighbour in view.subscriptions
+        if not olm.current_csv_of(neighbour) and _is_new(neighbour, view)
+    )
+
+
+def _successors(own: Json, csv: str, view: NamespaceView) -> list[Json]:
+    """A neighbour's arrival makes a new plan for both, while the first Subscription keeps its old one."""
+    return [
+        plan
+        for plan in view.plans
+        if olm.awaits_approval(plan)
+        and csv in olm.planned_csvs(plan)
+        and _generation(plan) > _generation(own)
+    ]
+
+
+def _generation(plan: Json) -> int:
+    return int(dig(plan, "spec", "generation") or 0)
 
 
 def _is_new(subscription: Json, view: NamespaceView) -> bool:
     """installedCSV alone would not do: it lags, and a recreated Subscription has none."""
-    return not text_at(subscription, "status", "installedCSV") and not any(
+    return not olm.installed_csv_of(subscription) and not any(
         olm.belongs_to_package(csv, olm.package_of(subscription)) for csv in view.csvs
     )
 
 
-def _objection(csv: str, plan: Json, view: NamespaceView) -> str:
-    """Why installing this CSV is not ours to approve; empty if it is."""
-    originals = (live for live in view.csvs if "olm.copiedFrom" not in mapping_at(live, "metadata", "labels"))
-    if csv in map(name_of, originals):
-        return ""
-    subscribers = [subscription for subscription in view.subscriptions if _current_csv(subscription) == csv]
+def _objections(plan: Json, view: NamespaceView) -> list[_Objection]:
+    installed = {name_of(c) for c in view.csvs if "olm.copiedFrom" not in mapping_at(c, "metadata", "labels")}
+    new = (csv for csv in olm.planned_csvs(plan) if csv not in installed)
+    return [objection for csv in new if (objection := _objection(csv, plan, view))]
+
+
+def _objection(csv: str, plan: Json, view: NamespaceView) -> _Objection | None:
+    """Why installing this CSV is not ours to approve."""
+    subscribers = [s for s in view.subscriptions if olm.current_csv_of(s) == csv]
     for subscription in subscribers:
         if not _is_new(subscription, view):
-            return f"{csv} (an upgrade of Subscription {name_of(subscription)})"
-    if any(name_of(subscription) in view.payload_subscriptions for subscription in subscribers):
-        return ""
-    if any(step.get("resolving") == csv for step in olm.steps(plan, "Subscription")):
-        return ""
-    return f"{csv} (not a first install from this payload, nor a dependency of one)"
+            return _Objection(f"{csv} (an upgrade of Subscription {name_of(subscription)})", _OWN_NAMESPACE)
+    ours = {name_of(subscription) for subscription in subscribers} & view.payload_subscriptions
+    pins = _pins_on(csv, plan, subscribers, view, only_here=bool(ours))
+    if pins and csv not in (pin.csv for pin in pins):
+        return _Objection(f"{csv} (the payload pins {pins[0].csv})", _remedy(pins[0], plan, view))
+    if ours or any(step.get("resolving") == csv for step in olm.steps(plan, "Subscription")):
+        return None
+    return _Objection(
+        f"{csv} (not a first install from this payload, nor a dependency of one)", _OWN_NAMESPACE
+    )
+
+
+def _pins_on(
+    csv: str, plan: Json, subscribers: list[Json], view: NamespaceView, only_here: bool
+) -> list[Pin]:
+    """A pin in another namespace binds a dependency too, as both installs would share the CRDs."""
+    namespace, names = namespace_of(plan), set(map(name_of, subscribers))
+    packages = _packages_of(csv, plan) | set(map(olm.package_of, subscribers))
+
+    def is_for_it(pin: Pin) -> bool:
+        if pin.namespace == namespace and pin.subscription in names:
+            return True
+        if packages and pin.package:
+            return pin.package in packages
+        return olm.csv_stem(csv) in (pin.package, olm.csv_stem(pin.csv))
+
+    pins = list(filter(is_for_it, view.pins))
+    here = [pin for pin in pins if pin.namespace == namespace]
+    return here if here or only_here else pins
+
+
+def _packages_of(csv: str, plan: Json) -> set[str]:
+    found = {
+        text_at(olm.json_in(text_at(step, "resource", "manifest")), "spec", "name")
+        for step in olm.steps(plan, "Subscription")
+        if step.get("resolving") == csv
+    }
+    for lookup in entries_at(plan, "status", "bundleLookups"):
+        if lookup.get("identifier") == csv:
+            found |= olm.packages_in(text_at(lookup, "properties"))
+    return found - {""}
+
+
+def _remedy(pin: Pin, plan: Json, view: NamespaceView) -> str:
+    namespace = namespace_of(plan)
+    live = next((s for s in view.subscriptions if name_of(s) == pin.subscription), None)
+    if pin.namespace != namespace or live is None:
+        return (
+            f"put Subscription {pin.subscription} in namespace {namespace}, "
+            "in the same wave as the operator that needs it, and rerun"
+        )
+    if olm.current_csv_of(live) in ("", pin.csv):
+        return f"wait for OLM to make a plan for {pin.csv}"
+    return f"delete Subscription {namespace}/{pin.subscription} and that plan, and rerun"

@@ -1,10 +1,13 @@
 """Facts read off OLM's objects, for the diagnosis, the webhook hold and plan approval."""
 
 import json
+import re
 
-from ztp_apply.model.objects import Json, dig, entries_at, mapping_at, name_of, namespace_of, text_at
+from ztp_apply.model.objects import Json, dig, entries_at, mapping_at, name_of, namespace_of, text_at, title
 
 _ALONGSIDE = "operatorframework.io/installed-alongside-"
+_COMPONENT = "operators.coreos.com/"
+PROPERTIES = "operatorframework.io/properties"
 
 
 def alongside_csvs(crd: Json) -> list[tuple[str, str]]:
@@ -24,6 +27,26 @@ def package_of(subscription: Json) -> str:
 
 def is_manual(subscription: Json) -> bool:
     return text_at(subscription, "spec", "installPlanApproval") == "Manual"
+
+
+def current_csv_of(subscription: Json) -> str:
+    return text_at(subscription, "status", "currentCSV")
+
+
+def installed_csv_of(subscription: Json) -> str:
+    return text_at(subscription, "status", "installedCSV")
+
+
+def catalog_of(subscription: Json) -> tuple[str, str]:
+    return text_at(subscription, "spec", "sourceNamespace"), text_at(subscription, "spec", "source")
+
+
+def connection_of(catalog: Json) -> str:
+    return text_at(catalog, "status", "connectionState", "lastObservedState")
+
+
+def plan_title(plan: Json) -> str:
+    return title("InstallPlan", namespace_of(plan), name_of(plan))
 
 
 def plan_name_of(subscription: Json) -> str:
@@ -48,14 +71,72 @@ def steps(plan: Json, kind: str) -> list[Json]:
     return [step for step in entries_at(plan, "status", "plan") if text_at(step, "resource", "kind") == kind]
 
 
+def csv_stem(name: str) -> str:
+    """A CSV's name without its version. That is the package's name only by convention."""
+    return re.split(r"[.-]v?\d+\.\d", name)[0]
+
+
+def json_in(text: str) -> Json:
+    """OLM keeps JSON in strings. Empty if this one holds none."""
+    try:
+        return mapping_at(json.loads(text))
+    except ValueError:
+        return {}
+
+
+def properties(text: str, property_type: str) -> list[Json]:
+    """The values of a bundle's properties of that type."""
+    entries = entries_at(json_in(text), "properties")
+    return [mapping_at(entry, "value") for entry in entries if entry.get("type") == property_type]
+
+
+def packages_in(text: str) -> set[str]:
+    return {text_at(value, "packageName") for value in properties(text, "olm.package")}
+
+
 def belongs_to_package(csv: Json, package: str) -> bool:
     """From metadata alone. The label can lag by many seconds, so the properties are read first."""
-    try:
-        properties = json.loads(text_at(csv, "metadata", "annotations", "operatorframework.io/properties"))
-    except ValueError:
-        properties = {}
-    packages = [p for p in entries_at(properties, "properties") if p.get("type") == "olm.package"]
-    if packages:
-        return any(text_at(entry, "value", "packageName") == package for entry in packages)
-    label = "operators.coreos.com/" + f"{package}.{namespace_of(csv)}"[:63].rstrip("-_.")
+    if packages := packages_in(text_at(csv, "metadata", "annotations", PROPERTIES)):
+        return package in packages
+    label = _component_label(package, namespace_of(csv))
     return label in mapping_at(csv, "metadata", "labels") or name_of(csv).startswith(f"{package}.")
+
+
+def came_with_package(crd: Json, package: str) -> bool:
+    """By the marks that an install leaves on a CRD, which outlast the operator."""
+    labels = mapping_at(crd, "metadata", "labels")
+    return any(label.startswith(f"{_COMPONENT}{package}.") for label in labels) or any(
+        csv_stem(name) == package for _, name in alongside_csvs(crd)
+    )
+
+
+def has_marks_of_olm(crd: Json) -> bool:
+    labels = mapping_at(crd, "metadata", "labels")
+    return bool(alongside_csvs(crd)) or any(label.startswith((_COMPONENT, "olm.managed")) for label in labels)
+
+
+def is_named_like(package: str, group: str) -> bool:
+    """As ptp-operator is like ptp.openshift.io. A hint, and no evidence."""
+    words = set(package.split("-")) - {"", "operator", "openshift", "cluster"}
+    return any(part.startswith(word) for word in words for part in group.split(".")[:-1] if len(word) > 2)
+
+
+def csv_errors(csv: Json) -> list[str]:
+    """What it has failed with since it last worked. OLM retries in a cycle, so its phase does not tell."""
+    errors: set[str] = set()
+    status = mapping_at(csv, "status")
+    for state in (*entries_at(status, "conditions"), status):
+        if state.get("phase") == "Succeeded":
+            errors.clear()
+        elif state.get("phase") == "Failed" and (state is status or not _is_mended_once_left(state)):
+            errors.add(": ".join(filter(None, (text_at(state, "reason"), text_at(state, "message")))))
+    return sorted(errors)
+
+
+def _is_mended_once_left(failure: Json) -> bool:
+    """OLM keeps a CSV Failed for as long as its OperatorGroup does not suit it."""
+    return bool(re.search("OperatorGroup|TargetNamespaces", text_at(failure, "reason")))
+
+
+def _component_label(package: str, namespace: str) -> str:
+    return _COMPONENT + f"{package}.{namespace}"[:63].rstrip("-_.")
