@@ -22,7 +22,7 @@ EXPECTED = {
     "dependency-pending": {"golf": FIRST_PLAN},
     "deployment-deadline-exceeded": {"oscar": ("OperatorFailed", DONE)},
     "deployment-unavailable": {"oscar": INSTALLING},
-    "deployment-unavailable-after-timeout": {"oscar": INSTALLING},
+    "deployment-unavailable-after-timeout": {"oscar": ("OperatorFailed", DONE)},
     "healthy-automatic": {"alpha": INSTALLED},
     "installplan-failed": {"broken": ("InstallPlanFailed", DONE)},
     "manual-first": {"bravo": FIRST_PLAN},
@@ -56,6 +56,8 @@ CULPRITS = {
     ("broken-sibling-subscription", "sierra"): "its sibling Subscription sibling/nonesuch",
     ("catalog-missing", "kilo"): "CatalogSource openshift-marketplace/absent does not exist",
     ("catalog-unreachable", "lima"): "CatalogSource unreachable/down is TRANSIENT_FAILURE",
+    ("deployment-unavailable-after-timeout", "oscar"): "InstallCheckFailed: install timeout",
+    ("subscription-recreated", "tango"): "recreated/tango.v1.0.0 is not referenced by a Subscription",
     ("installplan-failed", "broken"): "InstallPlan plan-failed/install-",
     (
         "unrelated-catalog-unreachable",

@@ -183,8 +183,11 @@ class TestWebhookHold:
         if change == "exists":
             api.create(widget)
         elif change == "gone":
-            gone = {"operatorframework.io/installed-alongside-0123abcd": f"{ns}/widgets.v0.9.0"}
+            gone = dict.fromkeys(
+                api.get(o.crd(site.group))["metadata"]["annotations"], f"{ns}/widgets.v0.9.0"
+            )
             api.patch(o.crd(site.group), {"metadata": {"annotations": gone}})
+            api.delete(o.subscription("widgets", ns))
         elif change == "replacing":
             api.set_status(csv, {"phase": "Replacing"})
         elif change == "other resource":

@@ -56,10 +56,9 @@ def test_the_reason_and_the_approval(site, api, replay, name):
     subscriptions, expected = replay(name, with_crds=False), EXPECTED[name]
     ns = subscriptions[0]["metadata"]["namespace"]
     widgets = [o.widget(f"{s['spec']['name']}.example.com", s["metadata"]["name"], ns) for s in subscriptions]
-    # A kind that nothing provides: once its row is explained, every row is.
-    job = site.apply(*widgets, o.widget(site.group, "last", ns))
-    job.says("/last: waiting, KindNotServed")
-    job.says("/last: waiting", times=2)
+    # A kind that is always the platform's to bring: once its row is explained, every row is.
+    job = site.apply(*widgets, o.obj("route.openshift.io/v0", "Route", "last", ns))
+    job.says("/last: waiting, PlatformPending")
     for subscription, (reason, _) in expected.items():
         row = f"Widget {ns}/{subscription}: waiting"
         assert job.says(row, f", {reason or 'KindNotServed'}: ", CULPRITS.get((name, subscription), ""))

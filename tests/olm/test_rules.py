@@ -134,18 +134,23 @@ def test_an_installed_provider_is_not_blamed_for_its_stale_conditions():
     assert diagnose(GROUP, CATALOG, STALE, plan("p", "a.v1"), csv("a.v1"), sub("b")) is None
 
 
-def test_subscriptions_elsewhere_are_suspected_only_when_none_is_near():
+def test_a_subscription_elsewhere_is_never_suspected():
     elsewhere = o.subscription("a", "far")
-    assert "far/a" in diagnose(elsewhere).message
+    assert diagnose(elsewhere).reason == "NoProvider"
+    assert "far/a" not in diagnose(elsewhere).message
     assert "far/a" not in diagnose(elsewhere, sub("b")).message
 
 
 UPGRADING = sub("b", plan="old", currentCSV="b.v2", installedCSV="b.v1")
 
 
-@pytest.mark.parametrize(("phase", "reason"), [("Succeeded", "NoProvider"), ("Failed", "OperatorFailed")])
-def test_a_pending_upgrade_neither_hides_a_fault_nor_takes_the_blame(phase, reason):
-    assert diagnose(GROUP, CATALOG, UPGRADING, plan("old", "b.v2"), csv("b.v1", phase)).reason == reason
+@pytest.mark.parametrize(
+    ("group", "phase", "reason"),
+    [("a", "Succeeded", "NoProvider"), ("a", "Failed", "NoProvider"), ("b", "Failed", "OperatorFailed")],
+)
+def test_a_pending_upgrade_neither_hides_a_fault_nor_takes_the_blame(group, phase, reason):
+    objects = GROUP, CATALOG, UPGRADING, plan("old", "b.v2"), csv("b.v1", phase)
+    assert diagnose(*objects, subject=Subject(f"{group}.example.com", "Widget", "ns")).reason == reason
 
 
 @pytest.mark.parametrize(

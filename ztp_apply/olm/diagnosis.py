@@ -1,19 +1,24 @@
 """Keeps an explanation beside each manifest that waits for an operator. It only reads.
 
-One look at OLM serves every waiting manifest. Where OLM is absent or unreadable, it says nothing.
+One look serves every waiting manifest. Where OLM is absent or unreadable, it says nothing of OLM.
 """
 
 import logging
-from functools import partial
+from enum import Enum, auto
+from functools import cache, partial
+from typing import NamedTuple
 
-from ztp_apply.kube.discovery import Unserved, kind_topic
-from ztp_apply.kube.rules.looks import Look
+from ztp_apply.kube import paths
+from ztp_apply.kube.discovery import kind_topic
+from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.watch import Objects
+from ztp_apply.loop import Timer
 from ztp_apply.model import redact
-from ztp_apply.model.objects import Json, entries_at, mapping_at, name_of, text_at
-from ztp_apply.model.outcome import Cause, Subject, Topic
-from ztp_apply.olm import resources
-from ztp_apply.olm.rules.diagnosis import Diagnosis
-from ztp_apply.olm.rules.facts import package_of
+from ztp_apply.model.objects import CLUSTER_VERSION, SUBSCRIPTION, Json, is_true
+from ztp_apply.model.outcome import Cause, Outcome, Subject, Topic
+from ztp_apply.olm import declared, resources
+from ztp_apply.olm.reader import ASK_AGAIN_AFTER, OLM_ARRIVES, NoAnswerError, reader_of
+from ztp_apply.olm.rules.diagnosis import NO_OLM, Diagnosis, Surroundings, says_the_same
 from ztp_apply.olm.rules.subscriptions import OlmView
 from ztp_apply.status import StatusMap
 from ztp_apply.target.context import Context
@@ -22,151 +27,160 @@ log = logging.getLogger(__name__)
 
 _SETTLE = 0.25  # lets a burst of changes, seen by separate watches, pass as one
 _AFTER_ERROR = 2
-_PACKAGE_RETRY = 60  # PackageManifests cannot be watched
 _LONGEST_MESSAGE = 1000
-_OLM_ARRIVES = kind_topic(resources.SUBSCRIPTIONS.api_version, "Subscription")
-_LISTED = (
-    resources.SUBSCRIPTIONS,
-    resources.INSTALL_PLANS,
-    resources.OPERATOR_GROUPS,
-    resources.CATALOG_SOURCES,
+_WATCHED = {scope.collection for scope in resources.SCOPES} - {resources.ENDPOINT_SLICES.collection}
+_ARRIVALS = (
+    OLM_ARRIVES,
+    kind_topic(resources.SUBSCRIPTIONS.api_version, SUBSCRIPTION.kind),
+    kind_topic(resources.EXTENSIONS.api_version, resources.EXTENSION.kind),
 )
-_WATCHED = {resource.collection for resource in (*_LISTED, resources.CSVS)}
-
-Explanations = dict[Subject, Cause | None]
 
 
-class _CannotReadError(Exception):
+class Explained(NamedTuple):
+    causes: dict[Subject, Cause | None]
+
+
+class TryAgain(NamedTuple):
+    """After a passing error. The last explanations stand till then."""
+
+    seconds: float
+
+
+class _Phase(Enum):
+    IDLE = auto()
+    DUE = auto()  # a timer will start the next look
+    LOOKING = auto()
+    OUTDATED = auto()  # still looking, and something has changed since it began
+
+
+class _WatchIsStartingError(Exception):
     pass
 
 
 class Diagnostician:
     def __init__(self, context: Context, status: StatusMap) -> None:
-        cluster, loop = context.cluster, context.loop
-        self._cluster, self._status, self._loop = cluster, status, loop
-        self._is_looking = self._look_again = self._has_reminder = False
-        self._changed: set[Topic] = set()
-        # Only the one looking thread uses these.
-        self._csvs: dict[tuple[str, str], Json | None] = {}
-        self._packages: dict[tuple[str, str, str], tuple[Json | None, float]] = {}
-        cluster.watches.listeners.append(self._on_event)
+        self._context, self._status, self._loop = context, status, context.loop
+        self._reader, self._watches = reader_of(context), context.cluster.watches
+        self._phase = _Phase.IDLE
+        self._reminder: Timer | None = None
+        self._causes: dict[Subject, Cause | None] = {}
+        self._bugs: set[str] = set()
+        self._cluster_version: tuple[Json | None, float] = None, -float("inf")  # and until when it holds
+        self._watches.listeners.append(self._on_event)
 
     def look_soon(self) -> None:
-        self._look_again = True
-        if not self._is_looking and self._status.subjects:
-            self._is_looking = True
-            self._loop.after(_SETTLE, self._start)
+        if self._phase is _Phase.LOOKING:
+            self._phase = _Phase.OUTDATED
+        elif self._phase is _Phase.IDLE and self._status.subjects:
+            self._look_after(_SETTLE)
 
     def _on_event(self, topic: Topic) -> None:
-        if topic.collection in _WATCHED or topic == _OLM_ARRIVES:
-            self._changed.add(topic)
+        if topic.collection in _WATCHED or topic in _ARRIVALS:
             self.look_soon()
+
+    def _look_after(self, seconds: float) -> None:
+        self._phase = _Phase.DUE
+        self._loop.after(seconds, self._start)
 
     def _start(self) -> None:
-        changed, self._changed, self._look_again = self._changed, set(), False
-        self._loop.spawn(partial(self._look, self._status.subjects, changed), self._finish, self._on_bug)
+        self._phase, subjects = _Phase.LOOKING, self._status.subjects
+        self._loop.spawn(partial(self._look, subjects), self._finish, partial(self._on_bug, subjects))
 
-    def _on_bug(self, bug: str) -> None:
-        log.warning("the OLM diagnosis has failed, and the run goes on without it: %s", bug)
-        self._finish({})
+    def _on_bug(self, subjects: list[Subject], bug: str) -> None:
+        if bug not in self._bugs:
+            self._bugs.add(bug)
+            log.warning("the OLM diagnosis has failed, and the run goes on without it: %s", bug)
+        self._finish(Explained(dict.fromkeys(subjects)))
 
-    def _finish(self, result: Explanations | float) -> None:
-        if not isinstance(result, dict):
-            self._loop.after(result, self._start)
+    def _finish(self, result: Explained | TryAgain) -> None:
+        if isinstance(result, TryAgain):
+            self._look_after(result.seconds)
             return
-        self._is_looking = False
-        self._status.explain(result)
-        if self._look_again:
+        self._causes = result.causes
+        self._status.explain(result.causes)
+        is_outdated, self._phase = self._phase is _Phase.OUTDATED, _Phase.IDLE
+        if self._reminder:
+            self._reminder.cancel()
+        self._reminder = self._loop.after(ASK_AGAIN_AFTER, self.look_soon)
+        if is_outdated:
             self.look_soon()
-        elif not self._has_reminder:
-            self._has_reminder = True
-            self._loop.after(_PACKAGE_RETRY, self._remind)
-
-    def _remind(self) -> None:
-        self._has_reminder = False
-        self.look_soon()
 
     # The rest runs on the looking thread.
 
-    def _look(self, subjects: list[Subject], changed: set[Topic]) -> Explanations | float:
-        """After a passing error, the seconds until the next try; the last explanations stand till then."""
-        self._forget(changed)
+    def _look(self, subjects: list[Subject]) -> Explained | TryAgain:
+        if not subjects:
+            return Explained({})
         try:
-            view = self._view() if subjects else None
-            if view is None:
-                return dict.fromkeys(subjects)
-            diagnosis = Diagnosis(view)
-            return {subject: _clean(diagnosis.of(subject)) for subject in subjects}
-        except _CannotReadError as error:
-            look: Look | None = error.args[0]  # None while a watch is still starting
-            if self._is_denied(look):
-                return dict.fromkeys(subjects)
-            return max(_AFTER_ERROR, look.reply.retry_after) if look else _SETTLE
+            view = self._view()
+            diagnosis = Diagnosis(view or NO_OLM, self._surroundings(view))
+            return Explained({subject: self._explain(diagnosis, subject) for subject in subjects})
+        except _WatchIsStartingError:
+            return TryAgain(_SETTLE)
+        except NoAnswerError as error:
+            return TryAgain(max(_AFTER_ERROR, error.look.reply.retry_after))
 
-    def _forget(self, changed: set[Topic]) -> None:
-        for topic in changed:
-            if topic == resources.CSVS.topic():
-                self._csvs.clear()
-            elif topic.collection == resources.CSVS.collection:
-                self._csvs.pop((topic.namespace, topic.name), None)
-            elif topic.collection == resources.CATALOG_SOURCES.collection:
-                self._packages = {key: entry for key, entry in self._packages.items() if entry[0]}
+    def _explain(self, diagnosis: Diagnosis, subject: Subject) -> Cause | None:
+        try:
+            cause = diagnosis.of(subject)
+        except NoAnswerError as error:
+            if error.look.denied:
+                return None
+            raise
+        if cause is None:
+            return None
+        cause = Cause(cause.reason, redact.shorten(redact.scrub(cause.message), _LONGEST_MESSAGE))
+        before = self._causes.get(subject)
+        return before if before and says_the_same(before, cause) else cause
 
     def _view(self) -> OlmView | None:
-        watches = self._cluster.watches
-        if isinstance(
-            self._cluster.discovery.lookup(resources.SUBSCRIPTIONS.api_version, "Subscription"), Unserved
-        ):
+        if not self._reader.olm_is_served():
             return None
-        first = watches.ensure(resources.SUBSCRIPTIONS.collection)
-        if first.failure:  # with no right to these, asking for the rest would be noise
-            raise _CannotReadError(first.failure)
-        if first.objects == {}:
-            return OlmView({}, {}, None, None, self._csv, self._package)
-        watches.ensure(resources.CSVS.collection)
-        listed = [watches.ensure(resource.collection) for resource in _LISTED]
-        subscriptions, plans, groups, catalogs = found = [watch.objects for watch in listed]
-        for watch, objects in zip(listed, found, strict=True):
-            if objects is None and not self._is_denied(watch.failure):
-                raise _CannotReadError(watch.failure)
-        if subscriptions is None or plans is None:
-            return None
-        return OlmView(subscriptions, plans, groups, catalogs, self._csv, self._package)
+        (subscriptions,) = self._watched(resources.SUBSCRIPTIONS)
+        if not subscriptions:  # with none, or no right to them, asking for the rest would be noise
+            return None if subscriptions is None else NO_OLM
+        self._watches.ensure(resources.CSVS.collection)
+        return self._reader.view_of(self._watched(*resources.LISTED))
 
-    def _is_denied(self, look: Look | None) -> bool:
-        return look is not None and (look.denied or look.absent)
+    def _watched(self, *wanted: Resource) -> list[Objects | None]:
+        """None for each that the Job may not read."""
+        watches = [self._watches.ensure(resource.collection) for resource in wanted]
+        found = [watch.objects for watch in watches]
+        for watch, objects in zip(watches, found, strict=True):
+            failure = watch.failure
+            if objects is None and failure is None:
+                raise _WatchIsStartingError
+            if objects is None and failure and failure.unknown:
+                raise NoAnswerError(failure)
+        return found
 
-    def _csv(self, namespace: str, name: str) -> Json | None:
-        if (namespace, name) not in self._csvs:
-            look = self._cluster.client.look(resources.CSVS.path(namespace, name))
-            reply = look.reply
-            if not (look.found or reply.not_found):
-                raise _CannotReadError(look)
-            spec = {"webhookdefinitions": entries_at(reply.body, "spec", "webhookdefinitions")}
-            metadata = {"namespace": namespace, "name": name}
-            slim = {"metadata": metadata, "spec": spec, "status": mapping_at(reply.body, "status")}
-            self._csvs[namespace, name] = slim if reply.ok else None
-        return self._csvs[namespace, name]
+    def _surroundings(self, view: OlmView | None) -> Surroundings:
+        """OLM v1 is read only for a payload that has a ClusterExtension."""
+        context, cluster_version = self._context, cache(self._read_cluster_version)
+        manifests = declared.for_this_cluster(context, resources.EXTENSION)
+        is_whole = view is not None or not self._reader.olm_is_served()
+        if isinstance(manifests, Outcome) or not manifests:
+            return Surroundings(cluster_version, is_whole=view is not None and manifests == [])
+        if not self._reader.serves(resources.EXTENSIONS.api_version, resources.EXTENSION.kind):
+            return Surroundings(cluster_version, is_whole=False)
+        live, catalogs = self._watched(resources.EXTENSIONS, resources.CLUSTER_CATALOGS)
+        if live is None:
+            return Surroundings(cluster_version, is_whole=False)
+        keys = {("", manifest.name) for manifest in manifests}
+        return Surroundings(
+            cluster_version,
+            tuple(live[key] for key in sorted(keys & live.keys())),
+            None if catalogs is None else list(catalogs.values()),
+            is_whole and keys <= live.keys() and all(is_true(x, "Installed") for x in live.values()),
+        )
 
-    def _package(self, subscription: Json) -> Json | None:
-        namespace, catalog = (text_at(subscription, "spec", key) for key in ("sourceNamespace", "source"))
-        key = namespace, catalog, package_of(subscription)
-        package, asked_at = self._packages.get(key, (None, -float("inf")))
-        if package is None and all(key) and self._loop.now() - asked_at >= _PACKAGE_RETRY:
-            # Package names repeat across catalogs, and a get would return whichever comes first.
-            selectors = {
-                "labelSelector": f"catalog={catalog},catalog-namespace={namespace}",
-                "fieldSelector": f"metadata.name={key[2]}",
-            }
-            reply = self._cluster.client.look(
-                resources.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5
-            ).reply
-            package = next(
-                (item for item in entries_at(reply.body, "items") if name_of(item) == key[2]), None
-            )
-            self._packages[key] = package, self._loop.now()
-        return package
-
-
-def _clean(cause: Cause | None) -> Cause | None:
-    return cause and Cause(cause.reason, redact.shorten(redact.scrub(cause.message), _LONGEST_MESSAGE))
+    def _read_cluster_version(self) -> Json | None:
+        cluster_version, holds_until = self._cluster_version
+        if self._loop.now() < holds_until:
+            return cluster_version
+        if self._reader.serves(paths.CLUSTER_VERSIONS.api_version, CLUSTER_VERSION.kind):
+            look = self._context.client.look(paths.CLUSTER_VERSIONS.path(name="version"))
+            if look.unknown:
+                raise NoAnswerError(look)
+            cluster_version = look.body if look.found else {}
+        self._cluster_version = cluster_version, self._loop.now() + ASK_AGAIN_AFTER - 1
+        return cluster_version

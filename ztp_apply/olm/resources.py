@@ -3,7 +3,7 @@
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.watch import Scope
 from ztp_apply.kube.watches import without_managed_fields
-from ztp_apply.model.objects import Json, entries_at
+from ztp_apply.model.objects import GroupKind, Json, entries_at
 
 SUBSCRIPTIONS = Resource("operators.coreos.com/v1alpha1", "subscriptions", namespaced=True)
 INSTALL_PLANS = Resource("operators.coreos.com/v1alpha1", "installplans", namespaced=True)
@@ -11,9 +11,17 @@ CSVS = Resource("operators.coreos.com/v1alpha1", "clusterserviceversions", names
 CATALOG_SOURCES = Resource("operators.coreos.com/v1alpha1", "catalogsources", namespaced=True)
 OPERATOR_GROUPS = Resource("operators.coreos.com/v1", "operatorgroups", namespaced=True)
 PACKAGE_MANIFESTS = Resource("packages.operators.coreos.com/v1", "packagemanifests", namespaced=True)
+EXTENSIONS = Resource("olm.operatorframework.io/v1", "clusterextensions", namespaced=False)
+CLUSTER_CATALOGS = Resource("olm.operatorframework.io/v1", "clustercatalogs", namespaced=False)
+ENDPOINT_SLICES = Resource("discovery.k8s.io/v1", "endpointslices", namespaced=True)
+
+EXTENSION = GroupKind("olm.operatorframework.io", "ClusterExtension")
+CATALOG_SOURCE = GroupKind("operators.coreos.com", "CatalogSource")
+# What the diagnosis holds whole. CSVs are large, so it gets only those that it needs.
+LISTED = (SUBSCRIPTIONS, INSTALL_PLANS, OPERATOR_GROUPS, CATALOG_SOURCES)
 
 
-def _without_bulk(obj: Json) -> Json:
+def without_bulk(obj: Json) -> Json:
     for step in entries_at(obj, "status", "plan"):
         step.get("resource", {}).pop("manifest", None)
     return without_managed_fields(obj)
@@ -22,8 +30,9 @@ def _without_bulk(obj: Json) -> Json:
 SCOPES = (
     # OLM copies a CSV into every namespace that its operator serves.
     Scope(CSVS.collection, labels="!olm.copiedFrom", poll=5),
+    Scope(ENDPOINT_SLICES.collection, poll=60),  # a refused create has its backoff too
     *(
-        Scope(resource.collection, full=True, keep=_without_bulk, poll=5)
-        for resource in (SUBSCRIPTIONS, INSTALL_PLANS, OPERATOR_GROUPS, CATALOG_SOURCES)
+        Scope(resource.collection, full=True, keep=without_bulk, poll=5)
+        for resource in (*LISTED, EXTENSIONS, CLUSTER_CATALOGS)
     ),
 )

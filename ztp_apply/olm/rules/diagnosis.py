@@ -1,127 +1,154 @@
-"""Traces a waiting manifest to the Subscription that should bring its kind, and so to the cause."""
+"""Traces a waiting manifest to what should bring its kind, and so to the cause. A cause needs evidence."""
 
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
-from ztp_apply.model.kinds import likely_plurals
-from ztp_apply.model.objects import Json, entries_at, listing, namespace_of, text_at
+from ztp_apply.model.objects import GroupKind, Json, entries_at, listing, name_of, text_at
 from ztp_apply.model.outcome import Cause, Reason, Subject
+from ztp_apply.olm.rules import extensions, platform
 from ztp_apply.olm.rules import facts as olm
+from ztp_apply.olm.rules.providers import has_plan, providers
 from ztp_apply.olm.rules.subscriptions import (
+    IN_PROGRESS,
     Key,
     OlmView,
+    cause_of,
+    in_the_way,
     installed_csv,
-    is_plan_of,
     title_of,
     wanted_csv,
     why_csv_unfinished,
     why_unfinished,
 )
 
-# Of several suspects, one named like the group comes first, then one that will not mend itself.
-_LEAST_ALARMING = (Reason.SUBSCRIPTION_PENDING, Reason.BUNDLE_UNPACKING, Reason.OPERATOR_INSTALLING)
+NO_OLM = OlmView({}, {}, None, None, lambda *_: None, lambda _: None)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What is known beside OLM's own objects."""
+
+    # Empty if it cannot be read, and None where the cluster is no OpenShift.
+    cluster_version: Callable[[], Json | None] = lambda: None
+    extensions: tuple[Json, ...] = ()  # the payload's ClusterExtensions, as they are on the cluster
+    cluster_catalogs: list[Json] | None = None
+    is_whole: bool = True  # False if an installer could not be read, or the payload has one still to create
+
+
+class _Suspect(NamedTuple):
+    title: str
+    package: str
+    namespace: str
+    cause: Cause
 
 
 class Diagnosis:
     """Judges each Subscription once, however many subjects ask."""
 
-    def __init__(self, view: OlmView) -> None:
-        self._view = view
+    def __init__(self, view: OlmView, around: Surroundings | None = None) -> None:
+        self._view, self._around = view, around or Surroundings()
         self._why = cache(lambda key: why_unfinished(view.subscriptions[key], view))
-        self._providers = cache(self._find_providers)
+        self._providers = cache(lambda kind: providers(kind, view))
+        self._unplanned = cache(self._find_unplanned)
 
     def of(self, subject: Subject) -> Cause | None:
-        """None where OLM has nothing to add to the manifest's own reason."""
+        """None where there is nothing to add to the manifest's own reason."""
         if subject.subscription:
             key = subject.namespace, subject.subscription
             return self._why(key) if key in self._view.subscriptions else None
         if subject.csv:
             return self._of_csv(*subject.csv)
-        if subject.webhook:
-            return self._of_webhook(subject)
-        providers = self._providers(subject.group, subject.kind)
-        if not providers:
-            return self._likely(subject) or Cause(
-                Reason.NO_PROVIDER,
-                f"no Subscription provides {subject.kind} in {subject.group}, and none is still installing",
-            )
-        nearest = sorted(providers, key=lambda key: key[0] != subject.namespace)
-        return next(filter(None, map(self._why, nearest)), None)
+        kind = GroupKind(subject.group, subject.kind)
+        return self._of_webhook(kind, subject.webhook) if subject.webhook else self._of_kind(kind, subject)
+
+    def _of_kind(self, kind: GroupKind, subject: Subject) -> Cause | None:
+        if found := self._providers(kind):
+            nearest = sorted(found, key=lambda key: key[0] != subject.namespace)
+            return next(filter(None, map(self._why, nearest)), None)
+        if platform.is_platforms(kind) and (
+            cause := platform.why_missing(kind, self._around.cluster_version())
+        ):
+            return cause
+        near = [suspect for suspect in self._unplanned() if suspect.namespace == subject.namespace]
+        if suspects := near + self._unfinished_extensions():
+            return _likeliest(suspects, subject)
+        # Without a plan, nothing tells what a Subscription elsewhere brings.
+        if not self._around.is_whole or any(s.cause.reason in IN_PROGRESS for s in self._unplanned()):
+            return None
+        message = f"no operator that is installed or on its way lists {kind.kind} in {kind.group}"
+        if self._unplanned():
+            message += "; a Subscription in another namespace is stuck before its plan, and may yet bring it"
+        return Cause(Reason.NO_PROVIDER, message)
 
     def _of_csv(self, namespace: str, name: str) -> Cause | None:
-        for key, subscription in self._view.subscriptions.items():
-            if key[0] == namespace and wanted_csv(subscription, self._view) == name:
+        view = self._view
+        neighbours = {key: s for key, s in view.subscriptions.items() if key[0] == namespace}
+        for key, subscription in neighbours.items():
+            if wanted_csv(subscription, view) == name:
                 return self._why(key)
-        csv = self._view.csv(namespace, name)
-        return why_csv_unfinished(csv) if csv else None
+        if (csv := view.csv(namespace, name)) is None:
+            return None
+        for subscription in neighbours.values():
+            is_unresolved = not (wanted_csv(subscription, view) or has_plan(subscription, view))
+            if is_unresolved and olm.belongs_to_package(csv, olm.package_of(subscription)):
+                return cause_of(subscription, in_the_way(namespace, name))
+        return why_csv_unfinished(csv)
 
-    def _of_webhook(self, subject: Subject) -> Cause | None:
+    def _of_webhook(self, kind: GroupKind, webhook: str) -> Cause | None:
         for key, subscription in self._view.subscriptions.items():
             wanted = wanted_csv(subscription, self._view)
             csv = (wanted and self._view.csv(key[0], wanted)) or installed_csv(subscription, self._view)
-            if any(
-                d.get("generateName") == subject.webhook
-                for d in entries_at(csv, "spec", "webhookdefinitions")
-            ):
+            if any(d.get("generateName") == webhook for d in entries_at(csv, "spec", "webhookdefinitions")):
                 return self._why_not_running(key)
-        if providers := self._providers(subject.group, subject.kind):
-            return next(filter(None, map(self._why_not_running, providers)), None)
-        return self._likely(subject)
+        return next(filter(None, map(self._why_not_running, self._providers(kind))), None)
 
     def _why_not_running(self, key: Key) -> Cause | None:
         """A healthy operator is not to blame for having an upgrade on offer."""
         is_healthy = olm.phase_of(installed_csv(self._view.subscriptions[key], self._view)) == "Succeeded"
         return None if is_healthy else self._why(key)
 
-    def _likely(self, subject: Subject) -> Cause | None:
-        unfinished = {
-            k: cause for k in sorted(self._view.subscriptions) if (cause := self._why_not_running(k))
-        }
-        suspects = [key for key in unfinished if key[0] == subject.namespace] or list(unfinished)
-        if not suspects:
-            return None
-
-        def unlikelihood(key: Key) -> tuple[bool, bool]:
-            first_word = olm.package_of(self._view.subscriptions[key]).partition("-")[0]
-            return first_word not in subject.group, unfinished[key].reason in _LEAST_ALARMING
-
-        first, *others = sorted(suspects, key=unlikelihood)
-        also = listing([f"{title_of(self._view.subscriptions[k])} ({unfinished[k].reason})" for k in others])
-        message = f"likely cause: {unfinished[first].message}"
-        if also:
-            message += f"; also unfinished: {also}"
-        return Cause(unfinished[first].reason, message)
-
-    def _find_providers(self, group: str, kind: str) -> list[Key]:
-        subscriptions = self._view.subscriptions
-        crd_names = {f"{plural}.{group}" for plural in likely_plurals(kind)}
-        planned = [key for key, sub in subscriptions.items() if self._plans_crd(sub, crd_names)]
-        return planned or [
-            key for key, sub in subscriptions.items() if _offers(self._view.package(sub), sub, group, kind)
+    def _find_unplanned(self) -> list[_Suspect]:
+        return [
+            _Suspect(title_of(subscription), olm.package_of(subscription), key[0], cause)
+            for key, subscription in sorted(self._view.subscriptions.items())
+            if not has_plan(subscription, self._view) and (cause := self._why(key))
         ]
 
-    def _plans_crd(self, subscription: Json, crd_names: set[str]) -> bool:
-        wanted = wanted_csv(subscription, self._view)
-        for plan in self._view.plans_in(namespace_of(subscription)):
-            for step in olm.steps(plan, "CustomResourceDefinition"):
-                if text_at(step, "resource", "name") in crd_names:
-                    csv = text_at(step, "resolving")
-                    # A dependency has no Subscription until the plan that pulls it in has run.
-                    if csv == wanted or (
-                        is_plan_of(subscription, plan) and not self._has_subscriber(plan, csv)
-                    ):
-                        return True
-        return False
-
-    def _has_subscriber(self, plan: Json, csv: str) -> bool:
-        neighbours = (s for s in self._view.subscriptions.values() if namespace_of(s) == namespace_of(plan))
-        return any(wanted_csv(neighbour, self._view) == csv for neighbour in neighbours)
+    def _unfinished_extensions(self) -> list[_Suspect]:
+        return [
+            _Suspect(
+                f"ClusterExtension {name_of(extension)}",
+                extensions.package_of(extension),
+                text_at(extension, "spec", "namespace"),
+                cause,
+            )
+            for extension in self._around.extensions
+            if (cause := extensions.why_not_installed(extension, self._around.cluster_catalogs))
+        ]
 
 
-def _offers(package: Json | None, subscription: Json, group: str, kind: str) -> bool:
-    channels = entries_at(package, "status", "channels")
-    chosen = text_at(subscription, "spec", "channel") or text_at(package, "status", "defaultChannel")
-    return any(
-        owned.get("kind") == kind and text_at(owned, "name").partition(".")[2] == group
-        for channel in [c for c in channels if c.get("name") == chosen] or channels
-        for owned in entries_at(channel, "currentCSVDesc", "customresourcedefinitions", "owned")
-    )
+def _likeliest(suspects: list[_Suspect], subject: Subject) -> Cause:
+    def unlikelihood(suspect: _Suspect) -> tuple[bool, bool, bool]:
+        return (
+            not olm.is_named_like(suspect.package, subject.group),
+            suspect.namespace != subject.namespace,
+            suspect.cause.reason in IN_PROGRESS,
+        )
+
+    first, *others = sorted(suspects, key=unlikelihood)
+    message = f"likely cause: {first.cause.message}"
+    if others:
+        message += f"; also unfinished: {listing([f'{s.title} ({s.cause.reason})' for s in others])}"
+    return Cause(first.cause.reason, message)
+
+
+def says_the_same(one: Cause, other: Cause) -> bool:
+    """OLM's resolver lists its constraints in another order each time that it fails."""
+
+    def words(cause: Cause) -> list[str]:
+        return sorted(re.findall(r"\w+", cause.message))
+
+    return one.reason is other.reason and words(one) == words(other)

@@ -1,14 +1,17 @@
 """Why a Subscription has not installed its operator. OLM's conditions go stale, so objects outrank them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from ztp_apply.model.objects import (
     Json,
     condition,
     entries_at,
     is_true,
+    listing,
     name_of,
     namespace_of,
     text_at,
@@ -18,6 +21,9 @@ from ztp_apply.model.outcome import Cause, Reason
 from ztp_apply.olm.rules import facts as olm
 
 Key = tuple[str, str]  # namespace and name
+
+# The causes that end by themselves. With any other, a Subscription cannot install as things stand.
+IN_PROGRESS = (Reason.OPERATOR_INSTALLING, Reason.BUNDLE_UNPACKING, Reason.SUBSCRIPTION_PENDING)
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,14 @@ class OlmView:
     package: Callable[[Json], Json | None]  # the PackageManifest of a Subscription
 
     def plans_in(self, namespace: str) -> list[Json]:
-        return [plan for (plan_namespace, _), plan in self.plans.items() if plan_namespace == namespace]
+        return self._plans_by_namespace.get(namespace, [])
+
+    @cached_property
+    def _plans_by_namespace(self) -> dict[str, list[Json]]:
+        found = defaultdict(list)
+        for (namespace, _), plan in self.plans.items():
+            found[namespace].append(plan)
+        return found
 
 
 def title_of(subscription: Json) -> str:
@@ -41,9 +54,7 @@ def title_of(subscription: Json) -> str:
 
 def wanted_csv(subscription: Json, view: OlmView) -> str:
     """The CSV that it is after. Its status can lag by many seconds, so the plans are asked too."""
-    if named := text_at(subscription, "status", "currentCSV") or text_at(
-        subscription, "status", "installedCSV"
-    ):
+    if named := olm.current_csv_of(subscription) or olm.installed_csv_of(subscription):
         return named
     for plan in view.plans_in(namespace_of(subscription)):
         for step in olm.steps(plan, "Subscription"):
@@ -58,7 +69,7 @@ def wanted_csv(subscription: Json, view: OlmView) -> str:
 
 
 def installed_csv(subscription: Json, view: OlmView) -> Json | None:
-    name = text_at(subscription, "status", "installedCSV")
+    name = olm.installed_csv_of(subscription)
     return view.csv(namespace_of(subscription), name) if name else None
 
 
@@ -86,26 +97,40 @@ def why_unfinished(subscription: Json, view: OlmView) -> Cause | None:
         or _resolution(subscription, view)
         or Cause(Reason.SUBSCRIPTION_PENDING, "OLM has not acted on it yet")
     )
-    link = "cannot install because" if cause.reason not in _IN_PROGRESS else "is not installed yet:"
+    return cause_of(subscription, cause)
+
+
+def cause_of(subscription: Json, cause: Cause) -> Cause:
+    link = "is not installed yet:" if cause.reason in IN_PROGRESS else "cannot install because"
     return Cause(cause.reason, f"{title_of(subscription)} {link} {cause.message}")
 
 
 def why_csv_unfinished(csv: Json) -> Cause | None:
-    phase = olm.phase_of(csv)
+    phase, csv_title = olm.phase_of(csv), title("ClusterServiceVersion", namespace_of(csv), name_of(csv))
     if phase == "Succeeded":
         return None
-    state = f"{title('ClusterServiceVersion', namespace_of(csv), name_of(csv))} is {phase or 'new'}"
-    words = filter(None, (state, text_at(csv, "status", "reason"), text_at(csv, "status", "message")))
-    return Cause(
-        Reason.OPERATOR_FAILED if phase == "Failed" else Reason.OPERATOR_INSTALLING, ": ".join(words)
+    if errors := olm.csv_errors(csv):
+        return Cause(Reason.OPERATOR_FAILED, f"{csv_title} is Failed: {'; '.join(errors)}")
+    words = (
+        f"{csv_title} is {phase or 'new'}",
+        *(text_at(csv, "status", key) for key in ("reason", "message")),
     )
+    return Cause(Reason.OPERATOR_INSTALLING, ": ".join(filter(None, words)))
 
 
-_IN_PROGRESS = (Reason.OPERATOR_INSTALLING, Reason.BUNDLE_UNPACKING, Reason.SUBSCRIPTION_PENDING)
+def in_the_way(namespace: str, csv: str) -> Cause:
+    csv_title = title("ClusterServiceVersion", namespace, csv)
+    message = f"{csv_title} is not referenced by a Subscription, and is in the way: delete it"
+    return Cause(Reason.RESOLUTION_FAILED, message)
 
 
-def _plan_title(plan: Json) -> str:
-    return title("InstallPlan", namespace_of(plan), name_of(plan))
+def _leftover_csv(subscription: Json) -> str:
+    """The CSV of an earlier install that OLM says no Subscription refers to."""
+    if olm.current_csv_of(subscription) or not is_true(subscription, "ResolutionFailed"):
+        return ""
+    words = text_at(condition(subscription, "ResolutionFailed"), "message")
+    found = re.search(r"clusterserviceversion (\S+) exists and is not referenced by a subscription", words)
+    return found[1] if found else ""
 
 
 def _operator_group(namespace: str, view: OlmView) -> Cause | None:
@@ -127,7 +152,7 @@ def _failed_plan(subscription: Json, view: OlmView) -> Cause | None:
     for plan in own:
         if olm.phase_of(plan) == "Failed":
             words = text_at(plan, "status", "message") or text_at(condition(plan, "Installed"), "message")
-            return Cause(Reason.INSTALL_PLAN_FAILED, f"{_plan_title(plan)} failed: {words}")
+            return Cause(Reason.INSTALL_PLAN_FAILED, f"{olm.plan_title(plan)} failed: {words}")
     if not own and is_true(subscription, "InstallPlanFailed"):
         words = text_at(condition(subscription, "InstallPlanFailed"), "message")
         return Cause(Reason.INSTALL_PLAN_FAILED, f"its InstallPlan failed: {words}")
@@ -139,22 +164,27 @@ def _pending_plan(subscription: Json, wanted: str, view: OlmView) -> Cause | Non
     for plan in plans:
         is_running = olm.is_approved(plan) and olm.phase_of(plan) not in ("Complete", "Failed")
         if is_running and wanted in olm.planned_csvs(plan):
-            return Cause(Reason.OPERATOR_INSTALLING, f"{_plan_title(plan)} is installing {wanted}")
+            return Cause(Reason.OPERATOR_INSTALLING, f"{olm.plan_title(plan)} is installing {wanted}")
     for plan in plans:
         if is_plan_of(subscription, plan) and olm.awaits_approval(plan):
-            installed = text_at(subscription, "status", "installedCSV")
+            installed = olm.installed_csv_of(subscription)
             what = f"the upgrade from {installed} to {wanted}" if installed else wanted
-            return Cause(Reason.APPROVAL_REQUIRED, f"{_plan_title(plan)} for {what} awaits manual approval")
+            message = f"{olm.plan_title(plan)} for {what} awaits manual approval"
+            if others := [csv for csv in olm.planned_csvs(plan) if csv != wanted]:
+                message += f", and also installs {listing(others)}"
+            return Cause(Reason.APPROVAL_REQUIRED, message)
     return None
 
 
 def _catalog(subscription: Json, view: OlmView) -> Cause | None:
-    key = text_at(subscription, "spec", "sourceNamespace"), text_at(subscription, "spec", "source")
+    key = olm.catalog_of(subscription)
     if view.catalogs is None:
         return None
     if key not in view.catalogs:
         return Cause(Reason.CATALOG_UNAVAILABLE, f"{title('CatalogSource', *key)} does not exist")
-    state = text_at(view.catalogs[key], "status", "connectionState", "lastObservedState")
+    state = olm.connection_of(view.catalogs[key])
+    if state in ("TRANSIENT_FAILURE", "CONNECTING"):  # one that is down goes back and forth
+        state = "TRANSIENT_FAILURE or CONNECTING"
     if state != "READY":
         message = f"{title('CatalogSource', *key)} is {state or 'not connected'}, not READY"
         return Cause(Reason.CATALOG_UNAVAILABLE, message)
@@ -162,6 +192,8 @@ def _catalog(subscription: Json, view: OlmView) -> Cause | None:
 
 
 def _resolution(subscription: Json, view: OlmView) -> Cause | None:
+    if leftover := _leftover_csv(subscription):
+        return in_the_way(namespace_of(subscription), leftover)
     if is_true(subscription, "ResolutionFailed"):
         words = text_at(condition(subscription, "ResolutionFailed"), "message")
         return Cause(Reason.RESOLUTION_FAILED, f"{_culprit(subscription, words, view)}: {words}")
@@ -178,7 +210,7 @@ def _resolution(subscription: Json, view: OlmView) -> Cause | None:
 def _culprit(subscription: Json, words: str, view: OlmView) -> str:
     """OLM resolves a namespace as a whole, against every global catalog, and blames all alike."""
     namespace = namespace_of(subscription)
-    own_catalog = "/".join(text_at(subscription, "spec", key) for key in ("sourceNamespace", "source"))
+    own_catalog = "/".join(olm.catalog_of(subscription))
     if (found := re.search(r"error using catalogsource ([^\s:]+)", words)) and found[1] != own_catalog:
         return f"another catalog, CatalogSource {found[1]}, breaks resolution"
     named = re.findall(r"subscription ([-a-z0-9.]*[a-z0-9])", words)

@@ -1,0 +1,76 @@
+"""The evidence that a Subscription brings a kind: a plan, a CSV or a PackageManifest that lists it."""
+
+from ztp_apply.model.kinds import likely_plurals
+from ztp_apply.model.objects import GroupKind, Json, entries_at, namespace_of, text_at
+from ztp_apply.olm.rules import facts as olm
+from ztp_apply.olm.rules.subscriptions import Key, OlmView, is_plan_of, wanted_csv
+
+
+def providers(kind: GroupKind, view: OlmView) -> list[Key]:
+    """The cheapest evidence first: plans are at hand, while the others take a request each."""
+    subscriptions = view.subscriptions.items()
+    return (
+        [key for key, s in subscriptions if planned_csv(s, kind, view)]
+        or [key for key, s in subscriptions if not has_plan(s, view) and offers(view.package(s), s, kind)]
+        or [key for key, s in subscriptions if _owns(_csv_of(s, view), kind)]
+    )
+
+
+def has_plan(subscription: Json, view: OlmView) -> bool:
+    """OLM has said what it will install, or has installed it."""
+    wanted = wanted_csv(subscription, view)
+    return bool(olm.installed_csv_of(subscription)) or any(
+        entries_at(plan, "status", "plan") or entries_at(plan, "status", "bundleLookups")
+        for plan in view.plans_in(namespace_of(subscription))
+        if is_plan_of(subscription, plan) or wanted in olm.planned_csvs(plan)
+    )
+
+
+def planned_csv(subscription: Json, kind: GroupKind, view: OlmView) -> str:
+    """The CSV with which a plan brings the kind for this Subscription: its own, or a dependency's."""
+    wanted = wanted_csv(subscription, view)
+    for plan in view.plans_in(namespace_of(subscription)):
+        for csv in _bringers(plan, kind):
+            # A dependency has no Subscription until the plan that pulls it in has run.
+            if csv == wanted or (is_plan_of(subscription, plan) and not _has_subscriber(plan, csv, view)):
+                return csv
+    return ""
+
+
+def offers(package: Json | None, subscription: Json, kind: GroupKind) -> bool:
+    channels = entries_at(package, "status", "channels")
+    chosen = text_at(subscription, "spec", "channel") or text_at(package, "status", "defaultChannel")
+    heads = [channel for channel in channels if channel.get("name") == chosen] or channels
+    return any(_owns({"spec": channel.get("currentCSVDesc")}, kind) for channel in heads)
+
+
+def _bringers(plan: Json, kind: GroupKind) -> list[str]:
+    crd_names = {f"{plural}.{kind.group}" for plural in likely_plurals(kind.kind)}
+    found = [
+        text_at(step, "resolving")
+        for step in olm.steps(plan, "CustomResourceDefinition")
+        if text_at(step, "resource", "name") in crd_names
+    ]
+    for lookup in entries_at(plan, "status", "bundleLookups"):
+        apis = olm.properties(text_at(lookup, "properties"), "olm.gvk")
+        if any((api.get("group"), api.get("kind")) == kind for api in apis):
+            found.append(text_at(lookup, "identifier"))
+    return found
+
+
+def _has_subscriber(plan: Json, csv: str, view: OlmView) -> bool:
+    neighbours = (s for s in view.subscriptions.values() if namespace_of(s) == namespace_of(plan))
+    return any(wanted_csv(neighbour, view) == csv for neighbour in neighbours)
+
+
+def _csv_of(subscription: Json, view: OlmView) -> Json | None:
+    name = olm.installed_csv_of(subscription) or wanted_csv(subscription, view)
+    return view.csv(namespace_of(subscription), name) if name else None
+
+
+def _owns(csv: Json | None, kind: GroupKind) -> bool:
+    crds = entries_at(csv, "spec", "customresourcedefinitions", "owned")
+    services = entries_at(csv, "spec", "apiservicedefinitions", "owned")
+    return any((text_at(crd, "name").partition(".")[2], crd.get("kind")) == kind for crd in crds) or any(
+        (service.get("group"), service.get("kind")) == kind for service in services
+    )
