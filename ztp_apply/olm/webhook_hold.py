@@ -1,49 +1,171 @@
 """Holds a create until OLM has registered the admission webhook that the kind's operator declares."""
 
+from dataclasses import replace
+
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA_LIST
-from ztp_apply.model.objects import Json, text_at, title
-from ztp_apply.model.outcome import Outcome, Reason, Topic, waiting
-from ztp_apply.olm import resources
-from ztp_apply.olm.rules import webhooks
-from ztp_apply.olm.rules.facts import alongside_csvs
+from ztp_apply.model.objects import (
+    OPERATOR_GROUP,
+    SUBSCRIPTION,
+    Json,
+    name_of,
+    namespace_of,
+    text_at,
+    title,
+    with_metadata,
+)
+from ztp_apply.model.outcome import Mode, Outcome, Reason, Topic, waiting
+from ztp_apply.olm import declared, resources
+from ztp_apply.olm.reader import NoAnswerError, reader_of
+from ztp_apply.olm.rules import facts as olm
+from ztp_apply.olm.rules import platform, webhooks
+from ztp_apply.olm.rules.arrivals import Arrival, Link, arrivals, will_get_its_csv
+from ztp_apply.olm.rules.subscriptions import IN_PROGRESS, Key, OlmView, title_of, why_unfinished
+from ztp_apply.olm.waking import operator_namespaces
 from ztp_apply.target.target import Target
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
+_LONGEST_GUESS = 60  # seconds for which a Subscription may hold a create without evidence
 
 
 def webhook_hold(target: Target, crd: Json) -> Outcome | None:
-    question = "webhook hold", target.resource
-    return target.context.once(question, lambda: _first_hold(target, crd))
+    context, changed = target.context, paths.CRDS.topic(name=name_of(crd))
+    try:
+        operators = context.once(("operators", target.resource), lambda: _operators(target, crd), changed)
+        if isinstance(operators, Outcome):
+            return operators
+        if not _may_get_an_operator(target, crd, operators):
+            return None
+        question = "arrivals", target.resource, target.namespace, _wave(target)
+        return context.once(question, lambda: _await_arrivals(target, crd, operators), changed)
+    except NoAnswerError as error:
+        return None if error.look.denied else error.look.wait()
 
 
-def _first_hold(target: Target, crd: Json) -> Outcome | None:
-    for namespace, name in alongside_csvs(crd):
-        if hold := _hold_for(target, namespace, name):
+def _operators(target: Target, crd: Json) -> list[Json] | Outcome:
+    """The CSVs that the CRD names, once none of them calls for a hold."""
+    csvs = [csv for key in olm.alongside_csvs(crd) if (csv := _csv(target, key))]
+    for csv in csvs:
+        if hold := _await_webhooks(target, csv):
+            return hold
+    return csvs
+
+
+def _csv(target: Target, key: Key) -> Json | None:
+    """An absence is asked about afresh, as the CSV's event may be behind the CRD's."""
+    csv = reader_of(target.context).csv(*key, trust_absence=False)
+    if csv is None or webhooks.is_retired(csv):
+        return None
+    operator_namespaces(target).add(key[0])
+    return csv
+
+
+def _await_webhooks(target: Target, csv: Json) -> Outcome | None:
+    group, version = target.resource.api_version.split("/")
+    for definition in webhooks.expected_webhooks(csv, group, version, target.resource.plural):
+        webhook = text_at(definition, "generateName")
+        if webhooks.is_skipped_while_down(definition):
+            return _held(target, csv, f"has succeeded, as its webhook {webhook} is skipped while it is down")
+        configurations = paths.Resource(_ADMISSION, webhooks.CONFIGURATIONS[definition["type"]], False)
+        selector = {"labelSelector": f"olm.owner={name_of(csv)},olm.owner.namespace={namespace_of(csv)}"}
+        owned = target.client.list(configurations.collection, selector, METADATA_LIST)
+        if owned.unknown and owned.reply.status != 400:  # a name that is no label value
+            return owned.wait()
+        if not webhooks.is_registered(definition, owned.items if owned.found else []):
+            return _held(target, csv, f"has registered its webhook {webhook}", configurations.topic())
+    return None
+
+
+def _held(target: Target, csv: Json, until: str, *topics: Topic) -> Outcome:
+    key = namespace_of(csv), name_of(csv)
+    message = f"held until {title('ClusterServiceVersion', *key)} {until}"
+    subject = target.subject(csv=key)._replace(namespace="")
+    return waiting(
+        Reason.WEBHOOK_NOT_REGISTERED, message, resources.CSVS.topic(*key), *topics, subject=subject
+    )
+
+
+# The CRD can be there before its operator: an earlier install has left it, or someone has applied it.
+
+
+def _may_get_an_operator(target: Target, crd: Json, operators: list[Json]) -> bool:
+    """Decided without a request, as it is asked of every custom kind."""
+    subscriptions = declared.in_payload(target.context, SUBSCRIPTION)
+    if operators:  # the webhook of an install elsewhere may cover only that one's namespaces
+        return target.namespace not in map(namespace_of, operators) and any(
+            target.context.namespace_for(manifest) == target.namespace for manifest in subscriptions
+        )
+    if olm.has_marks_of_olm(crd):
+        return True
+    return bool(subscriptions) and not platform.is_platforms(target.manifest.group_kind)
+
+
+def _await_arrivals(target: Target, crd: Json, operators: list[Json]) -> Outcome | None:
+    coming = _coming(target)
+    if isinstance(coming, Outcome):
+        return coming
+    if (view := reader_of(target.context).view()) is None:
+        return None
+    subscriptions = list((coming | view.subscriptions).values())
+    if operators:
+        subscriptions = [
+            s
+            for s in subscriptions
+            if namespace_of(s) == target.namespace
+            and any(olm.belongs_to_package(csv, olm.package_of(s)) for csv in operators)
+        ]
+    for arrival in arrivals(crd, target.manifest.group_kind, target.namespace, subscriptions, view):
+        if hold := _await_arrival(target, arrival, view):
             return hold
     return None
 
 
-def _hold_for(target: Target, namespace: str, name: str) -> Outcome | None:
-    csv = target.client.look(resources.CSVS.path(namespace, name))
-    if not csv.found:
-        return csv.wait() if csv.unknown else None
-    group, version = target.resource.api_version.split("/")
-    for definition in webhooks.expected_webhooks(csv.body, group, version, target.resource.plural):
-        configurations = paths.Resource(_ADMISSION, webhooks.CONFIGURATIONS[definition["type"]], False)
-        selector = {"labelSelector": f"olm.owner={name},olm.owner.namespace={namespace}"}
-        owned = target.client.list(configurations.collection, selector, METADATA_LIST)
-        if owned.unknown and owned.reply.status != 400:
-            return owned.wait()
-        if not webhooks.is_registered(definition, owned.items if owned.found else []):
-            return _held(target, (namespace, name), definition, configurations.topic())
-    return None
+def _await_arrival(target: Target, arrival: Arrival, view: OlmView) -> Outcome | None:
+    namespace, name = arrival.key
+    if arrival.csv and (csv := _csv(target, (namespace, arrival.csv))):
+        return _await_webhooks(target, csv)
+    if not will_get_its_csv(arrival.subscription, view):
+        return None
+    topics = [r.topic(namespace) for r in (resources.SUBSCRIPTIONS, resources.INSTALL_PLANS, resources.CSVS)]
+    whose = title_of(arrival.subscription)
+    if arrival.link is not Link.POSSIBLE and arrival.key in view.subscriptions:
+        message = f"held until the CSV of {whose} shows whether it has a webhook for this kind"
+        subject = target.subject(subscription=name)._replace(namespace=namespace)
+        return waiting(Reason.WEBHOOK_NOT_REGISTERED, message, *topics, subject=subject)
+    if arrival.link is Link.POSSIBLE and _is_stuck(target, arrival.subscription, view):
+        return None
+    now = target.context.loop.now()
+    left = target.context.shared(("guess", arrival.key), lambda: now + _LONGEST_GUESS) - now
+    if left <= 0:
+        return None
+    message = f"held for up to {_LONGEST_GUESS}s, in case {whose} brings a webhook for this kind"
+    return replace(waiting(Reason.WEBHOOK_NOT_REGISTERED, message, *topics), retry_within=left)
 
 
-def _held(target: Target, csv: tuple[str, str], definition: Json, registration: Topic) -> Outcome:
-    webhook = text_at(definition, "generateName")
-    message = f"held until {title('ClusterServiceVersion', *csv)} has registered its webhook {webhook}"
-    subject = target.subject(csv=csv)._replace(namespace="")
-    return waiting(
-        Reason.WEBHOOK_NOT_REGISTERED, message, resources.CSVS.topic(*csv), registration, subject=subject
-    )
+def _is_stuck(target: Target, subscription: Json, view: OlmView) -> bool:
+    """Not if it only lacks what the payload is bringing."""
+    context, cause = target.context, why_unfinished(subscription, view)
+    if cause is None or cause.reason in IN_PROGRESS:
+        return False
+    if cause.reason is Reason.OPERATOR_GROUP_MISSING:
+        groups = declared.in_payload(context, OPERATOR_GROUP)
+        return namespace_of(subscription) not in map(context.namespace_for, groups)
+    catalogs = declared.in_payload(context, resources.CATALOG_SOURCE)
+    return olm.catalog_of(subscription) not in (declared.key_of(context, catalog) for catalog in catalogs)
+
+
+def _coming(target: Target) -> dict[Key, Json] | Outcome:
+    """The Subscriptions that this run creates no later than the resource. A later wave's would never come."""
+    context = target.context
+    manifests = declared.for_this_cluster(context, SUBSCRIPTION) if context.mode is Mode.APPLY else []
+    if isinstance(manifests, Outcome):
+        return manifests
+    return {
+        declared.key_of(context, m): with_metadata(m.body(), namespace=context.namespace_for(m))
+        for m in manifests
+        if not context.settings.waves or m.wave <= target.manifest.wave
+    }
+
+
+def _wave(target: Target) -> int:
+    return target.manifest.wave if target.context.settings.waves else 0
