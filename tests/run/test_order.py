@@ -13,6 +13,7 @@ from ztp_apply.payload.loader import LoadRules, load
 from ztp_apply.payload.sources import Source
 from ztp_apply.run.rules.order import Order
 
+MERGE = {"ztp-apply/on-existing": "merge"}
 ADMISSION = "admissionregistration.k8s.io/v1"
 
 
@@ -45,10 +46,15 @@ def token(name, namespace, account, **annotations):
     return o.obj("v1", "Secret", name, namespace, annotations, type="kubernetes.io/service-account-token")
 
 
+def owned_by(configmap, obj):
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": configmap, "uid": "from-afar"}
+    return obj | {"metadata": obj["metadata"] | {"ownerReferences": [reference]}}
+
+
 def rounds(objects):
     """The names that may run together, round by round, if every attempt succeeds."""
     payload = load([Source("all.yaml", o.to_yaml(*objects).encode())], LoadRules())
-    order, found = Order(payload, waves=False, namespace=""), []
+    order, found = Order(payload, waves=False, namespace="ns"), []
     rows = order.first
     while rows:
         found.append(sorted(payload.manifests[row].name for row in rows))
@@ -76,6 +82,15 @@ def rounds(objects):
             "s > c",
         ),
         ([o.configmap("c", "ns"), o.namespace("ns")], "ns > c"),
+        ([limit_range("l", "a"), pod("p", "a"), limit_range("m", "b"), pod("q", "b")], "l m > p q"),
+        # What a governor needs is not held behind it.
+        ([limit_range("l", None), o.namespace("ns")], "ns > l"),
+        ([limit_range("l", "ns"), pod("p", "ns"), guard("g", "*", "*"), o.namespace("ns")], "ns > l > p > g"),
+        ([owned_by("c", limit_range("l", "ns")), o.configmap("c", "ns")], "c > l"),
+        (
+            [o.widget("a.b", "w", "ns"), guard("g", "*", "*"), o.crd("a.b", annotations=MERGE)],
+            "widgets.a.b > w > g",
+        ),
         ([o.configmap("c", "ns"), guard("g", resource="namespaces"), o.namespace("ns")], "c > g > ns"),
     ],
 )
@@ -92,6 +107,8 @@ makers = st.sampled_from(
         lambda name, _: guard(name, "*", "*"),
         lambda name, _: guard(name, resource="namespaces"),
         lambda _, namespace: o.namespace(namespace),
+        lambda name, namespace: o.widget("a.b", name, namespace),
+        lambda *_: o.crd("a.b", annotations=MERGE),
     ]
 )
 

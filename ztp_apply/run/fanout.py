@@ -27,7 +27,8 @@ class Fanout:
         self._context, self._status, self._loop = context, status, context.loop
         self._cluster, settings = context.cluster, context.settings
         self._waits = context.mode is Mode.APPLY
-        self._order = Order(context.payload, settings.waves, settings.namespace or "")
+        owner = settings.owner and (settings.owner.kind, settings.owner.namespace, settings.owner.name)
+        self._order = Order(context.payload, settings.waves, settings.namespace or "", owner)
         self._schedule = Schedule(settings.max_workers, Random())
         self._tries: Counter[int] = Counter()
         self._rejected_at: dict[int, float] = {}

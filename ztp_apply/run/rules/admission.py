@@ -7,7 +7,7 @@ from ztp_apply.model.kinds import likely_plurals
 from ztp_apply.model.objects import GroupKind, Json, dig, entries_at
 from ztp_apply.payload.manifest import Manifest
 
-_ANY = "*"
+ANY = "*"
 _ADMISSION = "admissionregistration.k8s.io"
 
 
@@ -17,14 +17,14 @@ class Reach(NamedTuple):
     plural: str
 
 
-_EVERYTHING = Reach(_ANY, _ANY, _ANY)
-_PODS = Reach(_ANY, "", "pods")
-_CLAIMS = Reach(_ANY, "", "persistentvolumeclaims")
+_EVERYTHING = Reach(ANY, ANY, ANY)
+_PODS = Reach(ANY, "", "pods")
+_CLAIMS = Reach(ANY, "", "persistentvolumeclaims")
 # What is admitted before these exist lacks their default, or is bound to something else.
 _FIXED_REACH = {
     GroupKind("", "PersistentVolume"): _CLAIMS,
     GroupKind("storage.k8s.io", "StorageClass"): _CLAIMS,
-    GroupKind("networking.k8s.io", "IngressClass"): Reach(_ANY, "networking.k8s.io", "ingresses"),
+    GroupKind("networking.k8s.io", "IngressClass"): Reach(ANY, "networking.k8s.io", "ingresses"),
     GroupKind("scheduling.k8s.io", "PriorityClass"): _PODS,
     GroupKind("security.openshift.io", "SecurityContextConstraints"): _PODS,
     GroupKind("quota.openshift.io", "ClusterResourceQuota"): _EVERYTHING,
@@ -42,7 +42,7 @@ def reach_of(manifest: Manifest, namespace: str) -> set[Reach]:
     """Empty for an object that governs nothing. Selectors are not read, so it may be too wide."""
     kind = manifest.group_kind
     if kind in _OF_THEIR_NAMESPACE:
-        return {Reach(namespace, _ANY, _ANY)}
+        return {Reach(namespace, ANY, ANY)}
     if kind in _FIXED_REACH:
         return {_FIXED_REACH[kind]}
     if kind.group != _ADMISSION:
@@ -50,7 +50,7 @@ def reach_of(manifest: Manifest, namespace: str) -> set[Reach]:
     if kind.kind.endswith("Binding") or not (rules := _rules(manifest.body())):
         return {_EVERYTHING}
     return {
-        Reach(_ANY, group, resource.partition("/")[0])
+        Reach(ANY, group, resource.partition("/")[0])
         for rule in rules
         for group in _texts(rule, "apiGroups")
         for resource in _texts(rule, "resources")
@@ -59,7 +59,7 @@ def reach_of(manifest: Manifest, namespace: str) -> set[Reach]:
 
 def reaches_over(manifest: Manifest, namespace: str) -> list[Reach]:
     """Every reach that takes in this object."""
-    return [Reach(namespace, _ANY, _ANY), *_reaches_over_kind(manifest.group_kind)]
+    return [Reach(namespace, ANY, ANY), *_reaches_over_kind(manifest.group_kind)]
 
 
 @cache
@@ -68,7 +68,7 @@ def _reaches_over_kind(kind: GroupKind) -> tuple[Reach, ...]:
     if kind in _WORKLOADS:
         resources += [_PODS[1:], _CLAIMS[1:]]
     return tuple(
-        {Reach(_ANY, g, p) for group, plural in resources for g in (group, _ANY) for p in (plural, _ANY)}
+        {Reach(ANY, g, p) for group, plural in resources for g in (group, ANY) for p in (plural, ANY)}
     )
 
 

@@ -10,6 +10,7 @@ from ztp_apply.model.objects import CRD, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION
 from ztp_apply.model.options import Management
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.run.rules import admission
+from ztp_apply.run.rules.needs import Name, namespace_of, needs_first
 
 Key = TypeVar("Key", int, tuple[int, int])
 
@@ -30,7 +31,7 @@ def is_removal(manifest: Manifest) -> bool:
 
 
 class Order:
-    def __init__(self, payload: Payload, waves: bool, namespace: str) -> None:
+    def __init__(self, payload: Payload, waves: bool, namespace: str, owner: Name | None = None) -> None:
         self._manifests, self._waves, self._namespace = payload.manifests, waves, namespace
         # Barriers, by the rows that they wait for.
         self._on_success: dict[int, list[_Barrier]] = defaultdict(list)
@@ -46,7 +47,8 @@ class Order:
         self._order_steps(applies, removals)
         for _, wave in _grouped(in_payload_order, self._wave):
             self._order_crd_upgrades(wave)
-            self._order_namespaces(wave, governed=self._order_admission(wave))
+            ordered = needs_first(wave, self._manifests, namespace, owner)
+            self._order_namespaces(ordered, governed=self._order_admission(ordered))
         self.first = [row for row in applies + removals if not self._holds[row]]
 
     def had_its_turn(self, row: int) -> list[int]:
@@ -104,11 +106,11 @@ class Order:
     def _order_admission(self, rows: list[int]) -> set[int]:
         """What governs admission keeps its place in the payload. Returns the rows that this holds back."""
         latest: dict[admission.Reach, int] = {}
-        since_last_governor: list[int] = []
+        since_last_governor: dict[str, list[int]] = defaultdict(list)  # by namespace, and for all
         held = set()
         for row in rows:
             manifest = self._manifests[row]
-            namespace = manifest.namespace or self._namespace
+            namespace = namespace_of(manifest, self._namespace)
             own_reach = admission.reach_of(manifest, namespace)
             # Governors of one reach follow each other, so it is enough to wait for the latest.
             reaches = [*admission.reaches_over(manifest, namespace), *own_reach] if latest else []
@@ -116,10 +118,11 @@ class Order:
                 self._after_success(self._manifests[governor].title, [governor], [row])
                 held.add(row)
             if own_reach:
-                self._hold(self._on_turn, since_last_governor, [row])
+                scope = next(iter(own_reach)).namespace
+                self._hold(self._on_turn, since_last_governor.pop(scope, []), [row])
                 latest |= dict.fromkeys(own_reach, row)
-                since_last_governor = []
-            since_last_governor.append(row)
+            for scope in (namespace, admission.ANY):
+                since_last_governor[scope].append(row)
         return held
 
     def _order_namespaces(self, rows: list[int], governed: set[int]) -> None:
@@ -127,12 +130,15 @@ class Order:
         inhabitants: dict[str, list[int]] = defaultdict(list)
         for row in rows:
             if self._rank(row) == len(_RANK):
-                inhabitants[self._manifests[row].namespace or self._namespace].append(row)
+                inhabitants[namespace_of(self._manifests[row], self._namespace)].append(row)
+        place = {row: index for index, row in enumerate(rows)}
         for row in rows:
             if self._manifests[row].group_kind == NAMESPACE:
                 # If the Namespace waits for a governor, that in turn waits for all before it.
                 followers = [
-                    r for r in inhabitants[self._manifests[row].name] if r > row or row not in governed
+                    r
+                    for r in inhabitants[self._manifests[row].name]
+                    if place[r] > place[row] or row not in governed
                 ]
                 self._hold(self._on_turn, [row], followers)
 
