@@ -5,6 +5,7 @@ from dataclasses import replace
 from ztp_apply.attempt import turns
 from ztp_apply.attempt.create import place
 from ztp_apply.attempt.remove import remove, remove_unserved
+from ztp_apply.done import soak
 from ztp_apply.done.nameless import await_any
 from ztp_apply.done.ready import await_done, resume_wait
 from ztp_apply.kube.discovery import Unserved
@@ -48,7 +49,7 @@ def _attempt(context: Context, manifest: Manifest) -> Outcome:
 def _work_on(target: Target) -> Outcome:
     history = target.history
     if target.manifest.options.deletes:
-        return remove(target)
+        return soak.after_deletion(target, remove(target))
     if failure := target.strict_failure():
         return failure
     if not target.manifest.name:
