@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ztp_apply.model.objects import Json, entries_at
-from ztp_apply.model.outcome import Cause, Reason, State
+from ztp_apply.model.outcome import LOST_DATA, Cause, Reason, State
 from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.report.document import Snapshot
@@ -59,9 +59,11 @@ class Earlier:
             return row._replace(
                 reason=before.reason, message=_RECALLED + before.message.removeprefix(_RECALLED)
             )
-        if row.state.succeeded and before.state.succeeded:  # only the run that upgrades a CRD can see this
-            pruned = (warning for warning in before.warnings if warning.reason is Reason.FIELDS_PRUNED)
-            return row._replace(warnings=tuple(dict.fromkeys((*row.warnings, *pruned))))
+        if row.state.succeeded and before.state.succeeded:  # the run that wrote it may have seen more
+            unseen = LOST_DATA - {warning.reason for warning in row.warnings}
+            return row._replace(
+                warnings=row.warnings + tuple(w for w in before.warnings if w.reason in unseen)
+            )
         return row
 
 
