@@ -1,5 +1,5 @@
 # Any image with Python 3.11 or later, pip and venv.
-ARG BASE_IMAGE=docker.io/library/python:3.15-slim
+ARG BASE_IMAGE=docker.io/library/python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build
 USER 0

@@ -5,8 +5,8 @@ metadata:
   name: ztp-apply
   namespace: ztp-profile
 spec:
-  # Each node reboot costs a pod, and a rerun is safe. Here there is no activeDeadlineSeconds, and the
-  # restart policy is Never: either alternative deletes the pod, and its log, on failure.
+  # Each node reboot costs a pod, and the retry carries on. Here there is no activeDeadlineSeconds,
+  # and the restart policy is Never: either alternative deletes the pod, and its log, on failure.
   backoffLimit: 10
   template:
     metadata:

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from ztp_apply import __version__
 from ztp_apply.flags import Parser, complain
+from ztp_apply.kube.library import import_parts_on_demand
 from ztp_apply.loop import Clock, Loop, describe_bug
 from ztp_apply.model.outcome import Reason
 from ztp_apply.report.termination import write_termination_message
@@ -102,8 +103,9 @@ def _apply(arguments: list[str], clock: Clock) -> int:
         )
         return 1
 
-    # Imported late: it takes a third of a second, and signals must be handled by then.
+    # Imported late: it takes most of the start, and signals must be handled by then.
     gc.disable()  # the libraries make many objects, and free none
+    import_parts_on_demand()
     from ztp_apply.main import run
 
     gc.freeze()  # or every full collection walks them again

@@ -6,6 +6,7 @@ import sys
 import time
 
 from ztp_apply.flags import Parser, complain
+from ztp_apply.kube.library import import_parts_on_demand
 from ztp_apply.loop import Loop
 from ztp_apply.settings import Settings
 from ztp_apply.tools.fleet.rules import views
@@ -44,7 +45,7 @@ def main(arguments: list[str]) -> int:
 
 def _read(settings: Settings, selector: str) -> list[Site] | None:
     gc.disable()  # the libraries and the pages make many objects, and no cycles to speak of
-    # Imported late, as that takes a third of a second, which --help can do without.
+    import_parts_on_demand()  # which must come before these
     from ztp_apply.kube.cluster import Cluster
     from ztp_apply.kube.credentials import CredentialsError
     from ztp_apply.tools.fleet.hub import HubError, read_sites
