@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 WORKERS ?= 3
-RUNS ?= 200
+RUNS ?= 500
 
 .PHONY: demo test quick lint soak bench test-job lab
 
