@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 from ztp_apply.attempt.owner import owners_are_gone
 from ztp_apply.attempt.run_once import removes_itself
@@ -13,14 +14,31 @@ from ztp_apply.kube.client import METADATA, METADATA_LIST
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.transport import JSON
 from ztp_apply.model.kinds import is_built_in
-from ztp_apply.model.objects import JOB, POD, Json, is_terminating, name_of, namespace_of, uid_of
+from ztp_apply.model.objects import (
+    CONFIG_MAP,
+    JOB,
+    POD,
+    SECRET,
+    Json,
+    is_terminating,
+    name_of,
+    namespace_of,
+    uid_of,
+)
 from ztp_apply.model.options import OnMissing, Wait
 from ztp_apply.model.outcome import Cause, Outcome, Reason, State, failed
 from ztp_apply.target.context import Context
 from ztp_apply.target.history import Placed
 from ztp_apply.target.target import Target
 
-_FULL_PAGE = 50
+_PAGE = 500
+_WHOLE_PAGE = 50
+_PAGE_WEIGHT = 8 * 2**20
+
+
+class _Sighting(NamedTuple):
+    key: tuple[str, str]  # namespace and name
+    live: Json | None  # None: the Job may not read it
 
 
 class Finding(Enum):
@@ -34,15 +52,16 @@ def recheck(targets: list[Target]) -> list[Finding] | Outcome:
     """For targets of one resource, in their order. An Outcome says that the look has to be repeated."""
     if not targets[0].manifest.name:
         return [Finding.STANDS if await_any(t).state.succeeded else Finding.NO_LONGER_DONE for t in targets]
-    is_doomed = _doomed(targets)
-    if isinstance(is_doomed, Outcome):
-        return is_doomed
+    doomed = _doomed(targets)
+    if isinstance(doomed, Outcome):
+        return doomed
     by_key = {(target.namespace, target.manifest.name): target for target in targets}
     findings = dict.fromkeys(by_key, Finding.LOST)
-    for key, live in _sightings(targets):
-        if isinstance(live, Outcome):
-            return live
-        if key in by_key and key[0] not in is_doomed:
+    for sighting in _sightings(targets):
+        if isinstance(sighting, Outcome):
+            return sighting
+        key, live = sighting
+        if key in by_key and key[0] not in doomed:
             finding = _judge(by_key[key], live) if live else Finding.UNSEEN
             if isinstance(finding, Outcome):
                 return finding
@@ -85,31 +104,38 @@ def _judge(target: Target, live: Json) -> Finding | Outcome:
     return Finding.STANDS
 
 
-def _sightings(targets: list[Target]) -> Iterator[tuple[tuple[str, str], Json | Outcome | None]]:
-    """Live objects by namespace and name, others' included. None stands for one that may not be read."""
-    first, is_whole = targets[0], any(is_awaited(target.manifest) for target in targets)
+def _sightings(targets: list[Target]) -> Iterator[_Sighting | Outcome]:
+    """The objects of this kind that exist, others' included. An Outcome says that some are not known."""
+    first = targets[0]
+    has_status = first.manifest.group_kind not in (CONFIG_MAP, SECRET)
+    needs_body = has_status and any(is_awaited(target.manifest) for target in targets)
     if len(targets) > 1:
-        namespace = first.namespace if len({target.namespace for target in targets}) == 1 else ""
-        accept, size = (JSON, _FULL_PAGE) if is_whole else (METADATA_LIST, 10 * _FULL_PAGE)
-        for page in first.client.pages(first.resource.path(namespace), accept=accept, size=size):
+        for page in _pages(targets, needs_body):
             if page.reply.status in (403, 405):
                 break  # the right to get may be all that the Job has
             if page.found:
-                yield from (((namespace_of(item), name_of(item)), item) for item in page.items)
+                yield from (_Sighting((namespace_of(item), name_of(item)), item) for item in page.items)
             elif page.unknown:
-                yield ("", ""), page.wait()
+                yield page.wait()
         else:
             return
-    looks = [(t, t.client.look(t.path, accept=JSON if is_whole else METADATA)) for t in targets]
-    for target, look in looks:
-        if not look.absent:
-            yield (target.namespace, target.manifest.name), _sighting(look)
+    doubts = []  # all are asked first, so that a denial of all is believed after one round
+    for target in targets:
+        look = target.client.look(target.path, accept=JSON if needs_body else METADATA)
+        if look.unknown:
+            doubts.append(look.wait())
+        elif not look.absent:
+            yield _Sighting((target.namespace, target.manifest.name), look.body if look.found else None)
+    yield from doubts
 
 
-def _sighting(look: Look) -> Json | Outcome | None:
-    if look.found:
-        return look.body
-    return None if look.denied else look.wait()
+def _pages(targets: list[Target], needs_body: bool) -> Iterator[Look]:
+    first, namespaces = targets[0], {target.namespace for target in targets}
+    path = first.resource.path(first.namespace if len(namespaces) == 1 else "")
+    if not needs_body:
+        return first.client.pages(path, accept=METADATA_LIST, size=_PAGE)
+    heaviest = max(target.manifest.weight for target in targets)
+    return first.client.pages(path, size=max(1, min(_WHOLE_PAGE, _PAGE_WEIGHT // heaviest)))
 
 
 def _doomed(targets: list[Target]) -> set[str] | Outcome:

@@ -74,7 +74,7 @@ class LastLook:
         targets: dict[int, Target] = {}
         for row in rows:
             target = locate(self._context, self._manifests[row])
-            if isinstance(target, Outcome):  # its kind has gone, and a new attempt will say so
+            if isinstance(target, Outcome):  # its kind has gone
                 return target
             if target.resource.can_be_read and not turns.later_copies(self._context, target.manifest):
                 targets[row] = target
