@@ -13,6 +13,9 @@ from ztp_apply.target.version_gate import outside_version_range
 
 def out_of_turn(context: Context, manifest: Manifest) -> Outcome | None:
     """A pass that writes nothing sees one state of the object, and not the one of each wave."""
+    for other in _copies(context, manifest):
+        if (gate := outside_version_range(context, other)) and gate.state is State.WAITING:
+            return gate  # which copies count is not known yet
     if context.mode is Mode.DRY_RUN:
         earlier = (copy for copy in _copies(context, manifest) if copy.wave < manifest.wave)
         if copy := next((copy for copy in earlier if context.history(copy).was_rehearsed), None):

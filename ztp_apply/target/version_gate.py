@@ -13,9 +13,14 @@ def outside_version_range(context: Context, manifest: Manifest) -> Outcome | Non
     wanted = manifest.options.versions
     if wanted is None:
         return None
-    version = context.once("cluster version", lambda: _cluster_version(context))
-    if isinstance(version, Outcome):
-        return version
+    # The first answer stands for the whole run, or an upgrade could give it two variants of one object.
+    known = context.shared("cluster version", list[Version])
+    if not known:
+        answer = context.once("ask for the cluster version", lambda: _cluster_version(context))
+        if isinstance(answer, Outcome):
+            return answer
+        known.append(answer)
+    version = known[0]
     if wanted.holds(version):
         return None
     message = f"the cluster's version, {'.'.join(map(str, version))}, is outside {wanted.text}"
