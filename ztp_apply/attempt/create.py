@@ -30,8 +30,12 @@ def place(target: Target) -> Placed | Outcome:
     body = unbound or holds.first_hold(target) or _body(target)
     if isinstance(body, Outcome):
         return _unless_it_exists(target, body)
-    if holds.may_be_charged_in_vain(target) and (look := target.look()).found:
-        return _found(target, look.body)
+    if holds.may_be_charged_in_vain(target):
+        look = target.look()
+        if look.found:
+            return _found(target, look.body)
+        if look.unknown and not look.is_doubted:
+            return target.unanswered(look)
     return run_once.earlier_run(target) or _create(target, body)
 
 

@@ -74,6 +74,11 @@ class Watch:
         """A copy of what `keep` kept. None while it is unknown."""
         return self._objects.copy() if self.listed and not self.failure else None
 
+    @property
+    def is_polling(self) -> bool:
+        """Its announcements come from repeated lists, and not from changes."""
+        return self.phase is Phase.POLLING or self._failures > _RESUMES
+
     def lacks(self, namespace: str, name: str) -> bool:
         """True only if the object's arrival would be announced."""
         return self.listed and not self.failure and (namespace, name) not in self._objects

@@ -7,7 +7,6 @@ from random import Random
 
 from ztp_apply.attempt.worker import attempt
 from ztp_apply.done import jobs
-from ztp_apply.kube.watch import Phase
 from ztp_apply.loop import Timer
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Pace, Reason, State, Topic
 from ztp_apply.olm import resources as olm_resources
@@ -124,7 +123,7 @@ class Fanout:
 
     def _on_event(self, topic: Topic) -> None:
         watch = self._cluster.watches.running(topic.collection)
-        if topic.name or not (watch and watch.phase is Phase.POLLING):
+        if topic.name or not (watch and watch.is_polling):
             self._wake(topic)
         elif topic not in self._deferred_polls:
             # A poll can cost a request per waiting manifest, so it is passed on at the pace of retries.
