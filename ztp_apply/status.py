@@ -17,6 +17,7 @@ _SYMPTOMS = (
     Reason.KIND_NOT_SERVED,
     Reason.NAMESPACE_MISSING,
     Reason.NO_PROVIDER,
+    Reason.PLATFORM_PENDING,
     Reason.NOT_READY,
     Reason.SUBSCRIPTION_PENDING,
     Reason.NOT_AS_DECLARED,

@@ -15,6 +15,7 @@ from ztp_apply.model import kinds, redact
 from ztp_apply.model.objects import SECRET
 from ztp_apply.model.options import Management
 from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome, Reason, Subject, failed, skipped
+from ztp_apply.olm.waking import woken_early
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.target.context import Context, not_served
 from ztp_apply.target.target import Target
@@ -41,7 +42,7 @@ def _attempt(context: Context, manifest: Manifest) -> Outcome:
     target = locate(context, manifest)
     if isinstance(target, Outcome):
         return target
-    outcome = turns.unless_rehearsal_is_to_blame(target, _work_on(target))
+    outcome = woken_early(target, turns.unless_rehearsal_is_to_blame(target, _work_on(target)))
     warnings = (*target.history.warnings, *target.warnings)
     return replace(outcome, namespace=target.namespace, warnings=warnings)
 
