@@ -1,6 +1,7 @@
 """Kubernetes' rules for names, keys and label values."""
 
 import re
+from functools import lru_cache
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _DNS_LABEL = re.compile(_LABEL)
@@ -50,6 +51,7 @@ def is_path_segment(text: str) -> bool:
     return text not in ("", ".", "..") and "/" not in text and "%" not in text
 
 
+@lru_cache(maxsize=256)  # a payload has few
 def is_api_version(text: str) -> bool:
     group, slash, version = text.rpartition("/")
     return is_dns_label(version) and (not slash or is_dns_subdomain(group))

@@ -9,7 +9,6 @@ from ztp_apply.model.kinds import KUSTOMIZE_GROUP
 from ztp_apply.model.objects import CRD, SECRET, FieldPath, GroupKind, Json, format_path, mapping_at
 from ztp_apply.payload import limits, secrets
 from ztp_apply.payload.findings import Code, Level, Remark
-from ztp_apply.payload.manifest import Manifest
 
 _VARIABLE = r"\$[A-Za-z_][A-Za-z0-9_-]*|\$\{[A-Za-z_][A-Za-z0-9_-]*\}"
 _WHOLE_PLACEHOLDER = re.compile(
@@ -77,12 +76,11 @@ def foreign_instructions(obj: Json) -> Iterator[Remark]:
             yield Remark(("metadata", "annotations", key), Level.WARNING, message, Code.FOREIGN_INSTRUCTION)
 
 
-def unfilled(manifest: Manifest, obj: Json) -> Iterator[Remark]:
+def unfilled(kind: GroupKind, obj: Json, encoded: bytes) -> Iterator[Remark]:
     """Templates and placeholders that nothing filled in. Values are never quoted: they may be secret."""
-    kind = manifest.group_kind
     if kind == SECRET:
         yield from _unfilled_behind_base64(obj)
-    if not _may_be_unfilled(manifest.encoded):
+    if not _may_be_unfilled(encoded):
         return
     resolves_templates = kind.group == _POLICY_GROUP or kind == CRD  # a CRD only describes them
     for path, value in fields(obj, ()):

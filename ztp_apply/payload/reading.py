@@ -121,11 +121,12 @@ def _defined_by(crd: Json) -> GroupKind | None:
 
 
 def _remarks(manifest: Manifest, body: Json) -> Iterator[Remark]:
-    yield from lint.unrendered(manifest.group_kind)
-    yield from lint.unfilled(manifest, body)
-    yield from lint.foreign_instructions(body)
-    if manifest.group_kind == SECRET:
+    kind = manifest.group_kind
+    yield from lint.unrendered(kind)
+    yield from lint.unfilled(kind, body, manifest.encoded)
+    if kind == SECRET:
         yield from secrets.doubtful(body)
+    yield from lint.foreign_instructions(body)
     for key in mapping_at(body, "metadata", "annotations"):
         if key.startswith(options.PREFIX):
             path = ("metadata", "annotations", key)

@@ -20,6 +20,7 @@ _TYPE_NAMES = {
 }
 _KNOWN_KINDS = {(group, kind.lower()): kind for group, kind in kinds.CLUSTER_SCOPED | kinds.NAMESPACED}
 _KNOWN_KINDS["", "list"] = "List"
+_KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _FRAME = {"apiVersion", "kind", "metadata", "status"}
 
 
@@ -29,11 +30,11 @@ def type_name(value: Any) -> str:
 
 def is_status_stub(obj: Json) -> bool:
     """A policy's check on an object that something else creates."""
+    if not obj.get("status"):
+        return False
     kind = GroupKind(group_of(text_at(obj, "apiVersion")), text_at(obj, "kind"))
     has_content = any(value is not None for key, value in obj.items() if key not in _FRAME)
-    return (
-        bool(obj.get("status") and kind.kind) and not has_content and kind not in (NAMESPACE, OPERATOR_GROUP)
-    )
+    return bool(kind.kind) and not has_content and kind not in (NAMESPACE, OPERATOR_GROUP)
 
 
 def problems(obj: Json, needs_name: bool = True) -> Iterator[Problem]:
@@ -61,7 +62,7 @@ def problems(obj: Json, needs_name: bool = True) -> Iterator[Problem]:
 
 def _misspelt(kind: GroupKind) -> Iterator[Problem]:
     """An unknown kind means wait, so a typo in one would cost the whole run."""
-    if not re.fullmatch(r"[A-Za-z][-A-Za-z0-9]*", kind.kind):
+    if not _KIND.fullmatch(kind.kind):
         yield ("kind",), "kind must be a single word of ASCII letters and digits, such as ConfigMap"
     elif (known := _KNOWN_KINDS.get((kind.group, kind.kind.lower()), kind.kind)) != kind.kind:
         yield ("kind",), f"kind is case-sensitive: write {known}"
