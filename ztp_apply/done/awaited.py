@@ -85,6 +85,8 @@ def _ready(target: Target, live: Json) -> Outcome | None:
 
 
 def _failure(target: Target, live: Json, message: str) -> Outcome:
+    if not target.manifest.name:  # one of many, and another may still come
+        return waiting(Reason.NOT_READY, message, target.topic)
     if target.manifest.group_kind == JOB:
         return failed(Reason.JOB_FAILED, message + jobs.log_tail(target, live))
     if target.manifest.group_kind == POD:

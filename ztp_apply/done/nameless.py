@@ -74,7 +74,7 @@ def _search(target: Target, wanted: Json) -> Json | Outcome:
             if _matches(wanted, live):
                 if not (outcome := awaited.unmet(target, live)):
                     return live
-                unready = unready or _of_candidate(target, live, outcome)
+                unready = unready or replace(outcome, message=f"{name_of(live)}: {outcome.message}")
             elif not is_terminating(live) and (own_score := closeness(wanted, live)) > score:
                 nearest, score = live, own_score
     if unready:
@@ -85,11 +85,3 @@ def _search(target: Target, wanted: Json) -> Json | Outcome:
     return waiting(
         Reason.NOT_CREATED_YET, "none exists yet, and it is not this Job's to create", target.topic
     )
-
-
-def _of_candidate(target: Target, live: Json, outcome: Outcome) -> Outcome:
-    """That one has failed is not the end: another may come."""
-    message = f"{name_of(live)}: {outcome.message}"
-    if outcome.state is State.FAILED:
-        return waiting(Reason.NOT_READY, message, target.topic)
-    return replace(outcome, message=message)
