@@ -16,6 +16,7 @@ from ztp_apply.done.rules.verdict import (
     under_way,
 )
 from ztp_apply.model.objects import GroupKind, Json, condition, entries_at, mapping_at, text_at
+from ztp_apply.olm.rules.facts import csv_errors
 
 _FINAL_REASONS = ("Blocked", "InvalidConfiguration")
 
@@ -24,6 +25,8 @@ def csv_succeeded(name: str, csv: Json | None) -> Readiness:
     phase = text_at(csv, "status", "phase")
     if phase == "Succeeded":
         return READY
+    if csv and csv_errors(csv):  # its phase goes round in a cycle, and the diagnosis adds the error
+        return under_way(f"its CSV {name} has failed")
     return under_way(f"its CSV {name} is {phase or 'not installed yet'}", text_at(csv, "status", "message"))
 
 
