@@ -146,6 +146,17 @@ def test_a_harmless_change_and_the_last_look_leave_a_soak_alone(site, api, widge
     job.exits(0)
 
 
+def test_what_is_deleted_must_stay_away_for_its_soak(site, api, ns):
+    api.create(unwanted := o.configmap("unwanted", ns, annotations={"ztp-apply/created-by": site.mark}))
+    annotations = SOAK | {"ztp-apply/on-existing": "delete"}
+    job = site.apply(o.configmap("unwanted", ns, annotations=annotations), command=DRIVEN)
+    job.says("Soaking")
+    api.create(unwanted)
+    job.says("Soaking", "done again")
+    job.advance(601)
+    assert (job.exits(0).states, api.get(unwanted)) == ({"unwanted": "Deleted"}, None)
+
+
 def test_a_dry_run_and_a_late_start_honour_them_all(site, api, install, widget):
     api.create(one := widget("one", status=BUSY))
     api.create(soaked := widget("soaked", status=SYNCED))

@@ -156,3 +156,41 @@ def test_a_failure_lets_its_wave_finish_and_no_later_one_start(site, api, ns):
 def test_with_unreadable_input_no_wave_is_written(site, ns):
     site.payload(o.configmap("good", ns), broken="a: [")
     assert site.start(**WAVES).exits(1).writes() == []
+
+
+@pytest.mark.parametrize("wait", ["ready", "status"])
+def test_a_failed_pod_or_a_blocked_extension_fails_at_once(site, api, ns, wait):
+    api.ensure(o.crd("olm.operatorframework.io", "ClusterExtension", scope="Cluster"))
+    api.create(o.obj("v1", "ServiceAccount", "default", ns))
+    pod = o.obj("v1", "Pod", "pod", ns, spec=o.pod_template("pod")["spec"], status={"phase": "Succeeded"})
+    installed = {"conditions": [{"type": "Installed", "status": "True"}]}
+    extension = o.obj("olm.operatorframework.io/v1", "ClusterExtension", ns, spec={"a": 1}, status=installed)
+    job = site.apply(pod, extension, ZTP_WAIT=wait)
+    job.says(": waiting", times=2)
+    api.set_status(pod, {"phase": "Failed", "message": "out of memory"})
+    api.set_status(
+        extension, {"conditions": [{"type": "Progressing", "status": "False", "reason": "Blocked"}]}
+    )
+    assert job.exits(1).reasons == {"pod": "PodFailed", ns: "OperatorFailed"}
+    assert "out of memory" in job.rows["pod"]["message"]
+    api.delete(extension)
+
+
+def test_a_claim_must_be_bound_unless_it_awaits_its_first_consumer(site, api, ns):
+    def claim(name, mode, **extra):
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        spec["storageClassName"] = f"{ns}-{mode.lower()}"
+        return o.obj("v1", "PersistentVolumeClaim", name, ns, spec=spec, **extra)
+
+    immediate = claim("immediate", "Immediate")
+    used = claim("used", "WaitForFirstConsumer", annotations={"volume.kubernetes.io/selected-node": "node"})
+    api.create(used)
+    job = site.apply(immediate, used, claim("unused", "WaitForFirstConsumer"), **READY)
+    job.says("unused: waiting", "does not exist yet")
+    for mode in ("Immediate", "WaitForFirstConsumer"):
+        fields = {"provisioner": "example.com/disk", "volumeBindingMode": mode}
+        api.create(o.obj("storage.k8s.io/v1", "StorageClass", f"{ns}-{mode.lower()}", **fields))
+    eventually(lambda: job.reasons == {"immediate": "NotReady", "used": "NotReady", "unused": "Created"})
+    for pending in (immediate, used):
+        api.set_status(pending, {"phase": "Bound"})
+    job.exits(0)
