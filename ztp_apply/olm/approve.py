@@ -11,7 +11,6 @@ from ztp_apply.model.outcome import Outcome, Reason, waiting
 from ztp_apply.olm import declared, resources
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.approval import Action, NamespaceView, Pin, decide
-from ztp_apply.payload.manifest import Manifest
 from ztp_apply.target.act import carry_out
 from ztp_apply.target.context import Context
 from ztp_apply.target.target import Target
@@ -83,7 +82,9 @@ def _view(target: Target, subscription: Json) -> NamespaceView | Outcome | None:
     if not csvs.found:
         return _without_an_answer(target, csvs, is_manual=True)
     names = frozenset(manifest.name for manifest in own)
-    pins = context.shared("pins", lambda: _pins(context, manifests))
+    pins = context.once("pins", lambda: _pins(context))
+    if isinstance(pins, Outcome):
+        return pins
     return NamespaceView(subscriptions.items, plans.items, csvs.items, names, declares_manual, pins)
 
 
@@ -98,7 +99,12 @@ def _without_an_answer(target: Target, look: Look, is_manual: bool) -> Outcome |
     return None
 
 
-def _pins(context: Context, manifests: list[Manifest]) -> tuple[Pin, ...]:
+def _pins(context: Context) -> tuple[Pin, ...] | Outcome:
+    """A Subscription that is refused or left to others still says which version is meant."""
+    subscriptions = (m for m in context.payload.manifests if m.group_kind == SUBSCRIPTION)
+    manifests = declared.for_this_version(context, [m for m in subscriptions if not m.options.deletes])
+    if isinstance(manifests, Outcome):
+        return manifests
     pins = []
     for manifest in manifests:
         body = manifest.body()

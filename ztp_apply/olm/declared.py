@@ -26,9 +26,13 @@ def in_payload(context: Context, kind: GroupKind) -> list[Manifest]:
 
 
 def for_this_cluster(context: Context, kind: GroupKind) -> list[Manifest] | Outcome:
+    return for_this_version(context, in_payload(context, kind))
+
+
+def for_this_version(context: Context, manifests: list[Manifest]) -> list[Manifest] | Outcome:
     """An Outcome while the cluster's version is needed and not known."""
     found = []
-    for manifest in in_payload(context, kind):
+    for manifest in manifests:
         outcome = outside_version_range(context, manifest)
         if outcome is None:
             found.append(manifest)

@@ -1,6 +1,9 @@
 """Holds a create until OLM has registered the admission webhook that the kind's operator declares."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA_LIST
@@ -24,20 +27,32 @@ from ztp_apply.olm.rules.subscriptions import IN_PROGRESS, Key, OlmView, title_o
 from ztp_apply.olm.waking import operator_namespaces
 from ztp_apply.target.target import Target
 
+T = TypeVar("T")
+
 _ADMISSION = "admissionregistration.k8s.io/v1"
 _LONGEST_GUESS = 60  # seconds for which a Subscription may hold a create without evidence
 
 
 def webhook_hold(target: Target, crd: Json) -> Outcome | None:
-    context, changed = target.context, paths.CRDS.topic(name=name_of(crd))
+    def once(question: Hashable, ask: Callable[[], T | Outcome]) -> T | Outcome | None:
+        return target.context.once(
+            question, partial(_unless_denied, ask), paths.CRDS.topic(name=name_of(crd))
+        )
+
+    operators = once(("operators", target.resource), partial(_operators, target, crd))
+    if operators is None or isinstance(operators, Outcome):
+        return operators
+    if not _may_get_an_operator(target, crd, operators):
+        return None
+    wave = target.manifest.wave if target.context.settings.waves else 0
+    question = "arrivals", target.resource, target.namespace, wave
+    return once(question, partial(_await_arrivals, target, crd, operators))
+
+
+def _unless_denied(ask: Callable[[], T]) -> T | Outcome | None:
+    """Without the right to read OLM there is no hold."""
     try:
-        operators = context.once(("operators", target.resource), lambda: _operators(target, crd), changed)
-        if isinstance(operators, Outcome):
-            return operators
-        if not _may_get_an_operator(target, crd, operators):
-            return None
-        question = "arrivals", target.resource, target.namespace, _wave(target)
-        return context.once(question, lambda: _await_arrivals(target, crd, operators), changed)
+        return ask()
     except NoAnswerError as error:
         return None if error.look.denied else error.look.wait()
 
@@ -165,7 +180,3 @@ def _coming(target: Target) -> dict[Key, Json] | Outcome:
         for m in manifests
         if not context.settings.waves or m.wave <= target.manifest.wave
     }
-
-
-def _wave(target: Target) -> int:
-    return target.manifest.wave if target.context.settings.waves else 0

@@ -164,7 +164,7 @@ class StandInOlm:
             missing = f"with name {spec['startingCSV']} in package {spec['name']} in the catalog"
         else:
             return None
-        return f"no operators found {missing} referenced by subscription {name}"
+        return f"no operators found {missing} referenced by subscription {name}, subscription {name} exists"
 
     def _leftover(self, subscription, here, csvs):
         referenced = {_status(s, key) for s in here["Subscription"] for key in ("currentCSV", "installedCSV")}

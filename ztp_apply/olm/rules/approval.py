@@ -55,7 +55,7 @@ class _Objection(NamedTuple):
     remedy: str
 
 
-_OWN_NAMESPACE = "move the operator to a namespace of its own, or approve the plan by hand to accept that"
+_OWN_NAMESPACE = "delete this Subscription and rerun with it in a namespace of its own, or approve by hand"
 
 
 def decide(subscription: Json, view: NamespaceView) -> Decision:

@@ -193,6 +193,8 @@ def _catalog(subscription: Json, view: OlmView) -> Cause | None:
 
 def _resolution(subscription: Json, view: OlmView) -> Cause | None:
     if leftover := _leftover_csv(subscription):
+        if view.csv(namespace_of(subscription), leftover) is None:
+            return Cause(Reason.SUBSCRIPTION_PENDING, f"OLM has not resolved it since {leftover} was deleted")
         return in_the_way(namespace_of(subscription), leftover)
     if is_true(subscription, "ResolutionFailed"):
         words = text_at(condition(subscription, "ResolutionFailed"), "message")
@@ -213,8 +215,10 @@ def _culprit(subscription: Json, words: str, view: OlmView) -> str:
     own_catalog = "/".join(olm.catalog_of(subscription))
     if (found := re.search(r"error using catalogsource ([^\s:]+)", words)) and found[1] != own_catalog:
         return f"another catalog, CatalogSource {found[1]}, breaks resolution"
-    named = re.findall(r"subscription ([-a-z0-9.]*[a-z0-9])", words)
+    named = re.findall(r"subscription ([-a-z0-9.]*[a-z0-9]) (?:exists|requires)", words)
     siblings = [name for name in named if (namespace, name) in view.subscriptions]
     if siblings and name_of(subscription) not in siblings:
         return f"its sibling {title('Subscription', namespace, siblings[0])} does not resolve"
+    if named and not siblings:
+        return f"OLM has not resolved it since its sibling {named[0]} was deleted (annotate it, and OLM will)"
     return "it does not resolve"
