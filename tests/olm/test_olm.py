@@ -12,11 +12,6 @@ EVERY_CREATE = [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "
 APPROVE = {"ZTP_APPROVE_INSTALL_PLANS": "true"}
 
 
-@pytest.fixture
-def package(site):
-    return Package("widgets", [o.crd(site.group)])
-
-
 def plans(api, ns):
     return api.list(V1ALPHA1, "InstallPlan", ns)
 

@@ -3,67 +3,10 @@
 import pytest
 
 from tests.lab import objects as o
-from tests.lab.stand_ins.olm import V1ALPHA1
+from tests.olm.builders import CATALOG, GROUP, csv, diagnose, of_kind, plan, sub
 from ztp_apply.model.outcome import Subject
 from ztp_apply.olm.rules.approval import NamespaceView, decide
-from ztp_apply.olm.rules.diagnosis import Diagnosis
-from ztp_apply.olm.rules.subscriptions import OlmView
 from ztp_apply.olm.rules.webhooks import expected_webhooks, is_registered
-
-WIDGET = Subject("a.example.com", "Widget", "ns")
-GROUP, CATALOG = o.operator_group("ns"), o.catalog_source("lab")
-
-
-def sub(package, approval="Manual", plan=None, conditions=(), **status):
-    true = [{"type": kind, "status": "True", "message": message} for kind, message in conditions]
-    status |= {"conditions": true} | ({"installPlanRef": {"name": plan}} if plan else {})
-    return o.subscription(package, "ns", approval, status=status)
-
-
-def plan(name, *csvs, phase="RequiresApproval", dependency=None):
-    steps = [
-        {
-            "resolving": csv,
-            "resource": {"kind": "CustomResourceDefinition", "name": f"widgets.{csv[0]}.example.com"},
-        }
-        for csv in csvs
-    ]
-    steps += [{"resolving": dependency, "resource": {"kind": "Subscription", "name": "generated"}}] * bool(
-        dependency
-    )
-    spec = {"approved": phase != "RequiresApproval", "clusterServiceVersionNames": list(csvs)}
-    return o.obj(
-        V1ALPHA1,
-        "InstallPlan",
-        name,
-        "ns",
-        spec=spec,
-        status={"phase": phase, "plan": steps, "message": "why"},
-    )
-
-
-def csv(name, phase="Succeeded", **extra):
-    return o.obj(
-        V1ALPHA1,
-        "ClusterServiceVersion",
-        name,
-        "ns",
-        status={"phase": phase, "message": "its words"},
-        **extra,
-    )
-
-
-def of_kind(objects, kind):
-    return {(x["metadata"]["namespace"], x["metadata"]["name"]): x for x in objects if x["kind"] == kind}
-
-
-def diagnose(*objects, subject=WIDGET):
-    listed = (
-        of_kind(objects, kind) for kind in ("Subscription", "InstallPlan", "OperatorGroup", "CatalogSource")
-    )
-    csvs = of_kind(objects, "ClusterServiceVersion")
-    return Diagnosis(OlmView(*listed, lambda *key: csvs.get(key), lambda _: None)).of(subject)
-
 
 NEW = sub("a", plan="p", currentCSV="a.v1")
 STALE = sub(
@@ -114,6 +57,7 @@ OTHER_CATALOG = [("ResolutionFailed", "error using catalogsource far/away: faile
             "ResolutionFailed",
             "sibling Subscription ns/b",
         ),
+        ([sub("a", conditions=BAD_SIBLING)], "ResolutionFailed", "since its sibling b was deleted"),
         (
             [sub("a", conditions=[("BundleUnpacking", ""), ("BundleUnpackFailed", "late")])],
             "BundleUnpackFailed",
