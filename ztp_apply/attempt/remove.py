@@ -1,28 +1,17 @@
-"""Removes an object that this payload created, and sees it gone."""
+"""Removal and on-existing: delete. Deletes an object, unless it would take along one that is to stay."""
 
 from dataclasses import replace
 
-from ztp_apply.kube.client import METADATA
-from ztp_apply.kube.discovery import Unserved
-from ztp_apply.kube.paths import CRDS, NAMESPACES, Resource
+from ztp_apply.attempt.any_version import in_any_version
+from ztp_apply.attempt.survey import cost_of_deleting, needs_annotation
+from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
-from ztp_apply.model.objects import (
-    CRD,
-    CREATED_BY,
-    NAMESPACE,
-    Json,
-    dig,
-    entries_at,
-    is_terminating,
-    listing,
-    text_at,
-    uid_of,
-)
-from ztp_apply.model.options import MANAGEMENT_STATE
+from ztp_apply.model.objects import CREATED_BY, NAMESPACE, Json, dig, is_terminating, listing, text_at, uid_of
+from ztp_apply.model.options import MANAGEMENT_STATE, Management
 from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.target.act import carry_out
-from ztp_apply.target.context import Context, not_served
+from ztp_apply.target.context import Context
 from ztp_apply.target.history import Written
 from ztp_apply.target.target import Target
 
@@ -31,13 +20,21 @@ _DELETED = Outcome(State.DELETED, Reason.DELETED)
 
 
 def remove(target: Target) -> Outcome:
-    live, written = target.live(), target.history.written
+    history = target.history
+    if not target.resource.can_be_read:
+        return skipped(Reason.NOT_COMPARED, "left alone: its kind can only be created")
+    live = target.live()
     if isinstance(live, Outcome):
         return live
     if live is None:
-        return _DELETED if written else _ABSENT
-    if written:  # another UID is somebody else's new object
-        return _going(target, live) if uid_of(live) == written.uid else _DELETED
+        return _DELETED if history.written else _ABSENT
+    if history.written:
+        if uid_of(live) == history.written.uid:
+            return _going(target, live)
+        if _is_removal(target):  # another UID is somebody else's new object
+            return _DELETED
+        history.written = None
+        return waiting(Reason.BEING_DELETED, "it was deleted, and somebody has made it again")
     if outcome := _reason_to_keep(target, live):
         return outcome
     if not is_terminating(live):
@@ -46,60 +43,39 @@ def remove(target: Target) -> Outcome:
             return reply
         if not (reply.ok or reply.not_found):
             return target.refused(reply)
-    target.history.written = Written(State.DELETED, Reason.DELETED, "", uid_of(live))
-    return _DELETED if target.history.was_rehearsed else remove(target)
+    history.written = Written(State.DELETED, Reason.DELETED, "", uid_of(live))
+    return _DELETED if history.was_rehearsed else remove(target)
 
 
 def remove_unserved(context: Context, manifest: Manifest) -> Resource | Outcome:
-    """The manifest's version is not served, but the object may live on under another."""
-    group = manifest.group_kind.group
-    look = context.client.look(f"/apis/{group}" if group else "/api")
-    if not (look.found or look.absent):
-        return look.wait()
-    versions = [text_at(entry, "groupVersion") for entry in entries_at(look.reply.body, "versions")]
-    for api_version in versions if group else ["v1"]:
-        answer = context.cluster.discovery.lookup(api_version, manifest.kind, fresh=True)
-        if not isinstance(answer, Unserved):
-            return answer
-        if answer.error:
-            return not_served(api_version, manifest.kind, answer)
-    return replace(_ABSENT, message="its kind does not exist")
+    found = in_any_version(context, manifest.api_version, manifest.kind)
+    return found or replace(_ABSENT, message="its kind does not exist")
+
+
+def _is_removal(target: Target) -> bool:
+    return target.manifest.options.management is Management.REMOVED
 
 
 def _reason_to_keep(target: Target, live: Json) -> Outcome | None:
     payload_id = target.context.settings.payload_id
-    if text_at(live, "metadata", "annotations", CREATED_BY) != payload_id:
+    if _is_removal(target) and text_at(live, "metadata", "annotations", CREATED_BY) != payload_id:
         return skipped(Reason.NOT_CREATED_HERE, f"left alone: it is not marked {CREATED_BY}: {payload_id}")
-    if target.manifest.group_kind in (NAMESPACE, CRD) and not target.manifest.options.removed_by_annotation:
-        message = (
-            f"it would take other objects with it, so it goes only if annotated {MANAGEMENT_STATE}: Removed"
-        )
+    if is_terminating(live) and not needs_annotation(target.manifest):
+        return None  # there is nothing left to decide
+    cost = cost_of_deleting(target)
+    if isinstance(cost, Outcome):
+        return cost
+    annotated = f"annotated {MANAGEMENT_STATE}: Removed"
+    kept = None
+    if cost:
+        stays = f"is not {annotated}" if cost.lacks_annotation else "the payload wants to stay"
+        reason = Reason.REMOVAL_NEEDS_ANNOTATION if cost.lacks_annotation else Reason.REMOVAL_REFUSED
+        kept = skipped(reason, f"not deleted: it would take along {cost.title}, which {stays}")
+        target.warn(Reason.REMOVAL_REFUSED, kept.message)
+    if needs_annotation(target.manifest):
+        message = f"it would take other objects with it, so it goes only if {annotated}"
         return skipped(Reason.REMOVAL_NEEDS_ANNOTATION, message)
-    if target.namespace:  # so it cannot own a Namespace or a CRD
-        return None
-    dependents = target.context.once("kept dependents", lambda: _kept_dependents(target.context))
-    if isinstance(dependents, Outcome):
-        return dependents
-    if dependent := dependents.get(uid_of(live)):
-        message = (
-            f"it owns {dependent}, which would go with it but is not annotated {MANAGEMENT_STATE}: Removed"
-        )
-        return skipped(Reason.REMOVAL_NEEDS_ANNOTATION, message)
-    return None
-
-
-def _kept_dependents(context: Context) -> dict[str, str] | Outcome:
-    """The payload's Namespaces and CRDs that are to stay, by the UIDs of their owners."""
-    dependents = {}
-    for manifest in context.payload.manifests:
-        resource = {NAMESPACE: NAMESPACES, CRD: CRDS}.get(manifest.group_kind)
-        if resource and not manifest.verdict and not manifest.options.removed_by_annotation:
-            look = context.client.look(resource.path(name=manifest.name), accept=METADATA)
-            if not (look.found or look.absent):
-                return look.wait()
-            for owner in entries_at(look.reply.body, "metadata", "ownerReferences"):
-                dependents[text_at(owner, "uid")] = manifest.title
-    return dependents
+    return kept
 
 
 def _going(target: Target, live: Json) -> Outcome:
