@@ -1,66 +1,199 @@
-"""Differences and merging, as tables and properties."""
+"""What a manifest declares and how it is merged, as tables and properties."""
+
+import base64
+import copy
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ztp_apply.existing.rules.difference import changes, differences
-from ztp_apply.existing.rules.merging import overlay
+from ztp_apply.existing.rules.declaration import declaration
+from ztp_apply.existing.rules.difference import changed_sections, changes
+from ztp_apply.existing.rules.merging import merged
+from ztp_apply.existing.rules.schema import Schema
+from ztp_apply.model.matching import first_mismatch
+from ztp_apply.model.objects import format_path
+
+CERT = base64.b64encode(b"-----BEGIN CERTIFICATE-----").decode()
+BY_NAME = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+SCHEMA = Schema(
+    {
+        "properties": {
+            "env": BY_NAME,
+            "webhooks": BY_NAME,
+            "old": {"x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "id"},
+            "ports": {
+                "x-kubernetes-list-type": "map",
+                "x-kubernetes-list-map-keys": ["port", "protocol"],
+                "items": {"allOf": [{"$ref": "#/components/schemas/Port"}]},
+            },
+        }
+    },
+    {"Port": {"properties": {"protocol": {"default": "TCP"}}}},
+)
+THING = "a.b/v1 Thing"
+HOOKS = "admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration"
+CLUSTER_ROLE = "rbac.authorization.k8s.io/v1 ClusterRole"
+WAVE = "metadata: {annotations: {ran.openshift.io/ztp-deploy-wave: '1'}}"
 
 
-def flow(text):
-    return yaml.safe_load(f"{{{text}}}")
+def build(kind, text):
+    fields = yaml.safe_load(f"{{{text}}}")
+    metadata = {"name": "x"} | fields.get("metadata", {})
+    return dict(zip(("apiVersion", "kind"), kind.split(), strict=True)) | fields | {"metadata": metadata}
+
+
+def merge(kind, live, manifest, replace="", extend=False):
+    live, paths = build(kind, live), tuple(tuple(path.split(".")) for path in replace.split())
+    return merged(live, declaration(build(kind, manifest), live, paths), SCHEMA, extend)
 
 
 @pytest.mark.parametrize(
-    ("api_version", "declared", "live", "paths"),
+    ("kind", "live", "manifest"),
     [
-        ("v1", "data: {a: '1000m'}", "data: {a: '1'}", ["data.a"]),
-        ("v1", "data: {a: ''}", "data: {}", ["data.a"]),
-        ("v1", "data: {a: null}", "data: {a: x}", []),
-        ("v1", "metadata: {labels: {a: ''}}", "metadata: {}", ["metadata.labels.a"]),
-        ("v1", "metadata: {finalizers: [b]}", "metadata: {finalizers: [a, b]}", []),
-        ("v1", "metadata: {annotations: {ztp-apply/wait: ready}}", "metadata: {}", []),
-        ("v1", "automountServiceAccountToken: false", "", ["automountServiceAccountToken"]),
-        ("v1", "spec: {hostNetwork: false, args: []}", "spec: {}", []),
-        ("v1", "spec: {hostNetwork: false}", "spec: {hostNetwork: true}", ["spec.hostNetwork"]),
+        (THING, "spec: {a: 1}", "spec: {a: null, b: null, c: {d: null}, resources: {}}"),
+        (THING, "spec: {resources: {limits: {cpu: 1}}}", "spec: {resources: {}}"),
+        (THING, "spec: {podSelector: {matchLabels: {a: b}}}", "spec: {podSelector: null}"),
+        (THING, "spec: [{resources: {}, a: null}]", "spec: [{resources: {}, a: null}]"),
+        (THING, "spec: {caBundle: abc}", "spec: {caBundle: Cg==}"),
+        (THING, "", WAVE),
+        (THING, "metadata: {finalizers: [a, b]}", "metadata: {finalizers: [b], labels: {}}"),
+        (HOOKS, f"webhooks: [{{name: a, caBundle: {CERT}}}]", "webhooks: [{name: a, caBundle: $CA}]"),
+        (HOOKS, "webhooks: [{name: a}]", "webhooks: [{name: a, caBundle: ''}]"),
+        (CLUSTER_ROLE, "aggregationRule: {a: 1}, rules: [{verbs: [get]}]", "rules: []"),
+        ("v1 ConfigMap", "data: {service-ca.crt: PEM}", "data: {service-ca.crt: ''}"),
+        ("v1 Secret", "data: {tls.key: YQ==, a: Yg==}", "data: {tls.key: ''}, stringData: {a: b}"),
+        ("v1 Secret", "data: {a: YWJj}", 'data: {a: "YW\\nJj\\n"}'),
+        ("v1 Service", "spec: {clusterIP: 10.0.0.1}", "spec: {clusterIP: '', clusterIPs: []}"),
+        ("v1 Service", "ports: [{port: 1, nodePort: 3}]", "ports: [{port: 1, nodePort: 0}]"),
+        ("v1 PersistentVolumeClaim", "spec: {volumeName: pv}", "spec: {volumeName: ''}"),
+        ("route.openshift.io/v1 Route", "spec: {host: a.b}", "spec: {host: ''}"),
         (
-            "v1",
-            "spec: {hard: {cpu: 1000m, memory: 1Gi}}",
-            "spec: {hard: {cpu: '1', memory: 1G}}",
-            ["spec.hard.memory"],
+            "v1 ServiceAccount",
+            "imagePullSecrets: [{name: ours}, {name: x-dockercfg-abcde}]",
+            "imagePullSecrets: [{name: x-dockercfg-other}, {name: ours}]",
         ),
         (
-            "v1",
-            "spec: {env: [{name: b, value: x}]}",
-            "spec: {env: [{name: a}, {name: b, value: z}]}",
-            ["spec.env[0].value"],
+            "v1 Pod",
+            "spec: {tolerations: [{key: ours}, {key: node.kubernetes.io/not-ready}]}",
+            "spec: {tolerations: [{key: ours}]}",
         ),
-        ("v1", "spec: {env: [{name: c}]}", "spec: {env: [{name: a}]}", ["spec.env[0]"]),
-        ("v1", "spec: {args: [a, b]}", "spec: {args: [a, b, c]}", ["spec.args"]),
-        ("v1", "spec: {args: []}", "spec: {args: [a]}", ["spec.args"]),
-        ("a.b/v1", "spec: {enabled: false}", "spec: {}", ["spec.enabled"]),
-        ("a.b/v1", "spec: {enabled: true}", "spec: {enabled: 1}", ["spec.enabled"]),
-        ("a.b/v1", "spec: {a: {b: 1}}", "spec: {a: text}", ["spec.a"]),
     ],
 )
-def test_differences(api_version, declared, live, paths):
-    frame = {"apiVersion": api_version, "kind": "Thing"}
-    assert differences(frame | flow(declared), frame | flow(live)) == paths
+@pytest.mark.parametrize("extend", [False, True])
+def test_it_declares_nothing_new(kind, live, manifest, extend):
+    assert merge(kind, live, manifest, extend=extend) == build(kind, live)
+
+
+@pytest.mark.parametrize(
+    ("kind", "live", "manifest", "result"),
+    [
+        (THING, "podSelector: {matchLabels: {a: b}}", "podSelector: {}", "podSelector: {}"),
+        (THING, "selector: {matchLabels: {a: b}}", "selector: {matchLabels: null}", "selector: {}"),
+        (THING, "spec: {}", "spec: {emptyDir: {}, on_: false}", "spec: {emptyDir: {}, on_: false}"),
+        (THING, "spec: {caBundle: a-name}", "spec: {caBundle: other}", "spec: {caBundle: other}"),
+        (THING, "args: [a, b]", "args: []", "args: []"),
+        (THING, "rules: [{a: 1, names: [x]}]", "rules: [{a: 1}]", "rules: [{a: 1}]"),
+        (THING, "old: [{id: a}]", "old: [{id: b}]", "old: [{id: a}, {id: b}]"),
+        (
+            THING,
+            "env: [{name: a}, {name: b}]",
+            "env: [{name: c}, {name: b}, {name: a}]",
+            "env: [{name: a}, {name: c}, {name: b}]",
+        ),
+        (
+            THING,
+            "env: [{name: a, v: 1}, {name: a, v: 2}]",
+            "env: [{name: a, v: 3}]",
+            "env: [{name: a, v: 1}, {name: a, v: 3}]",
+        ),
+        (
+            THING,
+            "ports: [{port: 1, protocol: TCP}, {port: 1, protocol: UDP}]",
+            "ports: [{port: 1, v: 1}]",
+            "ports: [{port: 1, protocol: TCP, v: 1}, {port: 1, protocol: UDP}]",
+        ),
+        ("policy.open-cluster-management.io/v1 Policy", "", WAVE, WAVE),
+        (CLUSTER_ROLE, "rules: [{verbs: [get]}]", "rules: []", "rules: []"),
+        ("v1 ConfigMap", "data: {note: text}", "data: {note: ''}", "data: {note: ''}"),
+    ],
+)
+def test_merge(kind, live, manifest, result):
+    assert merge(kind, live, manifest) == build(kind, result)
+
+
+@pytest.mark.parametrize(
+    ("live", "declared", "result"),
+    [
+        ("[a, b]", "[c, b]", "[a, b, c]"),
+        ("[a]", "[]", "[a]"),
+        ("[-v, a]", "[-v, a, -v, b]", "[-v, a, -v, b]"),
+        ("[{name: a, x: 1, l: [1]}]", "[{name: a, l: [2]}]", "[{name: a, x: 1, l: [1, 2]}]"),
+        ("[{name: a, x: 1}, {name: a, x: 2}]", "[{name: a, x: 1}]", "[{name: a, x: 1}, {name: a, x: 2}]"),
+        ("[{x: 1, z: 2}]", "[{x: 1}, {x: 2}]", "[{x: 1, z: 2}, {x: 2}]"),
+        ("[{cpu: '1'}]", "[{cpu: 1000m, off_: false}]", "[{cpu: '1'}]"),
+    ],
+)
+def test_extend(live, declared, result):
+    assert merge(THING, f"l: {live}", f"l: {declared}", extend=True) == build(THING, f"l: {result}")
+
+
+@pytest.mark.parametrize(
+    ("kind", "paths", "live", "manifest", "result"),
+    [
+        (THING, "s.a", "s: {a: {x: 1}, b: {x: 1}}", "s: {a: {z: 2}, b: {}}", "s: {a: {z: 2}, b: {x: 1}}"),
+        (THING, "env", "env: [{name: a}]", "env: [{name: b}]", "env: [{name: b}]"),
+        (THING, "s.a", "s: {a: 1, b: 1}", "s: {a: null}", "s: {b: 1}"),
+        ("v1 Secret", "stringData", "data: {a: YQ==}", "stringData: {b: b}", "data: {b: Yg==}"),
+        ("v1 ConfigMap", "data", "data: {a: a, ca.crt: PEM}", "data: {ca.crt: ''}", "data: {ca.crt: PEM}"),
+        ("v1 Service", "spec", "spec: {clusterIP: ip, a: 1}", "spec: {b: 1}", "spec: {clusterIP: ip, b: 1}"),
+        (
+            "v1 Namespace",
+            "metadata.annotations",
+            "metadata: {annotations: {a: a, ztp-apply/created-by: p, openshift.io/sa.scc.mcs: s0}}",
+            "metadata: {annotations: {b: b}}",
+            "metadata: {annotations: {b: b, ztp-apply/created-by: p, openshift.io/sa.scc.mcs: s0}}",
+        ),
+    ],
+)
+@pytest.mark.parametrize("extend", [False, True])
+def test_replace(kind, paths, live, manifest, result, extend):
+    assert merge(kind, live, manifest, paths, extend) == build(kind, result)
+
+
+@pytest.mark.parametrize(
+    ("live", "manifest", "paths"),
+    [
+        ("data: {a: '1'}", "data: {a: 1000m}", ["data.a"]),
+        ("data: {}", "data: {a: ''}", ["data.a"]),
+        ("", "metadata: {labels: {a: ''}}", ["metadata.labels.a"]),
+        ("spec: {enabled: 1}", "spec: {enabled: true}", ["spec.enabled"]),
+        ("spec: {a: text}", "spec: {a: {b: 1}}", ["spec.a"]),
+        ("args: [a, b, c]", "args: [a, b]", ["args"]),
+        ("rules: [{a: 1, names: [x]}]", "rules: [{a: 1}]", ["rules[0].names"]),
+    ],
+)
+def test_the_words_for_a_difference(live, manifest, paths):
+    before, after = build(THING, live), merge(THING, live, manifest)
+    found = changes(before, after, changed_sections(before, after))
+    assert [format_path(change.path) for change in found] == paths
 
 
 trees = st.recursive(
-    st.booleans() | st.integers(0, 2) | st.sampled_from(["", "a"]),
+    st.booleans() | st.integers(1, 2) | st.sampled_from(["a", "b"]),
     lambda inner: (
-        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "name", "port", "limits"]), inner)
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "name", "port"]), inner)
     ),
+    max_leaves=12,
 )
 
 
-@given(trees, trees, st.sampled_from(["v1", "a.b/v1"]), st.booleans())
-def test_after_an_overlay_nothing_differs(declared, live, api_version, strict):
-    declared, live = ({"apiVersion": api_version, "kind": "Thing", "spec": spec} for spec in (declared, live))
-    merged = overlay(live, declared)
-    assert differences(declared, merged, strict=strict) == []
-    assert changes(merged, overlay(merged, declared)) == []
+@given(trees, trees, st.booleans())
+def test_what_is_declared_holds_and_a_second_merge_changes_nothing(declared, live, extend):
+    manifest, live = (build(THING, "") | {"env": value} for value in (declared, live))
+    untouched = copy.deepcopy((manifest, live))
+    once = merged(live, declaration(manifest, live), SCHEMA, extend)
+    assert first_mismatch(manifest, once) is None
+    assert merged(once, declaration(manifest, once), SCHEMA, extend) == once
+    assert (manifest, live) == untouched

@@ -1,75 +1,70 @@
-"""Sets the declared fields of an existing object and keeps all others.
+"""Writes a merge that the server has previewed, as an update of the very version that it was made from."""
 
-Only the server knows which lists are keyed, so it works out the merge, as a dry-run apply by a
-field manager that owns nothing and so drops nothing. The result is then written as a plain update.
-"""
-
-import re
 from dataclasses import replace
 
-from ztp_apply.existing.rules.difference import changes, comparable
-from ztp_apply.existing.rules.merging import overlay, restore_atomic_maps, without_lists, without_unknown
+from ztp_apply.existing.preview import Preview, declaration_of, paths_to_replace, work_out
+from ztp_apply.existing.rules import refusals
+from ztp_apply.existing.rules.difference import changed_sections, in_words
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, reason_for
-from ztp_apply.model.objects import Json, entries_at, listing, mapping_at, text_at, with_metadata
-from ztp_apply.model.outcome import Outcome, Reason, State, failed
-from ztp_apply.target.act import carry_out, rehearse
+from ztp_apply.model.objects import CRD, Json, dig, is_terminating, uid_of, with_metadata
+from ztp_apply.model.options import REPLACE, OnExisting
+from ztp_apply.model.outcome import Outcome, Reason, State, failed, waiting
+from ztp_apply.target.act import carry_out
 from ztp_apply.target.history import Placed, placed
 from ztp_apply.target.target import Target
 
-_PREVIEW_MANAGER = "ztp-apply-preview"
-_IMMUTABLE = re.compile(
-    r"immutable|may not change|cannot change|updates to .* are forbidden|may not be updated"
-)
+# A busy object is written between two of its changes. Each try follows the last at once, and has no dry
+# run in it, so the gap that it needs is no longer than the write itself.
+_TRIES = 12
+_BOOKKEEPING = {("status",), *(("metadata", k) for k in ("generation", "managedFields", "resourceVersion"))}
 
 
-def merge(target: Target, live: Json) -> Placed | Outcome:
-    merged = preview(target, live)
-    if isinstance(merged, Outcome):
-        return merged
-    if not merged.ok:
-        return refused_update(target, merged)
-    if not changes(live, merged.body):
-        return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
-    return update(target, live, merged.body)
+def write(target: Target, preview: Preview) -> Placed | Outcome:
+    fields, wanted = in_words(preview.changes), preview.wanted
+    for _ in range(_TRIES):
+        metadata = {key: value for key, value in wanted["metadata"].items() if key != "managedFields"}
+        update = writes.update(target.path, wanted | {"metadata": metadata})
+        reply = carry_out(target, update, f"a merge is still due for {fields}")
+        if isinstance(reply, Outcome):
+            return reply
+        if reply.ok:
+            message = f"it differs in {fields}" if target.history.was_rehearsed else f"set {fields}"
+            return placed(reply.body, State.MERGED, Reason.MERGED, message)
+        if reason_for(reply) is not Reason.CONFLICT:
+            return refused(target, preview.live, reply)
+        if not (again := _made_again(target, preview)):
+            break
+        wanted = again
+    return waiting(Reason.CONFLICT, "it has changed since it was read, so the merge is made again")
 
 
-def preview(target: Target, live: Json) -> Reply | Outcome:
-    """The object as it would be after the merge."""
-    declared = comparable(target.declared)
-    # Live values go along, so that a partial atomic map is still valid.
-    surroundings = {key: live[key] for key in declared if key in live and key != "metadata"}
-    patch = overlay(without_lists(surroundings), declared)
-    patch = with_metadata(patch, resourceVersion=text_at(live, "metadata", "resourceVersion"))
-    reply = rehearse(target, writes.apply(target.path, patch, force=True, manager=_PREVIEW_MANAGER))
-    if isinstance(reply, Reply) and "field not declared in schema" in reply.message:
-        # Apply refuses unknown fields, which a create only warns about. An update names them all.
-        named = rehearse(target, writes.update(target.path, overlay(live, declared)))
-        patch = without_unknown(patch, named.warnings if isinstance(named, Reply) else ())
-        reply = rehearse(target, writes.apply(target.path, patch, force=True, manager=_PREVIEW_MANAGER))
-    if isinstance(reply, Outcome):
-        return reply
-    managers = entries_at(reply.body, "metadata", "managedFields")
-    owned = next((mapping_at(m, "fieldsV1") for m in managers if m.get("manager") == _PREVIEW_MANAGER), None)
-    return replace(reply, body=restore_atomic_maps(live, reply.body, owned)) if owned else reply
+def _made_again(target: Target, preview: Preview) -> Json | None:
+    """The merge for the object as it is now. None if that takes a new preview."""
+    live = target.live()
+    if not isinstance(live, dict) or uid_of(live) != uid_of(preview.live) or is_terminating(live):
+        return None
+    moved = set(changed_sections(preview.live, live)) - _BOOKKEEPING
+    if target.manifest.group_kind == CRD:  # its check holds for one spec and its stored versions
+        stored = ("status", "storedVersions")
+        if moved or dig(live, *stored) != dig(preview.live, *stored):
+            return None
+    if not moved:
+        status = {"status": live["status"]} if "status" in live else {}
+        return with_metadata(preview.wanted | status, resourceVersion=live["metadata"]["resourceVersion"])
+    if target.manifest.options.on_existing is OnExisting.EXTEND:  # which entries are new is the server's word
+        return None
+    wanted = work_out(target, live, declaration_of(target, live))
+    return None if isinstance(wanted, Outcome) else wanted
 
 
-def update(target: Target, live: Json, merged: Json) -> Placed | Outcome:
-    """Writes `merged` only if the object is still the `live` one that it was made from."""
-    fields = listing(changes(live, merged))
-    metadata = {key: value for key, value in mapping_at(merged, "metadata").items() if key != "managedFields"}
-    metadata["resourceVersion"] = text_at(live, "metadata", "resourceVersion")
-    write = writes.update(target.path, merged | {"metadata": metadata})
-    reply = carry_out(target, write, f"a merge is still due for {fields}")
-    if isinstance(reply, Outcome):
-        return reply
-    if not reply.ok:
-        return refused_update(target, reply)
-    message = f"it differs in {fields}" if target.history.was_rehearsed else f"set {fields}"
-    return placed(reply.body, State.MERGED, Reason.MERGED, message)
-
-
-def refused_update(target: Target, reply: Reply) -> Outcome:
-    if reason_for(reply) is Reason.INVALID and _IMMUTABLE.search(reply.message):
+def refused(target: Target, live: Json, reply: Reply) -> Outcome:
+    if refusals.is_immutable(reply):
         return failed(Reason.IMMUTABLE_FIELD, reply.message)
-    return target.refused(reply)
+    outcome = target.refused(reply)
+    if outcome.reason is not Reason.INVALID:
+        return outcome
+    if paths := paths_to_replace(target, live, declaration_of(target, live), reply):
+        advice = f'the merge keeps fields that do not fit; {REPLACE}: "{", ".join(paths)}" would drop them'
+        return replace(outcome, message=f"{advice}: {outcome.message}")
+    return outcome

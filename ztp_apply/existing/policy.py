@@ -1,10 +1,13 @@
 """What to do about an object that exists: keep it, fail on a difference, or merge."""
 
+from ztp_apply.existing import merge
 from ztp_apply.existing.crd_upgrade import upgrade_crd
-from ztp_apply.existing.merge import merge, preview
-from ztp_apply.existing.rules import crds
-from ztp_apply.existing.rules.difference import changes, differences
-from ztp_apply.kube.rules.replies import reason_for
+from ztp_apply.existing.preview import Preview, ask, declaration_of, preview, work_out
+from ztp_apply.existing.rules.declaration import Declaration
+from ztp_apply.existing.rules.difference import Change, changed_sections, changes, in_words
+from ztp_apply.existing.rules.merging import merged
+from ztp_apply.existing.rules.schema import Schema
+from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.objects import CRD, Json, is_terminating, listing
 from ztp_apply.model.options import OnExisting
 from ztp_apply.model.outcome import SERVER_TROUBLE, Outcome, Reason, State, failed, waiting
@@ -16,29 +19,63 @@ def handle_existing(target: Target, live: Json) -> Placed | Outcome:
     if is_terminating(live):
         message = "it is being deleted, and will be created once gone"
         return waiting(Reason.BEING_DELETED, message, target.topic)
-    policy, is_crd = target.manifest.options.on_existing, target.manifest.group_kind == CRD
-    declared = crds.without_dummy_ca(target.declared, live) if is_crd else target.declared
-    fields = differences(declared, live, strict=policy is not OnExisting.KEEP)
-    if not fields:
-        return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
+    policy, declared = target.manifest.options.on_existing, declaration_of(target, live)
+    if declared.overruled:
+        fields = listing(list(declared.overruled))
+        target.warn(Reason.FIELD_KEPT, f"the cluster's own value stays, as the platform sets it: {fields}")
+    if declared.is_empty:
+        return _unchanged(live)
     if policy is OnExisting.KEEP:
-        message = f"left as it is, though it differs in {listing(fields)}"
-        return placed(live, State.DIFFERS, Reason.FIELDS_DIFFER, message)
-    if policy is OnExisting.MERGE and is_crd and crds.is_managed_by_olm(live):
-        return placed(live, State.SKIPPED, Reason.MANAGED_BY_OLM, "OLM manages this CRD, so it is left alone")
-    if policy.merges:
-        return upgrade_crd(target, live) if is_crd else merge(target, live)
-    return _fail_if_confirmed(target, live, differences(declared, live))
+        return _keep(target, live, declared)
+    answer = preview(target, live, declared)
+    if isinstance(answer, Outcome):
+        return answer
+    if policy.merges and target.manifest.group_kind == CRD:
+        return upgrade_crd(target, answer)
+    if not answer.changes:
+        return _unchanged(live)
+    if policy is OnExisting.FAIL:
+        return failed(Reason.FIELDS_DIFFER, f"it exists, and differs in {in_words(answer.changes)}")
+    return merge.refused(target, live, answer.refusal) if answer.refusal else merge.write(target, answer)
 
 
-def _fail_if_confirmed(target: Target, live: Json, plain_differences: list[str]) -> Placed | Outcome:
-    """A false difference would fail the run, so the server's dry run decides where it can."""
-    merged = preview(target, live)
-    if isinstance(merged, Outcome):
-        return merged
-    if not merged.ok and reason_for(merged) in (*SERVER_TROUBLE, Reason.CONFLICT):
-        return target.refused(merged)
-    fields = changes(live, merged.body) if merged.ok else plain_differences
-    if not fields:
-        return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
-    return failed(Reason.FIELDS_DIFFER, f"it exists, and differs in {listing(fields)}")
+def _keep(target: Target, live: Json, declared: Declaration) -> Placed | Outcome:
+    """Asks only if the merge is not the live object itself, and succeeds even without an answer."""
+    wanted = work_out(target, live, declared)
+    if isinstance(wanted, Outcome):
+        doubts = _doubts(target, live, merged(live, declared, Schema()))
+        return _unanswered(target, live, [], doubts, wanted)
+    if not (doubts := _doubts(target, live, wanted)):
+        return _unchanged(live)
+    answer = ask(target, live, wanted)
+    if isinstance(answer, Preview):
+        return _differs(live, answer.changes) if answer.changes else _unchanged(live)
+    return _unanswered(target, live, [c for c in doubts if not c.is_doubtful], doubts, answer)
+
+
+def _doubts(target: Target, live: Json, wanted: Json) -> list[Change]:
+    found = changes(live, wanted, changed_sections(live, wanted))
+    if is_built_in(target.manifest.group_kind.group):
+        return [change for change in found if not change.is_only_spelling]
+    return found
+
+
+def _unanswered(
+    target: Target, live: Json, plain: list[Change], doubts: list[Change], obstacle: Outcome
+) -> Placed | Outcome:
+    is_worth_a_retry = target.context.settings.strict and obstacle.reason in SERVER_TROUBLE
+    if is_worth_a_retry or obstacle.reason is Reason.CONFLICT:  # the answer may name an unknown field
+        return obstacle
+    if plain:
+        return _differs(live, plain)
+    message = f"left as it is; it may differ in {in_words(doubts)}, which the server has not said"
+    return placed(live, State.SKIPPED, Reason.NOT_COMPARED, f"{message}: {obstacle.message}")
+
+
+def _differs(live: Json, found: list[Change]) -> Placed:
+    message = f"left as it is, though it differs in {in_words(found)}"
+    return placed(live, State.DIFFERS, Reason.FIELDS_DIFFER, message)
+
+
+def _unchanged(live: Json) -> Placed:
+    return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)

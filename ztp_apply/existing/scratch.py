@@ -1,94 +1,133 @@
-"""A throwaway copy of a CRD in another group, against which the server validates existing resources.
+"""Keeps the scratch copy of a CRD: named in the status before it is made, and for as long as it may exist."""
 
-This is the one place where a worker waits: the copy must not outlive the attempt that made it.
-"""
+from dataclasses import dataclass, replace
 
-import hashlib
-import secrets
-from collections.abc import Callable
-from typing import Self
+from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_exponential
 
-from tenacity import Retrying, retry_if_result, stop_after_delay, wait_exponential
-
-from ztp_apply.existing.rules import crds
+from ztp_apply.existing.rules import scratch_copy
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA, METADATA_LIST
 from ztp_apply.kube.rules import writes
-from ztp_apply.kube.rules.replies import Reply, classify
-from ztp_apply.model.objects import Json, entries_at, name_of, uid_of
-from ztp_apply.model.outcome import Outcome
+from ztp_apply.kube.rules.looks import Look
+from ztp_apply.kube.rules.replies import Reply, classify, reason_for
+from ztp_apply.model.objects import Json, is_terminating, name_of, text_at, uid_of, with_metadata
+from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Outcome, Reason, waiting
 from ztp_apply.target.context import Context
+from ztp_apply.target.history import History
 
-_PATIENCE = 15  # with several API servers, a new CRD takes 5 s to be established
-
-
-class ScratchCrd:
-    def __init__(self, context: Context, wanted: Json, versions: list[str]) -> None:
-        self._context, self._client = context, context.client
-        self._group = f"{secrets.token_hex(5)}.scratch.ztp-apply.invalid"
-        self._plural = wanted["spec"]["names"]["plural"]
-        self._crd = crds.scratch_copy(wanted, versions, self._group, _label(context))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        # Asked for by name: a create whose reply was lost has left one too.
-        path = paths.CRDS.path(name=name_of(self._crd))
-        found = _repeat(lambda: self._client.look(path, accept=METADATA).reply, until=_is_answer)
-        if found.ok:
-            _delete(self._context, found.body)
-
-    def create(self) -> Outcome | None:
-        reply = self._client.send(writes.create(paths.CRDS.collection, self._crd))
-        return None if reply.ok else classify(reply)
-
-    def try_create(self, resource: Json, version: str) -> Reply:
-        scratch = paths.Resource(f"{self._group}/{version}", self._plural, namespaced=False)
-        body = crds.scratch_resource(resource, scratch.api_version)
-        return _repeat(
-            lambda: self._client.send(writes.create(scratch.collection, body), dry_run=True),
-            lambda r: r.status != 404,
-        )
+_TIME_TO_GO = 30  # a copy that is still there after this is left behind, with its warning
+_POLL = 0.25
+_SWEEP_TRIES = 12
 
 
-def sweep_leftovers(context: Context) -> None:
-    """Once per run, before any copy of its own is made: remove those of a run that was killed."""
+@dataclass
+class Scratch:
+    """It lasts for all attempts at one CRD. Each method gives the wait that is due, or None."""
 
-    def sweep() -> bool:
-        query = {"labelSelector": f"{crds.SCRATCH_LABEL}={_label(context)}"}
-        found = _repeat(
-            lambda: context.client.list(paths.CRDS.collection, query, METADATA_LIST).reply, _is_answer
-        )
-        for leftover in entries_at(found.body, "items"):
-            _delete(context, leftover)
-        return True
+    context: Context
+    history: History
+    name: str
+    _is_announced: bool = False
+    _holds: str = ""  # the digest of what this run has put there
+    _leave_at: float | None = None
 
-    context.shared("sweep", sweep)
+    def put(self, crd: Json) -> Outcome | None:
+        if self._holds == scratch_copy.digest(crd):
+            return None
+        if not self._is_announced:
+            self._is_announced = True
+            return self.wait(f"its resources will be checked against the scratch CRD {self.name}", 0)
+        look = self.context.client.look(self._path, accept=METADATA)
+        if not (look.found or look.absent):
+            return self._about_it(look.wait())
+        if look.found and is_terminating(look.body):
+            return self.wait(f"an earlier scratch CRD {self.name} is not gone yet")
+        write = writes.create(paths.CRDS.collection, crd)
+        if look.found:
+            version = text_at(look.body, "metadata", "resourceVersion")
+            write = writes.update(self._path, with_metadata(crd, resourceVersion=version))
+        reply = self.context.client.send(write)
+        self._note(may_exist=look.found or reply.ok or reason_for(reply) in SERVER_TROUBLE)
+        if not reply.ok:
+            return self._about_it(classify(reply))
+        self._holds, self._leave_at = scratch_copy.digest(crd), None
+        return None
+
+    def try_create(self, resource: Json, version: str) -> Reply | Outcome:
+        plural, _, group = self.name.partition(".")
+        scratch = paths.Resource(f"{group}/{version}", plural, namespaced=False)
+        body = scratch_copy.of_resource(resource, scratch.api_version)
+        reply = self.context.client.send(writes.create(scratch.collection, body), dry_run=True)
+        if reply.status != 404:
+            return reply
+        self._holds = ""  # somebody may have deleted it
+        return self.wait(f"the scratch CRD {self.name} is not served yet")
+
+    def refused(self, reply: Reply) -> Outcome:
+        return self._about_it(classify(reply))
+
+    def remove(self) -> Outcome | None:
+        """None once it has gone, or cannot be made to."""
+        now, client = self.context.loop.now(), self.context.client
+        self._holds, self._leave_at = "", self._leave_at or now + _TIME_TO_GO
+        if not self.history.warnings or now > self._leave_at:
+            return None
+        look = client.look(self._path, accept=METADATA)
+        if look.found and not is_terminating(look.body):
+            look = _delete(self.context, look.body)
+        if look.absent:
+            self._note(may_exist=False)
+        if look.absent or look.denied:
+            return None
+        return self.wait(f"the scratch CRD {self.name} is not gone yet")
+
+    def wait(self, message: str, seconds: float = _POLL) -> Outcome:
+        return replace(waiting(Reason.NOT_ESTABLISHED, message), retry_within=seconds)
+
+    @property
+    def payload_id(self) -> str:
+        return self.context.settings.payload_id
+
+    @property
+    def _path(self) -> str:
+        return paths.CRDS.path(name=self.name)
+
+    def _note(self, may_exist: bool) -> None:
+        """The history's warnings go with every outcome of the row, whatever ends an attempt."""
+        self.history.warnings = (_left(self.name),) if may_exist else ()
+
+    def _about_it(self, outcome: Outcome) -> Outcome:
+        return replace(outcome, message=f"the scratch CRD {self.name}: {outcome.message}")
 
 
-def _label(context: Context) -> str:
-    """Another payload's Job may be using its own copy right now."""
-    return hashlib.sha256(context.settings.payload_id.encode()).hexdigest()[:16]
+def sweep_leftovers(context: Context) -> list[Cause]:
+    """Before any worker starts: removes the copies that earlier runs have left, and names those that stay."""
+    query = {"labelSelector": f"{scratch_copy.LABEL}={scratch_copy.label_for(context.settings.payload_id)}"}
+
+    left: list[str] = []
+
+    def is_unfinished() -> bool:
+        found = context.client.list(paths.CRDS.collection, query, METADATA_LIST)
+        if not found.found:
+            return found.unknown and not found.is_doubted
+        left[:] = map(name_of, found.items)
+        going = [is_terminating(crd) or not _delete(context, crd).denied for crd in found.items]
+        return any(going)
+
+    Retrying(
+        retry=retry_if_result(bool),
+        wait=wait_exponential(0.05, max=1),
+        stop=stop_after_attempt(_SWEEP_TRIES),
+        sleep=context.loop.sleep,
+        retry_error_callback=lambda _: None,
+    )(is_unfinished)
+    return list(map(_left, left))
 
 
-def _delete(context: Context, crd: Json) -> None:
-    client, path = context.client, paths.CRDS.path(name=name_of(crd))
-    if _repeat(lambda: client.send(writes.delete(path, uid_of(crd))), until=_is_answer).ok:
-        _repeat(
-            lambda: client.look(path, accept=METADATA).reply, until=lambda reply: reply.status in (403, 404)
-        )
+def _delete(context: Context, crd: Json) -> Look:
+    path = paths.CRDS.path(name=name_of(crd))
+    return context.client.believe("DELETE", path, context.client.send(writes.delete(path, uid_of(crd))))
 
 
-def _is_answer(reply: Reply) -> bool:
-    return 0 < reply.status < 500 and reply.status != 429
-
-
-def _repeat(request: Callable[[], Reply], until: Callable[[Reply], bool]) -> Reply:
-    backoff = wait_exponential(multiplier=0.02, max=1)
-    return Retrying(
-        retry=retry_if_result(lambda reply: not until(reply)),
-        wait=lambda state: max(backoff(state), state.outcome.result().retry_after if state.outcome else 0),
-        stop=stop_after_delay(_PATIENCE),
-        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
-    )(request)
+def _left(name: str) -> Cause:
+    return Cause(Reason.SCRATCH_CRD_LEFT, f"the scratch CRD {name} is not removed yet; it holds no data")

@@ -1,16 +1,17 @@
-"""What changes between two versions of a CRD, and the scratch copy that lets the server judge the change."""
+"""What an upgrade of a CRD could do to its stored resources, and so what has to be tried first."""
 
-import base64
-import copy
 from typing import NamedTuple
 
-from ztp_apply.existing.rules.difference import comparable
-from ztp_apply.existing.rules.merging import overlay
-from ztp_apply.model.objects import Json, dig, entries_at, mapping_at, text_at, with_metadata
+from ztp_apply.model.objects import Json, dig, entries_at, mapping_at, text_at
 from ztp_apply.olm.rules.facts import alongside_csvs
 
-SCRATCH_LABEL = "ztp-apply/scratch-of"
-_CLIENT_CONFIG = ("spec", "conversion", "webhook", "clientConfig")
+
+class Trial(NamedTuple):
+    """The existing resources, as they are in one version, against the new schema of another."""
+
+    source: str
+    destination: str
+    validates: bool  # storage only prunes; a client's write is validated too
 
 
 def is_managed_by_olm(crd: Json) -> bool:
@@ -21,90 +22,78 @@ def is_managed_by_olm(crd: Json) -> bool:
     return has_label or bool(alongside_csvs(crd))
 
 
-def served_versions(crd: Json) -> dict[str, Json]:
-    return {text_at(v, "name"): v for v in entries_at(crd, "spec", "versions") if v.get("served")}
+def served_versions(crd: Json) -> list[str]:
+    return [text_at(v, "name") for v in entries_at(crd, "spec", "versions") if v.get("served")]
 
 
-def without_dummy_ca(declared: Json, live: Json) -> Json:
-    """Generators leave an empty or a dummy caBundle for an injector to replace; the injected one stays."""
-    if text_at(live, *_CLIENT_CONFIG, "caBundle") and not _is_certificate(
-        text_at(declared, *_CLIENT_CONFIG, "caBundle")
-    ):
-        declared = copy.deepcopy(declared)
-        mapping_at(declared, *_CLIENT_CONFIG).pop("caBundle", None)
-    return declared
+def stored_versions(crd: Json) -> list[str]:
+    return list(dict.fromkeys([*(dig(crd, "status", "storedVersions") or []), _storage_version(crd)]))
 
 
-def upgraded(live: Json, declared: Json) -> Json:
-    wanted: Json = overlay(live, comparable(without_dummy_ca(declared, live)))
-    for shared in ("finalizers", "ownerReferences"):  # a CRD's only lists that others add to
-        if theirs := dig(live, "metadata", shared):
-            added = [entry for entry in wanted["metadata"][shared] if entry not in theirs]
-            wanted = with_metadata(wanted, **{shared: theirs + added})
-    if text_at(wanted, "spec", "conversion", "strategy") == "None":  # which allows no webhook beside it
-        return wanted | {"spec": wanted["spec"] | {"conversion": {"strategy": "None"}}}
-    return wanted
+def schemas(crd: Json) -> dict[str, Json]:
+    """By version. A CRD from before v1 may switch pruning off as a whole."""
+    keeps_all = dig(crd, "spec", "preserveUnknownFields")
+    extra = {"x-kubernetes-preserve-unknown-fields": True} if keeps_all else {}
+    versions = entries_at(crd, "spec", "versions")
+    return {text_at(v, "name"): mapping_at(v, "schema", "openAPIV3Schema") | extra for v in versions}
 
 
 def dropped_stored_versions(live: Json, wanted: Json) -> list[str]:
-    kept = {text_at(version, "name") for version in entries_at(wanted, "spec", "versions")}
-    return [version for version in dig(live, "status", "storedVersions") or [] if version not in kept]
-
-
-class Trial(NamedTuple):
-    """Existing resources, read in one version and tried against the new schema of another."""
-
-    read_as: str
-    tried_as: str
+    return [version for version in stored_versions(live) if version not in schemas(wanted)]
 
 
 def trials(live: Json, wanted: Json) -> list[Trial]:
-    """Each version that both serve and whose schema changes, and the way into a new storage version."""
-    before, after = served_versions(live), served_versions(wanted)
-    found = [Trial(v, v) for v in after if v in before and after[v].get("schema") != before[v].get("schema")]
-    old, new = _storage_version(live), _storage_version(wanted)
-    if old != new and old in before and text_at(wanted, "spec", "conversion", "strategy") != "Webhook":
-        found.append(Trial(old, new))
-    return found
+    before, after, stored = served_versions(live), served_versions(wanted), stored_versions(live)
+    old, new, storage = schemas(live), schemas(wanted), _storage_version(wanted)
+    # A resource is pruned by its stored version's schema whenever it is read, be that version served or not.
+    pruned = [(version, version) for version in stored if old[version] != new[version]]
+    validated = [
+        (version, version) for version in after if version in before and old[version] != new[version]
+    ]
+    if not _has_webhook(wanted):  # so every version shows the stored fields as they are
+        for source in stored:
+            if _has_webhook(live) or storage != _storage_version(live):
+                pruned.append((source, storage))
+            if _has_webhook(live):
+                validated += [(source, version) for version in after]
+            elif source in before and source not in after:
+                validated += [(source, version) for version in ([storage] if storage in after else after)]
+    verdicts = dict.fromkeys(pruned, False) | dict.fromkeys(validated, True)
+    return [
+        Trial(source, destination, validates)
+        for (source, destination), validates in verdicts.items()
+        if source != destination or old[source] != new[source]
+    ]
+
+
+def readable_as(live: Json, version: str) -> str:
+    """The served version that shows resources as they are in `version`; "" if none does."""
+    served = served_versions(live)
+    if version in served:
+        return version
+    return served[0] if served and not _has_webhook(live) else ""
+
+
+def stops_serving(live: Json, wanted: Json) -> bool:
+    return bool(served_versions(live)) and not served_versions(wanted)
+
+
+def relies_on_a_new_webhook(live: Json, wanted: Json) -> bool:
+    """The stored resources could then be listed only through a webhook that has converted none so far."""
+    if not _has_webhook(wanted) or _webhook_address(live) == _webhook_address(wanted):
+        return False
+    storage = _storage_version(wanted)
+    return stored_versions(live) != [storage] or storage not in served_versions(wanted)
 
 
 def _storage_version(crd: Json) -> str:
     return next(text_at(v, "name") for v in entries_at(crd, "spec", "versions") if v.get("storage"))
 
 
-def scratch_copy(wanted: Json, versions: list[str], group: str, label: str) -> Json:
-    """Only the schemas. Cluster-scoped, so no namespace has a say; no subresources, so status is checked."""
-    names = {key: wanted["spec"]["names"][key] for key in ("plural", "kind")}
-    schemas = {version["name"]: copy.deepcopy(version["schema"]) for version in wanted["spec"]["versions"]}
-    for schema in schemas.values():  # a schema may pin the real group
-        mapping_at(schema, "openAPIV3Schema", "properties", "apiVersion").pop("enum", None)
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{names['plural']}.{group}", "labels": {SCRATCH_LABEL: label}},
-        "spec": {
-            "group": group,
-            "names": names,
-            "scope": "Cluster",
-            "versions": [
-                {
-                    "name": name,
-                    "served": True,
-                    "storage": name == versions[0],
-                    "schema": schemas[name],
-                }
-                for name in versions
-            ],
-        },
-    }
+def _has_webhook(crd: Json) -> bool:
+    return text_at(crd, "spec", "conversion", "strategy") == "Webhook"
 
 
-def scratch_resource(resource: Json, api_version: str) -> Json:
-    return resource | {"apiVersion": api_version, "metadata": {"name": resource["metadata"]["name"]}}
-
-
-def _is_certificate(bundle: str) -> bool:
-    try:
-        return b"-----BEGIN CERTIFICATE-----" in base64.b64decode(bundle)
-    except ValueError:
-        return False
+def _webhook_address(crd: Json) -> object:
+    config = mapping_at(crd, "spec", "conversion", "webhook", "clientConfig")
+    return config.get("url"), config.get("service")

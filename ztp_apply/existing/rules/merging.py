@@ -1,57 +1,126 @@
-"""The local parts of a merge: what is sent to the server, and what is put back into its answer."""
+"""The live object with the declared fields set, and nothing else changed. No argument is altered."""
 
-import json
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
-from ztp_apply.model.objects import FieldPath, Json, format_path
+from ztp_apply.existing.rules.declaration import Declaration, is_empty_selector
+from ztp_apply.existing.rules.difference import same
+from ztp_apply.existing.rules.schema import Schema
+from ztp_apply.model.matching import first_mismatch
+from ztp_apply.model.objects import FieldPath, Json, dig, text_at
 
 
-def overlay(live: Any, declared: Any) -> Any:
-    """`live` with the declared fields set. Lists are replaced whole."""
-    if isinstance(live, dict) and isinstance(declared, dict):
-        return live | {key: overlay(live.get(key), value) for key, value in declared.items()}
-    return declared
+def merged(live: Json, declared: Declaration, schema: Schema, extend: bool = False) -> Json:
+    """With `extend`, lists go by musthave's rules and not by the schema's."""
+    result: Json = _Merge(declared.replaced, extend).value(live, declared.fields, schema, ())
+    for path in declared.replaced:
+        if dig(declared.fields, *path) is None and dig(result, *path) is not None:
+            result = _without(result, path)
+    return result
 
 
-def without_unknown(value: Any, warnings: tuple[str, ...], path: FieldPath = ()) -> Any:
-    """`value` without the fields that the server's warnings call unknown."""
-    if isinstance(value, list):
-        return [without_unknown(entry, warnings, (*path, index)) for index, entry in enumerate(value)]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: without_unknown(child, warnings, (*path, key))
-        for key, child in value.items()
-        if f'unknown field "{format_path((*path, key))}"' not in warnings
-    }
+def needs_schema(live: Json, declared: Declaration) -> bool:
+    """Only a list that differs from a live one raises the question of what becomes of the live entries."""
+
+    def has_such_a_list(old: Any, new: Any, path: tuple[str, ...]) -> bool:
+        if path in declared.replaced or path == ("metadata",):
+            return False
+        if isinstance(old, dict) and isinstance(new, dict):
+            return any(has_such_a_list(old.get(key), value, (*path, key)) for key, value in new.items())
+        return isinstance(old, list) and isinstance(new, list) and bool(old) and not same(old, new)
+
+    return has_such_a_list(live, declared.fields, ())
 
 
-def without_lists(value: Json) -> Json:
-    return {
-        key: without_lists(child) if isinstance(child, dict) else child
-        for key, child in value.items()
-        if not isinstance(child, list)
-    }
+def without_echoes(live: Any, sent: Any, answer: Any) -> Any:
+    """`sent` without the added entries that the server turns into ones that the list has already.
 
-
-def restore_atomic_maps(live: Any, applied: Any, owned: Json) -> Any:
-    """An apply replaces an atomic map, such as a selector, whole; this puts its other keys back.
-
-    `owned` is the apply's fieldsV1, which tells which lists are keyed and by what.
+    An entry with an unknown or an empty field never matches its stored form, and would be added by every run.
     """
-    if isinstance(live, dict) and isinstance(applied, dict):
-        if not owned:
-            return overlay(live, applied)
-        fields = {step[2:]: inner for step, inner in owned.items() if step.startswith("f:")}
-        return applied | {
-            key: restore_atomic_maps(live[key], applied[key], inner)
-            for key, inner in fields.items()
-            if key in live and key in applied
-        }
-    if isinstance(live, list) and isinstance(applied, list):
-        for step, inner in owned.items():
-            if step.startswith("k:"):
-                key = json.loads(step[2:]).items()
-                before = next((entry for entry in live if key <= entry.items()), None)
-                applied = [restore_atomic_maps(before, e, inner) if key <= e.items() else e for e in applied]
-    return applied
+    if all(isinstance(value, dict) for value in (live, sent, answer)):
+        return {key: without_echoes(live.get(key), value, answer.get(key)) for key, value in sent.items()}
+    if all(isinstance(value, list) for value in (live, sent, answer)) and len(sent) == len(answer):
+        added = zip(sent[len(live) :], answer[len(live) :], strict=True)
+        return [
+            *map(without_echoes, live, sent, answer),
+            *(new for new, stored in added if new == stored or first_mismatch([stored], live) is not None),
+        ]
+    return sent
+
+
+@dataclass(frozen=True)
+class _Merge:
+    replaced: frozenset[tuple[str, ...]]
+    extend: bool
+
+    def value(self, live: Any, declared: Any, schema: Schema, path: FieldPath) -> Any:
+        if path in self.replaced or (path and is_empty_selector(path[-1], declared)):
+            return declared
+        if isinstance(live, dict) and isinstance(declared, dict):
+            result = dict(live)
+            for key, value in declared.items():
+                inner = schema.metadata if (*path, key) == ("metadata",) else schema.child(key)
+                result[key] = self.value(live.get(key), value, inner, (*path, key))
+            return result
+        if isinstance(live, list) and isinstance(declared, list):
+            if self.extend:
+                return self._extended(live, declared, path)
+            if schema.is_keyed:
+                return self._keyed(live, declared, schema, path)
+        return declared
+
+    def _keyed(self, live: list[Any], declared: list[Any], schema: Schema, path: FieldPath) -> list[Any]:
+        """Live entries keep their order. A new one goes before the one that follows it in the manifest."""
+        places = _pair(schema.identities(live), schema.identities(declared))
+        slots, new = [[entry] for entry in live], []
+        for index, entry in enumerate(declared):
+            if (place := places.get(index)) is None:
+                new.append(entry)
+            else:
+                slots[place], new = [*new, self.value(live[place], entry, schema.items, (*path, index))], []
+        return [entry for slot in slots for entry in slot] + new
+
+    def _extended(self, live: list[Any], declared: list[Any], path: FieldPath) -> list[Any]:
+        """An entry that holds already takes no other's place, as names repeat in some lists."""
+        names = [text_at(entry, "name") for entry in declared]
+        free: dict[str, list[int]] = defaultdict(list)
+        for place, entry in enumerate(live):
+            free[text_at(entry, "name")].append(place)
+        places = {}
+        named = [index for index, name in enumerate(names) if name]
+        for index in named:
+            holding = (p for p in free[names[index]] if first_mismatch(declared[index], live[p]) is None)
+            if (found := next(holding, None)) is not None:
+                places[index] = found
+                free[names[index]].remove(found)
+        for index in reversed(named):
+            if index not in places and free[names[index]]:
+                places[index] = free[names[index]].pop()
+        result = list(live)
+        for index, place in places.items():
+            result[place] = self.value(live[place], declared[index], Schema(), (*path, index))
+        nameless = [index for index, name in enumerate(names) if not name]
+        while nameless and (missing := first_mismatch([declared[index] for index in nameless], result)):
+            del nameless[int(missing[0])]
+        present = {*places, *nameless}
+        return result + [entry for index, entry in enumerate(declared) if index not in present]
+
+
+def _pair(live: list[str], declared: list[str]) -> dict[int, int]:
+    """The live place of each declared entry that has one. Of repeated keys the last counts, as in env."""
+    places: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for side, identities in enumerate((declared, live)):
+        for index, identity in enumerate(identities):
+            places[identity][side].append(index)
+    return {
+        index: place
+        for ours, theirs in places.values()
+        for index, place in zip(ours, theirs[-len(ours) :], strict=False)
+    }
+
+
+def _without(value: Json, path: tuple[str, ...]) -> Json:
+    if len(path) == 1:
+        return {key: child for key, child in value.items() if key != path[0]}
+    return value | {path[0]: _without(value[path[0]], path[1:])}
