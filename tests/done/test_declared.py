@@ -146,6 +146,16 @@ def test_a_harmless_change_and_the_last_look_leave_a_soak_alone(site, api, widge
     job.exits(0)
 
 
+def test_a_change_whose_events_are_lost_starts_a_soak_again(site, api, proxy, widget):
+    api.create(one := widget("one", status=SYNCED))
+    proxy.inject("widgets.*fieldSelector.*watch=true", faults.drop)
+    proxy.inject("widgets.*fieldSelector.*watch=true", faults.watch_error(410, "Expired"))
+    job = site.apply(widget("one", annotations=STATUS | SOAK, status=SYNCED), via=proxy)
+    job.says("Soaking")
+    api.set_status(one, {"heartbeat": 1})
+    job.says("Soaking", "done again")
+
+
 def test_what_is_deleted_must_stay_away_for_its_soak(site, api, ns):
     api.create(unwanted := o.configmap("unwanted", ns, annotations={"ztp-apply/created-by": site.mark}))
     annotations = SOAK | {"ztp-apply/on-existing": "delete"}

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 
 from ztp_apply.done import awaited
 from ztp_apply.kube.client import METADATA_LIST
-from ztp_apply.kube.rules.replies import Reply
+from ztp_apply.kube.rules.replies import Reply, reason_for
 from ztp_apply.kube.transport import JSON
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.objects import Json, name_of, text_at
+from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, Topic, waiting
 from ztp_apply.target.target import Target
+
+_MARK_EVERY = 60  # the server keeps the events of a busy kind for 75 s
 
 
 @dataclass
@@ -19,6 +22,7 @@ class _Trail:
 
     seen: str = ""  # its own version
     replay_from: str = ""  # a version that the server still remembers; its own may be too old
+    marked_at: float = 0
     starts: int = 0
 
 
@@ -33,18 +37,25 @@ def remaining(target: Target, live: Json, holds: Callable[[Json], bool]) -> Outc
     """For an object that is done now. `holds` judges the states that it has had since the last look."""
     if not target.manifest.options.soak:
         return None
-    history, version = target.history, _version(live)
-    trail = _trail(target)
-    if history.done_since is None:
-        trail.seen, trail.replay_from = version, _current_version(target, live)
-    elif trail.replay_from and version != trail.seen:
-        if _has_lapsed(target, live, trail.replay_from, holds):
+    history, trail = target.history, _trail(target)
+    if history.done_since is not None and trail.replay_from and _version(live) != trail.seen:
+        has_lapsed = _has_lapsed(target, live, trail.replay_from, holds)
+        if isinstance(has_lapsed, Outcome):
+            return has_lapsed
+        if has_lapsed:
             history.done_since = None
-        trail.seen = trail.replay_from = version
+    is_start = history.done_since is None
     outcome = _time_left(target, *awaited.topics_of(target, live))
-    if not outcome:
-        trail.replay_from = ""  # served: from now on only a look can undo it
-    return outcome
+    if not outcome or not _can_lapse_unseen(target):
+        trail.replay_from = ""
+        return outcome
+    now = target.context.loop.now()
+    if is_start or now - trail.marked_at > _MARK_EVERY / 2:
+        trail.replay_from, trail.marked_at = _current_version(target, live), now
+    elif _version(live) != trail.seen:
+        trail.replay_from = _version(live)
+    trail.seen = _version(live)
+    return replace(outcome, retry_within=min(outcome.retry_within, _MARK_EVERY))
 
 
 def after_deletion(target: Target, outcome: Outcome) -> Outcome:
@@ -88,20 +99,29 @@ def _only(live: Json) -> dict[str, str | int]:
     return {"fieldSelector": f"metadata.name={name_of(live)}"}
 
 
+def _can_lapse_unseen(target: Target) -> bool:
+    """One that only has to exist cannot: it would have another UID."""
+    manifest = target.manifest
+    asks_for_a_state = manifest.options.wait is not Wait.NONE or not manifest.name
+    return asks_for_a_state and target.context.mode is not Mode.DRY_RUN
+
+
 def _current_version(target: Target, live: Json) -> str:
-    if target.context.mode is Mode.DRY_RUN:
-        return ""
     look = target.client.look(target.collection, _only(live), METADATA_LIST)
     is_as_seen = look.found and list(map(_version, look.items)) == [_version(live)]
     return _version(look.body if is_as_seen else live)
 
 
-def _has_lapsed(target: Target, live: Json, since: str, holds: Callable[[Json], bool]) -> bool:
-    """Replays events that have happened already, so it does not wait. Without them, looks must do."""
+def _has_lapsed(target: Target, live: Json, since: str, holds: Callable[[Json], bool]) -> bool | Outcome:
+    """Replays events that have happened already, so it does not wait. Lost events count as a lapse."""
     query = _only(live) | {"resourceVersion": since}
     for event in target.client.watch(target.collection, query, JSON, seconds=1):
-        if isinstance(event, Reply) or event.get("type") == "ERROR":
-            break
+        if isinstance(event, Reply):
+            if reason_for(event) in SERVER_TROUBLE:
+                return target.refused(event)
+            return event.status == 410  # without the right to watch, looks have to do
+        if event.get("type") == "ERROR":
+            return True
         if event.get("type") == "BOOKMARK":
             continue
         if _version(event["object"]) == _version(live):
