@@ -115,6 +115,15 @@ def test_a_job_removed_by_its_ttl_before_a_look_keeps_its_verdict(site, api, pro
     assert job.writes() == [("create", "jobs", "task")]
 
 
+def test_a_job_with_a_ttl_is_not_created_while_its_watch_cannot_start(site, api, proxy, ns):
+    trouble = proxy.inject("GET /apis/batch/v1/jobs\\?", faults.refuse(500, "", "not now"), times=1000)
+    job = site.apply(task := o.batch_job("task", ns, {"ttlSecondsAfterFinished": 0}), via=proxy, **READY)
+    eventually(lambda: len(trouble.hits) >= 4)
+    assert not api.get(task)
+    proxy.heal()
+    job.says("not Complete yet")
+
+
 def test_a_wave_starts_when_the_one_before_is_ready(site, api, ns):
     slow = o.batch_job("slow", ns, annotations=wave(2) | {"ztp-apply/wait": "ready"})
     site.payload(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.transport import TEXT
-from ztp_apply.kube.watch import Scope
+from ztp_apply.kube.watch import Phase, Scope
 from ztp_apply.model import redact
 from ztp_apply.model.objects import JOB, Json, dig, entries_at, name_of, namespace_of, text_at, uid_of
 from ztp_apply.model.options import Wait
@@ -39,7 +39,7 @@ def await_job_watch(target: Target) -> Outcome | None:
     ):
         return None
     watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
-    if watch.listed or watch.failure:
+    if watch.listed or watch.phase is Phase.POLLING:
         return None
     return waiting(Reason.QUEUED, "starting the watch on Jobs", paths.JOBS.topic())
 
