@@ -20,6 +20,7 @@ _WATCH_SECONDS = 45
 _OVERDUE = _WATCH_SECONDS + 5
 _HEALTHY_AFTER = 1
 _RESUMES = 2  # failures in a row after which it lists again
+_RESUMES_FOR_DELETIONS = 20  # a new list would not show what went meanwhile
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1
 _FULL_PAGE = 100
 
@@ -139,7 +140,9 @@ class Watch:
         pause = self._pause_after(failure)
         if failure.status in (403, 405) and self._failures > _RESUMES:
             self.phase, pause = Phase.POLLING, self._scope.poll
-        can_resume = failure.status != 410 and self._failures <= _RESUMES
+        needs_every_event = self._scope.keep_deleted and self.phase is Phase.FOLLOWING
+        resumes = _RESUMES_FOR_DELETIONS if needs_every_event else _RESUMES
+        can_resume = failure.status != 410 and self._failures <= resumes
         self._loop.after(pause, self._resume if can_resume else self._start)
 
     def _pause_after(self, failure: Reply) -> float:
@@ -178,8 +181,10 @@ class Watch:
         for event in self._client.watch(scope.collection, query, accept, _WATCH_SECONDS, self._opened):
             if isinstance(event, Reply):
                 return event
-            if event.get("type") == "ERROR" or self.phase is not Phase.FOLLOWING:
+            if self.phase is not Phase.FOLLOWING:
                 return Reply(410)
+            if event.get("type") == "ERROR":
+                return Reply(410 if event["object"].get("code") == 410 else 500)
             self._version = text_at(event["object"], "metadata", "resourceVersion") or self._version
             if event.get("type") != "BOOKMARK":
                 self._take(event["object"], is_deleted=event.get("type") == "DELETED")
