@@ -7,6 +7,7 @@ from random import Random
 
 from ztp_apply.attempt.worker import attempt
 from ztp_apply.done import jobs
+from ztp_apply.existing.scratch import sweep_leftovers
 from ztp_apply.loop import Timer
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Pace, Reason, State, Topic
 from ztp_apply.olm import resources as olm_resources
@@ -45,6 +46,7 @@ class Fanout:
         """Returns when nothing is left that could still run, or raises Stopped."""
         rows = list(self._order.first)
         if self._waits:
+            self._sweep()
             self._mark_held(Reason.AWAITING_TURN, "{} has to finish first")
         else:  # a single pass has a word on every manifest, whatever becomes of the others
             unread = (row for row, manifest in enumerate(self._context.payload.manifests) if manifest.verdict)
@@ -59,6 +61,12 @@ class Fanout:
             self._loop.run_until(lambda: self._schedule.is_empty)
         finally:
             self._status.abandon(self._schedule.running)
+
+    def _sweep(self) -> None:
+        """Before any worker makes a scratch CRD of its own, those of a run that was killed go."""
+        if any(manifest.options.on_existing.merges for manifest in self._context.payload.manifests):
+            for warning in self._loop.wait_for(partial(sweep_leftovers, self._context)):
+                self._status.warn(warning)
 
     def _mark_held(self, reason: Reason, template: str) -> None:
         for row, label in self._order.held.items():
