@@ -61,6 +61,17 @@ def test_a_cycling_csv_is_reported_once(site, api, webhook, ns, package, olm_obj
     assert "another error" in second
 
 
+def test_a_csv_that_its_plan_has_not_got_to_is_not_asked_for(site, api, ns, package, olm_objects):
+    package.delay = 3600
+    with StandInOlm(api, [package]):
+        api.create(o.operator_group(ns))
+        subscription = api.create(o.subscription("widgets", ns))
+        eventually(lambda: api.get(subscription).get("status"))
+        job = site.apply(o.widget(site.group, "w", ns))
+        job.says("OperatorInstalling: Subscription", "is installing widgets.v1.0.0")
+    assert job.requests("get", "clusterserviceversions") == []
+
+
 def test_the_remedy_for_a_leftover_csv_works(site, api, ns, package, olm_objects):
     leftover = api.create(package.bundles[0].csv(ns) | {"status": {"phase": "Pending"}})
     with StandInOlm(api, [package]):

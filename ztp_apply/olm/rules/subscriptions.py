@@ -83,7 +83,9 @@ def is_plan_of(subscription: Json, plan: Json) -> bool:
 def why_unfinished(subscription: Json, view: OlmView) -> Cause | None:
     """The first cause that applies, or None once its CSV has succeeded."""
     namespace, wanted = namespace_of(subscription), wanted_csv(subscription, view)
-    csv = view.csv(namespace, wanted) if wanted else None
+    csv = (
+        view.csv(namespace, wanted) if wanted and not _is_still_planned(subscription, wanted, view) else None
+    )
     if olm.phase_of(csv) == "Succeeded":
         return None
     if csv is None and olm.phase_of(installed := installed_csv(subscription, view)) != "Succeeded":
@@ -98,6 +100,17 @@ def why_unfinished(subscription: Json, view: OlmView) -> Cause | None:
         or Cause(Reason.SUBSCRIPTION_PENDING, "OLM has not acted on it yet")
     )
     return cause_of(subscription, cause)
+
+
+def _is_still_planned(subscription: Json, csv: str, view: OlmView) -> bool:
+    """A running plan has not got to the CSV, so asking for it would be a request in vain."""
+    plans = [plan for plan in view.plans_in(namespace_of(subscription)) if csv in olm.planned_csvs(plan)]
+    steps = [step for plan in plans for step in olm.steps(plan, "ClusterServiceVersion")]
+    return (
+        not olm.installed_csv_of(subscription)
+        and {olm.phase_of(plan) for plan in plans} == {"Installing"}
+        and {step.get("status") for step in steps} == {"Unknown"}
+    )
 
 
 def cause_of(subscription: Json, cause: Cause) -> Cause:
