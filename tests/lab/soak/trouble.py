@@ -1,0 +1,69 @@
+"""What goes wrong during a run: faults on single requests, and one disaster."""
+
+import signal
+import time
+from collections import Counter
+
+from tests.lab import proxy as faults
+
+
+def _delay(proxy, request):
+    time.sleep(0.2)
+    faults.relay(proxy, request)
+
+
+# With their weights.
+_REQUEST_FAULTS = {
+    "dropped request": (faults.drop, 3),
+    "lost reply": (faults.lose_reply, 6),
+    "truncated reply": (faults.truncate, 3),
+    "delay": (_delay, 3),
+    "200 in plain text": (faults.plain(200, "hello"), 2),
+    "401": (faults.refuse(401, "Unauthorized", "Unauthorized"), 2),
+    "403": (faults.refuse(403, "Forbidden", 'it is forbidden: User "job" cannot do that'), 4),
+    "429": (faults.plain(429, "Too many requests", retry_after=1), 1),
+    "500": (faults.refuse(500, "InternalError", "etcdserver: leader changed"), 4),
+    "503": (faults.plain(503, "unavailable", retry_after=5), 2),
+}
+_WATCH_FAULTS = _REQUEST_FAULTS | {
+    "410 in a watch": (faults.watch_error(410, "Expired"), 6),
+    "504 in a watch": (faults.watch_error(504, "Timeout"), 3),
+}
+_MOST_IN_A_ROW, _MOST_IN_ALL = 3, 40
+DISASTERS = {"none": 50, "cut connections": 15, "freeze": 7, "restart": 3, "kill -9": 15, "SIGTERM": 10}
+
+
+class PassingFaults:
+    """A proxy's `choose`. No path is refused with 403 twice, which would be a true denial."""
+
+    def __init__(self, rng, rate):
+        self._rng, self._rate = rng, rate
+        self._in_a_row, self._denied = Counter(), set()
+        self.dealt = []  # (fault, request line)
+
+    def __call__(self, line):
+        request, choices = line.partition("?")[0], _WATCH_FAULTS if "watch=true" in line else _REQUEST_FAULTS
+        (name,) = self._rng.choices(list(choices), [weight for _, weight in choices.values()])
+        is_spared = self._in_a_row[request] >= _MOST_IN_A_ROW or (name == "403" and request in self._denied)
+        if self._rng.random() >= self._rate or is_spared or len(self.dealt) >= _MOST_IN_ALL:
+            del self._in_a_row[request]
+            return None
+        self._in_a_row[request] += 1
+        if name == "403":
+            self._denied.add(request)
+        self.dealt.append((name, line))
+        return choices[name][0]
+
+
+def strike(disaster, plane, proxy, job):
+    if disaster == "cut connections":
+        proxy.cut_connections()
+    elif disaster == "freeze":
+        with plane.frozen():
+            time.sleep(1)
+    elif disaster == "restart":
+        plane.kill_server()
+        proxy.close_idle()
+        plane.start_server()
+    elif disaster != "none":
+        job.process.send_signal(signal.SIGKILL if disaster == "kill -9" else signal.SIGTERM)
