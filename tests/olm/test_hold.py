@@ -152,3 +152,12 @@ def test_a_refused_create_is_woken_by_a_change(site, api, proxy, package, ns, re
             o.obj("discovery.k8s.io/v1", "EndpointSlice", "hook-1", ns, addressType="IPv4", endpoints=[])
         )
     job.exits(0)
+
+
+def test_a_conversion_webhook_that_is_down_is_not_taken_for_a_missing_kind(site, api, proxy, ns):
+    api.create(o.crd(site.group))
+    refusal = refuse(500, "InternalError", "conversion webhook for Widget failed: connection refused")
+    proxy.inject("(POST|PATCH) .*/widgets", refusal, times=float("inf"))
+    job = site.apply(o.widget(site.group, "w", ns), o.widget(f"no.{site.group}", "other", ns), via=proxy)
+    eventually(lambda: job.reasons == {"w": "WebhookUnavailable", "other": "NoProvider"}, lambda: job.log)
+    assert not job.said("/w:", "NoProvider")
