@@ -5,7 +5,7 @@ its group-version is fetched again whenever a CRD or an APIService of that group
 """
 
 import threading
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -22,8 +22,11 @@ from ztp_apply.model.outcome import Topic
 
 _TIMEOUT = 10
 _MOST_FETCHES = 4
-# Discovery lags a CRD's event by milliseconds, and by more on a busy server.
-_AFTER_EVENT = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+# A new CRD changes three times: it is stored, its names are accepted, and it is established.
+_EVENTS_OF_A_NEW_CRD = 3
+# Discovery lags the last of these by milliseconds, and by more on a busy server.
+_AFTER_LAST_EVENT = (0.01, 0.03, 0.09, 0.3, 0.8, 1.6)
+_AFTER_OTHER_EVENT = (0.3, 0.8, 1.6)
 _AFTER_GAP = (0.15,)
 _AFTER_ERROR = (0.1, 0.2, 0.4, 0.8, 2)
 _SAFETY_NET = 15  # one group-version at a time, in turn
@@ -60,9 +63,8 @@ class _Pursuit:
     """The main thread's plan for fetching a group-version again."""
 
     delays: deque[float] = field(default_factory=deque)
-    announced: set[str] = field(
-        default_factory=set
-    )  # plurals whose CRDs have changed, and are not served yet
+    announced: set[str] = field(default_factory=set)  # plurals whose CRDs have just changed
+    crd_events: Counter[str] = field(default_factory=Counter)  # by plural
     timer: Timer | None = None
     failures: int = 0
 
@@ -143,6 +145,12 @@ class Discovery:
 
     # The rest runs on the main thread.
 
+    def expect(self, group: str) -> None:
+        """The caller has seen a CRD of this group established, perhaps before any watch had begun."""
+        for entry in self._pursuits:
+            if entry.lacks_kinds and group_of(entry.name) == group:
+                self._plan(entry, _AFTER_LAST_EVENT)
+
     def _pursue(self, entry: _GroupVersion) -> None:
         if not self.follow_changes:
             return
@@ -167,9 +175,13 @@ class Discovery:
                 self._plan(entry, _AFTER_GAP)
             elif is_crd and group == group_of(entry.name):
                 pursuit.announced.add(first_word)
-                self._plan(entry, _AFTER_EVENT)
-            elif not is_crd and entry.name == f"{group}/{first_word}" and not pursuit.announced:
-                self._plan(entry, _AFTER_EVENT)
+                pursuit.crd_events[first_word] += 1
+                if pursuit.crd_events[first_word] >= _EVENTS_OF_A_NEW_CRD:
+                    self._plan(entry, _AFTER_LAST_EVENT)
+                elif not pursuit.delays:
+                    self._plan(entry, _AFTER_OTHER_EVENT)
+            elif not is_crd and entry.name == f"{group}/{first_word}" and not pursuit.crd_events:
+                self._plan(entry, _AFTER_OTHER_EVENT)
 
     def _safety_net(self) -> None:
         if entry := next((entry for entry in self._pursuits if entry.lacks_kinds), None):
@@ -217,6 +229,7 @@ class Discovery:
             self._fetch_after(entry, pursuit.delays.popleft())
         else:
             pursuit.announced.clear()
+            pursuit.delays.clear()
         self._start_fetches()
 
 

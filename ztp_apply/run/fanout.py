@@ -104,13 +104,19 @@ class Fanout:
         if outcome.state is State.WAITING:
             self._park(row, outcome, now, min(give_up_at, now + outcome.retry_within))
         else:
-            self._schedule.finish(row)
-            self._context.history(self._context.payload.manifests[row]).has_ended = True
-            self._context.has_failure |= outcome.state is State.FAILED
-            self._queue(self._order.had_its_turn(row))
-            if outcome.state.succeeded or not self._waits:
-                self._queue(self._order.succeeded(row))
+            self._finish(row, outcome)
         self._dispatch()
+
+    def _finish(self, row: int, outcome: Outcome) -> None:
+        manifest = self._context.payload.manifests[row]
+        self._schedule.finish(row)
+        self._context.history(manifest).has_ended = True
+        self._context.has_failure |= outcome.state is State.FAILED
+        if manifest.defines and outcome.state is State.CREATED:
+            self._cluster.discovery.expect(manifest.defines.group)
+        self._queue(self._order.had_its_turn(row))
+        if outcome.state.succeeded or not self._waits:
+            self._queue(self._order.succeeded(row))
 
     def _park(self, row: int, outcome: Outcome, now: float, latest: float) -> None:
         self.had_to_wait = True
