@@ -51,3 +51,13 @@ def test_what_a_later_wave_deletes_is_not_brought_back(site, api, install, ns):
 def test_without_waves_it_is_a_duplicate(site, ns):
     job = site.apply(in_wave(1, ns, "merge", a="1"), in_wave(2, ns, "merge", a="2")).exits(1)
     assert (job.reasons, job.writes()) == ({"pool": "Duplicate"}, [])
+
+
+def test_one_that_has_gone_is_created_again_from_every_wave(site, api, ns):
+    last = o.configmap("c", late := o.unique("late"), annotations={"ran.openshift.io/ztp-deploy-wave": "3"})
+    job = site.apply(in_wave(1, ns, "keep", first="1"), in_wave(2, ns, "merge", second="2"), last, **WAVES)
+    job.says("NamespaceMissing")
+    api.delete(pool := o.configmap("pool", ns))
+    api.create(o.namespace(late))
+    job.exits(0)
+    assert api.get(pool)["data"] == {"first": "1", "second": "2"}

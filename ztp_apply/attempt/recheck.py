@@ -89,7 +89,8 @@ def follow_up(target: Target, finding: Finding, before: Outcome) -> Outcome:
         return failed(Reason.DISAPPEARED, "it has gone, and is not created again as it may have run")
     if history.was_lost:
         return failed(Reason.DISAPPEARED, "it has gone for the second time")
-    history.written, history.warnings, history.done_since, history.was_lost = None, (), None, True
+    history.start_over()
+    history.was_lost = True
     return Outcome(State.PENDING, Reason.QUEUED, "it has gone, or is going")
 
 

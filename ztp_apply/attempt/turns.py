@@ -54,6 +54,11 @@ def unless_rehearsal_is_to_blame(target: Target, outcome: Outcome) -> Outcome:
     )
 
 
+def earlier_copies(context: Context, manifest: Manifest) -> list[Manifest]:
+    """Those that have had their say in this run. It asks the cluster nothing."""
+    return [c for c in _copies(context, manifest) if c.wave < manifest.wave and context.history(c).has_ended]
+
+
 def later_copies(context: Context, manifest: Manifest) -> list[Manifest]:
     return [
         copy

@@ -69,8 +69,7 @@ def _verdict_of_going_job(target: Target, job: Json) -> Outcome | None:
 def _gone(target: Target) -> Outcome:
     if target.manifest.options.on_missing is OnMissing.CREATE:
         return failed(Reason.DISAPPEARED, "it was deleted before it became ready")
-    history = target.history
-    history.written, history.warnings, history.done_since = None, (), None
+    target.history.start_over()
     return waiting(Reason.NOT_CREATED_YET, "it was deleted, and is awaited anew")
 
 

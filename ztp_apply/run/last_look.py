@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from ztp_apply.attempt import turns
@@ -38,6 +38,10 @@ class LastLook:
         self._open = self._running = 0
         self._again: list[int] = []
 
+    @cached_property
+    def _row_of(self) -> dict[int, int]:
+        return {id(manifest): row for row, manifest in enumerate(self._manifests)}
+
     def run(self) -> None:
         """Returns once a look has found nothing to mend, or something has failed."""
         is_real = self._context.mode is Mode.APPLY
@@ -56,16 +60,25 @@ class LastLook:
             self._loop.run_until(lambda: not self._open)
             if not self._again:
                 break
-            self._fanout.run_rows(sorted(self._again))
+            self._try_again()
         self._status.obstacle, self._status.is_confirmed = None, True
+
+    def _try_again(self) -> None:
+        """The copies of one object go in the order of their waves, and everything else at once."""
+        rounds: dict[int, list[int]] = defaultdict(list)
+        for row in sorted(self._again):
+            rounds[len(turns.earlier_copies(self._context, self._manifests[row]))].append(row)
+        for _, rows in sorted(rounds.items()):
+            self._fanout.run_rows(rows)
+            if not all(self._status.rows[row].state.succeeded for row in rows):
+                return
 
     def _ask_about_objects(self) -> None:
         by_kind: dict[Hashable, list[int]] = defaultdict(list)
         for row, manifest in enumerate(self._manifests):
             is_placed = self._context.history(manifest).written and not manifest.options.deletes
-            if is_placed or (
-                not manifest.name and not manifest.verdict and self._status.rows[row].state is State.UNCHANGED
-            ):
+            has_matched = not manifest.name and self._status.rows[row].state is State.UNCHANGED
+            if is_placed or has_matched:
                 by_kind[manifest.api_version, manifest.kind, not manifest.name].append(row)
         for rows in by_kind.values():
             self._add(_Question(partial(self._recheck, rows), self._take_findings))
@@ -90,17 +103,25 @@ class LastLook:
                 self._status.record(row, outcome)
                 if outcome.state is State.PENDING:
                     self._again.append(row)
+                    if finding is Finding.LOST:
+                        self._start_over(turns.earlier_copies(self._context, target.manifest), outcome)
+
+    def _start_over(self, copies: list[Manifest], outcome: Outcome) -> None:
+        """The last copy of an object may declare only a part of it."""
+        for manifest in copies:
+            self._context.history(manifest).start_over()
+            self._status.record(self._row_of[id(manifest)], outcome)
+            self._again.append(self._row_of[id(manifest)])
 
     def _warn_of_change(self, change: Cause | None) -> None:
         if change:
             self._status.warn(change)
 
     def _warn_of_subscriptions(self, warnings: list[tuple[Manifest, Cause]]) -> None:
-        rows = {id(manifest): row for row, manifest in enumerate(self._manifests)} if warnings else {}
         for manifest, warning in warnings:
-            before = self._status.outcome(rows[id(manifest)])
+            before = self._status.outcome(self._row_of[id(manifest)])
             outcome = presentable(replace(before, warnings=(*before.warnings, warning)), manifest)
-            self._status.record(rows[id(manifest)], outcome)
+            self._status.record(self._row_of[id(manifest)], outcome)
 
     def _warn_of_unseen_subscriptions(self, failure: Outcome) -> None:
         message = f"cannot tell whether the payload's Subscriptions will install: {failure.message}"

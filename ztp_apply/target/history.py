@@ -43,3 +43,7 @@ class History:
     has_run: bool = False  # it is a Job or a Pod, and was seen at its successful end
     has_ended: bool = False  # its row has had a final outcome; the main thread sets this
     was_lost: bool = False  # the last look has found it gone once
+
+    def start_over(self) -> None:
+        """The object has gone, so the next attempt has to place it anew."""
+        self.written, self.warnings, self.done_since = None, (), None
