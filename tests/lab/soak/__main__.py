@@ -37,7 +37,7 @@ def positive(text):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.lab.soak", description=__doc__)
-    parser.add_argument("--runs", type=positive, default=200)
+    parser.add_argument("--runs", type=positive, default=500)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--parallel", type=positive, default=1, help="how many control planes run at once")
     options = parser.parse_args()

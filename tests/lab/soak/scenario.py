@@ -96,6 +96,7 @@ class Scenario:
         return job
 
     def _run(self):
+        self._faults.start_spell()
         job, reasons, lines_read = self._start(), {}, 0
         started = time.monotonic()
         while job.is_running:

@@ -30,6 +30,7 @@ _WATCH_FAULTS = _REQUEST_FAULTS | {
     "504 in a watch": (faults.watch_error(504, "Timeout"), 3),
 }
 _MOST_IN_A_ROW, _MOST_IN_ALL = 3, 40
+_SPELL = 12  # seconds; late in a run, each fault costs the longest backoff
 DISASTERS = {"none": 50, "cut connections": 15, "freeze": 7, "restart": 3, "kill -9": 15, "SIGTERM": 10}
 
 
@@ -40,12 +41,17 @@ class PassingFaults:
         self._rng, self._rate = rng, rate
         self._in_a_row, self._denied = Counter(), set()
         self.dealt = []  # (fault, request line)
+        self.start_spell()
+
+    def start_spell(self):
+        self._until = time.monotonic() + _SPELL
 
     def __call__(self, line):
         request, choices = line.partition("?")[0], _WATCH_FAULTS if "watch=true" in line else _REQUEST_FAULTS
         (name,) = self._rng.choices(list(choices), [weight for _, weight in choices.values()])
         is_spared = self._in_a_row[request] >= _MOST_IN_A_ROW or (name == "403" and request in self._denied)
-        if self._rng.random() >= self._rate or is_spared or len(self.dealt) >= _MOST_IN_ALL:
+        has_passed = len(self.dealt) >= _MOST_IN_ALL or time.monotonic() > self._until
+        if self._rng.random() >= self._rate or is_spared or has_passed:
             del self._in_a_row[request]
             return None
         self._in_a_row[request] += 1
