@@ -1,5 +1,8 @@
 """What to do about an object that exists: keep it, fail on a difference, or merge."""
 
+import itertools
+from dataclasses import replace
+
 from ztp_apply.existing import merge
 from ztp_apply.existing.crd_upgrade import upgrade_crd
 from ztp_apply.existing.preview import Preview, ask, declaration_of, preview, work_out
@@ -10,9 +13,13 @@ from ztp_apply.existing.rules.schema import Schema
 from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.objects import CRD, Json, is_terminating, listing
 from ztp_apply.model.options import OnExisting
-from ztp_apply.model.outcome import SERVER_TROUBLE, Outcome, Reason, State, failed, waiting
+from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, failed, waiting
 from ztp_apply.target.history import Placed, placed
 from ztp_apply.target.target import Target
+
+# Before keep does without the server's answer. A single pass fails a row after a few tries.
+_FAULTS_BORNE = {Mode.APPLY: 10, Mode.LOOK: 3, Mode.DRY_RUN: 3}
+_ASK_AGAIN_WITHIN = 0.5
 
 
 def handle_existing(target: Target, live: Json) -> Placed | Outcome:
@@ -41,9 +48,10 @@ def handle_existing(target: Target, live: Json) -> Placed | Outcome:
 
 def _keep(target: Target, live: Json, declared: Declaration) -> Placed | Outcome:
     """Asks only if the merge is not the live object itself, and succeeds even without an answer."""
+    if not (doubts := _doubts(target, live, merged(live, declared, Schema()))):
+        return _unchanged(live)  # even with every list set whole, so no schema is needed
     wanted = work_out(target, live, declared)
     if isinstance(wanted, Outcome):
-        doubts = _doubts(target, live, merged(live, declared, Schema()))
         return _unanswered(target, live, [], doubts, wanted)
     if not (doubts := _doubts(target, live, wanted)):
         return _unchanged(live)
@@ -63,13 +71,21 @@ def _doubts(target: Target, live: Json, wanted: Json) -> list[Change]:
 def _unanswered(
     target: Target, live: Json, plain: list[Change], doubts: list[Change], obstacle: Outcome
 ) -> Placed | Outcome:
-    is_worth_a_retry = target.context.settings.strict and obstacle.reason in SERVER_TROUBLE
-    if is_worth_a_retry or obstacle.reason is Reason.CONFLICT:  # the answer may name an unknown field
+    if obstacle.reason in (Reason.QUEUED, Reason.CONFLICT):
         return obstacle
+    if obstacle.reason in SERVER_TROUBLE and _may_ask_again(target):
+        return replace(obstacle, retry_within=_ASK_AGAIN_WITHIN)
     if plain:
         return _differs(live, plain)
     message = f"left as it is; it may differ in {in_words(doubts)}, which the server has not said"
     return placed(live, State.SKIPPED, Reason.NOT_COMPARED, f"{message}: {obstacle.message}")
+
+
+def _may_ask_again(target: Target) -> bool:
+    """A strict run cannot do without the answer, which may name an unknown field."""
+    context = target.context
+    faults = context.shared(("unanswered", id(target.manifest)), itertools.count)
+    return context.settings.strict or next(faults) < _FAULTS_BORNE[context.mode]
 
 
 def _differs(live: Json, found: list[Change]) -> Placed:

@@ -9,7 +9,7 @@ from ztp_apply.existing.rules.merging import merged, needs_schema, without_echoe
 from ztp_apply.existing.rules.schema import Schema
 from ztp_apply.existing.schemas import schema_of
 from ztp_apply.kube.rules import writes
-from ztp_apply.kube.rules.replies import Reply
+from ztp_apply.kube.rules.replies import Reply, reason_for
 from ztp_apply.model.objects import Json, dig, uid_of
 from ztp_apply.model.options import OnExisting
 from ztp_apply.model.outcome import Outcome, Reason, waiting
@@ -60,6 +60,9 @@ def ask(target: Target, live: Json, wanted: Json) -> Preview | Outcome:
     target.warnings[known:] = [w for w in target.warnings[known:] if w.reason is Reason.UNKNOWN_FIELD]
     if isinstance(reply, Outcome):
         return reply
+    look = target.client.believe("PATCH", target.path, reply)
+    if look.is_doubted and reason_for(reply) is Reason.FORBIDDEN:
+        return look.wait()
     if reply.not_found or (reply.ok and uid_of(reply.body) != uid_of(live)):
         return waiting(Reason.CONFLICT, "it existed, and has gone since")
     if reply.ok:

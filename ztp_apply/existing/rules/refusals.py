@@ -9,7 +9,7 @@ from ztp_apply.model.outcome import Reason
 
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _IMMUTABLE = re.compile(
-    r"\bimmutable\b|updates to .* are forbidden"
+    r"(?<![\w.])immutable\b|updates to .* are forbidden"
     r"|(may|must|can) ?not (change|be (changed|updated|modified))"
 )
 
