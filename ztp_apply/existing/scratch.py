@@ -51,7 +51,7 @@ class Scratch:
         if not reply.ok:
             return self._about_it(classify(reply))
         self._holds, self._leave_at = scratch_copy.digest(crd), None
-        return None
+        return self.wait(f"its resources are being checked against the scratch CRD {self.name}")
 
     def try_create(self, resource: Json, version: str) -> Reply | Outcome:
         plural, _, group = self.name.partition(".")
