@@ -1,9 +1,11 @@
-"""ZTP_MANAGEMENT_STATE."""
+"""ZTP_MANAGEMENT_STATE, and on-existing: delete."""
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
 
 REMOVED = {"ZTP_MANAGEMENT_STATE": "Removed"}
+DELETE = {"ztp-apply/on-existing": "delete"}
+WAVE = "ran.openshift.io/ztp-deploy-wave"
 
 
 def state(value):
@@ -104,3 +106,132 @@ class TestRemoval:
             "w": "Deleted"
         }
         assert not api.get(widget)
+
+    def test_a_dry_run_calls_an_absent_object_absent(self, site, ns):
+        job = site.apply(o.configmap("c", ns), ZTP_DRY_RUN="true", **REMOVED).exits(0)
+        assert "(1 already absent)" in job.lines[-1]
+
+
+def owned_by(obj, *owners):
+    references = [
+        {key: owner[key] for key in ("apiVersion", "kind")}
+        | {k: owner["metadata"][k] for k in ("name", "uid")}
+        for owner in owners
+    ]
+    return obj | {"metadata": obj["metadata"] | {"ownerReferences": references}}
+
+
+def annotated(obj, annotations):
+    named = {key: value for key, value in obj["metadata"].items() if key in ("name", "namespace")}
+    return obj | {"metadata": named | {"annotations": annotations}}
+
+
+def deletions(job):
+    return {name for verb, _, name in job.writes() if verb == "delete"}
+
+
+class TestCollateral:
+    def test_nothing_is_taken_along_that_the_payload_wants_to_stay(self, site, api, ns):
+        mark = {"annotations": {"ztp-apply/created-by": site.mark}}
+
+        def make(name, *owners, namespace=ns):
+            return api.create(owned_by(o.configmap(name, namespace, **mark), *owners))
+
+        def role(name):
+            return api.create(o.obj(f"{o.RBAC}/v1", "ClusterRole", f"{ns}-{name}", **mark))
+
+        home, far = (api.create(o.namespace(f"{ns}-{name}", **mark)) for name in ("home", "far"))
+        crd, crd_owner = api.create(o.crd(site.group, **mark)), role("crd-owner")
+        api.patch(crd, {"metadata": owned_by(o.crd(site.group), crd_owner)["metadata"]})
+        head, one, both_a, both_b = map(make, ("head", "one-of-two", "both-a", "both-b"))
+        stale = make("remade")
+        api.delete(stale)
+        costs = [
+            (head, make("end", make("unlisted", make("unlisted-too", head)))),
+            (home, make("tenant", namespace=home["metadata"]["name"])),
+            (crd, widget := api.create(o.widget(site.group, "w", ns))),
+            (crd_owner, widget),
+            (both_a, shared := make("orphan-to-be", both_a, both_b)),
+            (both_b, shared),
+        ]
+        harmless = [one, make("remade"), make("child", head)]
+        staying = [make("has-another", one, make("other")), make("dangling", stale), far]
+        staying += [make(f"crowd-{n}") for n in range(20)] + [o.configmap("absent", far["metadata"]["name"])]
+        staying += {lost["metadata"]["name"]: lost for _, lost in costs}.values()
+        job = site.apply(
+            *(annotated(obj, state("Removed")) for obj in [*(going for going, _ in costs), *harmless]),
+            *(annotated(obj, state("Unmanaged")) for obj in staying),
+        ).exits(0)
+        assert deletions(job) == {"one-of-two", "remade", "child"}
+        for going, lost in costs:
+            row = job.rows[going["metadata"]["name"]]
+            (warning,) = row["warnings"]
+            assert row["reason"] == warning["reason"] == "RemovalRefused"
+            assert f"/{lost['metadata']['name']}," in warning["message"]
+
+    def test_a_project_is_guarded_as_a_namespace_is(self, site, api, ns):
+        crd = api.create(o.crd("project.openshift.io", "Project", scope="Cluster"))
+        project = o.obj("project.openshift.io/v1", "Project", ns)
+        try:
+            api.create(annotated(project, {"ztp-apply/created-by": site.mark}))
+            assert site.apply(project, **REMOVED).exits(0).reasons == {ns: "RemovalNeedsAnnotation"}
+            job = site.apply(annotated(project, state("Removed")), o.configmap("tenant", ns)).exits(0)
+            assert job.said("RemovalRefused", f"ConfigMap {ns}/tenant")
+            assert api.get(project)
+        finally:
+            api.delete(crd)
+
+    def test_the_owner_of_a_namespace_without_the_annotation_stays(self, site, api, ns):
+        site.apply(
+            role := o.obj(f"{o.RBAC}/v1", "ClusterRole", f"{ns}-owner"), own := o.namespace(f"{ns}-own")
+        ).exits(0)
+        api.patch(own, owned_by(own, api.get(role)))
+        job = site.start(**REMOVED).exits(0)
+        assert set(job.reasons.values()) == {"RemovalNeedsAnnotation"}
+        assert job.warnings == {f"{ns}-owner": ["RemovalRefused"]}
+        assert job.said(f"take along Namespace {ns}-own")
+
+    def test_a_look_that_fails_does_not_mean_harmless(self, site, plane, api, proxy, ns):
+        owner = api.create(o.configmap("owner", ns))
+        kept = api.create(owned_by(o.configmap("kept", ns), owner))
+        proxy.inject("GET .*/configmaps/kept", faults.plain(503, "unavailable"), times=3)
+        site.payload(annotated(owner, DELETE), annotated(kept, state("Unmanaged")))
+        job = site.start(via=proxy, account=plane.account([o.rule("", "configmaps", "*")])).exits(0)
+        assert (job.reasons["owner"], deletions(job)) == ("RemovalRefused", set())
+
+
+class TestDelete:
+    def test_it_goes_in_its_own_wave_whoever_made_it(self, site, api, ns):
+        held = api.create(o.configmap("theirs", ns, finalizers=["example.com/hold"]))
+        job = site.apply(
+            o.configmap("later", ns, annotations={WAVE: "3"}),
+            o.configmap("theirs", ns, annotations=DELETE | {WAVE: "2"}),
+            o.configmap("absent", ns, annotations=DELETE | {WAVE: "2"}),
+            o.widget(site.group, "no-kind", ns, annotations=DELETE | {WAVE: "2"}),
+            o.configmap("earlier", ns, annotations={WAVE: "1"}),
+            ZTP_WAVES="true",
+        )
+        job.says("BeingDeleted", "example.com/hold")
+        assert [name for _, _, name in job.writes()] == ["earlier", "theirs"]
+        api.patch(held, {"metadata": {"finalizers": None}})
+        assert job.exits(0).reasons == {
+            **dict.fromkeys(["earlier", "later"], "Created"),
+            **dict.fromkeys(["absent", "no-kind"], "AlreadyAbsent"),
+            "theirs": "Deleted",
+        }
+
+    def test_one_that_is_made_again_at_once_is_not_gone(self, site, api, proxy, ns):
+        def delete_and_remake(proxy, request):
+            with proxy.upstream(request) as (response, headers):
+                api.create(o.configmap("c", ns))
+                request.reply(response.status, response.read(), headers)
+
+        api.create(o.configmap("c", ns))
+        proxy.inject("^DELETE", delete_and_remake)
+        site.apply(o.configmap("c", ns, annotations=DELETE), via=proxy).exits(0)
+        assert not api.get(o.configmap("c", ns))
+
+    def test_a_namespace_stays_for_what_is_about_to_be_created_in_it(self, site, api):
+        name = api.create(o.namespace(o.unique("home")))["metadata"]["name"]
+        job = site.apply(o.namespace(name, annotations=DELETE), o.configmap("new", name)).exits(0)
+        assert job.reasons == {name: "RemovalRefused", "new": "Created"}

@@ -67,8 +67,9 @@ def cost_of_deleting(target: Target) -> Cost | Outcome | None:
     context, manifest = target.context, target.manifest
     is_in_a_wave = context.settings.waves and manifest.options.management is not Management.REMOVED
     wave = manifest.wave if is_in_a_wave else float("inf")
-    survey = context.shared(("survey", wave), lambda: _Survey(context, wave))
-    found = context.once(("costs", wave), survey.run)
+    scope = wave, target.resource.namespaced
+    survey = context.shared(("survey", scope), lambda: _Survey(context, *scope))
+    found = context.once(("costs", scope), survey.run)
     if isinstance(found, Outcome):
         return found
     return found.get(Identity(manifest.group_kind, target.namespace, manifest.name))
@@ -78,6 +79,8 @@ def cost_of_deleting(target: Target) -> Cost | Outcome | None:
 class _Survey:
     context: Context
     wave: float
+    # A namespaced object can own only its neighbours, so its deletion needs fewer looks and rights.
+    is_within_namespaces: bool
     # Kept until the survey is complete, so that one failed request does not cost all the others.
     _sightings: dict[Identity, _Sighting | None] = field(default_factory=dict)
     _resources: dict[tuple[str, str], paths.Resource | None] = field(default_factory=dict)
@@ -103,6 +106,9 @@ class _Survey:
                     going[place] = manifest
                 if not manifest.options.deletes or needs_annotation(manifest):
                     staying[place] = manifest
+        if self.is_within_namespaces:
+            namespaces = {place.identity.namespace for place in going} - {""}
+            staying = {place: m for place, m in staying.items() if place.identity.namespace in namespaces}
         self._list_crowds(list(staying))
         ties = self._ties(staying)
         doomed = {place.identity for place, manifest in going.items() if self._may_go(place, manifest)}
@@ -140,7 +146,8 @@ class _Survey:
             sighting = self._sighting(place)
             references = sighting.owners if sighting else self._future_owners(staying.get(place))
             if references is not None:
-                containers, owners = _containers(place), self._owners(place, references)
+                containers = [] if self.is_within_namespaces else _containers(place)
+                owners = self._owners(place, references)
                 ties[place.identity] = Ties(*(tuple(p.identity for p in ps) for ps in (containers, owners)))
                 queue += containers + owners
         return ties
