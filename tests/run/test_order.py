@@ -169,3 +169,10 @@ def test_an_owner_that_never_comes_is_the_reason(site, api, ns):
     assert site.start().exits(0).states == {"exported": "Differs"}
     site.start(ZTP_ON_EXISTING="merge").says("waiting, OwnerMissing")
     assert api.get(before) == before
+
+
+def test_an_account_is_not_deleted_from_under_its_token(site, api, ns):
+    account = api.create(o.obj("v1", "ServiceAccount", "robot", ns))
+    doomed = o.obj("v1", "ServiceAccount", "robot", ns, {"ztp-apply/on-existing": "delete"})
+    job = site.apply(token("key", ns, "robot"), doomed).exits(0)
+    assert (job.warnings, api.get(account)) == ({"robot": ["RemovalRefused"]}, account)

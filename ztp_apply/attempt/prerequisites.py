@@ -9,7 +9,7 @@ from ztp_apply.model.outcome import Outcome, Reason
 from ztp_apply.target.target import Target
 
 _TOKEN_TYPE = "kubernetes.io/service-account-token"
-_ACCOUNT_NAME = "kubernetes.io/service-account.name"
+ACCOUNT_NAME = "kubernetes.io/service-account.name"
 _ACCOUNT_UID = "kubernetes.io/service-account.uid"
 
 
@@ -32,7 +32,7 @@ def _bind_service_account(target: Target) -> Outcome | None:
     if target.manifest.group_kind != SECRET or target.declared.get("type") != _TOKEN_TYPE:
         return None
     annotations = mapping_at(target.declared, "metadata", "annotations")
-    if not (name := text_at(annotations, _ACCOUNT_NAME)):
+    if not (name := text_at(annotations, ACCOUNT_NAME)):
         return None
     account = Referent("v1", "ServiceAccount", target.namespace, name)
     uid = live_uid(target, account, "account", Reason.DEPENDENCY_MISSING)

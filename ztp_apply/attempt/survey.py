@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ztp_apply.attempt.any_version import in_any_version
 from ztp_apply.attempt.owner import Referent
+from ztp_apply.attempt.prerequisites import ACCOUNT_NAME
 from ztp_apply.attempt.rules.collateral import CONTAINERS, Identity, Ties, costs
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA, METADATA_LIST
@@ -15,6 +16,8 @@ from ztp_apply.model.objects import (
     CRD,
     CREATED_BY,
     NAMESPACE,
+    SECRET,
+    GroupKind,
     Json,
     entries_at,
     name_of,
@@ -147,6 +150,7 @@ class _Survey:
             references = sighting.owners if sighting else self._future_owners(staying.get(place))
             if references is not None:
                 containers = [] if self.is_within_namespaces else _containers(place)
+                containers += _account_of(place, staying.get(place))
                 owners = self._owners(place, references)
                 ties[place.identity] = Ties(*(tuple(p.identity for p in ps) for ps in (containers, owners)))
                 queue += containers + owners
@@ -218,3 +222,12 @@ def _containers(place: _Place) -> list[_Place]:
     if not is_built_in(kind.group):
         found.append(_Place(Identity(CRD, "", f"{resource.plural}.{kind.group}"), paths.CRDS))
     return found
+
+
+def _account_of(place: _Place, manifest: Manifest | None) -> list[_Place]:
+    """The token controller deletes a token Secret with its ServiceAccount."""
+    if manifest is None or manifest.group_kind != SECRET:
+        return []
+    name = text_at(manifest.body(), "metadata", "annotations", ACCOUNT_NAME)
+    account = Identity(GroupKind("", "ServiceAccount"), place.identity.namespace, name)
+    return [_Place(account, paths.SERVICE_ACCOUNTS)] if name else []
