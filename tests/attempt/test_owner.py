@@ -45,3 +45,13 @@ class TestOwner:
         uid = api.create(o.widget(site.group, "boss", None))["metadata"]["uid"]
         job.exits(0)
         assert [api.get(obj)["metadata"]["ownerReferences"][0]["uid"] for obj in payload[:2]] == [uid, uid]
+
+    def test_a_reference_that_the_collector_cannot_resolve_is_no_reason_to_wait(self, site, api, ns):
+        api.create(o.configmap("owner", ns))
+        reference = {"apiVersion": "apps/v1beta2", "kind": "Deployment", "name": "old", "uid": "long-ago"}
+        api.create(
+            o.configmap("c", ns)
+            | {"metadata": {"name": "c", "namespace": ns, "ownerReferences": [reference]}}
+        )
+        job = site.apply(o.configmap("c", ns), ZTP_OWNER=f"v1/ConfigMap/{ns}/owner").exits(0)
+        assert job.states == {"c": "Unchanged"}

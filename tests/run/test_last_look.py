@@ -145,3 +145,11 @@ def test_a_cached_wait_expires(site, api, proxy, ns):
     eventually(lambda: len(broken.hits) > 2)
     api.create(o.obj("v1", "Secret", "owner", ns))
     job.hurry_until(lambda: job.said("c: created"), step=10).exits(0)
+
+
+def test_a_role_that_may_only_get_namespaces_sees_one_going(paused, plane, api):
+    account = plane.account([o.rule("", "configmaps namespaces", "create get patch")])
+    home = api.create(o.namespace(o.unique("home")))
+    job = paused(o.configmap("c", home["metadata"]["name"]), account=account)
+    api.delete(home)
+    job.resume().says("/c: waiting, NamespaceTerminating")

@@ -32,7 +32,7 @@ def place(target: Target) -> Placed | Outcome:
         return _unless_it_exists(target, body)
     if holds.may_be_charged_in_vain(target):
         look = target.look()
-        if look.found:
+        if look.found and holds.namespace_is_active(target) is not False:
             return _found(target, look.body)
         if look.unknown and not look.is_doubted:
             return target.unanswered(look)
@@ -90,8 +90,8 @@ def _unless_it_exists(target: Target, obstacle: Outcome) -> Placed | Outcome:
     if not target.resource.can_be_read:
         return obstacle
     look = target.look()
-    if look.found:
-        return _found(target, look.body)
+    if look.found:  # validation and storage come after the namespace's admission
+        return _found(target, look.body, obstacle.reason in (Reason.INVALID, Reason.CONFLICT))
     if look.reply.not_found:
         return obstacle
     if look.denied and obstacle.reason not in (Reason.NOT_IN_PLACE, Reason.NOT_CREATED_YET):
@@ -124,8 +124,12 @@ def _not_compared(target: Target, look: Look) -> Outcome | None:
 
 
 def _found(target: Target, live: Json, namespace_is_active: bool = False) -> Placed | Outcome:
-    going = None if namespace_is_active else holds.namespace_terminating(target)
-    if going := going or owners_are_gone(target, live):
+    is_active = namespace_is_active or holds.namespace_is_active(target)
+    if isinstance(is_active, Outcome):
+        return is_active
+    if not is_active:
+        target.warn(Reason.NOT_COMPARED, "the Job may not read its namespace, which could be terminating")
+    if going := owners_are_gone(target, live):
         return going
     turns.leave_to_later_copies(target)
     return handle_existing(target, live)

@@ -31,21 +31,20 @@ def first_hold(target: Target) -> Outcome | None:
     return None
 
 
-def namespace_terminating(target: Target) -> Outcome | None:
-    """The server tells a create of this, but a look has to ask."""
+def namespace_is_active(target: Target) -> bool | Outcome:
+    """The server tells a create that it is not, but a look has to ask. False if the Job may not."""
     if not target.namespace:
-        return None
+        return True
     path, topic = paths.NAMESPACES.path(name=target.namespace), paths.NAMESPACES.topic(name=target.namespace)
 
-    def ask() -> Outcome | None:
+    def ask() -> bool | Outcome:
         look = target.client.look(path, accept=METADATA)
         if look.unknown:
             return look.wait()
         if look.absent or (look.found and is_terminating(look.body)):
-            return waiting(
-                Reason.NAMESPACE_TERMINATING, f"namespace {target.namespace} is being deleted", topic
-            )
-        return None
+            message = f"namespace {target.namespace} is being deleted"
+            return waiting(Reason.NAMESPACE_TERMINATING, message, topic)
+        return look.found
 
     return target.context.once(path, ask, until=topic)
 

@@ -104,13 +104,23 @@ def owners_are_gone(target: Target, live: Json) -> Outcome | None:
         return None
     for reference in references:
         owner = Referent.of(reference, target.namespace)
-        uid = live_uid(target, owner, "owner", Reason.OWNER_MISSING) if owner else None
+        if owner is None or _collector_cannot_resolve(target, owner):
+            return None
+        uid = live_uid(target, owner, "owner", Reason.OWNER_MISSING)
         if isinstance(uid, Outcome) and uid.reason is not Reason.OWNER_MISSING:
             return None if uid.reason is Reason.FORBIDDEN else uid
-        if uid is None or uid == reference.get("uid"):
+        if uid == reference.get("uid"):
             return None
     message = "its owner has gone, so it is about to be collected, and will be created once gone"
     return waiting(Reason.BEING_DELETED, message, target.topic)
+
+
+def _collector_cannot_resolve(target: Target, owner: Referent) -> bool:
+    """Then it leaves the object alone."""
+    resource = target.context.cluster.discovery.peek(owner.api_version, owner.kind)
+    if isinstance(resource, Unserved):
+        return resource.error is None
+    return resource.namespaced and not target.namespace
 
 
 def _needs_it(owner: Referent, target: Target) -> bool:

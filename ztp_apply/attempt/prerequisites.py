@@ -22,9 +22,10 @@ def _bind_owners(target: Target) -> Outcome | None:
     for reference in entries_at(target.declared, "metadata", "ownerReferences"):
         if owner := Referent.of(reference, target.namespace):  # the server refuses a malformed one
             uid = live_uid(target, owner, "owner", Reason.OWNER_MISSING)
-            if isinstance(uid, Outcome):
-                return uid
-            reference["uid"] = uid
+            if isinstance(uid, str):
+                reference["uid"] = uid
+            elif obstacle := _unless_unreadable(target, owner, uid):
+                return obstacle
     return None
 
 
@@ -37,7 +38,16 @@ def _bind_service_account(target: Target) -> Outcome | None:
     account = Referent("v1", "ServiceAccount", target.namespace, name)
     uid = live_uid(target, account, "account", Reason.DEPENDENCY_MISSING)
     if isinstance(uid, Outcome):
-        return uid
+        return _unless_unreadable(target, account, uid)
     if annotations.get(_ACCOUNT_UID):
         annotations[_ACCOUNT_UID] = uid
+    return None
+
+
+def _unless_unreadable(target: Target, other: Referent, wait: Outcome) -> Outcome | None:
+    """A narrow role need not cover the other object. The reference then goes out as it is declared."""
+    if wait.reason is not Reason.FORBIDDEN:
+        return wait
+    message = f"the Job may not read {other.kind} {other.name}, without which it would be collected"
+    target.warn(Reason.NOT_COMPARED, message)
     return None

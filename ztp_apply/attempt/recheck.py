@@ -142,21 +142,29 @@ def _pages(targets: list[Target], needs_body: bool) -> Iterator[Look]:
 def _doomed(targets: list[Target]) -> set[str] | Outcome:
     """The namespaces in which this kind's objects are on their way out; "" for a cluster-scoped kind."""
     first, group = targets[0], targets[0].manifest.group_kind.group
-    crds = set[str]() if is_built_in(group) else _terminating(first.context, paths.CRDS)
-    if isinstance(crds, Outcome):
-        return crds
-    if f"{first.resource.plural}.{group}" in crds:
-        return {target.namespace for target in targets}
-    return _terminating(first.context, paths.NAMESPACES) if first.namespace else set()
+    namespaces = {target.namespace for target in targets}
+    if not is_built_in(group):
+        crds = _terminating(first.context, paths.CRDS, {f"{first.resource.plural}.{group}"})
+        if crds:
+            return crds if isinstance(crds, Outcome) else namespaces
+    return _terminating(first.context, paths.NAMESPACES, namespaces) if first.namespace else set()
 
 
-def _terminating(context: Context, resource: paths.Resource) -> set[str] | Outcome:
-    def ask() -> set[str] | Outcome:
+def _terminating(context: Context, resource: paths.Resource, names: set[str]) -> set[str] | Outcome:
+    """Those of `names` that are being deleted. One list serves every kind that asks."""
+
+    def list_all() -> set[str] | Outcome | None:
         found = set[str]()
         for page in context.client.pages(resource.collection, accept=METADATA_LIST):
             if not page.found:
-                return page.wait() if page.unknown else found
+                return page.wait() if page.unknown and page.reply.status != 403 else None
             found.update(name_of(item) for item in page.items if is_terminating(item))
         return found
 
-    return context.once(("terminating", resource), ask)
+    listed = context.once(("terminating", resource), list_all)
+    if listed is not None:
+        return listed if isinstance(listed, Outcome) else listed & names
+    looks = {name: context.client.look(resource.path(name=name), accept=METADATA) for name in names}
+    if unknown := next((look for look in looks.values() if look.unknown), None):
+        return unknown.wait()
+    return {name for name, look in looks.items() if look.found and is_terminating(look.body)}

@@ -24,6 +24,7 @@ def earlier_run(target: Target) -> Placed | Outcome | None:
         return listing.wait()
     if history.sent_since and (result := _replay(target)):
         return result
+    history.sent_at = target.context.loop.now()
     history.sent_since = text_at(listing.body, "metadata", "resourceVersion") if listing.found else "unknown"
     return None
 
@@ -37,6 +38,9 @@ def _replay(target: Target) -> Placed | Outcome | None:
     live = target.live()
     if isinstance(live, Outcome):
         return live
+    ttl = dig(target.declared, "spec", "ttlSecondsAfterFinished")
+    if not live and isinstance(ttl, int) and target.context.loop.now() - target.history.sent_at < ttl:
+        return None  # too soon to have removed itself
     last_state = live or _last_event(target)
     if isinstance(last_state, dict):
         return placed(last_state, State.CREATED, Reason.CREATED)

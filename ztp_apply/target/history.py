@@ -39,6 +39,7 @@ class History:
     wrote_at: float | None = None  # when a write was last sent that may have changed the cluster
     was_rehearsed: bool = False  # a dry run has only pretended to write it
     sent_since: str = ""  # the collection's version before a create whose result is not known
+    sent_at: float = 0
     done_since: float | None = None
     has_run: bool = False  # it is a Job or a Pod, and was seen at its successful end
     has_ended: bool = False  # its row has had a final outcome; the main thread sets this
