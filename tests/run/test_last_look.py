@@ -153,3 +153,38 @@ def test_a_role_that_may_only_get_namespaces_sees_one_going(paused, plane, api):
     job = paused(o.configmap("c", home["metadata"]["name"]), account=account)
     api.delete(home)
     job.resume().says("/c: waiting, NamespaceTerminating")
+
+
+def wave(number, **more):
+    return {"ran.openshift.io/ztp-deploy-wave": str(number), **more}
+
+
+def test_what_is_created_again_keeps_its_order(paused, api, proxy, ns):
+    limits, app = o.obj("v1", "LimitRange", "limits", ns), o.workload("Deployment", "app", ns)
+    job = paused(limits, app, via=proxy)
+    proxy.inject("^POST .*/limitranges", faults.refuse(500, "InternalError", "no leader"), times=2)
+    api.delete(limits)
+    api.delete(app)
+    names = [name for _, _, name in job.resume().exits(0).writes()]
+    assert names[-2:] == ["limits", "app"]
+
+
+def test_a_kind_that_has_gone_is_brought_back_before_its_objects(site, api, ns):
+    widget, gadget = o.widget(site.group, "w", ns), o.widget(site.group, "g", ns) | {"kind": "Gadget"}
+    job = site.apply(definition := o.crd(site.group), widget, gadget)
+    job.says(": created", times=2)
+    api.delete(definition)
+    eventually(lambda: not api.get(definition))
+    api.create(o.crd(site.group, "Gadget"))
+    job.exits(0)
+    assert api.get(widget)
+
+
+def test_a_job_that_a_later_wave_only_awaits_is_not_run_twice(site, api, ns):
+    task = o.batch_job("task", ns, annotations=wave(-2))
+    awaited = o.obj("batch/v1", "Job", "task", ns, wave(-1, **{"ztp-apply/on-missing": "wait"}))
+    job = site.apply(task, awaited, o.configmap("c", late := o.unique("late")), ZTP_WAVES="true")
+    job.says("NamespaceMissing")
+    api.delete(task)
+    api.create(o.namespace(late))
+    assert job.exits(1).writes().count(("create", "jobs", "task")) == 1

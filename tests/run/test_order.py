@@ -13,6 +13,7 @@ from ztp_apply.payload.loader import LoadRules, load
 from ztp_apply.payload.sources import Source
 from ztp_apply.run.rules.order import Order
 
+AWAITED = {"ztp-apply/on-missing": "wait"}
 MERGE = {"ztp-apply/on-existing": "merge"}
 ADMISSION = "admissionregistration.k8s.io/v1"
 
@@ -54,7 +55,7 @@ def owned_by(configmap, obj):
 def rounds(objects):
     """The names that may run together, round by round, if every attempt succeeds."""
     payload = load([Source("all.yaml", o.to_yaml(*objects).encode())], LoadRules())
-    order, found = Order(payload, waves=False, namespace="ns"), []
+    order, found = Order(payload, list(range(len(objects))), waves=False, namespace="ns"), []
     rows = order.first
     while rows:
         found.append(sorted(payload.manifests[row].name for row in rows))
@@ -83,6 +84,7 @@ def rounds(objects):
         ),
         ([o.configmap("c", "ns"), o.namespace("ns")], "ns > c"),
         ([limit_range("l", "a"), pod("p", "a"), limit_range("m", "b"), pod("q", "b")], "l m > p q"),
+        ([o.obj(ADMISSION, "ValidatingWebhookConfiguration", "g", None, AWAITED), pod("p", "ns")], "g p"),
         # What a governor needs is not held behind it.
         ([limit_range("l", None), o.namespace("ns")], "ns > l"),
         ([limit_range("l", "ns"), pod("p", "ns"), guard("g", "*", "*"), o.namespace("ns")], "ns > l > p > g"),
@@ -176,3 +178,13 @@ def test_an_account_is_not_deleted_from_under_its_token(site, api, ns):
     doomed = o.obj("v1", "ServiceAccount", "robot", ns, {"ztp-apply/on-existing": "delete"})
     job = site.apply(token("key", ns, "robot"), doomed).exits(0)
     assert (job.warnings, api.get(account)) == ({"robot": ["RemovalRefused"]}, account)
+
+
+def test_a_governors_missing_namespace_holds_up_no_other(site, api, ns):
+    late, priority = o.unique("late"), o.obj("scheduling.k8s.io/v1", "PriorityClass", ns, value=1)
+    job = site.apply(
+        limit_range("l", late), o.configmap("c", late), priority, o.workload("Deployment", "maker", ns)
+    )
+    job.says("maker: created")
+    api.create(o.namespace(late))
+    job.exits(0)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
+from ztp_apply.attempt import turns
 from ztp_apply.attempt.owner import owners_are_gone
 from ztp_apply.attempt.run_once import removes_itself
 from ztp_apply.done.nameless import await_any
@@ -25,7 +26,7 @@ from ztp_apply.model.objects import (
     namespace_of,
     uid_of,
 )
-from ztp_apply.model.options import OnMissing, Wait
+from ztp_apply.model.options import OnMissing
 from ztp_apply.model.outcome import Cause, Outcome, Reason, State, failed
 from ztp_apply.target.context import Context
 from ztp_apply.target.history import Placed
@@ -81,10 +82,11 @@ def follow_up(target: Target, finding: Finding, before: Outcome) -> Outcome:
         return Outcome(State.PENDING, Reason.QUEUED, "it was done, and no longer is")
     if finding is Finding.STANDS:
         return before
-    is_ours = target.manifest.options.on_missing is OnMissing.CREATE
+    copies = [*turns.earlier_copies(target.context, target.manifest), target.manifest]
+    is_ours = any(copy.options.on_missing is OnMissing.CREATE for copy in copies)
     if is_ours and target.manifest.group_kind in (JOB, POD):
-        has_ended = target.manifest.options.wait is not Wait.NONE and history.has_run
-        if has_ended or removes_itself(target):
+        has_ended = any(is_awaited(copy) and target.context.history(copy).has_run for copy in copies)
+        if has_ended or any(map(removes_itself, copies)):
             return before
         return failed(Reason.DISAPPEARED, "it has gone, and is not created again as it may have run")
     if history.was_lost:

@@ -5,19 +5,19 @@ from ztp_apply.kube.rules.replies import Reply, classify, reason_for
 from ztp_apply.kube.transport import JSON
 from ztp_apply.model.objects import JOB, Json, dig, text_at
 from ztp_apply.model.outcome import Mode, Outcome, Reason, State, failed
+from ztp_apply.payload.manifest import Manifest
 from ztp_apply.target.history import Placed, placed
 from ztp_apply.target.target import Target
 
 
-def removes_itself(target: Target) -> bool:
-    is_job = target.manifest.group_kind == JOB
-    return is_job and dig(target.declared, "spec", "ttlSecondsAfterFinished") is not None
+def removes_itself(manifest: Manifest) -> bool:
+    return manifest.group_kind == JOB and dig(manifest.body(), "spec", "ttlSecondsAfterFinished") is not None
 
 
 def earlier_run(target: Target) -> Placed | Outcome | None:
     """None if it is safe to create. The collection's version is then noted, to replay its events from."""
     history = target.history
-    if target.context.mode is not Mode.APPLY or not removes_itself(target):
+    if target.context.mode is not Mode.APPLY or not removes_itself(target.manifest):
         return None
     listing = target.client.look(target.collection, {"limit": 1}, METADATA_LIST)
     if listing.unknown:

@@ -27,8 +27,9 @@ class Fanout:
         self._context, self._status, self._loop = context, status, context.loop
         self._cluster, settings = context.cluster, context.settings
         self._waits = context.mode is Mode.APPLY
-        owner = settings.owner and (settings.owner.kind, settings.owner.namespace, settings.owner.name)
-        self._order = Order(context.payload, settings.waves, settings.namespace or "", owner)
+        self._order = self._order_of(
+            [row for row, m in enumerate(context.payload.manifests) if not m.verdict]
+        )
         self._schedule = Schedule(settings.max_workers, Random())
         self._tries: Counter[int] = Counter()
         self._rejected_at: dict[int, float] = {}
@@ -51,16 +52,26 @@ class Fanout:
         else:  # a single pass has a word on every manifest, whatever becomes of the others
             unread = (row for row, manifest in enumerate(self._context.payload.manifests) if manifest.verdict)
             rows += [follower for row in unread for follower in self._order.succeeded(row)]
-        self.run_rows(rows)
-        self._mark_held(Reason.EARLIER_STEP_FAILED, "never started, as {} did not succeed")
+        self._run(rows)
 
-    def run_rows(self, rows: list[int]) -> None:
+    def run_again(self, rows: list[int]) -> None:
+        """Rows that had succeeded, in the order that holds among them."""
+        self._order = self._order_of(sorted(rows))
+        self._run(self._order.first)
+
+    def _order_of(self, rows: list[int]) -> Order:
+        settings = self._context.settings
+        owner = settings.owner and (settings.owner.kind, settings.owner.namespace, settings.owner.name)
+        return Order(self._context.payload, rows, settings.waves, settings.namespace or "", owner)
+
+    def _run(self, rows: list[int]) -> None:
         self._queue(rows)
         try:
             self._dispatch()
             self._loop.run_until(lambda: self._schedule.is_empty)
         finally:
             self._status.abandon(self._schedule.running)
+        self._mark_held(Reason.EARLIER_STEP_FAILED, "never started, as {} did not succeed")
 
     def _sweep(self) -> None:
         """Before any worker makes a scratch CRD of its own, those of a run that was killed go."""
@@ -96,6 +107,8 @@ class Fanout:
             self._tries[row] += 1
         if single_pass.is_the_servers_word(outcome, self._tries[row]):
             self._queue(self._order.had_its_turn(row))
+        if outcome.reason is Reason.NAMESPACE_MISSING:
+            self._queue(self._order.lacks_its_namespace(row))
         outcome = single_pass.conclude(outcome, self._context.mode, self._tries[row])
         give_up_at = self._reject_deadline(row, outcome, now)
         if give_up_at <= now:

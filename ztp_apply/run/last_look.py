@@ -60,18 +60,8 @@ class LastLook:
             self._loop.run_until(lambda: not self._open)
             if not self._again:
                 break
-            self._try_again()
+            self._fanout.run_again(self._again)
         self._status.obstacle, self._status.is_confirmed = None, True
-
-    def _try_again(self) -> None:
-        """The copies of one object go in the order of their waves, and everything else at once."""
-        rounds: dict[int, list[int]] = defaultdict(list)
-        for row in sorted(self._again):
-            rounds[len(turns.earlier_copies(self._context, self._manifests[row]))].append(row)
-        for _, rows in sorted(rounds.items()):
-            self._fanout.run_rows(rows)
-            if not all(self._status.rows[row].state.succeeded for row in rows):
-                return
 
     def _ask_about_objects(self) -> None:
         by_kind: dict[Hashable, list[int]] = defaultdict(list)
@@ -147,6 +137,8 @@ class LastLook:
         if not isinstance(answer, Outcome):
             self._open -= 1
             question.take(answer)
+        elif not question.give_up and not self._status.all_succeeded:
+            self._open -= 1  # what has to be mended first may be why there is no answer
         elif question.give_up and question.tries >= TRIES:
             self._open -= 1
             question.give_up(answer)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ztp_apply.model.kinds import likely_plurals
 from ztp_apply.model.objects import GroupKind, Json, dig, entries_at
+from ztp_apply.model.options import OnMissing
 from ztp_apply.payload.manifest import Manifest
 
 ANY = "*"
@@ -41,6 +42,8 @@ _WORKLOADS = {
 def reach_of(manifest: Manifest, namespace: str) -> set[Reach]:
     """Empty for an object that governs nothing. Selectors are not read, so it may be too wide."""
     kind = manifest.group_kind
+    if manifest.options.on_missing is OnMissing.WAIT:  # what follows it may be what makes it
+        return set()
     if kind in _OF_THEIR_NAMESPACE:
         return {Reach(namespace, ANY, ANY)}
     if kind in _FIXED_REACH:

@@ -31,15 +31,17 @@ def is_removal(manifest: Manifest) -> bool:
 
 
 class Order:
-    def __init__(self, payload: Payload, waves: bool, namespace: str, owner: Name | None = None) -> None:
+    def __init__(
+        self, payload: Payload, rows: list[int], waves: bool, namespace: str, owner: Name | None = None
+    ) -> None:
         self._manifests, self._waves, self._namespace = payload.manifests, waves, namespace
         # Barriers, by the rows that they wait for.
         self._on_success: dict[int, list[_Barrier]] = defaultdict(list)
         self._on_turn: dict[int, list[_Barrier]] = defaultdict(list)
+        self._neighbours: dict[int, list[int]] = {}  # of each namespaced governor, in its wave
         self._holds: Counter[int] = Counter()
         self.held: dict[int, str] = {}  # row: what has to succeed first
 
-        rows = [row for row, manifest in enumerate(self._manifests) if not manifest.verdict]
         in_payload_order = [row for row in rows if not is_removal(self._manifests[row])]
         applies = sorted(in_payload_order, key=self._urgency)
         by_rank = sorted(rows, key=self._rank)
@@ -54,6 +56,10 @@ class Order:
     def had_its_turn(self, row: int) -> list[int]:
         """The rows that may start now that the server has had its say on this one."""
         return self._release(self._on_turn.pop(row, []))
+
+    def lacks_its_namespace(self, row: int) -> list[int]:
+        """What a governor holds back in its missing namespace would have had the same answer."""
+        return [follower for other in self._neighbours.pop(row, ()) for follower in self.had_its_turn(other)]
 
     def succeeded(self, row: int) -> list[int]:
         """The rows that may start now. After a failure, those that it held never do."""
@@ -107,6 +113,7 @@ class Order:
         """What governs admission keeps its place in the payload. Returns the rows that this holds back."""
         latest: dict[admission.Reach, int] = {}
         since_last_governor: dict[str, list[int]] = defaultdict(list)  # by namespace, and for all
+        inhabitants: dict[str, list[int]] = defaultdict(list)
         held = set()
         for row in rows:
             manifest = self._manifests[row]
@@ -121,6 +128,9 @@ class Order:
                 scope = next(iter(own_reach)).namespace
                 self._hold(self._on_turn, since_last_governor.pop(scope, []), [row])
                 latest |= dict.fromkeys(own_reach, row)
+                if scope != admission.ANY:
+                    self._neighbours[row] = inhabitants[scope]
+            inhabitants[namespace].append(row)
             for scope in (namespace, admission.ANY):
                 since_last_governor[scope].append(row)
         return held
