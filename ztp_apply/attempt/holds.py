@@ -73,14 +73,8 @@ def _namespace_missing(target: Target) -> Outcome | None:
 
 
 def _kind_terminating(target: Target) -> Outcome | None:
-    """The server lets some creates through, to be deleted with the CRD."""
     definition = new_kind.definition_of(target)
-    if isinstance(definition, Outcome):
-        return definition
-    if definition and is_terminating(definition.crd):
-        message = f"its CustomResourceDefinition {definition.topic.name} is being deleted"
-        return waiting(Reason.KIND_TERMINATING, message, definition.topic)
-    return None
+    return definition if isinstance(definition, Outcome) else None
 
 
 def _someone_else_makes_it(target: Target) -> Outcome | None:

@@ -10,8 +10,8 @@ from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.transport import JSON
 from ztp_apply.model.kinds import is_built_in
-from ztp_apply.model.objects import Json, condition, mapping_at, text_at
-from ztp_apply.model.outcome import Mode, Outcome, Topic
+from ztp_apply.model.objects import Json, condition, is_terminating, mapping_at, text_at
+from ztp_apply.model.outcome import Mode, Outcome, Reason, Topic, waiting
 from ztp_apply.target.target import Target
 
 _POST_HOLD = 2  # the server sleeps on a POST until the CRD has been established for this long
@@ -19,12 +19,11 @@ _POST_HOLD = 2  # the server sleeps on a POST until the CRD has been established
 
 class Definition(NamedTuple):
     crd: Json  # only its metadata
-    topic: Topic
     posts_held_until: float
 
 
 def definition_of(target: Target) -> Definition | Outcome | None:
-    """None for a kind that has no CRD, or whose CRD the Job may not read."""
+    """None for a kind that has no CRD, or whose CRD the Job may not read. A wait if the CRD is going."""
     group = target.manifest.group_kind.group
     if is_built_in(group):
         return None
@@ -52,9 +51,13 @@ def _examine(target: Target, topic: Topic) -> Definition | Outcome | None:
         look = target.client.look(path)
     if not look.found:
         return look.wait() if look.unknown else None
+    if is_terminating(look.body):  # the server lets some creates through, to be deleted with the CRD
+        return waiting(
+            Reason.KIND_TERMINATING, f"its CustomResourceDefinition {topic.name} is being deleted", topic
+        )
     age = _age(look, text_at(condition(look.body, "Established"), "lastTransitionTime"))
     crd = {"metadata": mapping_at(look.body, "metadata")}
-    return Definition(crd, topic, target.context.loop.now() + _POST_HOLD - age)
+    return Definition(crd, target.context.loop.now() + _POST_HOLD - age)
 
 
 def _age(look: Look, timestamp: str) -> float:
