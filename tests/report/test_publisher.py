@@ -82,3 +82,9 @@ def test_a_timeout_inside_a_stall_says_that_requests_go_unanswered(site, proxy, 
     status = job.exits(1).status
     assert (status["reason"], status["endedBy"]) == ("ServerUnreachable", "TimedOut")
     assert "requests go unanswered" in status["message"]
+
+
+def test_a_run_without_a_payload_does_not_claim_the_earlier_ones_work(site, ns):
+    site.apply(o.configmap("c", ns)).exits(0)
+    job = site.start(ZTP_MANIFEST_DIR="/nonexistent").exits(1)
+    assert (job.status["reason"], job.rows, job.status["payloadHash"]) == ("PayloadRefused", {}, None)

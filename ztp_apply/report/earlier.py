@@ -13,6 +13,7 @@ from ztp_apply.status import Row, commonest
 
 _RECALLED = "not in place; an earlier run left it with: "
 _NOT_ATTEMPTED = (Reason.QUEUED, Reason.IN_FLIGHT, Reason.AWAITING_TURN)
+_NO_SUCH_PAYLOAD = (Reason.PAYLOAD_REFUSED, Reason.CONFIG_MAP_MISSING)
 _SAYS_NOTHING_NEW = (Reason.NOT_IN_PLACE, Reason.INTERRUPTED, Reason.WAITING_FOR_START)
 
 
@@ -33,6 +34,8 @@ class Earlier:
     def beneath(self, snapshot: Snapshot) -> Snapshot:
         """The snapshot, with the earlier run's word on whatever this one has not got to."""
         if snapshot.digest not in (None, self.digest) or not self.rows:
+            return snapshot
+        if snapshot.verdict and snapshot.cause.reason in _NO_SUCH_PAYLOAD:
             return snapshot
         rows = (
             list(self.rows.values()) if snapshot.digest is None else list(map(self._row_for, snapshot.rows))
