@@ -61,3 +61,11 @@ def test_one_that_has_gone_is_created_again_from_every_wave(site, api, ns):
     api.create(o.namespace(late))
     job.exits(0)
     assert api.get(pool)["data"] == {"first": "1", "second": "2"}
+
+
+def test_a_later_wave_may_add_to_what_an_earlier_one_replaces(site, install, ns):
+    first = in_wave(1, ns, "merge", first="1")
+    first["metadata"]["annotations"]["ztp-apply/replace"] = "data"
+    site.apply(first, in_wave(2, ns, "merge", second="2"), **WAVES).exits(0)
+    install.finish()
+    assert states(site.start_gated(**WAVES).exits(0)) == ["AlreadyExists", "AlreadyExists"]

@@ -34,7 +34,7 @@ def leave_to_later_copies(target: Target) -> None:
         return
     for copy in later_copies(target.context, target.manifest):
         if copy.options.on_existing.merges:
-            remainder = without_fields_of(target.declared, copy.body())
+            remainder = without_fields_of(target.declared, copy.body(), target.manifest.options.replace)
             target.declared.clear()
             target.declared.update(remainder)
 
