@@ -1,4 +1,4 @@
-"""Where a decided write is carried out. Only here do a real run, a late start and a dry run differ."""
+"""Where a manifest's write is carried out: sent, rehearsed in a dry run, or reported on a late start."""
 
 from ztp_apply.kube.rules.replies import Reply, reason_for, warnings_of
 from ztp_apply.kube.rules.writes import Write
