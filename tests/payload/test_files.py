@@ -29,7 +29,7 @@ def outline(payload):
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [
-        ("site.yaml.gz", gzip.compress(HEAD.encode()), ["c"]),
+        ("site.yaml.gz", gzip.compress(HEAD.encode(), mtime=0), ["c"]),
         ("site.JSON.GZ", gzip.compress(json.dumps(o.configmap("c", "ns")).encode()), ["c"]),
         (".yamllint.yaml", "rules: {}\n", []),
         (".github/workflows/ci.yml", WORKFLOW, []),

@@ -131,7 +131,7 @@ def test_nothing_passes_unvalidated_in_silence(findings, monkeypatch):
     assert [(f.level, f.code) for f in findings(widget, crds=[])] == [("warning", "SchemasUnavailable")]
     monkeypatch.setitem(sys.modules, "jsonschema", None)
     (finding,) = findings(widget)
-    assert (finding.level, "pip install 'ztp-apply[schemas]'" in finding.message) == ("error", True)
+    assert (finding.level, "pip install '.[schemas]'" in finding.message) == ("error", True)
 
 
 @pytest.mark.parametrize(

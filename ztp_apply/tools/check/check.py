@@ -80,7 +80,7 @@ def _against_schemas(
 ) -> Iterator[Finding]:
     """Adds the CRDs at `paths` to the payload's own `definitions`, which win."""
     if not find_spec("jsonschema"):
-        message = "--crds needs the jsonschema package: pip install 'ztp-apply[schemas]'"
+        message = "--crds needs the extra ztp-apply[schemas]: in its checkout, run pip install '.[schemas]'"
         yield Finding(Place(paths[0]), Level.ERROR, message, Code.SCHEMAS_UNAVAILABLE)
         return
     from ztp_apply.tools.check.crds import Definitions
