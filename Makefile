@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-WORKERS ?= 3
+WORKERS ?= 4
 RUNS ?= 500
 
 .PHONY: demo test quick lint soak bench test-job lab
@@ -22,7 +22,7 @@ lint: $(VENV)/installed ## ruff, strict mypy and the import rules
 	$(BIN)/lint-imports --no-logo
 
 soak: lab ## RUNS runs under seeded random faults
-	$(BIN)/python -m tests.lab.soak --runs $(RUNS) $(ARGS)
+	$(BIN)/python -m tests.lab.soak --runs $(RUNS) --parallel $(WORKERS) $(ARGS)
 
 bench: lab ## Against kubectl, and against aztp if AZTP_BIN names a build
 	$(BIN)/python -m tests.lab.bench $(ARGS)

@@ -114,7 +114,7 @@ def test_waiting_costs_no_requests_per_manifest(site, api, ns):
         *widgets, *(o.configmap(f"c{n}", late) for n in range(100)), ZTP_MAX_WORKERS=2, command=DRIVEN
     )
     job.says("NamespaceMissing", times=100)
-    job.says("KindNotServed", times=100)
+    job.says("NoProvider", times=100)
     eventually(
         lambda: job.requests("watch", "namespaces") and job.requests("watch", "customresourcedefinitions")
     )
