@@ -202,3 +202,27 @@ def test_a_plugin_that_hangs_does_not_outlast_the_run(site, plane, tmp_path, end
     with pipe.open("w"):  # opens once the plugin runs, and closing it ends the plugin
         job.process.terminate() if ending == "Interrupted" else job.advance(3600)
         assert job.exits(1).said(ending)
+
+
+def test_an_expired_oidc_token_is_refreshed(site, plane, proxy):
+    """Only this path has a use for the libraries whose import is put off."""
+
+    def encoded(value):
+        return base64.urlsafe_b64encode(json.dumps(value).encode()).decode().rstrip("=")
+
+    def answer(value):
+        return lambda _, request: request.reply(200, json.dumps(value).encode())
+
+    renewed = {"id_token": plane.account().token, "access_token": "unused", "refresh_token": "next"}
+    proxy.inject("openid-configuration", answer({"token_endpoint": f"{proxy.url}/token"}))
+    proxy.inject("^POST /token", answer(renewed))
+    provider = {
+        "id-token": f"{encoded({})}.{encoded({'exp': 1})}.{encoded({})}",
+        "idp-issuer-url": proxy.url,
+        "idp-certificate-authority": str(plane.certificates.ca),
+        **dict.fromkeys(["client-id", "client-secret", "refresh-token"], "lab"),
+    }
+    site.payload()
+    site.start(
+        KUBECONFIG=kubeconfig_with(plane, {"auth-provider": {"name": "oidc", "config": provider}})
+    ).exits(0)

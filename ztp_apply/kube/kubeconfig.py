@@ -4,7 +4,10 @@ import os
 from typing import Any
 
 import yaml
-from kubernetes.config import ConfigException, kube_config
+
+from ztp_apply.kube.library import import_kubeconfig_reader
+
+kube_config = import_kubeconfig_reader()
 
 
 class KubeconfigError(Exception):
@@ -47,4 +50,4 @@ def _without_values(error: Exception) -> str:
         return "its embedded certificates need a writable temporary folder; set TMPDIR to one"
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}"
-    return str(error) if isinstance(error, ConfigException) else type(error).__name__
+    return str(error) if isinstance(error, kube_config.ConfigException) else type(error).__name__
