@@ -13,7 +13,7 @@ test: lab ## Every test that needs no kubelet
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 quick: $(VENV)/installed ## The tests that need no API server
-	$(BIN)/pytest -n 2 -m "not cluster" $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not cluster" $(ARGS)
 
 lint: $(VENV)/installed ## ruff, strict mypy and the import rules
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.lab import objects as o
 from tests.lab.demo import IMAGE
@@ -38,7 +39,13 @@ def test_an_install_outside_the_checkout(site, tmp_path, ns, form):
             run("git", *arguments, cwd=source)
         requirement = f"git+file://{source}"
     run(sys.executable, "-m", "venv", "--without-pip", venv)
-    run(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--no-compile", requirement)
+    install = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--no-compile"]
+    if form == "wheel":
+        run(*install, requirement)
+    else:  # the wheel has shown that the declared packages are enough, so these are borrowed
+        run(*install, "--no-deps", requirement)
+        (packages,) = venv.glob("lib/*/site-packages")
+        (packages / "borrowed.pth").write_text(str(Path(yaml.__file__).parents[1]))
     shutil.rmtree(source)
     job = site.apply(o.configmap("c", ns), command=(venv / "bin/ztp-apply",)).exits(0)
     assert job.states == {"c": "Created"}

@@ -124,11 +124,10 @@ def _table(rows: list[Row]) -> list[str]:
         return []
     shown = rows[: _TABLE_BYTES // 40]
     cells = [("OBJECT", "STATE", "REASON", "MESSAGE")]
-    cells += [(redact.printable(r.title), r.state, r.reason, redact.printable(r.message)) for r in shown]
+    cells += [(redact.printable(row.title), row.state, row.reason, row.message) for row in shown]
     widths = [min(_LONGEST_CELL, max(len(row[column]) for row in cells)) for column in range(3)]
-    lines = _as_many_as_fit(
-        ("  ".join(map(str.ljust, row, [*widths, 0])).rstrip() for row in cells), _TABLE_BYTES
-    )
+    padded = ("  ".join(map(str.ljust, row, [*widths, 0])).rstrip() for row in cells)
+    lines = _as_many_as_fit(map(redact.printable, padded), _TABLE_BYTES)
     cut = len(rows) + 1 - len(lines)
     return ["", *lines, *([f"... and {cut} more, not shown"] if cut else [])]
 
