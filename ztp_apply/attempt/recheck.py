@@ -11,7 +11,7 @@ from ztp_apply.attempt.run_once import removes_itself
 from ztp_apply.done.nameless import await_any
 from ztp_apply.done.ready import is_awaited, outstanding
 from ztp_apply.kube import paths
-from ztp_apply.kube.client import METADATA, METADATA_LIST
+from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.transport import JSON
 from ztp_apply.model.kinds import is_built_in
@@ -53,21 +53,23 @@ def recheck(targets: list[Target]) -> list[Finding] | Outcome:
     """For targets of one resource, in their order. An Outcome says that the look has to be repeated."""
     if not targets[0].manifest.name:
         return [Finding.STANDS if await_any(t).state.succeeded else Finding.NO_LONGER_DONE for t in targets]
-    doomed = _doomed(targets)
-    if isinstance(doomed, Outcome):
-        return doomed
     by_key = {(target.namespace, target.manifest.name): target for target in targets}
     findings = dict.fromkeys(by_key, Finding.LOST)
     for sighting in _sightings(targets):
         if isinstance(sighting, Outcome):
             return sighting
         key, live = sighting
-        if key in by_key and key[0] not in doomed:
+        if key in by_key:
             finding = _judge(by_key[key], live) if live else Finding.UNSEEN
             if isinstance(finding, Outcome):
                 return finding
             findings[key] = finding
-    return [findings[target.namespace, target.manifest.name] for target in targets]
+    doomed = _doomed(targets)
+    if isinstance(doomed, Outcome):
+        return doomed
+    return [
+        Finding.LOST if t.namespace in doomed else findings[t.namespace, t.manifest.name] for t in targets
+    ]
 
 
 def follow_up(target: Target, finding: Finding, before: Outcome) -> Outcome:
@@ -157,7 +159,8 @@ def _terminating(context: Context, resource: paths.Resource, names: set[str]) ->
 
     def list_all() -> set[str] | Outcome | None:
         found = set[str]()
-        for page in context.client.pages(resource.collection, accept=METADATA_LIST):
+        query = FROM_CACHE if resource is paths.CRDS else None
+        for page in context.client.pages(resource.collection, query, METADATA_LIST):
             if not page.found:
                 return page.wait() if page.unknown and page.reply.status != 403 else None
             found.update(name_of(item) for item in page.items if is_terminating(item))

@@ -13,6 +13,9 @@ from ztp_apply.model.objects import Json, text_at
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
+# For a list that the server may answer from its cache, whole. From etcd it would decode every CRD.
+FROM_CACHE = {"resourceVersion": "0"}
+
 _TIMEOUT = 35
 _PAGE = 500
 _WATCH_GRACE = 5

@@ -14,7 +14,7 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.client import Client
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.looks import Look
-from ztp_apply.kube.watch import Scope
+from ztp_apply.kube.watch import Scope, Watch
 from ztp_apply.kube.watches import Watches
 from ztp_apply.loop import Loop, Timer
 from ztp_apply.model.objects import entries_at, group_of
@@ -81,7 +81,10 @@ class Discovery:
         self._due: deque[_GroupVersion] = deque()
         self._fetching: set[_GroupVersion] = set()
         self.follow_changes = True  # off for a single pass, which waits for nothing
-        watches.define(Scope(paths.API_SERVICES.collection, poll=_SAFETY_NET))
+        watches.define(
+            Scope(paths.CRDS.collection, keep=lambda _: {}, from_cache=True),
+            Scope(paths.API_SERVICES.collection, keep=lambda _: {}, from_cache=True, poll=_SAFETY_NET),
+        )
         watches.listeners.append(self._on_change)
 
     def lookup(self, api_version: str, kind: str, fresh: bool = False) -> Resource | Unserved:
@@ -157,10 +160,10 @@ class Discovery:
         if not self._pursuits:
             self._loop.after(_SAFETY_NET, self._safety_net)
         self._pursuits.setdefault(entry, _Pursuit())
-        self._watches.ensure(paths.API_SERVICES.collection)
-        crds = self._watches.ensure(paths.CRDS.collection)
+        watches = [self._watches.ensure(source.collection) for source in (paths.CRDS, paths.API_SERVICES)]
+        has_come = any(watch.listed and _may_serve(watch, entry) for watch in watches)
         # A new watch announces itself once it has listed, which covers what came since the fetch.
-        if crds.listed or not entry.lacks_kinds or (entry.served and entry.served.error):
+        if has_come or not entry.lacks_kinds or (entry.served and entry.served.error):
             self._plan(entry, _AFTER_GAP)
 
     def _on_change(self, topic: Topic) -> None:
@@ -172,7 +175,8 @@ class Discovery:
             if not entry.lacks_kinds:
                 continue
             if not topic.name:
-                self._plan(entry, _AFTER_GAP)
+                if _may_serve(self._watches.ensure(topic.collection), entry):
+                    self._plan(entry, _AFTER_GAP)
             elif is_crd and group == group_of(entry.name):
                 pursuit.announced.add(first_word)
                 pursuit.crd_events[first_word] += 1
@@ -242,6 +246,12 @@ def _resources(api_version: str, look: Look) -> dict[str, Resource]:
         for r in listed
         if "/" not in r["name"]
     }
+
+
+def _may_serve(watch: Watch, entry: _GroupVersion) -> bool:
+    """False only if the watch shows no CRD, or no APIService, of this group."""
+    listed = watch.objects
+    return listed is None or any(name.partition(".")[2] == group_of(entry.name) for _, name in listed)
 
 
 def _status(served: _Served) -> int | None:

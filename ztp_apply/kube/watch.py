@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 
-from ztp_apply.kube.client import METADATA, METADATA_LIST, Client
+from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST, Client
 from ztp_apply.kube.rules.looks import Answer, Look
 from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.kube.transport import JSON
@@ -35,6 +35,7 @@ class Scope:
     full: bool = False  # else metadata only
     keep: Callable[[Json], Json] | None = None  # what to remember of each object
     keep_deleted: Callable[[Json], Json | None] | None = None  # and of each that goes, if anything
+    from_cache: bool = False  # for a short list of large objects
     poll: float = 2  # seconds between looks where it cannot watch
 
 
@@ -158,7 +159,8 @@ class Watch:
             return self._client.look(scope.collection, {**self._selectors, "limit": 1}, METADATA_LIST)
         objects: Objects = {}
         accept, size = (JSON, _FULL_PAGE) if scope.full else (METADATA_LIST, 5 * _FULL_PAGE)
-        for page in self._client.pages(scope.collection, self._selectors, accept, size):
+        query = self._selectors | (FROM_CACHE if scope.from_cache else {})
+        for page in self._client.pages(scope.collection, query, accept, size):
             if page.reply.status == 403 and scope.name:
                 page = self._get_as_list()
             if not page.found:
