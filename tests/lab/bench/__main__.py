@@ -115,7 +115,7 @@ def bulk(rounds):
                 results[contender.__name__].append(figures | memory(contender, run))
         medians = report("1,000 custom resources", results)
         ratios(medians, "s")
-        ten_thousand = [behind_a_late_crd(plane) for _ in range(min(rounds, 3))]
+        ten_thousand = [behind_a_late_crd(plane) for _ in range(min(rounds, 1))]
     seconds = report("10,000 from a directory, behind a late CRD", {"ztp_apply": ten_thousand})["ztp_apply"][
         "s"
     ]
