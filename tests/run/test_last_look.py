@@ -1,5 +1,7 @@
 """A run that had to wait looks again before it says Succeeded."""
 
+import threading
+
 import pytest
 
 from tests.lab import objects as o
@@ -33,7 +35,7 @@ def test_what_has_gone_is_created_again_and_the_look_is_by_kind(paused, api, ns)
     api.delete(secret)
     assert set(job.resume().exits(0).states.values()) == {"Created"}
     assert all(map(api.get, (many[7], secret)))
-    assert len(job.requests("list", "configmaps")) == 2
+    assert len(job.requests("list", "configmaps")) == 3
     assert [e for e in job.requests("get", "configmaps") if e["objectRef"]["name"].startswith("c")] == []
 
 
@@ -188,3 +190,21 @@ def test_a_job_that_a_later_wave_only_awaits_is_not_run_twice(site, api, ns):
     api.delete(task)
     api.create(o.namespace(late))
     assert job.exits(1).writes().count(("create", "jobs", "task")) == 1
+
+
+def test_an_owner_that_goes_just_after_its_own_look_is_created_again(paused, api, proxy, ns):
+    def delete_both_once_seen(proxy, request):
+        with proxy.upstream(request) as (response, headers):
+            api.delete(owner)
+            api.delete(owned)
+            seen.set()
+            request.reply(response.status, response.read(), headers)
+
+    owner, owned = o.obj("v1", "ServiceAccount", "owner", ns), o.obj("v1", "Secret", "owned", ns)
+    reference = {"apiVersion": "v1", "kind": "ServiceAccount", "name": "owner", "uid": "from-afar"}
+    owned["metadata"]["ownerReferences"] = [reference]
+    job = paused(owner, owned, via=proxy)
+    proxy.inject("GET .*/secrets/owned", faults.held_until(seen := threading.Event()))
+    proxy.inject("GET .*/serviceaccounts/owner", delete_both_once_seen)
+    job.resume().exits(0)
+    assert all(map(api.get, (owner, owned)))

@@ -60,15 +60,25 @@ class LastLook:
             self._loop.run_until(lambda: not self._open)
             if not self._again:
                 break
+            self._look_until_nothing_more_is_found()
             self._fanout.run_again(self._again)
         self._status.obstacle, self._status.is_confirmed = None, True
+
+    def _look_until_nothing_more_is_found(self) -> None:
+        """An owner may go just after its own look. Its dependent would then wait for it in vain."""
+        found = 0
+        while found < len(self._again):
+            found = len(self._again)
+            self._context.forget_answers()
+            self._ask_about_objects()
+            self._loop.run_until(lambda: not self._open)
 
     def _ask_about_objects(self) -> None:
         by_kind: dict[Hashable, list[int]] = defaultdict(list)
         for row, manifest in enumerate(self._manifests):
             is_placed = self._context.history(manifest).written and not manifest.options.deletes
             has_matched = not manifest.name and self._status.rows[row].state is State.UNCHANGED
-            if is_placed or has_matched:
+            if (is_placed or has_matched) and self._status.rows[row].state.succeeded:
                 by_kind[manifest.api_version, manifest.kind, not manifest.name].append(row)
         for rows in by_kind.values():
             self._add(_Question(partial(self._recheck, rows), self._take_findings))
@@ -137,7 +147,7 @@ class LastLook:
         if not isinstance(answer, Outcome):
             self._open -= 1
             question.take(answer)
-        elif not question.give_up and not self._status.all_succeeded:
+        elif not question.give_up and question.tries >= TRIES and not self._status.all_succeeded:
             self._open -= 1  # what has to be mended first may be why there is no answer
         elif question.give_up and question.tries >= TRIES:
             self._open -= 1
