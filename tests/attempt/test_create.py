@@ -101,6 +101,32 @@ def test_an_object_in_a_terminating_namespace_is_not_present(site, api):
     assert job.exits(0).states == {"settings": "Created"}
 
 
+def test_nor_is_one_of_a_brand_new_kind(site, api, proxy):
+    """The short cut for such a kind is an update to the server, which a terminating namespace allows."""
+    doomed = api.create(o.namespace(name := o.unique("doomed")))
+    proxy.inject(f"GET .*/widgets.{site.group}", held_until(ready := threading.Event()))
+    job = site.apply(widget := o.widget(site.group, "w", name), via=proxy)
+    job.says("KindNotServed")
+    definition = api.create(o.crd(site.group))
+    api.create(widget)
+    api.delete(doomed)
+    since = {"lastTransitionTime": "2999-01-01T00:00:00Z"}  # so that it is new however slow the test is
+    api.set_status(
+        definition, {"conditions": [c | since for c in api.get(definition)["status"]["conditions"]]}
+    )
+    ready.set()
+    job.says("NamespaceTerminating")
+    assert job.writes()[0] == ("patch", "widgets", "w")
+
+
+@pytest.mark.parametrize("data", [{"bad key": ""}, {"key": 1}], ids=["invalid", "undecodable"])
+def test_nor_is_one_whose_manifest_is_refused(site, api, data):
+    doomed = api.create(o.namespace(name := o.unique("doomed")))
+    api.create(o.configmap("settings", name))
+    api.delete(doomed)
+    assert site.apply(o.configmap("settings", name, data=data)).says("NamespaceTerminating")
+
+
 def test_a_payload_in_the_worst_order_lands_with_one_worker(site, api):
     name = o.unique("own")
     job = site.apply(o.widget(site.group, "w", name), o.crd(site.group), o.namespace(name), ZTP_MAX_WORKERS=1)

@@ -58,7 +58,8 @@ def _create(target: Target, body: Json) -> Placed | Outcome:
     if reply.body.get("reason") == "AlreadyExists":
         return _it_exists(target, reply)
     if may_hide_existing(reply):
-        return _unless_it_exists(target, target.refused(reply))
+        # Of these refusals, only validation is sure to come after the namespace's admission.
+        return _unless_it_exists(target, target.refused(reply), namespace_is_active=reply.status == 422)
     return target.refused(reply)
 
 
@@ -85,13 +86,15 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
     return reply if reply.status in (201, 429) or exists else None
 
 
-def _unless_it_exists(target: Target, obstacle: Outcome) -> Placed | Outcome:
+def _unless_it_exists(
+    target: Target, obstacle: Outcome, namespace_is_active: bool = False
+) -> Placed | Outcome:
     """Whatever stands in the way of a create does not matter if the object is there."""
     if not target.resource.can_be_read:
         return obstacle
     look = target.look()
-    if look.found:  # validation and storage come after the namespace's admission
-        return _found(target, look.body, obstacle.reason in (Reason.INVALID, Reason.CONFLICT))
+    if look.found:
+        return _found(target, look.body, namespace_is_active)
     if look.reply.not_found:
         return obstacle
     if look.denied and obstacle.reason not in (Reason.NOT_IN_PLACE, Reason.NOT_CREATED_YET):
