@@ -9,7 +9,6 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.transport import JSON
-from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.objects import Json, condition, is_terminating, mapping_at, text_at
 from ztp_apply.model.outcome import Mode, Outcome, Reason, Topic, waiting
 from ztp_apply.target.target import Target
@@ -24,10 +23,9 @@ class Definition(NamedTuple):
 
 def definition_of(target: Target) -> Definition | Outcome | None:
     """None for a kind that has no CRD, or whose CRD the Job may not read. A wait if the CRD is going."""
-    group = target.manifest.group_kind.group
-    if is_built_in(group):
+    if not target.resource.crd_name:
         return None
-    topic = paths.CRDS.topic(name=f"{target.resource.plural}.{group}")
+    topic = paths.CRDS.topic(name=target.resource.crd_name)
     return target.context.once(topic, lambda: _examine(target, topic), until=topic)
 
 

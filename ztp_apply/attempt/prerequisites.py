@@ -4,13 +4,17 @@ Both name the other by UID too. In an export that is another cluster's, so the l
 """
 
 from ztp_apply.attempt.owner import Referent, live_uid
-from ztp_apply.model.objects import SECRET, entries_at, mapping_at, text_at
+from ztp_apply.model.objects import (
+    ACCOUNT_NAME,
+    ACCOUNT_UID,
+    SECRET,
+    TOKEN_TYPE,
+    entries_at,
+    mapping_at,
+    text_at,
+)
 from ztp_apply.model.outcome import Outcome, Reason
 from ztp_apply.target.target import Target
-
-_TOKEN_TYPE = "kubernetes.io/service-account-token"
-ACCOUNT_NAME = "kubernetes.io/service-account.name"
-_ACCOUNT_UID = "kubernetes.io/service-account.uid"
 
 
 def bind_to_prerequisites(target: Target) -> Outcome | None:
@@ -30,7 +34,7 @@ def _bind_owners(target: Target) -> Outcome | None:
 
 
 def _bind_service_account(target: Target) -> Outcome | None:
-    if target.manifest.group_kind != SECRET or target.declared.get("type") != _TOKEN_TYPE:
+    if target.manifest.group_kind != SECRET or target.declared.get("type") != TOKEN_TYPE:
         return None
     annotations = mapping_at(target.declared, "metadata", "annotations")
     if not (name := text_at(annotations, ACCOUNT_NAME)):
@@ -39,8 +43,8 @@ def _bind_service_account(target: Target) -> Outcome | None:
     uid = live_uid(target, account, "account", Reason.DEPENDENCY_MISSING)
     if isinstance(uid, Outcome):
         return _unless_unreadable(target, account, uid)
-    if annotations.get(_ACCOUNT_UID):
-        annotations[_ACCOUNT_UID] = uid
+    if annotations.get(ACCOUNT_UID):
+        annotations[ACCOUNT_UID] = uid
     return None
 
 

@@ -14,7 +14,6 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.transport import JSON
-from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.objects import (
     CONFIG_MAP,
     JOB,
@@ -145,10 +144,10 @@ def _pages(targets: list[Target], needs_body: bool) -> Iterator[Look]:
 
 def _doomed(targets: list[Target]) -> set[str] | Outcome:
     """The namespaces in which this kind's objects are on their way out; "" for a cluster-scoped kind."""
-    first, group = targets[0], targets[0].manifest.group_kind.group
+    first = targets[0]
     namespaces = {target.namespace for target in targets}
-    if not is_built_in(group):
-        crds = _terminating(first.context, paths.CRDS, {f"{first.resource.plural}.{group}"})
+    if first.resource.crd_name:
+        crds = _terminating(first.context, paths.CRDS, {first.resource.crd_name})
         if crds:
             return crds if isinstance(crds, Outcome) else namespaces
     return _terminating(first.context, paths.NAMESPACES, namespaces) if first.namespace else set()

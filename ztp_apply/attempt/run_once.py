@@ -3,7 +3,7 @@
 from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules.replies import Reply, classify, reason_for
 from ztp_apply.kube.transport import JSON
-from ztp_apply.model.objects import JOB, Json, dig, text_at
+from ztp_apply.model.objects import JOB, Json, dig, resource_version_of
 from ztp_apply.model.outcome import Mode, Outcome, Reason, State, failed
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.target.history import Placed, placed
@@ -25,7 +25,7 @@ def earlier_run(target: Target) -> Placed | Outcome | None:
     if history.sent_since and (result := _replay(target)):
         return result
     history.sent_at = target.context.loop.now()
-    history.sent_since = text_at(listing.body, "metadata", "resourceVersion") if listing.found else "unknown"
+    history.sent_since = resource_version_of(listing.body) if listing.found else "unknown"
     return None
 
 

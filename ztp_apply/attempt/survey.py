@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 from ztp_apply.attempt.any_version import in_any_version
 from ztp_apply.attempt.owner import Referent
-from ztp_apply.attempt.prerequisites import ACCOUNT_NAME
 from ztp_apply.attempt.rules.collateral import CONTAINERS, Identity, Ties, costs
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA, METADATA_LIST
 from ztp_apply.model import names
-from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.objects import (
+    ACCOUNT_NAME,
     CRD,
     CREATED_BY,
     NAMESPACE,
     SECRET,
-    GroupKind,
+    SERVICE_ACCOUNT,
     Json,
     entries_at,
     name_of,
@@ -217,10 +216,10 @@ def _sighted(live: Json) -> _Sighting:
 
 
 def _containers(place: _Place) -> list[_Place]:
-    (kind, namespace, _), resource = place
+    (_, namespace, _), resource = place
     found = [_Place(Identity(NAMESPACE, "", namespace), paths.NAMESPACES)] if namespace else []
-    if not is_built_in(kind.group):
-        found.append(_Place(Identity(CRD, "", f"{resource.plural}.{kind.group}"), paths.CRDS))
+    if resource.crd_name:
+        found.append(_Place(Identity(CRD, "", resource.crd_name), paths.CRDS))
     return found
 
 
@@ -229,5 +228,5 @@ def _account_of(place: _Place, manifest: Manifest | None) -> list[_Place]:
     if manifest is None or manifest.group_kind != SECRET:
         return []
     name = text_at(manifest.body(), "metadata", "annotations", ACCOUNT_NAME)
-    account = Identity(GroupKind("", "ServiceAccount"), place.identity.namespace, name)
+    account = Identity(SERVICE_ACCOUNT, place.identity.namespace, name)
     return [_Place(account, paths.SERVICE_ACCOUNTS)] if name else []

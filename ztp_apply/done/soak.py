@@ -8,7 +8,7 @@ from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules.replies import Reply, reason_for
 from ztp_apply.kube.transport import JSON
 from ztp_apply.model.duration import format_duration
-from ztp_apply.model.objects import Json, name_of, text_at
+from ztp_apply.model.objects import Json, name_of, resource_version_of
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, Topic, waiting
 from ztp_apply.target.target import Target
@@ -38,7 +38,7 @@ def remaining(target: Target, live: Json, holds: Callable[[Json], bool]) -> Outc
     if not target.manifest.options.soak:
         return None
     history, trail = target.history, _trail(target)
-    if history.done_since is not None and trail.replay_from and _version(live) != trail.seen:
+    if history.done_since is not None and trail.replay_from and resource_version_of(live) != trail.seen:
         has_lapsed = _has_lapsed(target, live, trail.replay_from, holds)
         if isinstance(has_lapsed, Outcome):
             return has_lapsed
@@ -52,9 +52,9 @@ def remaining(target: Target, live: Json, holds: Callable[[Json], bool]) -> Outc
     now = target.context.loop.now()
     if is_start or now - trail.marked_at > _MARK_EVERY / 2:
         trail.replay_from, trail.marked_at = _current_version(target, live), now
-    elif _version(live) != trail.seen:
-        trail.replay_from = _version(live)
-    trail.seen = _version(live)
+    elif resource_version_of(live) != trail.seen:
+        trail.replay_from = resource_version_of(live)
+    trail.seen = resource_version_of(live)
     return replace(outcome, retry_within=min(outcome.retry_within, _MARK_EVERY))
 
 
@@ -91,10 +91,6 @@ def _trail(target: Target) -> _Trail:
     return target.context.shared(("soak", id(target.manifest)), _Trail)
 
 
-def _version(obj: Json) -> str:
-    return text_at(obj, "metadata", "resourceVersion")
-
-
 def _only(live: Json) -> dict[str, str | int]:
     return {"fieldSelector": f"metadata.name={name_of(live)}"}
 
@@ -108,8 +104,8 @@ def _can_lapse_unseen(target: Target) -> bool:
 
 def _current_version(target: Target, live: Json) -> str:
     look = target.client.look(target.collection, _only(live), METADATA_LIST)
-    is_as_seen = look.found and list(map(_version, look.items)) == [_version(live)]
-    return _version(look.body if is_as_seen else live)
+    is_as_seen = look.found and list(map(resource_version_of, look.items)) == [resource_version_of(live)]
+    return resource_version_of(look.body if is_as_seen else live)
 
 
 def _has_lapsed(target: Target, live: Json, since: str, holds: Callable[[Json], bool]) -> bool | Outcome:
@@ -124,7 +120,7 @@ def _has_lapsed(target: Target, live: Json, since: str, holds: Callable[[Json], 
             return True
         if event.get("type") == "BOOKMARK":
             continue
-        if _version(event["object"]) == _version(live):
+        if resource_version_of(event["object"]) == resource_version_of(live):
             break
         if not holds(event["object"]):
             return True

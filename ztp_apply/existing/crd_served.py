@@ -11,7 +11,7 @@ from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import classify, reason_for
-from ztp_apply.model.objects import GroupKind, Json, format_path, text_at
+from ztp_apply.model.objects import GroupKind, Json, format_path, kind_defined_by
 from ztp_apply.model.outcome import SERVER_TROUBLE, Outcome, Reason, waiting
 from ztp_apply.target.context import Context, not_served
 from ztp_apply.target.target import Target
@@ -44,7 +44,7 @@ def is_expected(target: Target) -> bool:
 def await_new_schema(target: Target, crd: Json) -> Outcome | None:
     """For an established CRD that this run has merged."""
     context, switch = target.context, _switch(target)
-    kind = GroupKind(text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind"))
+    kind = kind_defined_by(crd)
     for version in crds.served_versions(crd):
         answer = context.cluster.discovery.lookup(f"{kind.group}/{version}", kind.kind, fresh=True)
         if isinstance(answer, Unserved):

@@ -3,7 +3,7 @@
 from ztp_apply.existing.rules.schema import Schema
 from ztp_apply.kube import paths
 from ztp_apply.model.kinds import is_built_in
-from ztp_apply.model.objects import Json, entries_at, mapping_at
+from ztp_apply.model.objects import Json, entries_at, mapping_at, version_of
 from ztp_apply.model.outcome import Outcome, Reason, waiting
 from ztp_apply.target.target import Target
 
@@ -14,19 +14,16 @@ def schema_of(target: Target) -> Schema | Outcome:
     return target.context.once(question, lambda: _from_crd(target) or _from_document(target))
 
 
-def _version(target: Target) -> str:
-    return target.resource.api_version.rpartition("/")[2]
-
-
 def _from_crd(target: Target) -> Schema | Outcome | None:
-    group = target.manifest.group_kind.group
-    if is_built_in(group):
+    if not target.resource.crd_name:
         return None
-    look = target.client.look(paths.CRDS.path(name=f"{target.resource.plural}.{group}"))
+    look = target.client.look(paths.CRDS.path(name=target.resource.crd_name))
     if not look.found:
         return None if look.reply.status in (403, 404) else look.wait()
-    versions = (v for v in entries_at(look.body, "spec", "versions") if v.get("name") == _version(target))
-    return next((Schema(mapping_at(version, "schema", "openAPIV3Schema")) for version in versions), None)
+    for version in entries_at(look.body, "spec", "versions"):
+        if version.get("name") == version_of(target.resource.api_version):
+            return Schema(mapping_at(version, "schema", "openAPIV3Schema"))
+    return None
 
 
 def _from_document(target: Target) -> Schema | Outcome:
@@ -45,4 +42,4 @@ def _from_document(target: Target) -> Schema | Outcome:
     definitions = target.context.once(path, ask) if is_built_in(kind.group) else ask()
     if isinstance(definitions, Outcome):
         return definitions
-    return Schema.from_document(definitions, kind, _version(target)) or unpublished
+    return Schema.from_document(definitions, kind, version_of(target.resource.api_version)) or unpublished

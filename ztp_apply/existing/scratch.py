@@ -10,7 +10,14 @@ from ztp_apply.kube.client import METADATA, METADATA_LIST
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.rules.replies import Reply, classify, reason_for
-from ztp_apply.model.objects import Json, is_terminating, name_of, text_at, uid_of, with_metadata
+from ztp_apply.model.objects import (
+    Json,
+    is_terminating,
+    name_of,
+    resource_version_of,
+    uid_of,
+    with_metadata,
+)
 from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Outcome, Reason, waiting
 from ztp_apply.target.context import Context
 from ztp_apply.target.history import History
@@ -44,7 +51,7 @@ class Scratch:
             return self.wait(f"an earlier scratch CRD {self.name} is not gone yet")
         write = writes.create(paths.CRDS.collection, crd)
         if look.found:
-            version = text_at(look.body, "metadata", "resourceVersion")
+            version = resource_version_of(look.body)
             write = writes.update(self._path, with_metadata(crd, resourceVersion=version))
         reply = self.context.client.send(write)
         self._note(may_exist=look.found or reply.ok or reason_for(reply) in SERVER_TROUBLE)

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 from urllib.parse import quote
 
+from ztp_apply.model.kinds import is_built_in
+from ztp_apply.model.objects import group_of
 from ztp_apply.model.outcome import Topic
 
 
@@ -20,6 +22,12 @@ class Resource(NamedTuple):
     def collection(self) -> str:
         """The path of all of them, in every namespace."""
         return self.path()
+
+    @property
+    def crd_name(self) -> str:
+        """Empty for a built-in kind."""
+        group = group_of(self.api_version)
+        return "" if is_built_in(group) else f"{self.plural}.{group}"
 
     def path(self, namespace: str = "", name: str = "") -> str:
         steps = ["namespaces", namespace] if namespace and self.namespaced else []

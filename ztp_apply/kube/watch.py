@@ -11,7 +11,7 @@ from ztp_apply.kube.rules.looks import Answer, Look
 from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.kube.transport import JSON
 from ztp_apply.loop import Loop
-from ztp_apply.model.objects import Json, name_of, namespace_of, text_at, uid_of
+from ztp_apply.model.objects import Json, name_of, namespace_of, resource_version_of, uid_of
 from ztp_apply.model.outcome import Topic
 
 Objects = dict[tuple[str, str], Json]
@@ -102,7 +102,7 @@ class Watch:
             return
         before, self.failure = self.failure, None if listing.found else listing
         self.listed |= listing.found
-        self._version = text_at(listing.reply.body, "metadata", "resourceVersion") if listing.found else ""
+        self._version = resource_version_of(listing.reply.body) if listing.found else ""
         is_refused = listing.denied or listing.reply.status == 405
         if self._version and self._may_follow():
             self.phase = Phase.FOLLOWING
@@ -187,7 +187,7 @@ class Watch:
                 return Reply(410)
             if event.get("type") == "ERROR":
                 return Reply(410 if event["object"].get("code") == 410 else 500)
-            self._version = text_at(event["object"], "metadata", "resourceVersion") or self._version
+            self._version = resource_version_of(event["object"]) or self._version
             if event.get("type") != "BOOKMARK":
                 self._take(event["object"], is_deleted=event.get("type") == "DELETED")
         return None

@@ -1,5 +1,6 @@
 """Tolerant accessors for Kubernetes objects, which are plain dicts everywhere."""
 
+import json
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -7,6 +8,13 @@ FieldPath = tuple[str | int, ...]
 
 FIELD_MANAGER = "ztp-apply"
 CREATED_BY = "ztp-apply/created-by"
+# The annotations by which a token Secret names its ServiceAccount.
+ACCOUNT_NAME = "kubernetes.io/service-account.name"
+ACCOUNT_UID = "kubernetes.io/service-account.uid"
+TOKEN_TYPE = "kubernetes.io/service-account-token"
+POLICY_GROUP = "policy.open-cluster-management.io"
+
+compact_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
 
 class GroupKind(NamedTuple):
@@ -17,16 +25,22 @@ class GroupKind(NamedTuple):
 NAMESPACE = GroupKind("", "Namespace")
 SECRET = GroupKind("", "Secret")
 CONFIG_MAP = GroupKind("", "ConfigMap")
+SERVICE_ACCOUNT = GroupKind("", "ServiceAccount")
 POD = GroupKind("", "Pod")
 JOB = GroupKind("batch", "Job")
 CRD = GroupKind("apiextensions.k8s.io", "CustomResourceDefinition")
 CLUSTER_VERSION = GroupKind("config.openshift.io", "ClusterVersion")
 SUBSCRIPTION = GroupKind("operators.coreos.com", "Subscription")
 OPERATOR_GROUP = GroupKind("operators.coreos.com", "OperatorGroup")
+POLICY = GroupKind(POLICY_GROUP, "Policy")
 
 
 def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
+
+
+def version_of(api_version: str) -> str:
+    return api_version.rpartition("/")[2]
 
 
 def dig(value: Any, *path: str) -> Any:
@@ -62,6 +76,14 @@ def is_true(obj: Json | None, condition_type: str) -> bool:
     return condition(obj, condition_type).get("status") == "True"
 
 
+def kind_of(obj: Json) -> GroupKind:
+    return GroupKind(group_of(text_at(obj, "apiVersion")), text_at(obj, "kind"))
+
+
+def kind_defined_by(crd: Json) -> GroupKind:
+    return GroupKind(text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind"))
+
+
 def name_of(obj: Json) -> str:
     return text_at(obj, "metadata", "name")
 
@@ -72,6 +94,10 @@ def namespace_of(obj: Json) -> str:
 
 def uid_of(obj: Json | None) -> str:
     return text_at(obj, "metadata", "uid")
+
+
+def resource_version_of(obj: Json) -> str:
+    return text_at(obj, "metadata", "resourceVersion")
 
 
 def is_terminating(obj: Json) -> bool:

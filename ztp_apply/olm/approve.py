@@ -6,7 +6,7 @@ from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.rules.replies import classify, reason_for
-from ztp_apply.model.objects import SUBSCRIPTION, Json, listing, name_of, text_at
+from ztp_apply.model.objects import SUBSCRIPTION, Json, listing, name_of, resource_version_of, text_at
 from ztp_apply.model.outcome import Outcome, Reason, waiting
 from ztp_apply.olm import declared, resources
 from ztp_apply.olm.rules import facts as olm
@@ -45,7 +45,7 @@ def denied_approvals(context: Context) -> set[tuple[str, str]]:
 
 
 def _approve(target: Target, plan: Json) -> Outcome | None:
-    checked_version = text_at(plan, "metadata", "resourceVersion")
+    checked_version = resource_version_of(plan)
     patch = {"metadata": {"resourceVersion": checked_version}, "spec": {"approved": True}}
     write = writes.merge_patch(resources.INSTALL_PLANS.path(target.namespace, name_of(plan)), patch)
     reply = carry_out(target, write, f"the approval of {olm.plan_title(plan)} is still due")

@@ -4,17 +4,26 @@ import hashlib
 import json
 
 from ztp_apply.model import names, options
-from ztp_apply.model.objects import CREATED_BY, JOB, SECRET, GroupKind, Json, dig, mapping_at, with_metadata
+from ztp_apply.model.objects import (
+    ACCOUNT_UID,
+    CREATED_BY,
+    JOB,
+    SECRET,
+    GroupKind,
+    Json,
+    dig,
+    mapping_at,
+    with_metadata,
+)
 
 _NEVER_STORED = frozenset({CREATED_BY, *options.ANNOTATIONS})
 _ANNOTATIONS = ("metadata", "annotations")
 _VOLUME, _CLAIM = GroupKind("", "PersistentVolume"), GroupKind("", "PersistentVolumeClaim")
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
-_ACCOUNT_UID = "kubernetes.io/service-account.uid"
 # With these, another cluster's controllers would take a claim for lost, or delete a token Secret.
 _WRITTEN_BY_CONTROLLERS = {
     _CLAIM: (_BOUND_BY_CONTROLLER, "pv.kubernetes.io/bind-completed", "volume.kubernetes.io/selected-node"),
-    SECRET: (_ACCOUNT_UID,),
+    SECRET: (ACCOUNT_UID,),
     GroupKind("apps", "Deployment"): ("deployment.kubernetes.io/revision",),
     GroupKind("apps", "DaemonSet"): ("deprecated.daemonset.template.generation",),
 }
@@ -59,7 +68,7 @@ def without_allocations(kind: GroupKind, body: Json) -> Json:
         paths += [("spec", "claimRef", "uid"), ("spec", "claimRef", "resourceVersion")]
     elif kind == _CLAIM and _BOUND_BY_CONTROLLER in annotations:
         paths.append(("spec", "volumeName"))
-    elif kind == SECRET and _ACCOUNT_UID in annotations:  # a token that only the old cluster accepts
+    elif kind == SECRET and ACCOUNT_UID in annotations:  # a token that only the old cluster accepts
         paths += [("data", key) for key in ("token", "ca.crt", "service-ca.crt", "namespace")]
     for path in paths:
         body = _without(body, path)

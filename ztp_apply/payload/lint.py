@@ -6,7 +6,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ztp_apply.model.kinds import KUSTOMIZE_GROUP
-from ztp_apply.model.objects import CRD, SECRET, FieldPath, GroupKind, Json, format_path, mapping_at
+from ztp_apply.model.objects import (
+    CRD,
+    POLICY_GROUP,
+    SECRET,
+    FieldPath,
+    GroupKind,
+    Json,
+    format_path,
+    mapping_at,
+)
 from ztp_apply.payload import limits, secrets
 from ztp_apply.payload.findings import Code, Level, Remark
 
@@ -34,12 +43,11 @@ _HELM_TEMPLATE = re.compile(r"\{\{[^{}]{0,200}?\.(?:Values|Release|Chart)\.")
 _SIGNS = re.compile(r"[$<]|\{\{|(?i:me)\s*$")
 # Here $NAME is for a shell or for Prometheus' relabelling to expand.
 _EXPANDED_LATER = {"command", "args", "replacement"}
-_POLICY_GROUP = "policy.open-cluster-management.io"
 _TEMPLATE = GroupKind("template.openshift.io", "Template")
 _LABEL_MAPS = (("metadata", "labels"), ("matchLabels",), ("nodeSelector",))
 
 _GENERATORS = {
-    GroupKind(_POLICY_GROUP, "PolicyGenerator"),
+    GroupKind(POLICY_GROUP, "PolicyGenerator"),
     GroupKind("ran.openshift.io", "PolicyGenTemplate"),
     GroupKind("ran.openshift.io", "SiteConfig"),
     GroupKind(KUSTOMIZE_GROUP, "Kustomization"),
@@ -82,7 +90,7 @@ def unfilled(kind: GroupKind, obj: Json, encoded: bytes) -> Iterator[Remark]:
         yield from _unfilled_behind_base64(obj)
     if not _may_be_unfilled(encoded):
         return
-    resolves_templates = kind.group == _POLICY_GROUP or kind == CRD  # a CRD only describes them
+    resolves_templates = kind.group == POLICY_GROUP or kind == CRD  # a CRD only describes them
     for path, value in fields(obj, ()):
         key, text = str(path[-1]), value if isinstance(value, str) else ""
         if not (_SIGNS.search(text) or _SIGNS.search(key)):
@@ -106,7 +114,7 @@ def is_label(kind: GroupKind, path: FieldPath, value: Any) -> bool:
     """The object's own labels, or a template's or selector's. Schemas and policies only describe some."""
     if path[:-1] == ("metadata", "labels"):
         return True
-    if isinstance(value, dict | list) or kind == CRD or kind.group == _POLICY_GROUP:
+    if isinstance(value, dict | list) or kind == CRD or kind.group == POLICY_GROUP:
         return False
     return any(path[-1 - len(ending) : -1] == ending for ending in _LABEL_MAPS)
 

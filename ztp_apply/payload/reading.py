@@ -1,6 +1,5 @@
 """From one parsed object to its manifest, with all that there is to remark on it."""
 
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -12,7 +11,9 @@ from ztp_apply.model.objects import (
     FieldPath,
     GroupKind,
     Json,
-    group_of,
+    compact_json,
+    kind_defined_by,
+    kind_of,
     mapping_at,
     name_of,
     namespace_of,
@@ -33,7 +34,6 @@ _REASONS = {
     Code.INVALID_DATA: Reason.INVALID,
     Code.TOO_LARGE: Reason.INVALID,
 }
-_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def read_object(obj: Json, document: Document, path: FieldPath, rules: LoadRules
 
     place = document.place(path)
     api_version, kind = text_at(obj, "apiVersion"), text_at(obj, "kind")
-    group_kind, is_stub = GroupKind(group_of(api_version), kind), shape.is_status_stub(obj)
+    group_kind, is_stub = kind_of(obj), shape.is_status_stub(obj)
     if secrets.is_secret(obj) and (problems := judged(secrets.run_together(obj))):
         return _failing(Manifest(place), Code.UNREADABLE, problems)
     chosen, malformed = options.read_options(group_kind, obj, rules.defaults, is_stub)
@@ -86,7 +86,7 @@ def read_object(obj: Json, document: Document, path: FieldPath, rules: LoadRules
 def _finished(
     manifest: Manifest, obj: Json, body: Json, wave: int, malformed: dict[str, str], rules: LoadRules
 ) -> Reading:
-    encoded = _encode(body).encode()
+    encoded = compact_json(body).encode()
     if len(encoded) > limits.OBJECT_BYTES:
         message = f"it takes {len(encoded):,} bytes as JSON, over the API server's limit of 3 MiB"
         return _failing(manifest, Code.TOO_LARGE, [((), message)])
@@ -96,7 +96,7 @@ def _finished(
         manifest,
         name=name_of(body),
         encoded=encoded,
-        encoded_status=_encode(mapping_at(obj, "status")).encode() if is_status_awaited else b"{}",
+        encoded_status=compact_json(mapping_at(obj, "status")).encode() if is_status_awaited else b"{}",
         instructions=tuple((key, annotations[key]) for key in options.ANNOTATIONS if key in annotations),
         wave=wave,
         defines=_defined_by(body) if manifest.group_kind == CRD else None,
@@ -116,8 +116,8 @@ def _finished(
 
 def _defined_by(crd: Json) -> GroupKind | None:
     """None for a manifest that only names a CRD, to await or delete it."""
-    kind = text_at(crd, "spec", "names", "kind")
-    return GroupKind(text_at(crd, "spec", "group"), kind) if kind else None
+    defined = kind_defined_by(crd)
+    return defined if defined.kind else None
 
 
 def _remarks(manifest: Manifest, body: Json) -> Iterator[Remark]:

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from ztp_apply.model import kinds, names
-from ztp_apply.model.objects import NAMESPACE, OPERATOR_GROUP, FieldPath, GroupKind, Json, group_of, text_at
+from ztp_apply.model.objects import (
+    NAMESPACE,
+    OPERATOR_GROUP,
+    FieldPath,
+    GroupKind,
+    Json,
+    kind_of,
+    text_at,
+)
 
 Problem = tuple[FieldPath, str]
 
@@ -32,7 +40,7 @@ def is_status_stub(obj: Json) -> bool:
     """A policy's check on an object that something else creates."""
     if not obj.get("status"):
         return False
-    kind = GroupKind(group_of(text_at(obj, "apiVersion")), text_at(obj, "kind"))
+    kind = kind_of(obj)
     has_content = any(value is not None for key, value in obj.items() if key not in _FRAME)
     return bool(kind.kind) and not has_content and kind not in (NAMESPACE, OPERATOR_GROUP)
 
@@ -44,8 +52,8 @@ def problems(obj: Json, needs_name: bool = True) -> Iterator[Problem]:
         yield from _required(obj, (), "metadata", dict)
     if (api_version := text_at(obj, "apiVersion")) and not names.is_api_version(api_version):
         yield ("apiVersion",), "apiVersion must be a version or group/version, such as v1 or apps/v1"
-    if kind := text_at(obj, "kind"):
-        yield from _misspelt(GroupKind(group_of(api_version), kind))
+    if text_at(obj, "kind"):
+        yield from _misspelt(kind_of(obj))
     metadata = obj.get("metadata")
     if not isinstance(metadata, dict):
         return

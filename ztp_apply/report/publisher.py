@@ -16,7 +16,7 @@ from ztp_apply.kube.rules.looks import Answer, Look
 from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.loop import Loop
 from ztp_apply.model import redact
-from ztp_apply.model.objects import Json, mapping_at, text_at
+from ztp_apply.model.objects import Json, mapping_at, resource_version_of, text_at
 from ztp_apply.model.outcome import Reason
 from ztp_apply.report.document import Snapshot, render
 from ztp_apply.report.earlier import Earlier
@@ -155,13 +155,13 @@ class Publisher:
         client = self._cluster.client
         result = client.believe("PATCH", self._path, client.send(writes.apply(self._path, body, force=True)))
         if self._version:
-            self._version = text_at(result.body, "metadata", "resourceVersion") if result.found else None
+            self._version = resource_version_of(result.body) if result.found else None
         return result
 
     def _look(self) -> Look:
         look = self._cluster.client.look(self._path, timeout=_READ_TIMEOUT)
         if look.found:
-            self._version = text_at(look.body, "metadata", "resourceVersion")
+            self._version = resource_version_of(look.body)
             started_at = text_at(look.body, "metadata", "annotations", _RUN_STARTED)
             if started_at != self._started_at:
                 self._is_outrun = self._began_after_this_run(started_at)

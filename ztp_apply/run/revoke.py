@@ -9,7 +9,7 @@ from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.loop import Loop
-from ztp_apply.model.objects import Json, entries_at, text_at, uid_of
+from ztp_apply.model.objects import Json, entries_at, resource_version_of, text_at, uid_of
 from ztp_apply.model.outcome import Cause, Reason
 
 _BINDINGS = Resource("rbac.authorization.k8s.io/v1", "clusterrolebindings", namespaced=False)
@@ -49,7 +49,7 @@ def _revoke(client: Client, name: str) -> str:
 
     def delete() -> Look:
         write = writes.delete(path, uid_of(binding.body))
-        write.body["preconditions"]["resourceVersion"] = text_at(binding.body, "metadata", "resourceVersion")
+        write.body["preconditions"]["resourceVersion"] = resource_version_of(binding.body)
         replies.append((answer := _send(client, write)).reply)
         return answer
 

@@ -16,7 +16,17 @@ from ztp_apply.done.rules.verdict import (
     number,
     under_way,
 )
-from ztp_apply.model.objects import GroupKind, Json, condition, dig, entries_at, mapping_at, name_of, text_at
+from ztp_apply.model.objects import (
+    GroupKind,
+    Json,
+    condition,
+    dig,
+    entries_at,
+    mapping_at,
+    name_of,
+    resource_version_of,
+    text_at,
+)
 
 _GROUP = "machineconfiguration.openshift.io"
 POOL = GroupKind(_GROUP, "MachineConfigPool")
@@ -63,7 +73,7 @@ class Pool:
 def read_pool(live: Json) -> Pool:
     return Pool(
         name=name_of(live),
-        version=text_at(live, "metadata", "resourceVersion"),
+        version=resource_version_of(live),
         labels=mapping_at(live, "metadata", "labels"),
         selector=mapping_at(live, "spec", "machineConfigSelector"),
         is_paused=is_paused(live),

@@ -8,18 +8,18 @@ from ztp_apply.existing.rules import platform
 from ztp_apply.model.objects import (
     CONFIG_MAP,
     CRD,
+    POLICY,
     SECRET,
     FieldPath,
     GroupKind,
     Json,
     dig,
-    group_of,
+    kind_of,
     mapping_at,
     text_at,
 )
 from ztp_apply.model.options import WAVE
 
-_POLICY = GroupKind("policy.open-cluster-management.io", "Policy")
 # Generators and templates leave these empty. Any other empty mapping may switch something on, as emptyDir.
 _MEANINGLESS_IF_EMPTY = frozenset(
     {"affinity", "annotations", "labels", "limits", "metadata", "requests", "resources", "securityContext"}
@@ -40,7 +40,7 @@ class Declaration:
 
 def declaration(manifest: Json, live: Json, replace: tuple[tuple[str, ...], ...] = ()) -> Declaration:
     """A placeholder takes the live value, so that it changes nothing in what is set whole either."""
-    kind = GroupKind(group_of(manifest["apiVersion"]), manifest["kind"])
+    kind = kind_of(manifest)
     fields = _settled(kind, _as_stored(kind, manifest), live, ())
     replaced = {("data",) if kind == SECRET and path == ("stringData",) else path for path in replace}
     if kind == CRD and text_at(fields, "spec", "conversion", "strategy") == "None":
@@ -64,7 +64,7 @@ def _as_stored(kind: GroupKind, manifest: Json) -> Json:
     metadata = fields["metadata"] = dict(manifest["metadata"])
     for key in ("name", "namespace"):
         metadata.pop(key, None)
-    if kind != _POLICY and WAVE in mapping_at(metadata, "annotations"):  # only the hub reads it, on Policies
+    if kind != POLICY and WAVE in mapping_at(metadata, "annotations"):  # only the hub reads it, on Policies
         metadata["annotations"] = {k: v for k, v in metadata["annotations"].items() if k != WAVE} or None
     section = {SECRET: "data", CONFIG_MAP: "binaryData"}.get(kind, "")
     if encoded := _texts(fields.get(section)):

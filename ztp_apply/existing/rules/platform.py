@@ -12,6 +12,8 @@ from ztp_apply.model.objects import (
     NAMESPACE,
     POD,
     SECRET,
+    SERVICE_ACCOUNT,
+    TOKEN_TYPE,
     FieldPath,
     GroupKind,
     Json,
@@ -26,7 +28,6 @@ from ztp_apply.model.options import PREFIX, WAVE
 _CLUSTER_ROLE = GroupKind("rbac.authorization.k8s.io", "ClusterRole")
 _NODE = GroupKind("", "Node")
 _SERVICE = GroupKind("", "Service")
-_SERVICE_ACCOUNT = GroupKind("", "ServiceAccount")
 
 # Fields of the spec for which an empty value asks the cluster to choose.
 _ASSIGNED = {
@@ -73,7 +74,7 @@ def keep_what_it_added(kind: GroupKind, fields: Json, live: Json) -> list[str]:
                 _take(spec, mapping_at(live, "spec"), key)
         if conditions := {POD: "tolerations", _NODE: "taints"}.get(kind):
             _keep_node_conditions(spec, mapping_at(live, "spec"), conditions)
-    if kind == _SERVICE_ACCOUNT:
+    if kind == SERVICE_ACCOUNT:
         is_generated = re.compile(rf"{re.escape(name_of(live))}-dockercfg-[a-z0-9]{{5}}").fullmatch
         for key in ("imagePullSecrets", "secrets"):
             _keep_entries(fields, live, key, lambda entry: is_generated(text_at(entry, "name")))
@@ -81,7 +82,7 @@ def keep_what_it_added(kind: GroupKind, fields: Json, live: Json) -> list[str]:
         if fields["rules"] and fields["rules"] != live.get("rules"):
             overruled.append("rules")
         _take(fields, live, "rules")
-    if kind == SECRET and live.get("type") == "kubernetes.io/service-account-token":
+    if kind == SECRET and live.get("type") == TOKEN_TYPE:
         for key in ("namespace", "token"):
             if dig(fields, "data", key) == "":
                 _take(fields["data"], mapping_at(live, "data"), key)

@@ -1,18 +1,16 @@
 """A write as a value: decided in one place, and sent, rehearsed or only reported in another."""
 
-import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ztp_apply.model.objects import FIELD_MANAGER, Json
+from ztp_apply.model.objects import FIELD_MANAGER, Json, compact_json
 
 CREATE_ONLY = "1"  # no stored object has this resourceVersion, so an apply with it can only create
 
 _APPLY_PATCH = "application/apply-patch+yaml"
 # An apply patch is parsed as YAML, which refuses or alters these raw, and refuses surrogate escapes.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
-_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +31,9 @@ class Write:
 
     def encoded(self, dry_run: bool) -> bytes:
         # For a delete the body decides; the query is there for the audit log.
-        text = _to_json(self.body | {"dryRun": ["All"]} if dry_run and self.method == "DELETE" else self.body)
+        text = compact_json(
+            self.body | {"dryRun": ["All"]} if dry_run and self.method == "DELETE" else self.body
+        )
         if self.content_type == _APPLY_PATCH:
             text = _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
         return text.encode(errors="replace")

@@ -2,7 +2,17 @@
 
 from collections.abc import Iterator
 
-from ztp_apply.model.objects import CRD, GroupKind, Json, entries_at, group_of, mapping_at, text_at
+from ztp_apply.model.objects import (
+    CRD,
+    GroupKind,
+    Json,
+    entries_at,
+    kind_defined_by,
+    kind_of,
+    mapping_at,
+    text_at,
+    version_of,
+)
 from ztp_apply.payload import clutter, limits
 from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
@@ -46,10 +56,9 @@ class Definitions:
 
     def add(self, obj: Json) -> bool:
         """Whether it is a CRD with versions. It takes the place of an earlier one for its kind."""
-        is_crd = GroupKind(group_of(text_at(obj, "apiVersion")), text_at(obj, "kind")) == CRD
-        if not (is_crd and entries_at(obj, "spec", "versions")):
+        if not (kind_of(obj) == CRD and entries_at(obj, "spec", "versions")):
             return False
-        self.by_kind[GroupKind(text_at(obj, "spec", "group"), text_at(obj, "spec", "names", "kind"))] = obj
+        self.by_kind[kind_defined_by(obj)] = obj
         return True
 
     def remarks(self, manifest: Manifest) -> Iterator[Remark]:
@@ -57,7 +66,7 @@ class Definitions:
         if crd is None:
             return
         served = {text_at(v, "name"): v for v in entries_at(crd, "spec", "versions") if v.get("served")}
-        version = manifest.api_version.rpartition("/")[2]
+        version = version_of(manifest.api_version)
         if version not in served:
             message = f"its CRD does not serve {version}, but {', '.join(served) or 'no version'}"
             yield Remark(("apiVersion",), Level.ERROR, message, Code.VERSION_NOT_SERVED)

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ztp_apply.model.objects import FieldPath, Json, dig, format_path, listing, mapping_at, name_of
+from ztp_apply.model.objects import FieldPath, Json, dig, format_path, kind_of, listing, mapping_at, name_of
 from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level
+from ztp_apply.payload.secrets import OCM_ENCRYPTED
 from ztp_apply.tools.policies.part import Part
-from ztp_apply.tools.policies.rules import makers, policy, templates
+from ztp_apply.tools.policies.rules import policy, templates
 from ztp_apply.tools.policies.rules.demand import LEAVE_IT, Demand, observation, read_demand, title_of
 from ztp_apply.tools.policies.rules.objection import NotCarriedError
 from ztp_apply.tools.policies.rules.policy import Terms
@@ -86,7 +87,7 @@ class PolicyReader:
 
     def _read_template(self, part: Part, terms: Terms) -> None:
         only_reports = not policy.is_enforced(terms, policy.remediation(part.value))
-        kind = makers.kind_of(part.value)
+        kind = kind_of(part.value)
         if only_reports and (terms.wave is None or kind != policy.CONFIGURATION_POLICY):
             raise NotCarriedError(Code.POLICY_SKIPPED, (), "left out: it only reports")
         if kind != policy.CONFIGURATION_POLICY:
@@ -141,7 +142,7 @@ class PolicyReader:
 
     def _read_object(self, entry: Part, terms: Terms, fills_templates: bool, only_reports: bool) -> Demand:
         part = entry.at("objectDefinition")
-        if found := templates.find(templates.ENCRYPTED, part.value):
+        if found := templates.find(OCM_ENCRYPTED, part.value):
             message = (
                 f"{format_path(found[0])} is encrypted, and only the site's policy controller has the key; "
                 f"ship the object as a plain manifest, {LEAVE_IT}"

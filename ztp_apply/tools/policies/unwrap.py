@@ -9,6 +9,8 @@ from ztp_apply.model.objects import (
     SUBSCRIPTION,
     GroupKind,
     Json,
+    kind_defined_by,
+    kind_of,
     mapping_at,
     name_of,
     namespace_of,
@@ -56,7 +58,7 @@ class PolicyUnwrapper:
             if self._templates_allowed and "policy-templates" not in mapping_at(part.value, "spec"):
                 return False  # nothing to look into, so it is checked like any object
             self._policies.append(part)
-        elif makers.kind_of(part.value) in policy.PLACEMENT_KINDS:
+        elif kind_of(part.value) in policy.PLACEMENT_KINDS:
             self._placements.append(part)
         else:
             return False
@@ -79,20 +81,20 @@ class PolicyUnwrapper:
                 yield finding(part, error.code, message, error.path)
         for demand in slots.values():
             self.settings["ZTP_WAVES"] = "true"
-            if makers.kind_of(demand.obj) == SUBSCRIPTION:  # TALM approves these
+            if kind_of(demand.obj) == SUBSCRIPTION:  # TALM approves these
                 self.settings["ZTP_APPROVE_INSTALL_PLANS"] = "true"
             yield replace(self._reader.origins[demand.origin], value=to_manifest(demand))
 
     def _learn_scope(self, obj: Any) -> None:
-        if makers.kind_of(obj) == CRD and name_of(obj):
-            kind = GroupKind(text_at(obj, "spec", "group"), text_at(obj, "spec", "names", "kind"))
+        if kind_of(obj) == CRD and name_of(obj):
+            kind = kind_defined_by(obj)
             self._scopes[kind] = text_at(obj, "spec", "scope")
 
     def _refuse_selected_namespaces(self, demand: Demand) -> None:
         """Every generated Policy has a selector, but it matters only to an object with no namespace."""
         if namespace_of(demand.obj) or demand.origin not in self._reader.under_selector:
             return
-        kind = makers.kind_of(demand.obj)
+        kind = kind_of(demand.obj)
         if self._scopes.get(kind) == "Namespaced" or makers.is_known_as_namespaced(kind):
             message = f"namespaceSelector would pick its namespaces; give it metadata.namespace, {LEAVE_IT}"
             raise NotCarriedError(Code.POLICY_SELECTOR, ("metadata",), message)

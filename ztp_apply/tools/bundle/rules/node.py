@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 
 from ztp_apply.model import options
-from ztp_apply.model.objects import GroupKind, Json, dig, mapping_at, name_of, with_metadata
+from ztp_apply.model.objects import GroupKind, Json, dig, kind_of, mapping_at, name_of, with_metadata
 from ztp_apply.model.options import Management, OnExisting, OnMissing, Wait
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.policies.rules.makers import kind_of
 
 _TUNED = GroupKind("tuned.openshift.io", "Tuned")
 _KINDS = {

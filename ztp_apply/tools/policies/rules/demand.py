@@ -13,6 +13,7 @@ from ztp_apply.model.objects import (
     GroupKind,
     Json,
     dig,
+    kind_of,
     mapping_at,
     name_of,
     namespace_of,
@@ -69,7 +70,7 @@ class Demand:
 
 
 def title_of(obj: Json) -> str:
-    return title(makers.kind_of(obj).kind or "object", namespace_of(obj), name_of(obj) or "(no name)")
+    return title(kind_of(obj).kind or "object", namespace_of(obj), name_of(obj) or "(no name)")
 
 
 def read_demand(template: Json, terms: Terms, origin: int) -> Demand:
@@ -80,7 +81,7 @@ def read_demand(template: Json, terms: Terms, origin: int) -> Demand:
         if not isinstance(dig(obj, *path), dict | None):
             message = f"{'.'.join(path)} must be a mapping"
             raise NotCarriedError(Code.POLICY_MALFORMED, ("objectDefinition", *path), message)
-    if makers.kind_of(obj).kind.endswith("List") and "items" in obj:
+    if kind_of(obj).kind.endswith("List") and "items" in obj:
         message = "a List is no object; give each item an entry of its own"
         raise NotCarriedError(Code.POLICY_MALFORMED, ("objectDefinition",), message)
     annotations = terms.instructions | mapping_at(obj, "metadata", "annotations")
@@ -118,7 +119,7 @@ def to_manifest(demand: Demand) -> Json:
         ).value
         merges = demand.annotations.get(ON_EXISTING, "merge") in ("merge", "extend")
         if is_exact and merges and REPLACE not in demand.annotations:
-            obj = obj | {k: v for k, v in _EMPTIED.get(makers.kind_of(obj), {}).items() if k not in obj}
+            obj = obj | {k: v for k, v in _EMPTIED.get(kind_of(obj), {}).items() if k not in obj}
         if merges and (paths := _exact_paths(demand, obj)):
             instructions[REPLACE] = ",".join(paths)
     if demand.is_awaited:
@@ -170,7 +171,7 @@ def _refusal(demand: Demand, template: Json) -> tuple[Code, FieldPath, str] | No
                 f"with its annotation {ON_EXISTING} it would be created, against mustnothave; remove that"
             )
             return Code.POLICY_CONFLICT, ("objectDefinition", "metadata", "annotations", ON_EXISTING), message
-    elif makers.kind_of(obj) == CLUSTER_VERSION and dig(obj, "spec", "desiredUpdate") and not chosen:
+    elif kind_of(obj) == CLUSTER_VERSION and dig(obj, "spec", "desiredUpdate") and not chosen:
         message = (
             "spec.desiredUpdate would start an upgrade while the cluster installs; "
             f"if you mean that, annotate it {ON_EXISTING}: extend, {LEAVE_IT}"

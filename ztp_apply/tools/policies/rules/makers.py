@@ -7,9 +7,8 @@ from ztp_apply.model.objects import (
     GroupKind,
     Json,
     dig,
-    group_of,
+    kind_of,
     name_of,
-    text_at,
 )
 
 _FRAME = {"apiVersion", "kind", "metadata", "status"}
@@ -72,10 +71,6 @@ _NAMESPACED_GROUPS = {
     "sriovnetwork.openshift.io",
     "tuned.openshift.io",
 }
-
-
-def kind_of(obj: Json) -> GroupKind:
-    return GroupKind(group_of(text_at(obj, "apiVersion")), text_at(obj, "kind"))
 
 
 def has_content(obj: Json) -> bool:

@@ -6,17 +6,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from ztp_apply.model import options
-from ztp_apply.model.objects import GroupKind, Json, dig, entries_at, mapping_at, name_of, text_at
+from ztp_apply.model.objects import (
+    POLICY,
+    POLICY_GROUP,
+    GroupKind,
+    Json,
+    dig,
+    entries_at,
+    kind_of,
+    mapping_at,
+    name_of,
+    text_at,
+)
 from ztp_apply.payload.findings import Code
-from ztp_apply.tools.policies.rules.makers import kind_of
 from ztp_apply.tools.policies.rules.objection import NotCarriedError
 
-GROUP = "policy.open-cluster-management.io"
-POLICY = GroupKind(GROUP, "Policy")
-CONFIGURATION_POLICY = GroupKind(GROUP, "ConfigurationPolicy")
+CONFIGURATION_POLICY = GroupKind(POLICY_GROUP, "ConfigurationPolicy")
 PLACEMENT_KINDS = {
-    GroupKind(GROUP, "PlacementBinding"),
-    GroupKind(GROUP, "PolicySet"),
+    GroupKind(POLICY_GROUP, "PlacementBinding"),
+    GroupKind(POLICY_GROUP, "PolicySet"),
     GroupKind("apps.open-cluster-management.io", "PlacementRule"),
     GroupKind("cluster.open-cluster-management.io", "ManagedClusterSetBinding"),
     GroupKind("cluster.open-cluster-management.io", "Placement"),
@@ -45,7 +53,7 @@ def is_meant_as_policy(obj: Any) -> bool:
 def read_terms(policy: Json, enforced_by_binding: set[str]) -> Terms:
     if kind_of(policy) != POLICY:
         raise NotCarriedError(
-            Code.POLICY_MALFORMED, ("kind",), f"write kind: Policy and apiVersion: {GROUP}/v1"
+            Code.POLICY_MALFORMED, ("kind",), f"write kind: Policy and apiVersion: {POLICY_GROUP}/v1"
         )
     if not isinstance(dig(policy, "spec", "policy-templates"), list):
         path = ("spec", "policy-templates")
@@ -76,7 +84,7 @@ def is_enforced(terms: Terms, own_action: str) -> bool:
 
 def site_of(policy: Json) -> str:
     """Empty unless it is a site's copy."""
-    return text_at(policy, "metadata", "labels", f"{GROUP}/cluster-name")
+    return text_at(policy, "metadata", "labels", f"{POLICY_GROUP}/cluster-name")
 
 
 def enforced_by_bindings(placements: list[Json]) -> set[str]:

@@ -5,7 +5,6 @@ from typing import Any
 from ztp_apply.model.objects import FieldPath, Json, text_at
 
 TEMPLATE = "{{"
-ENCRYPTED = "$ocm_encrypted:"
 DISABLE = "policy.open-cluster-management.io/disable-templates"
 
 

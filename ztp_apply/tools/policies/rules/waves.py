@@ -11,6 +11,7 @@ from ztp_apply.model.objects import (
     SUBSCRIPTION,
     FieldPath,
     format_path,
+    kind_of,
     name_of,
     namespace_of,
     text_at,
@@ -33,7 +34,7 @@ def with_waves(demands: list[Demand]) -> Iterator[Demand]:
     namespaces, groups, operators = dict[str, int](), dict[str, int](), first
     for demand in demands:
         if demand.wave is not None and demand.compliance is not Compliance.MUST_NOT_HAVE:
-            kind, obj = makers.kind_of(demand.obj), demand.obj
+            kind, obj = kind_of(demand.obj), demand.obj
             if kind == NAMESPACE:
                 namespaces[name_of(obj)] = min(demand.wave, namespaces.get(name_of(obj), last))
             elif kind == CRD:
@@ -51,9 +52,7 @@ def with_waves(demands: list[Demand]) -> Iterator[Demand]:
             yield replace(demand, wave=last)
         else:
             served = operators if makers.may_need_an_operator(obj) else first
-            wave = max(
-                namespaces.get(namespace_of(obj), first), groups.get(makers.kind_of(obj).group, served)
-            )
+            wave = max(namespaces.get(namespace_of(obj), first), groups.get(kind_of(obj).group, served))
             if obj.get("status") and wave < last and WAIT not in demand.annotations:
                 unawaited = {key: value for key, value in obj.items() if key != "status"}
                 yield replace(demand, obj=unawaited, wave=wave, soak=0)
@@ -66,7 +65,7 @@ def slot(demand: Demand) -> tuple[Any, ...]:
     obj = demand.obj
     name = name_of(obj) or json.dumps(obj, sort_keys=True)
     versions = text_at(demand.annotations, "ztp-apply/cluster-version")
-    return makers.kind_of(obj), namespace_of(obj), name, demand.wave, versions
+    return kind_of(obj), namespace_of(obj), name, demand.wave, versions
 
 
 def combined(earlier: Demand, later: Demand) -> Demand:
