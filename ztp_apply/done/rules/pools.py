@@ -16,6 +16,7 @@ from ztp_apply.done.rules.verdict import (
     number,
     under_way,
 )
+from ztp_apply.model import selectors
 from ztp_apply.model.objects import (
     GroupKind,
     Json,
@@ -125,10 +126,8 @@ def profile_config(profile: Json) -> str:
 
 def selects(selector: Json, labels: Json) -> bool:
     """A label selector. To the machine config operator, an empty one selects nothing."""
-    exact, expressions = mapping_at(selector, "matchLabels"), entries_at(selector, "matchExpressions")
-    if not (exact or expressions):
-        return False
-    return exact.items() <= labels.items() and all(_holds(entry, labels) for entry in expressions)
+    is_empty = not (mapping_at(selector, "matchLabels") or entries_at(selector, "matchExpressions"))
+    return not is_empty and selectors.matches(selector, labels)
 
 
 def changed_at(obj: Json) -> float:
@@ -144,13 +143,6 @@ def _labels_of_role(profile: Json) -> Json:
     if role in ("master", "worker"):
         return {f"pools.operator.{_GROUP}/{role}": ""}
     return {f"{_GROUP}/role": role} if role else {}
-
-
-def _holds(expression: Json, labels: Json) -> bool:
-    key, values = text_at(expression, "key"), expression.get("values")
-    is_in = key in labels and isinstance(values, list) and labels[key] in values
-    results = {"In": is_in, "NotIn": not is_in, "Exists": key in labels, "DoesNotExist": key not in labels}
-    return results.get(text_at(expression, "operator"), False)
 
 
 def _last_written(obj: Json, *field: str) -> float:

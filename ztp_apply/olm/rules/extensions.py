@@ -2,7 +2,8 @@
 
 import re
 
-from ztp_apply.model.objects import Json, condition, entries_at, is_true, mapping_at, name_of, text_at
+from ztp_apply.model import selectors
+from ztp_apply.model.objects import Json, condition, is_true, mapping_at, name_of, text_at
 from ztp_apply.model.outcome import Cause, Reason
 
 _NO_ERROR = ("", "Succeeded", "RollingOut")
@@ -53,13 +54,4 @@ def _catalog_fault(extension: Json, error: str, catalogs: list[Json]) -> str:
 
 def _selects(selector: Json, catalog: Json) -> bool:
     labels = mapping_at(catalog, "metadata", "labels") | {_NAME_LABEL: name_of(catalog)}
-
-    def holds(requirement: Json) -> bool:
-        key, operator = text_at(requirement, "key"), text_at(requirement, "operator")
-        if operator in ("Exists", "DoesNotExist"):
-            return (key in labels) == (operator == "Exists")
-        return (labels.get(key) in (requirement.get("values") or ())) == (operator == "In")
-
-    return mapping_at(selector, "matchLabels").items() <= labels.items() and all(
-        map(holds, entries_at(selector, "matchExpressions"))
-    )
+    return selectors.matches(selector, labels)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ztp_apply.done.rules.pools import NODE_CONFIGURATION
 from ztp_apply.model import options
 from ztp_apply.model.objects import GroupKind, Json, dig, kind_of, mapping_at, name_of, with_metadata
 from ztp_apply.model.options import Management, OnExisting, OnMissing, Wait
@@ -9,16 +10,6 @@ from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.manifest import Manifest
 
 _TUNED = GroupKind("tuned.openshift.io", "Tuned")
-_KINDS = {
-    GroupKind("config.openshift.io", "ImageDigestMirrorSet"),
-    GroupKind("config.openshift.io", "ImageTagMirrorSet"),
-    GroupKind("machineconfiguration.openshift.io", "ContainerRuntimeConfig"),
-    GroupKind("machineconfiguration.openshift.io", "KubeletConfig"),
-    GroupKind("machineconfiguration.openshift.io", "MachineConfig"),
-    GroupKind("operator.openshift.io", "ImageContentSourcePolicy"),
-    GroupKind("performance.openshift.io", "PerformanceProfile"),
-    _TUNED,
-}
 
 Statuses = dict[tuple[GroupKind, str], Json]
 
@@ -34,7 +25,7 @@ def wanted_status(obj: Json) -> Statuses:
     """The status that a plain manifest of node configuration declares. An export's is only a record."""
     is_export = dig(obj, "metadata", "uid") or dig(obj, "metadata", "resourceVersion")
     has_own_wait = options.WAIT in mapping_at(obj, "metadata", "annotations")
-    if kind_of(obj) not in _KINDS or is_export or has_own_wait:
+    if kind_of(obj) not in NODE_CONFIGURATION or is_export or has_own_wait:
         return {}
     return {(kind_of(obj), name_of(obj)): mapping_at(obj, "status")}
 
@@ -72,7 +63,7 @@ def split(manifests: list[Manifest], statuses: Statuses, default_namespace: str)
 def _is_written(manifest: Manifest) -> bool:
     chosen = manifest.options
     is_ours = chosen.on_missing is OnMissing.CREATE and chosen.management is not Management.UNMANAGED
-    return manifest.group_kind in _KINDS and is_ours
+    return manifest.group_kind in NODE_CONFIGURATION and is_ours
 
 
 def _why_not_the_installers(manifest: Manifest, is_first: bool) -> str:

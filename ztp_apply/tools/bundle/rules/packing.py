@@ -9,7 +9,8 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from ztp_apply.model.objects import Json, name_of, namespace_of, text_at
+from ztp_apply.model.objects import Json, name_of, namespace_of
+from ztp_apply.payload import secrets
 from ztp_apply.payload.limits import MIB, TOTAL_BYTES
 from ztp_apply.settings import Settings
 from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
@@ -48,11 +49,7 @@ def node_file_name(obj: Json) -> str:
 
 def holds_secret(value: Any) -> bool:
     """Also inside another object, such as a Policy. One that is only named has nothing to hide."""
-    if text_at(value, "kind") == "Secret" and (value.get("data") or value.get("stringData")):
-        return True
-    if isinstance(value, dict | list):
-        return any(map(holds_secret, value.values() if isinstance(value, dict) else value))
-    return False
+    return any(secret.get("data") or secret.get("stringData") for secret in secrets.nested_in(value))
 
 
 def payload_texts(objects: list[tuple[int, Json]], waves: bool) -> Files:
