@@ -17,6 +17,7 @@ from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.watch import Scope, Watch
 from ztp_apply.kube.watches import Watches
 from ztp_apply.loop import Loop, Timer
+from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import entries_at, group_of
 from ztp_apply.model.outcome import Topic
 
@@ -28,7 +29,7 @@ _EVENTS_OF_A_NEW_CRD = 3
 _AFTER_LAST_EVENT = (0.01, 0.03, 0.09, 0.3, 0.8, 1.6)
 _AFTER_OTHER_EVENT = (0.3, 0.8, 1.6)
 _AFTER_GAP = (0.15,)
-_AFTER_ERROR = (0.1, 0.2, 0.4, 0.8, 2)
+_FIRST_AFTER_ERROR, _LONGEST_AFTER_ERROR = 0.1, 2
 _SAFETY_NET = 15  # one group-version at a time, in turn
 
 
@@ -228,7 +229,7 @@ class Discovery:
         plurals = {resource.plural for resource in served.kinds.values()}
         has_caught_up = bool(pursuit.announced) and pursuit.announced <= plurals
         if entry.lacks_kinds and served.error:
-            self._fetch_after(entry, _AFTER_ERROR[min(pursuit.failures, len(_AFTER_ERROR)) - 1])
+            self._fetch_after(entry, backoff(pursuit.failures, _FIRST_AFTER_ERROR, _LONGEST_AFTER_ERROR))
         elif entry.lacks_kinds and pursuit.delays and not has_caught_up:
             self._fetch_after(entry, pursuit.delays.popleft())
         else:

@@ -11,6 +11,7 @@ from ztp_apply.kube.rules.looks import Answer, Look
 from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.kube.transport import JSON
 from ztp_apply.loop import Loop
+from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import Json, name_of, namespace_of, resource_version_of, uid_of
 from ztp_apply.model.outcome import Topic
 
@@ -148,8 +149,8 @@ class Watch:
 
     def _pause_after(self, failure: Reply) -> float:
         self._failures += 1
-        backoff = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2.0 ** min(self._failures - 1, 10))
-        return max(failure.retry_after, backoff * random.uniform(0.75, 1))
+        pause = backoff(self._failures, _FIRST_PAUSE, _LONGEST_PAUSE)
+        return max(failure.retry_after, pause * random.uniform(0.75, 1))
 
     # The rest runs on the watch's thread.
 

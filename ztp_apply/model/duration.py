@@ -1,4 +1,4 @@
-"""Go durations, such as 90s or 1m30s."""
+"""Lengths of time: Go durations, such as 90s or 1m30s, and the pause between tries."""
 
 import re
 
@@ -19,3 +19,8 @@ def parse_duration(text: str) -> float:
 def format_duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds, 2), 60)
     return f"{minutes:.0f}m{rest:.0f}s".replace("m0s", "m") if minutes else f"{rest:g}s"
+
+
+def backoff(failures: int, first: float, longest: float) -> float:
+    """The pause after that many failures in a row. It starts at `first`, and doubles each time."""
+    return min(longest, first * 2.0 ** min(failures - 1, 30))

@@ -11,6 +11,7 @@ from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.rules.replies import reason_for
 from ztp_apply.loop import Loop, Stopped
+from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import Json, mapping_at
 from ztp_apply.model.outcome import Cause, Mode, Outcome, Reason
 from ztp_apply.payload.limits import PayloadRefusedError
@@ -71,13 +72,13 @@ class Intake:
         return configmap
 
     def _look_for_configmap(self, mode: Mode) -> Json:
-        for pause in (0.1 * 2**n for n in range(single_pass.TRIES)):
+        for tries in range(1, single_pass.TRIES + 1):
             if (look := self._loop.wait_for(self._look)).found:
                 return look.body
             self._reporter.blocked(self._why(look))
             if not look.unknown:
                 break
-            self._loop.run_for(max(pause, look.reply.retry_after))
+            self._loop.run_for(max(backoff(tries, 0.1, 4), look.reply.retry_after))
         raise Stopped(single_pass.ENDINGS[mode])
 
     def _look(self) -> Look:

@@ -10,6 +10,7 @@ from ztp_apply.attempt import turns
 from ztp_apply.attempt.recheck import Finding, follow_up, recheck
 from ztp_apply.attempt.worker import locate, presentable
 from ztp_apply.done.ready import is_awaited
+from ztp_apply.model.duration import backoff
 from ztp_apply.model.outcome import Cause, Mode, Outcome, Reason, State
 from ztp_apply.olm.last_look import subscription_warnings
 from ztp_apply.payload.manifest import Manifest
@@ -155,8 +156,7 @@ class LastLook:
         else:
             if not question.give_up and answer.reason is not Reason.QUEUED:
                 self._status.obstacle = Cause(answer.reason, f"the last look has no answer: {answer.message}")
-            pause = max(
-                answer.retry_after, min(_LONGEST_PAUSE, _FIRST_PAUSE * 2.0 ** min(question.tries, 10))
-            )
-            self._loop.after(pause, partial(self._start, question._replace(tries=question.tries + 1)))
+            again = question._replace(tries=question.tries + 1)
+            pause = max(answer.retry_after, backoff(again.tries, _FIRST_PAUSE, _LONGEST_PAUSE))
+            self._loop.after(pause, partial(self._start, again))
         self._start()

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict, deque
 from random import Random
 from typing import NamedTuple
 
+from ztp_apply.model.duration import backoff
 from ztp_apply.model.outcome import Outcome, Pace, Topic
 
 ONE_AT_A_TIME = "one at a time"  # a lane whose rows must start strictly in order
@@ -131,10 +132,10 @@ class Schedule:
 
     def _delay(self, row: int, pace: Pace) -> float:
         last_pace, count = self._retries.get(row, (pace, 0))
-        count = count if last_pace is pace else 0
-        self._retries[row] = pace, min(count + 1, 20)
+        count = count + 1 if last_pace is pace else 1
+        self._retries[row] = pace, count
         longest = max(_LONGEST_DELAY[pace], len(self._lane_of) / _RETRIES_PER_SECOND[pace])
-        return min(longest, _FIRST_DELAY[pace] * 2.0**count) * self._random.uniform(0.75, 1)
+        return backoff(count, _FIRST_DELAY[pace], longest) * self._random.uniform(0.75, 1)
 
     def _enqueue(self, row: int) -> None:
         self._queues.setdefault(self._lane_of[row], deque()).append(row)
