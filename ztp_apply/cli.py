@@ -1,7 +1,6 @@
 """The command line. Whatever happens, the exit code is 0 or 1."""
 
 import atexit
-import difflib
 import gc
 import io
 import logging
@@ -17,6 +16,7 @@ from ztp_apply import __version__
 from ztp_apply.flags import Parser, complain
 from ztp_apply.kube.library import import_parts_on_demand
 from ztp_apply.loop import Clock, Loop, describe_bug
+from ztp_apply.model.names import suggestion
 from ztp_apply.model.outcome import Reason
 from ztp_apply.report.termination import write_termination_message
 from ztp_apply.settings import VARIABLES
@@ -56,11 +56,8 @@ def _run_tool(name: str, arguments: list[str]) -> int:
     for number in _SIGNALS:
         signal.signal(number, signal.default_int_handler)
     if name not in _TOOLS:
-        close = difflib.get_close_matches(name.lower(), _TOOLS, n=1)
-        hint = (
-            f"did you mean {close[0]}?" if close else f"there are {', '.join(_TOOLS)}; see ztp-apply --help"
-        )
-        complain(f"ztp-apply: error: {name!r} is not a command; {hint}")
+        hint = suggestion(name, _TOOLS) or f"; there are {', '.join(_TOOLS)}; see ztp-apply --help"
+        complain(f"ztp-apply: error: {name!r} is not a command{hint}")
         return 1
     if sys.stdout is None:
         complain(f"ztp-apply {name}: error: standard output is closed")

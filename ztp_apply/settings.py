@@ -1,6 +1,5 @@
 """Environment variables and their flag twins, read once into a frozen Settings."""
 
-import difflib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -235,9 +234,5 @@ def _fill_dependent_defaults(values: dict[str, Any]) -> None:
 
 def _unknown_variables(environ: Mapping[str, str]) -> list[str]:
     known = [variable.name for variable in VARIABLES]
-    warnings = []
-    for name in sorted(environ):
-        if name.startswith("ZTP_") and name not in known:
-            close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
-            warnings.append(f"{name} is not a setting" + (f"; did you mean {close[0]}?" if close else ""))
-    return warnings
+    unknown = sorted(name for name in environ if name.startswith("ZTP_") and name not in known)
+    return [f"{name} is not a setting{names.suggestion(name, known, cutoff=0.8)}" for name in unknown]

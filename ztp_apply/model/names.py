@@ -1,6 +1,8 @@
 """Kubernetes' rules for names, keys and label values."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 from functools import lru_cache
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
@@ -64,3 +66,10 @@ def is_label_key(text: str) -> bool:
 
 def is_label_value(text: str) -> bool:
     return not text or (len(text) <= 63 and bool(_WORD.fullmatch(text)))
+
+
+def suggestion(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
+    """The end of a message about a name that is none of the choices. Empty if none is close."""
+    by_folded = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.lower(), by_folded, n=1, cutoff=cutoff)
+    return f"; did you mean {by_folded[close[0]]}?" if close else ""

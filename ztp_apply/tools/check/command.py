@@ -3,11 +3,11 @@
 from argparse import ArgumentTypeError
 
 from ztp_apply.flags import Parser
+from ztp_apply.model.names import suggestion
 from ztp_apply.payload.findings import Code, Level
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.tools.check.check import check
 from ztp_apply.tools.check.output import print_findings
-from ztp_apply.tools.check.rules.objects import suggestion
 
 _EPILOG = """\
 examples:

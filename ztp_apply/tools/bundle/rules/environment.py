@@ -1,8 +1,8 @@
 """The bundled Job's variables. The desk's own environment has no say, or the bytes would depend on it."""
 
+from ztp_apply.model.names import suggestion
 from ztp_apply.settings import VARIABLES, Settings, read_settings
 from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
-from ztp_apply.tools.check.rules.objects import suggestion
 
 DEFAULTS = {"ZTP_GATE": "olm", "ZTP_TIMEOUT": "2h"}
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import name_of, namespace_of, text_at
 from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
-from ztp_apply.tools.check.rules.objects import suggestion
 from ztp_apply.tools.policies.rules.demand import title_of
 
 _PLACE = Place("--exclude")

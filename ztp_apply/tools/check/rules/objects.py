@@ -1,9 +1,9 @@
 """What the server or OLM would trip over in one object. The Job leaves these to them."""
 
 from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
 
 from ztp_apply.model import kinds, names
+from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import (
     CONFIG_MAP,
     CRD,
@@ -136,12 +136,6 @@ def _unknown_fields(kind: GroupKind, obj: Json) -> Iterator[Remark]:
         field = "a field" if kind == SECRET else ".".join(path)
         message = f"{field} is unknown, and the server would drop it{suggestion(path[-1], known)}"
         yield Remark(path, Level.WARNING, message, Code.UNKNOWN_FIELD)
-
-
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    by_folded = {choice.lower(): choice for choice in choices}
-    close = get_close_matches(word.lower(), by_folded, n=1)
-    return f"; did you mean {by_folded[close[0]]}?" if close else ""
 
 
 def _bad_names(manifest: Manifest) -> Iterator[Problem]:

@@ -12,10 +12,11 @@ from typing import Any
 
 from jsonschema import Draft4Validator, FormatChecker, SchemaError, ValidationError, validators
 
+from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import FieldPath, Json, entries_at, format_path, listing, mapping_at, text_at
 from ztp_apply.payload.findings import Code, Level, Remark
 from ztp_apply.payload.shape import type_name
-from ztp_apply.tools.check.rules.objects import PARTIAL_ADVICE, suggestion
+from ztp_apply.tools.check.rules.objects import PARTIAL_ADVICE
 
 _FRAME = ("apiVersion", "kind", "metadata")
 _ON_VALUES = ("enum", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength")
