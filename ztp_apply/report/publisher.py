@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from enum import IntEnum, auto
 from functools import partial
 
 from tenacity import RetryCallState, Retrying, retry_if_result
@@ -37,6 +38,14 @@ _PATIENCE_FOR_EARLIER_WRITE = 0.3
 _NOTHING_TO_DO = Look(Answer.FOUND, Reply(200))
 
 
+class _Due(IntEnum):
+    """What the next round has to do. Each includes the one before."""
+
+    NOTHING = auto()
+    CHECK = auto()  # write only if somebody has deleted or changed it
+    WRITE = auto()
+
+
 class Publisher:
     def __init__(
         self, cluster: Cluster, loop: Loop, namespace: str, name: str, snapshot: Callable[[], Snapshot]
@@ -46,7 +55,8 @@ class Publisher:
         self._path = paths.CONFIG_MAPS.path(namespace, name)
         self._started_at, self._began = f"{time.time():.6f}", time.monotonic()
         # Main thread only.
-        self._has_news = self._is_due = self._is_busy = False
+        self._due = _Due.NOTHING
+        self._is_idle = True  # no round is running, and no timer will start one
         self._refusals = 0
         # Only whoever holds the lock.
         self._writing = threading.Lock()
@@ -56,15 +66,10 @@ class Publisher:
         self._last = Look(Answer.UNKNOWN, Reply(0, text="no answer in time"))
 
     def changed(self) -> None:
-        self._has_news = True
-        self.verify()
+        self._ask_for(_Due.WRITE)
 
     def verify(self) -> None:
-        """Writes it again if it has been deleted or changed."""
-        self._is_due = True
-        if not self._is_busy:
-            self._is_busy = True
-            self._loop.after(_GATHER, self._start)
+        self._ask_for(_Due.CHECK)
 
     def finish(self, snapshot: Snapshot) -> Snapshot:
         """Never raises. Returns the snapshot as written, with what it keeps of an earlier run."""
@@ -80,16 +85,21 @@ class Publisher:
             self._warn((result or self._last).reply.message)
         return self._earlier.beneath(snapshot) if self._earlier else snapshot
 
+    def _ask_for(self, due: _Due) -> None:
+        self._due = max(self._due, due)
+        if self._is_idle:
+            self._is_idle = False
+            self._loop.after(_GATHER, self._start)
+
     def _start(self) -> None:
-        if not self._is_due:
-            self._is_busy = False
+        if self._due is _Due.NOTHING:
+            self._is_idle = True
         elif self._cluster.link.outage:
             self._loop.after(_EVERY, self._start)
         else:
-            snapshot, has_news = self._snapshot(), self._has_news
-            self._is_due = self._has_news = False
+            snapshot, due, self._due = self._snapshot(), self._due, _Due.NOTHING
             then = partial(self._written, len(snapshot.rows))
-            self._loop.spawn(partial(self._write_interim, snapshot, has_news), then, self._on_bug)
+            self._loop.spawn(partial(self._write_interim, snapshot, due), then, self._on_bug)
 
     def _on_bug(self, bug: str) -> None:
         self._warn(bug)
@@ -97,7 +107,7 @@ class Publisher:
 
     def _written(self, rows: int, result: Look) -> None:
         if not result.found:
-            self._is_due = self._has_news = True
+            self._due = _Due.WRITE
         self._refusals = self._refusals + 1 if result.denied or result.absent else 0
         if self._refusals == 1 and result.denied:
             self._warn(result.reply.message)
@@ -110,9 +120,9 @@ class Publisher:
 
     # The rest runs on the writing thread.
 
-    def _write_interim(self, snapshot: Snapshot, has_news: bool) -> Look:
+    def _write_interim(self, snapshot: Snapshot, due: _Due) -> Look:
         with self._writing:
-            if not has_news and (written := self._version):
+            if due is _Due.CHECK and (written := self._version):
                 look = self._look()
                 if look.unknown or self._version == written:
                     return _NOTHING_TO_DO
