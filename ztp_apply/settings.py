@@ -124,9 +124,8 @@ def _owner(text: str) -> Owner:
     parts = text.split("/")
     kind_at = next((i for i, part in enumerate(parts[:3]) if part[:1].isupper()), 0)
     api_version, place = "/".join(parts[:kind_at]), parts[kind_at + 1 :]
-    if not (names.is_api_version(api_version) and len(place) in (1, 2)) or not all(
-        map(names.is_path_segment, place)
-    ):
+    is_a_place = len(place) in (1, 2) and all(map(names.is_path_segment, place))
+    if not (names.is_api_version(api_version) and is_a_place):
         raise ValueError("takes <apiVersion>/<Kind>/[<namespace>/]<name>")
     return Owner(api_version, parts[kind_at], place[0] if len(place) == 2 else "", place[-1])
 

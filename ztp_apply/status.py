@@ -40,11 +40,9 @@ class Row(NamedTuple):
     @property
     def title(self) -> str:
         manifest = self.manifest
-        return (
-            title(manifest.kind, self.namespace, manifest.name)
-            if manifest.kind and manifest.name
-            else manifest.title
-        )
+        if manifest.kind and manifest.name:
+            return title(manifest.kind, self.namespace, manifest.name)
+        return manifest.title
 
 
 class Verdict(NamedTuple):
@@ -72,16 +70,8 @@ class StatusMap:
         """Every row exists before any worker does."""
         self._outcomes = [manifest.verdict or _QUEUED for manifest in payload.manifests]
         self.rows = [
-            Row(
-                manifest,
-                manifest.namespace,
-                outcome.state,
-                outcome.reason,
-                outcome.message,
-                "",
-                manifest.warnings,
-            )
-            for manifest, outcome in zip(payload.manifests, self._outcomes, strict=True)
+            Row(m, m.namespace, outcome.state, outcome.reason, outcome.message, warnings=m.warnings)
+            for m, outcome in zip(payload.manifests, self._outcomes, strict=True)
         ]
         self.payload, self.obstacle = payload, None
         for warning in payload.warnings:
@@ -145,10 +135,8 @@ class StatusMap:
             )
         stalled = None
         if stall and ending.reason is not Reason.FINISHED:
-            stalled, ending = (
-                Cause(Reason.SERVER_UNREACHABLE, stall),
-                Cause(ending.reason, f"{ending.message}; {stall}"),
-            )
+            stalled = Cause(Reason.SERVER_UNREACHABLE, stall)
+            ending = Cause(ending.reason, f"{ending.message}; {stall}")
         return Verdict(False, self.trouble or lost or self.obstacle or stalled or ending, ending)
 
     @property

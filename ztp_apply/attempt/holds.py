@@ -1,7 +1,5 @@
 """Reasons not to send a create yet. Each gives the wait that it calls for, or None."""
 
-from collections.abc import Callable
-
 from ztp_apply.attempt import new_kind
 from ztp_apply.done.jobs import await_job_watch
 from ztp_apply.kube import paths
@@ -13,8 +11,6 @@ from ztp_apply.olm.webhook_hold import webhook_hold
 from ztp_apply.target.context import Context
 from ztp_apply.target.target import Target
 
-Hold = Callable[[Target], Outcome | None]
-
 _QUOTA = GroupKind("", "ResourceQuota")
 _EVERY_NAMESPACE = "*"
 
@@ -25,10 +21,7 @@ def nothing_can_be_there(target: Target) -> Outcome | None:
 
 
 def first_hold(target: Target) -> Outcome | None:
-    for hold in _HOLDS:
-        if outcome := hold(target):
-            return outcome
-    return None
+    return _someone_else_makes_it(target) or _webhook_not_registered(target) or await_job_watch(target)
 
 
 def namespace_is_active(target: Target) -> bool | Outcome:
@@ -87,9 +80,6 @@ def _someone_else_makes_it(target: Target) -> Outcome | None:
 
 def _webhook_not_registered(target: Target) -> Outcome | None:
     definition = new_kind.definition_of(target)
-    if isinstance(definition, Outcome) or definition is None:
+    if not isinstance(definition, new_kind.Definition):
         return definition
     return webhook_hold(target, definition.crd) if target.context.settings.wait_for_webhooks else None
-
-
-_HOLDS: tuple[Hold, ...] = (_someone_else_makes_it, _webhook_not_registered, await_job_watch)

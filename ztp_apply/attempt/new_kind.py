@@ -41,11 +41,8 @@ def _examine(target: Target, topic: Topic) -> Definition | Outcome | None:
     # A whole CRD can be a megabyte, and only a brand-new one has anything of use beyond its metadata.
     is_new = target.context.cluster.discovery.arrived_late(target.resource.api_version, target.manifest.kind)
     look = target.client.look(path, accept=JSON if is_new else METADATA)
-    if (
-        look.found
-        and not is_new
-        and _age(look, text_at(look.body, "metadata", "creationTimestamp")) < _POST_HOLD + 1
-    ):
+    created_at = text_at(look.reply.body, "metadata", "creationTimestamp")
+    if look.found and not is_new and _age(look, created_at) < _POST_HOLD + 1:
         look = target.client.look(path)
     if not look.found:
         return look.wait() if look.unknown else None

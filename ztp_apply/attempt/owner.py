@@ -76,10 +76,8 @@ def live_uid(target: Target, other: Referent, role: str, missing: Reason) -> str
     if resource.namespaced and not other.namespace:
         return failed(missing, f"its {role} is a {other.kind}, which can only own objects in a namespace")
     namespace = other.namespace if resource.namespaced else ""
-    topic, its = (
-        resource.topic(namespace, other.name),
-        f"its {role}, {title(other.kind, namespace, other.name)},",
-    )
+    topic = resource.topic(namespace, other.name)
+    its = f"its {role}, {title(other.kind, namespace, other.name)},"
 
     def ask() -> str | Outcome:
         look = context.client.look(resource.path(namespace, other.name), accept=METADATA)

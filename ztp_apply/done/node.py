@@ -26,12 +26,10 @@ def await_pools(target: Target, live: Json) -> Outcome | None:
         selector = mapping_at(live, "spec", "machineConfigPoolSelector")
         return _await_each(target, lambda pool: pools.selects(selector, pool.labels))
     name = pools.profile_config(live)
-    topic, look = (
-        MACHINE_CONFIGS.topic(name=name),
-        target.client.look(MACHINE_CONFIGS.path(name=name), accept=METADATA),
-    )
+    look = target.client.look(MACHINE_CONFIGS.path(name=name), accept=METADATA)
     if look.absent:
-        return waiting(Reason.NOT_READY, f"its MachineConfig {name} does not exist yet", topic)
+        message = f"its MachineConfig {name} does not exist yet"
+        return waiting(Reason.NOT_READY, message, MACHINE_CONFIGS.topic(name=name))
     if not look.found:
         return look.wait()
     return _await_each(target, lambda pool: pool.picks(look.body), name)

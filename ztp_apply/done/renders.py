@@ -64,9 +64,8 @@ def _generators(context: Context, pool: Pool) -> Iterator[Outcome | None]:
             if not _has_generated(pool, manifest, look.body):
                 yield _wait(pool, f"is yet to get what {manifest.title} configures", topic)
             elif manifest.group_kind == PERFORMANCE_PROFILE and dig(look.body, "metadata", "generation") != 1:
-                yield _just_changed(
-                    context, pool, manifest.title, look.body, look
-                )  # its status would not tell
+                # Its status does not say which generation it is about.
+                yield _just_changed(context, pool, manifest.title, look.body, look)
 
 
 def _has_generated(pool: Pool, manifest: Manifest, live: Json) -> bool:

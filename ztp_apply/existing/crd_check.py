@@ -26,9 +26,8 @@ class Check:
     live: Json
     wanted: Json
     violations: list[str] = field(default_factory=list)
-    pruned: dict[str, str] = field(
-        default_factory=dict
-    )  # the server's words: the first resource to draw them
+    # The server's words, and the first resource to draw them.
+    pruned: dict[str, str] = field(default_factory=dict)
     _trials: list[crds.Trial] = field(default_factory=list)  # those that are not finished
     _doubts_webhook: bool = False
     _has_begun: bool = False
@@ -81,9 +80,7 @@ class Check:
         trial = self._trials[0]
         collection = self._collection(crds.readable_as(self.live, trial.source))
         page = client.look(collection, {"limit": _PAGE, "continue": self._page})
-        if (
-            page.reply.status == 410
-        ):  # the snapshot has expired; the server offers the same place in a new one
+        if page.reply.status == 410:  # the snapshot has expired; the reply has the same place in a new one
             self._page = text_at(page.reply.body, "metadata", "continue")
         if not page.found:
             return page.wait()

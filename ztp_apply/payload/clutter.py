@@ -12,9 +12,8 @@ from ztp_apply.payload.sources import Source
 
 Items = Iterable[Document | Finding]
 
-_STARTS_MANIFEST = re.compile(
-    rb'(?:^|[\r\xbf\xfe\xff])apiVersion:|"apiVersion"\s*:', re.MULTILINE
-)  # or after a BOM
+# At the start of a line, or after a byte order mark.
+_STARTS_MANIFEST = re.compile(rb'(?:^|[\r\xbf\xfe\xff])apiVersion:|"apiVersion"\s*:', re.MULTILINE)
 
 
 def sifted(source: Source, items: Items, offline: bool) -> Items | None:

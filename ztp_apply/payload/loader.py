@@ -28,11 +28,8 @@ def load(
 
     The desk tools unwrap Policies with `rewrite`, and `inspect` shows them where each usable manifest is.
     """
-    digest, loading, items = (
-        _digest(sources),
-        _Loading(rules, inspect),
-        _parsed(deque(sources), rules.offline),
-    )
+    digest, loading = _digest(sources), _Loading(rules, inspect)
+    items = _parsed(deque(sources), rules.offline)
     del sources  # so that each is freed once it is read
     for item in rewrite(map(_with_secrets_remembered, items)) if rewrite else items:
         if isinstance(item, Finding):

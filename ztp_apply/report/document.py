@@ -26,14 +26,13 @@ class Conditions:
 
     def set(self, condition_type: str, status: str, cause: Cause, now: float) -> None:
         before = self._by_type.get(condition_type, {})
+        since = before["lastTransitionTime"] if before.get("status") == status else timestamp(now)
         self._by_type[condition_type] = {
             "type": condition_type,
             "status": status,
             "reason": cause.reason,
             "message": cause.message,
-            "lastTransitionTime": before["lastTransitionTime"]
-            if before.get("status") == status
-            else timestamp(now),
+            "lastTransitionTime": since,
         }
 
     def snapshot(self) -> list[Json]:

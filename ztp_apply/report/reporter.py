@@ -36,7 +36,7 @@ class Reporter:
         self._step = "Started"  # the condition that the run is working towards
         self._logged: dict[int, tuple[State, Reason, str]] = {}
         self._warned: set[tuple[int, Cause]] = set()
-        self._trouble_logged_at: dict[Reason, float] = {}
+        self._quiet_until: dict[Reason, float] = {}
         for condition_type in ("Started", "PayloadRead"):
             self._set(condition_type, "False", _STARTING)
         status.on_change, status.on_warning = self._on_row, self._on_warning
@@ -161,9 +161,8 @@ class Reporter:
         if row.state is State.FAILED:
             return logging.ERROR
         if row.state is State.PENDING:
-            is_news = row.reason is Reason.AWAITING_TURN or (
-                row.reason is Reason.QUEUED and bool(row.message)
-            )
+            is_queued_again = row.reason is Reason.QUEUED and bool(row.message)
+            is_news = is_queued_again or row.reason is Reason.AWAITING_TURN
             return logging.INFO if is_news else logging.DEBUG
         if row.reason is Reason.QUEUED:
             return logging.DEBUG
@@ -175,13 +174,12 @@ class Reporter:
         """An outage is a few lines, not one per object: what it causes is mostly for the debug level."""
         link = self._cluster.link if self._cluster else None
         is_after_restart = link is not None and reason is Reason.FORBIDDEN and not link.settled
-        if reason in SERVER_TROUBLE or is_after_restart:
-            now = self._loop.now()
-            if (link and link.outage) or now - self._trouble_logged_at.get(
-                reason, -_TROUBLE_LINE_EVERY
-            ) < _TROUBLE_LINE_EVERY:
-                return logging.DEBUG
-            self._trouble_logged_at[reason] = now
+        if reason not in SERVER_TROUBLE and not is_after_restart:
+            return logging.INFO
+        now = self._loop.now()
+        if (link and link.outage) or now < self._quiet_until.get(reason, now):
+            return logging.DEBUG
+        self._quiet_until[reason] = now + _TROUBLE_LINE_EVERY
         return logging.INFO
 
     def _on_link_change(self) -> None:

@@ -90,9 +90,8 @@ class Fanout:
             self._schedule.add(row, ONE_AT_A_TIME if is_alone else manifest.api_version + manifest.kind)
 
     def _dispatch(self) -> None:
-        while (
-            not (self._cluster.link.outage or self._loop.stops) and (row := self._schedule.take()) is not None
-        ):
+        is_paused = self._cluster.link.outage or self._loop.stops
+        while not is_paused and (row := self._schedule.take()) is not None:
             work = partial(attempt, self._context, self._context.payload.manifests[row])
             self._loop.spawn(work, partial(self._on_report, row))
         due = self._schedule.next_due

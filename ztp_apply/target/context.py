@@ -27,13 +27,8 @@ class Context:
     def __init__(
         self, settings: Settings, cluster: Cluster, loop: Loop, payload: Payload, mode: Mode
     ) -> None:
-        self.settings, self.cluster, self.loop, self.payload, self.mode = (
-            settings,
-            cluster,
-            loop,
-            payload,
-            mode,
-        )
+        self.settings, self.cluster, self.loop = settings, cluster, loop
+        self.payload, self.mode = payload, mode
         self.client = cluster.client if mode is Mode.APPLY else cluster.client.without_writes()
         self.has_failure = False  # some row has failed
         self._histories = {id(manifest): History() for manifest in payload.manifests}

@@ -90,10 +90,10 @@ def keep_what_it_added(kind: GroupKind, fields: Json, live: Json) -> list[str]:
 
 
 def _keep_annotations(declared: Any, live: Json) -> list[str]:
+    if not isinstance(declared, dict):
+        return []
     overruled = []
-    for key, value in (
-        mapping_at(live, "metadata", "annotations").items() if isinstance(declared, dict) else ()
-    ):
+    for key, value in mapping_at(live, "metadata", "annotations").items():
         if key.startswith(_CLUSTERS_OWN_ANNOTATIONS):
             if declared.get(key) and declared[key] != value:
                 overruled.append(f"metadata.annotations.{key}")
