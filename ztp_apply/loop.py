@@ -122,10 +122,10 @@ class Loop:
             call()
         return result
 
-    def run_for(self, seconds: float) -> None:
+    def run_for(self, seconds: float, unless: Callable[[], bool] = lambda: False) -> None:
         elapsed: list[bool] = []
         self.after(seconds, lambda: elapsed.append(True))
-        self.run_until(lambda: elapsed)
+        self.run_until(lambda: elapsed or unless())
 
     def close(self) -> None:
         """The run is decided: from here on no timer fires and no report counts."""

@@ -3,13 +3,16 @@
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from itertools import filterfalse
 from random import Random
 
 from ztp_apply.attempt.worker import attempt
 from ztp_apply.done import jobs
 from ztp_apply.existing.scratch import sweep_leftovers
 from ztp_apply.loop import Timer
+from ztp_apply.model.objects import SUBSCRIPTION
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Pace, Reason, State, Topic
+from ztp_apply.olm import declared
 from ztp_apply.olm import resources as olm_resources
 from ztp_apply.olm.diagnosis import Diagnostician
 from ztp_apply.run.rules import single_pass
@@ -19,6 +22,7 @@ from ztp_apply.status import StatusMap
 from ztp_apply.target.context import Context
 
 _NEVER = float("inf")
+_HEAD_START = 0.25
 _HEAVY = 2**20  # an attempt holds several parsed copies of its object, so such ones take turns
 
 
@@ -65,13 +69,22 @@ class Fanout:
         return Order(self._context.payload, rows, settings.waves, settings.namespace or "", owner)
 
     def _run(self, rows: list[int]) -> None:
-        self._queue(rows)
         try:
+            self._queue(self._after_head_start(rows))
             self._dispatch()
             self._loop.run_until(lambda: self._schedule.is_empty)
         finally:
             self._status.abandon(self._schedule.running)
         self._mark_held(Reason.EARLIER_STEP_FAILED, "never started, as {} did not succeed")
+
+    def _after_head_start(self, rows: list[int]) -> list[int]:
+        """Operators take minutes to install, so for a moment what starts them has the CPU to itself."""
+        if not declared.in_payload(self._context, SUBSCRIPTION):
+            return rows
+        self._queue(list(filter(self._order.is_urgent, rows)))
+        self._dispatch()
+        self._loop.run_for(_HEAD_START, unless=lambda: not self._schedule.running)
+        return list(filterfalse(self._order.is_urgent, rows))
 
     def _sweep(self) -> None:
         """Before any worker makes a scratch CRD of its own, those of a run that was killed go."""

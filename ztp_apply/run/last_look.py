@@ -22,6 +22,7 @@ from ztp_apply.target.context import Context
 from ztp_apply.target.target import Target
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 4
+_MOST_AT_ONCE = 4  # one more connection costs more CPU than several of these small requests
 
 
 class _Question(NamedTuple):
@@ -134,7 +135,7 @@ class LastLook:
 
     def _start(self, *questions: _Question) -> None:
         self._queue += questions
-        while self._queue and self._running < self._context.settings.max_workers:
+        while self._queue and self._running < min(_MOST_AT_ONCE, self._context.settings.max_workers):
             self._running += 1
             question = self._queue.popleft()
             on_bug = partial(self._on_bug, question) if question.give_up else None
