@@ -12,8 +12,8 @@ from ztp_apply.attempt.rules.marking import marked
 
 NO_SAFETY_NET = """
 from ztp_apply import cli
-from ztp_apply.kube import discovery
-discovery._SAFETY_NET = 1e6
+from ztp_apply.kube import pursuit
+pursuit._SAFETY_NET = 1e6
 cli.main()
 """
 PROJECTS = "project.openshift.io/v1"

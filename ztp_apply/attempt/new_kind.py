@@ -39,7 +39,10 @@ def holds_posts(target: Target) -> bool:
 def _examine(target: Target, topic: Topic) -> Definition | Outcome | None:
     path = paths.CRDS.path(name=topic.name)
     # A whole CRD can be a megabyte, and only a brand-new one has anything of use beyond its metadata.
-    is_new = target.context.cluster.discovery.arrived_late(target.resource.api_version, target.manifest.kind)
+    is_new = (
+        target.context.cluster.discovery.arrived_at(target.resource.api_version, target.manifest.kind)
+        is not None
+    )
     look = target.client.look(path, accept=JSON if is_new else METADATA)
     created_at = text_at(look.reply.body, "metadata", "creationTimestamp")
     if look.found and not is_new and _age(look, created_at) < _POST_HOLD + 1:

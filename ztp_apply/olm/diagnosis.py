@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from ztp_apply.kube import paths
-from ztp_apply.kube.discovery import kind_topic
+from ztp_apply.kube.group_version import kind_topic
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.watch import Objects
 from ztp_apply.loop import Timer

@@ -138,7 +138,7 @@ class Fanout:
         self._context.history(manifest).has_ended = True
         self._context.has_failure |= outcome.state is State.FAILED
         if manifest.defines and outcome.state is State.CREATED:
-            self._cluster.discovery.expect(manifest.defines.group)
+            self._cluster.discovery.pursuer.expect(manifest.defines.group)
         self._queue(self._order.had_its_turn(row))
         if outcome.state.succeeded or not self._waits:
             self._queue(self._order.succeeded(row))

@@ -5,7 +5,7 @@ from typing import Any
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import Client
-from ztp_apply.kube.discovery import kind_topic
+from ztp_apply.kube.group_version import kind_topic
 from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.rules.replies import Reply, classify, uncallable_webhook
 from ztp_apply.kube.watch import Phase
