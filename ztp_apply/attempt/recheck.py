@@ -21,12 +21,13 @@ from ztp_apply.model.objects import (
     SECRET,
     Json,
     is_terminating,
+    key_of,
     name_of,
-    namespace_of,
     uid_of,
 )
 from ztp_apply.model.options import OnMissing
 from ztp_apply.model.outcome import Cause, Outcome, Reason, State, failed
+from ztp_apply.model.store import Key
 from ztp_apply.target.context import Context
 from ztp_apply.target.history import Placed
 from ztp_apply.target.target import Target
@@ -37,7 +38,7 @@ _PAGE_WEIGHT = 8 * 2**20
 
 
 class _Sighting(NamedTuple):
-    key: tuple[str, str]  # namespace and name
+    key: Key
     live: Json | None  # None: the Job may not read it
 
 
@@ -118,7 +119,7 @@ def _sightings(targets: list[Target]) -> Iterator[_Sighting | Outcome]:
             if page.reply.status in (403, 405):
                 break  # the right to get may be all that the Job has
             if page.found:
-                yield from (_Sighting((namespace_of(item), name_of(item)), item) for item in page.items)
+                yield from (_Sighting(key_of(item), item) for item in page.items)
             elif page.unknown:
                 yield page.wait()
         else:

@@ -6,7 +6,7 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.transport import TEXT
 from ztp_apply.kube.watch import Phase, Scope
 from ztp_apply.model import redact
-from ztp_apply.model.objects import JOB, Json, dig, entries_at, name_of, namespace_of, text_at, uid_of
+from ztp_apply.model.objects import JOB, Json, dig, entries_at, key_of, name_of, text_at, uid_of
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, waiting
 from ztp_apply.target.context import Context
@@ -24,7 +24,7 @@ def scopes(context: Context) -> list[Scope]:
     names = {(context.namespace_for(m), m.name) for m in context.payload.manifests if m.group_kind == JOB}
 
     def last_status(job: Json) -> Json | None:
-        return {"status": job.get("status")} if (namespace_of(job), name_of(job)) in names else None
+        return {"status": job.get("status")} if key_of(job) in names else None
 
     return [Scope(paths.JOBS.collection, full=True, keep_deleted=last_status)]
 

@@ -12,10 +12,9 @@ from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.kube.transport import JSON
 from ztp_apply.loop import Loop
 from ztp_apply.model.duration import backoff
-from ztp_apply.model.objects import Json, name_of, namespace_of, resource_version_of, uid_of
+from ztp_apply.model.objects import Json, key_of, resource_version_of, uid_of
 from ztp_apply.model.outcome import Topic
-
-Objects = dict[tuple[str, str], Json]
+from ztp_apply.model.store import Objects, Store
 
 _WATCH_SECONDS = 45
 _OVERDUE = _WATCH_SECONDS + 5
@@ -62,7 +61,7 @@ class Watch:
         self._notify, self._may_follow = notify, may_follow
         name = scope.name and f"metadata.name={scope.name}"
         self._selectors = {"labelSelector": scope.labels, "fieldSelector": name}
-        self._objects: Objects = {}
+        self._objects = Store()
         self._version = ""
         self._failures = 0
         self._break_off: Callable[[], None] = lambda: None
@@ -87,7 +86,7 @@ class Watch:
         return self.listed and not self.failure and (namespace, name) not in self._objects
 
     def close(self) -> None:
-        self.phase, self._objects = Phase.CLOSED, {}
+        self.phase, self._objects = Phase.CLOSED, Store()
 
     def give_up_thread(self) -> None:
         if self.phase is Phase.FOLLOWING:
@@ -158,7 +157,7 @@ class Watch:
         scope = self._scope
         if scope.keep is None:  # only its version is of use
             return self._client.look(scope.collection, {**self._selectors, "limit": 1}, METADATA_LIST)
-        objects: Objects = {}
+        objects = Store()
         accept, size = (JSON, _FULL_PAGE) if scope.full else (METADATA_LIST, 5 * _FULL_PAGE)
         query = self._selectors | (FROM_CACHE if scope.from_cache else {})
         for page in self._client.pages(scope.collection, query, accept, size):
@@ -166,7 +165,8 @@ class Watch:
                 page = self._get_as_list()
             if not page.found:
                 return page
-            objects |= {(namespace_of(item), name_of(item)): scope.keep(item) for item in page.items}
+            for item in page.items:
+                objects[key_of(item)] = scope.keep(item)
         self._objects = objects
         return page
 
@@ -199,9 +199,9 @@ class Watch:
             break_off()
 
     def _take(self, obj: Json, is_deleted: bool) -> None:
-        key, scope = (namespace_of(obj), name_of(obj)), self._scope
+        key, scope = key_of(obj), self._scope
         if is_deleted:
-            self._objects.pop(key, None)
+            self._objects.discard(key)
             if scope.keep_deleted and (last_state := scope.keep_deleted(obj)) is not None:
                 self.deleted[uid_of(obj)] = last_state
         elif scope.keep:

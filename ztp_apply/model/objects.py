@@ -92,6 +92,10 @@ def namespace_of(obj: Json) -> str:
     return text_at(obj, "metadata", "namespace")
 
 
+def key_of(obj: Json) -> tuple[str, str]:
+    return namespace_of(obj), name_of(obj)
+
+
 def uid_of(obj: Json | None) -> str:
     return text_at(obj, "metadata", "uid")
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from ztp_apply.kube import paths
 from ztp_apply.kube.group_version import kind_topic
 from ztp_apply.kube.paths import Resource
-from ztp_apply.kube.watch import Objects
 from ztp_apply.loop import Timer
 from ztp_apply.model import redact
 from ztp_apply.model.objects import CLUSTER_VERSION, SUBSCRIPTION, Json, is_true
 from ztp_apply.model.outcome import Cause, Outcome, Subject, Topic
+from ztp_apply.model.store import Objects
 from ztp_apply.olm import declared, resources
 from ztp_apply.olm.reader import ASK_AGAIN_AFTER, OLM_ARRIVES, NoAnswerError, reader_of
 from ztp_apply.olm.rules.diagnosis import NO_OLM, Diagnosis, Surroundings, says_the_same

@@ -1,14 +1,13 @@
 """One look at the payload's Subscriptions before the run ends. It never waits for OLM."""
 
-from ztp_apply.kube.watch import Objects
 from ztp_apply.model.objects import SUBSCRIPTION, Json, namespace_of
 from ztp_apply.model.outcome import Cause, Outcome, Reason
+from ztp_apply.model.store import Key, Objects
 from ztp_apply.olm import declared, resources
 from ztp_apply.olm.approve import denied_approvals
 from ztp_apply.olm.reader import NoAnswerError, Reader, reader_of
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.outlook import why_it_cannot_install
-from ztp_apply.olm.rules.subscriptions import Key
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.target.context import Context
 

@@ -9,12 +9,21 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.looks import Look
-from ztp_apply.kube.watch import Objects, Phase
-from ztp_apply.model.objects import SUBSCRIPTION, Json, entries_at, mapping_at, name_of, namespace_of, text_at
+from ztp_apply.kube.watch import Phase
+from ztp_apply.model.objects import (
+    SUBSCRIPTION,
+    Json,
+    entries_at,
+    key_of,
+    mapping_at,
+    name_of,
+    text_at,
+)
 from ztp_apply.model.outcome import Topic
+from ztp_apply.model.store import Key, Objects, Store
 from ztp_apply.olm import declared, resources
 from ztp_apply.olm.rules import facts as olm
-from ztp_apply.olm.rules.subscriptions import Key, OlmView
+from ztp_apply.olm.rules.subscriptions import OlmView
 from ztp_apply.target.context import Context
 
 OLM_ARRIVES = paths.CRDS.topic(name="subscriptions.operators.coreos.com")
@@ -129,11 +138,12 @@ class Reader:
             return objects
 
     def _list(self, resource: Resource) -> Objects | Look | None:
-        objects: Objects = {}
+        objects = Store()
         for page in self._client.pages(resource.collection, size=_PAGE):
             if not page.found:
                 return page if page.unknown else None
-            objects |= {(namespace_of(x), name_of(x)): resources.without_bulk(x) for x in page.items}
+            for item in page.items:
+                objects[key_of(item)] = resources.without_bulk(item)
         return objects
 
     def csv(self, namespace: str, name: str, trust_absence: bool = True) -> Json | None:

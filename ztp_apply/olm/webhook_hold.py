@@ -1,8 +1,9 @@
 """Holds a create until OLM has registered the admission webhook that the kind's operator declares."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from ztp_apply.kube import paths
@@ -11,6 +12,7 @@ from ztp_apply.model.objects import (
     OPERATOR_GROUP,
     SUBSCRIPTION,
     Json,
+    key_of,
     name_of,
     namespace_of,
     text_at,
@@ -18,12 +20,13 @@ from ztp_apply.model.objects import (
     with_metadata,
 )
 from ztp_apply.model.outcome import Mode, Outcome, Reason, Topic, waiting
+from ztp_apply.model.store import Key
 from ztp_apply.olm import declared, resources
 from ztp_apply.olm.reader import NoAnswerError, reader_of
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules import platform, webhooks
 from ztp_apply.olm.rules.arrivals import Arrival, Link, arrivals, will_get_its_csv
-from ztp_apply.olm.rules.subscriptions import IN_PROGRESS, Key, OlmView, title_of, why_unfinished
+from ztp_apply.olm.rules.subscriptions import IN_PROGRESS, OlmView, title_of, why_unfinished
 from ztp_apply.olm.waking import operator_namespaces
 from ztp_apply.target.target import Target
 
@@ -92,7 +95,7 @@ def _await_webhooks(target: Target, csv: Json) -> Outcome | None:
 
 
 def _held(target: Target, csv: Json, until: str, *topics: Topic) -> Outcome:
-    key = namespace_of(csv), name_of(csv)
+    key = key_of(csv)
     message = f"held until {title('ClusterServiceVersion', *key)} {until}"
     subject = target.subject(csv=key)._replace(namespace="")
     return waiting(
@@ -121,14 +124,16 @@ def _await_arrivals(target: Target, crd: Json, operators: list[Json]) -> Outcome
         return coming
     if (view := reader_of(target.context).view()) is None:
         return None
-    subscriptions = list((coming | view.subscriptions).values())
+    subscriptions: Iterable[Json] = chain(
+        view.subscriptions.values(), (s for key, s in coming.items() if key not in view.subscriptions)
+    )
     if operators:
-        subscriptions = [
+        subscriptions = (
             s
             for s in subscriptions
             if namespace_of(s) == target.namespace
             and any(olm.belongs_to_package(csv, olm.package_of(s)) for csv in operators)
-        ]
+        )
     for arrival in arrivals(crd, target.manifest.group_kind, target.namespace, subscriptions, view):
         if hold := _await_arrival(target, arrival, view):
             return hold

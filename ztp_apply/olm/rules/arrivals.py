@@ -1,13 +1,14 @@
 """Which Subscriptions are about to bring an operator for a CRD that is on the cluster already."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ztp_apply.model.objects import GroupKind, Json, name_of, namespace_of
+from ztp_apply.model.objects import GroupKind, Json, key_of, namespace_of
+from ztp_apply.model.store import Key
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.providers import has_plan, offers, planned_csv
-from ztp_apply.olm.rules.subscriptions import Key, OlmView, is_plan_of
+from ztp_apply.olm.rules.subscriptions import OlmView, is_plan_of
 
 
 class Link(Enum):
@@ -23,11 +24,11 @@ class Arrival(NamedTuple):
 
     @property
     def key(self) -> Key:
-        return namespace_of(self.subscription), name_of(self.subscription)
+        return key_of(self.subscription)
 
 
 def arrivals(
-    crd: Json, kind: GroupKind, namespace: str, subscriptions: list[Json], view: OlmView
+    crd: Json, kind: GroupKind, namespace: str, subscriptions: Iterable[Json], view: OlmView
 ) -> Iterator[Arrival]:
     """`namespace` is that of the resource that is to be created."""
     for subscription in subscriptions:

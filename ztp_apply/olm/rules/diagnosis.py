@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from ztp_apply.model.objects import GroupKind, Json, entries_at, listing, name_of, text_at
+from ztp_apply.model.objects import GroupKind, Json, entries_at, key_of, listing, name_of, text_at
 from ztp_apply.model.outcome import Cause, Reason, Subject
+from ztp_apply.model.store import Key
 from ztp_apply.olm.rules import extensions, platform
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.providers import has_plan, providers
 from ztp_apply.olm.rules.subscriptions import (
     IN_PROGRESS,
-    Key,
     OlmView,
     cause_of,
     in_the_way,
@@ -85,13 +85,12 @@ class Diagnosis:
 
     def _of_csv(self, namespace: str, name: str) -> Cause | None:
         view = self._view
-        neighbours = {key: s for key, s in view.subscriptions.items() if key[0] == namespace}
-        for key, subscription in neighbours.items():
+        for subscription in view.subscriptions_in(namespace):
             if wanted_csv(subscription, view) == name:
-                return self._why(key)
+                return self._why(key_of(subscription))
         if (csv := view.csv(namespace, name)) is None:
             return None
-        for subscription in neighbours.values():
+        for subscription in view.subscriptions_in(namespace):
             is_unresolved = not (wanted_csv(subscription, view) or has_plan(subscription, view))
             if is_unresolved and olm.belongs_to_package(csv, olm.package_of(subscription)):
                 return cause_of(subscription, in_the_way(namespace, name))
@@ -111,11 +110,12 @@ class Diagnosis:
         return None if is_healthy else self._why(key)
 
     def _find_unplanned(self) -> list[_Suspect]:
-        return [
-            _Suspect(title_of(subscription), olm.package_of(subscription), key[0], cause)
-            for key, subscription in sorted(self._view.subscriptions.items())
-            if not has_plan(subscription, self._view) and (cause := self._why(key))
-        ]
+        suspects = []
+        for key in sorted(self._view.subscriptions):
+            subscription = self._view.subscriptions[key]
+            if not has_plan(subscription, self._view) and (cause := self._why(key)):
+                suspects.append(_Suspect(title_of(subscription), olm.package_of(subscription), key[0], cause))
+        return suspects
 
     def _unfinished_extensions(self) -> list[_Suspect]:
         return [

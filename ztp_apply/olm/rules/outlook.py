@@ -2,10 +2,10 @@
 
 from ztp_apply.model.objects import Json, condition, namespace_of, text_at
 from ztp_apply.model.outcome import Cause, Reason
+from ztp_apply.model.store import Key
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.subscriptions import (
     IN_PROGRESS,
-    Key,
     OlmView,
     cause_of,
     installed_csv,
@@ -22,10 +22,7 @@ def why_it_cannot_install(subscription: Json, view: OlmView, new_catalogs: set[K
         return None
     if cause.reason not in IN_PROGRESS and not _awaits_a_new_catalog(subscription, cause, view, new_catalogs):
         return cause
-    neighbours = (
-        s for (namespace, _), s in view.subscriptions.items() if namespace == namespace_of(subscription)
-    )
-    if not any(map(olm.is_manual, neighbours)):
+    if not any(map(olm.is_manual, view.subscriptions_in(namespace_of(subscription)))):
         return None
     why = "it is Manual" if olm.is_manual(subscription) else "its namespace has a Manual Subscription"
     return cause_of(subscription, Cause(Reason.APPROVAL_REQUIRED, f"{why}, so its plan will need approval"))

@@ -2,8 +2,9 @@
 
 from ztp_apply.model.kinds import likely_plurals
 from ztp_apply.model.objects import GroupKind, Json, entries_at, namespace_of, text_at
+from ztp_apply.model.store import Key
 from ztp_apply.olm.rules import facts as olm
-from ztp_apply.olm.rules.subscriptions import Key, OlmView, is_plan_of, wanted_csv
+from ztp_apply.olm.rules.subscriptions import OlmView, is_plan_of, wanted_csv
 
 
 def providers(kind: GroupKind, view: OlmView) -> list[Key]:
@@ -59,8 +60,7 @@ def _bringers(plan: Json, kind: GroupKind) -> list[str]:
 
 
 def _has_subscriber(plan: Json, csv: str, view: OlmView) -> bool:
-    neighbours = (s for s in view.subscriptions.values() if namespace_of(s) == namespace_of(plan))
-    return any(wanted_csv(neighbour, view) == csv for neighbour in neighbours)
+    return any(wanted_csv(neighbour, view) == csv for neighbour in view.subscriptions_in(namespace_of(plan)))
 
 
 def _csv_of(subscription: Json, view: OlmView) -> Json | None:

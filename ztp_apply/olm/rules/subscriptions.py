@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,9 +18,8 @@ from ztp_apply.model.objects import (
     title,
 )
 from ztp_apply.model.outcome import Cause, Reason
+from ztp_apply.model.store import Objects
 from ztp_apply.olm.rules import facts as olm
-
-Key = tuple[str, str]  # namespace and name
 
 # The causes that end by themselves. With any other, a Subscription cannot install as things stand.
 IN_PROGRESS = (Reason.OPERATOR_INSTALLING, Reason.BUNDLE_UNPACKING, Reason.SUBSCRIPTION_PENDING)
@@ -30,21 +29,24 @@ IN_PROGRESS = (Reason.OPERATOR_INSTALLING, Reason.BUNDLE_UNPACKING, Reason.SUBSC
 class OlmView:
     """None stands for what could not be read: nothing is concluded from its absence."""
 
-    subscriptions: dict[Key, Json]
-    plans: dict[Key, Json]
-    groups: dict[Key, Json] | None
-    catalogs: dict[Key, Json] | None
+    subscriptions: Objects
+    plans: Objects
+    groups: Objects | None
+    catalogs: Objects | None
     csv: Callable[[str, str], Json | None]
     package: Callable[[Json], Json | None]  # the PackageManifest of a Subscription
 
     def plans_in(self, namespace: str) -> list[Json]:
-        return self._plans_by_namespace.get(namespace, [])
+        return [self.plans[namespace, name] for name in self._plan_names.get(namespace, ())]
+
+    def subscriptions_in(self, namespace: str) -> Iterator[Json]:
+        return (self.subscriptions[key] for key in self.subscriptions if key[0] == namespace)
 
     @cached_property
-    def _plans_by_namespace(self) -> dict[str, list[Json]]:
+    def _plan_names(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for (namespace, _), plan in self.plans.items():
-            found[namespace].append(plan)
+        for namespace, name in self.plans:
+            found[namespace].append(name)
         return found
 
 
