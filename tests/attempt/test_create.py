@@ -101,24 +101,6 @@ def test_an_object_in_a_terminating_namespace_is_not_present(site, api):
     assert job.exits(0).states == {"settings": "Created"}
 
 
-def test_nor_is_one_of_a_brand_new_kind(site, api, proxy):
-    """The short cut for such a kind is an update to the server, which a terminating namespace allows."""
-    doomed = api.create(o.namespace(name := o.unique("doomed")))
-    proxy.inject(f"GET .*/widgets.{site.group}", held_until(ready := threading.Event()))
-    job = site.apply(widget := o.widget(site.group, "w", name), via=proxy)
-    job.says("KindNotServed")
-    definition = api.create(o.crd(site.group))
-    api.create(widget)
-    api.delete(doomed)
-    since = {"lastTransitionTime": "2999-01-01T00:00:00Z"}  # so that it is new however slow the test is
-    api.set_status(
-        definition, {"conditions": [c | since for c in api.get(definition)["status"]["conditions"]]}
-    )
-    ready.set()
-    job.says("NamespaceTerminating")
-    assert job.writes()[0] == ("patch", "widgets", "w")
-
-
 @pytest.mark.parametrize("data", [{"bad key": ""}, {"key": 1}], ids=["invalid", "undecodable"])
 def test_nor_is_one_whose_manifest_is_refused(site, api, data):
     doomed = api.create(o.namespace(name := o.unique("doomed")))
@@ -327,7 +309,7 @@ class TestBrandNewKind:
         assert api.get(widget)["metadata"]["annotations"] == {"ztp-apply/created-by": site.mark}
 
     def test_the_apply_can_never_change_an_existing_object(self, site, api, proxy, ns):
-        proxy.inject("GET .*customresourcedefinitions/", just_established, times=2)
+        proxy.inject("GET .*customresourcedefinitions/", just_established)
         api.create(o.crd(site.group))
         before = api.create(o.widget(site.group, "w", ns))
         job = site.apply(o.widget(site.group, "w", ns, spec={"size": 1, "added": True}), via=proxy).exits(0)
@@ -335,8 +317,18 @@ class TestBrandNewKind:
         assert api.get(before) == before
         assert job.states == {"w": "Differs"}
 
+    def test_the_apply_gets_past_a_terminating_namespace_and_the_job_does_not(self, site, api, proxy):
+        proxy.inject("GET .*customresourcedefinitions/", just_established)
+        api.create(o.crd(site.group))
+        doomed = api.create(o.namespace(name := o.unique("doomed")))
+        api.create(widget := o.widget(site.group, "w", name))
+        api.delete(doomed)
+        job = site.apply(widget, via=proxy)
+        job.says("NamespaceTerminating")
+        assert eventually(job.writes)[0] == ("patch", "widgets", "w")
+
     def test_anything_unexpected_falls_back_to_post(self, site, api, proxy, ns):
-        proxy.inject("GET .*customresourcedefinitions/", just_established, times=2)
+        proxy.inject("GET .*customresourcedefinitions/", just_established)
         refused = proxy.inject("PATCH .*widgets", refuse(500, "", "surprise"))
         api.create(o.crd(site.group))
         job = site.apply(o.widget(site.group, "w", ns), via=proxy).exits(0)

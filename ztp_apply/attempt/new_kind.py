@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA
-from ztp_apply.kube.rules.looks import Look
-from ztp_apply.kube.transport import JSON
-from ztp_apply.model.objects import Json, condition, is_terminating, mapping_at, text_at
+from ztp_apply.kube.watches import short_metadata
+from ztp_apply.model.objects import Json, is_terminating, text_at
 from ztp_apply.model.outcome import Mode, Outcome, Reason, Topic, waiting
 from ztp_apply.target.target import Target
 
@@ -37,32 +36,28 @@ def holds_posts(target: Target) -> bool:
 
 
 def _examine(target: Target, topic: Topic) -> Definition | Outcome | None:
-    path = paths.CRDS.path(name=topic.name)
-    # A whole CRD can be a megabyte, and only a brand-new one has anything of use beyond its metadata.
-    is_new = (
-        target.context.cluster.discovery.arrived_at(target.resource.api_version, target.manifest.kind)
-        is not None
-    )
-    look = target.client.look(path, accept=JSON if is_new else METADATA)
-    created_at = text_at(look.reply.body, "metadata", "creationTimestamp")
-    if look.found and not is_new and _age(look, created_at) < _POST_HOLD + 1:
-        look = target.client.look(path)
-    if not look.found:
-        return look.wait() if look.unknown else None
-    if is_terminating(look.body):  # the server lets some creates through, to be deleted with the CRD
-        return waiting(
-            Reason.KIND_TERMINATING, f"its CustomResourceDefinition {topic.name} is being deleted", topic
-        )
-    age = _age(look, text_at(condition(look.body, "Established"), "lastTransitionTime"))
-    crd = {"metadata": mapping_at(look.body, "metadata")}
-    return Definition(crd, target.context.loop.now() + _POST_HOLD - age)
+    context, date = target.context, ""
+    crd = (context.cluster.watches.followed(paths.CRDS.collection) or {}).get(("", topic.name))
+    if crd is None:
+        look = target.client.look(paths.CRDS.path(name=topic.name), accept=METADATA)
+        if not look.found:
+            return look.wait() if look.unknown else None
+        crd, date = short_metadata(look.body), look.reply.date
+    if is_terminating(crd):  # the server lets some creates through, to be deleted with the CRD
+        message = f"its CustomResourceDefinition {topic.name} is being deleted"
+        return waiting(Reason.KIND_TERMINATING, message, topic)
+    established_at = context.cluster.discovery.arrived_at(target.resource.api_version, target.manifest.kind)
+    if established_at is None:
+        established_at = context.loop.now() - _age(crd, date)
+    return Definition(crd, established_at + _POST_HOLD)
 
 
-def _age(look: Look, timestamp: str) -> float:
-    """By the server's clock, which the Date header gives in whole seconds and ours may refine."""
+def _age(crd: Json, date: str) -> float:
+    """By the server's clock, if a Date header gives it. That is in whole seconds, so ours may refine it."""
+    now = time.time()
     try:
-        served_at = parsedate_to_datetime(look.reply.date).timestamp()
-        now = time.time() if 0 <= time.time() - served_at < 1.5 else served_at
-        return max(0, now - datetime.fromisoformat(timestamp).timestamp())
+        served_at = parsedate_to_datetime(date).timestamp() if date else now
+        created_at = datetime.fromisoformat(text_at(crd, "metadata", "creationTimestamp")).timestamp()
     except ValueError:  # a plain POST is always right, only slower
         return float("inf")
+    return max(0, (now if 0 <= now - served_at < 1.5 else served_at) - created_at)

@@ -7,7 +7,7 @@ from functools import partial
 from ztp_apply.kube import paths
 from ztp_apply.kube.group_version import GroupVersion, Served
 from ztp_apply.kube.watch import Scope, Watch
-from ztp_apply.kube.watches import Watches
+from ztp_apply.kube.watches import Watches, short_metadata
 from ztp_apply.loop import Loop, Timer
 from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import group_of
@@ -44,7 +44,7 @@ class Pursuer:
         self._due: deque[GroupVersion] = deque()
         self._fetching: set[GroupVersion] = set()
         watches.define(
-            Scope(paths.CRDS.collection, keep=lambda _: {}, from_cache=True),
+            Scope(paths.CRDS.collection, keep=short_metadata, from_cache=True),
             Scope(paths.API_SERVICES.collection, keep=lambda _: {}, from_cache=True, poll=_SAFETY_NET),
         )
         watches.listeners.append(self._on_change)

@@ -7,8 +7,11 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.client import Client
 from ztp_apply.kube.watch import Phase, Scope, Watch
 from ztp_apply.loop import Loop
-from ztp_apply.model.objects import Json
+from ztp_apply.model.objects import Json, mapping_at
 from ztp_apply.model.outcome import Topic
+from ztp_apply.model.store import Objects
+
+_LONGEST_ANNOTATION = 1000
 
 
 class Watches:
@@ -36,6 +39,11 @@ class Watches:
 
     def running(self, collection: str) -> Watch | None:
         return self._shared.get(collection)
+
+    def followed(self, collection: str) -> Objects | None:
+        """What a running watch has kept. None too if it only polls, as it is seconds behind then."""
+        watch = self.running(collection)
+        return watch.objects if watch and watch.phase is Phase.FOLLOWING else None
 
     def follow_one(self, resource: paths.Resource, namespace: str, name: str) -> Watch:
         """A private watch on one object. Its events wake the main loop and nothing else."""
@@ -69,3 +77,10 @@ class Watches:
 def without_managed_fields(obj: Json) -> Json:
     obj.get("metadata", {}).pop("managedFields", None)
     return obj
+
+
+def short_metadata(obj: Json) -> Json:
+    """An annotation can hold a copy of the whole object."""
+    annotations = mapping_at(obj, "metadata", "annotations").items()
+    short = {key: text for key, text in annotations if len(text) <= _LONGEST_ANNOTATION}
+    return {"metadata": mapping_at(without_managed_fields(obj), "metadata") | {"annotations": short}}

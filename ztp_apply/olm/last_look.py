@@ -36,7 +36,7 @@ def subscription_warnings(context: Context) -> list[tuple[Manifest, Cause]] | Ou
 def _causes(context: Context, keys: set[Key]) -> dict[Key, Cause]:
     reader = reader_of(context)
     # The watches cost no request, but may lag behind this run's writes: only good news is taken from them.
-    followed = [reader.followed(resource) for resource in resources.LISTED]
+    followed = [context.cluster.watches.followed(resource.collection) for resource in resources.LISTED]
     is_followed = None not in followed and keys <= set(followed[0] or ())
     if is_followed and not _judge(context, reader, keys, followed):
         return {}

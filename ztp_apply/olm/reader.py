@@ -120,13 +120,8 @@ class Reader:
                 raise NoAnswerError(answer)
         return [answer for answer in found if not isinstance(answer, Look)]
 
-    def followed(self, resource: Resource) -> Objects | None:
-        """What a running watch holds. One that only polls is seconds behind."""
-        watch = self._watches.running(resource.collection)
-        return watch.objects if watch and watch.phase is Phase.FOLLOWING else None
-
     def _collection(self, resource: Resource, fresh: bool) -> Objects | Look | None:
-        if not fresh and (followed := self.followed(resource)) is not None:
+        if not fresh and (followed := self._watches.followed(resource.collection)) is not None:
             return followed
         with self._lock:
             listing = self._listings.get(resource.collection)
