@@ -230,7 +230,7 @@ def tenfold(_rounds):
 
 
 def crowd(_rounds):
-    report("One awaited Job", growth.one_in_a_crowd())
+    report("One awaited object, alone and among others of its kind", growth.one_in_a_crowd())
 
 
 def fleet(rounds):

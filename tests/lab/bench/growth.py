@@ -1,6 +1,7 @@
 """How memory and CPU grow with the payload and with the cluster. Each gives one round of figures, by name."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from random import Random
 
 from tests.lab import objects as o
@@ -8,9 +9,12 @@ from tests.lab.bench.contenders import Run, ztp_apply
 from tests.lab.bench.large_payloads import LARGE_PAYLOADS, REFUSED, tls_secret
 from tests.lab.control_plane import ControlPlane
 from tests.lab.site import Site
+from tests.lab.stand_ins.install import Install
+from tests.lab.stand_ins.olm import V1ALPHA1
 from tests.lab.waiting import eventually
 
 PATIENCE = 600
+AWAITED = {"ztp-apply/wait": "ready"}
 
 
 def start(plane, place, write, **env):
@@ -95,17 +99,46 @@ def a_quota_each(plane, place, count):
 
 def one_in_a_crowd():
     results = {}
-    with ControlPlane() as plane:
-        for others in (0, 10_000):
-            place = Site(plane, None)
-            with ThreadPoolExecutor(8) as pool:
-                list(pool.map(plane.api.create, (o.batch_job(f"other-{n}", place.ns) for n in range(others))))
-            run = start(plane, place, holding([task := o.batch_job("task", place.ns)]), ZTP_WAIT="ready")
-            wait_until_waiting(run, 1)
-            eventually(lambda run=run: any(event["verb"] == "watch" for event in run.requests()))
-            conditions = [{"type": kind, "status": "True"} for kind in ("SuccessCriteriaMet", "Complete")]
-            times = dict.fromkeys(["startTime", "completionTime"], "2026-01-01T00:00:00Z")
-            plane.api.set_status(task, times | {"conditions": conditions})
-            run.finish()
-            results[f"beside {others:,} others"] = [{"MiB": run.peak_mib, "CPU s": run.cpu}]
+    for crowd in (among_jobs, among_subscriptions, among_namespaces):
+        with ControlPlane() as plane:
+            Install(plane.api)
+            for others in (0, 10_000):
+                place = Site(plane, None)
+                make, finish = crowd(plane.api, place.ns)
+                with ThreadPoolExecutor(8) as pool:
+                    list(pool.map(plane.api.create, (make(f"other-{n}") for n in range(others))))
+                run = start(plane, place, holding([awaited := make(o.unique("own"), annotations=AWAITED)]))
+                wait_until_waiting(run, 1)
+                eventually(lambda run=run: any(event["verb"] == "watch" for event in run.requests()))
+                finish(awaited, run)
+                run.finish()
+                results[f"{crowd.__name__}, {others:,}"] = [{"MiB": run.peak_mib, "CPU s": run.cpu}]
     return results
+
+
+def among_jobs(api, namespace):
+    def finish(task, _):
+        conditions = [{"type": kind, "status": "True"} for kind in ("SuccessCriteriaMet", "Complete")]
+        times = dict.fromkeys(["startTime", "completionTime"], "2026-01-01T00:00:00Z")
+        api.set_status(task, times | {"conditions": conditions})
+
+    return partial(o.batch_job, namespace=namespace), finish
+
+
+def among_subscriptions(api, namespace):
+    """The diagnosis holds every Subscription, so it gets to explain this one first."""
+
+    def finish(subscription, run):
+        eventually(lambda: b"OperatorGroupMissing" in run.log.read_bytes())
+        name = subscription["metadata"]["name"]
+        api.create(o.obj(V1ALPHA1, "ClusterServiceVersion", name, namespace, status={"phase": "Succeeded"}))
+        api.set_status(subscription, {"installedCSV": name})
+
+    return partial(o.subscription, namespace=namespace), finish
+
+
+def among_namespaces(api, _):
+    def make(name, annotations=None):
+        return o.namespace(name, annotations=annotations and {"ztp-apply/on-missing": "wait"})
+
+    return make, lambda awaited, _: api.create(o.namespace(awaited["metadata"]["name"]))
