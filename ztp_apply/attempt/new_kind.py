@@ -6,7 +6,7 @@ from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from ztp_apply.kube import paths
-from ztp_apply.kube.client import METADATA
+from ztp_apply.kube.client import FROM_CACHE, METADATA
 from ztp_apply.kube.watches import short_metadata
 from ztp_apply.model.objects import Json, is_terminating, text_at
 from ztp_apply.model.outcome import Mode, Outcome, Reason, Topic, waiting
@@ -39,7 +39,7 @@ def _examine(target: Target, topic: Topic) -> Definition | Outcome | None:
     context, date = target.context, ""
     crd = (context.cluster.watches.followed(paths.CRDS.collection) or {}).get(("", topic.name))
     if crd is None:
-        look = target.client.look(paths.CRDS.path(name=topic.name), accept=METADATA)
+        look = target.client.look(paths.CRDS.path(name=topic.name), FROM_CACHE, METADATA)
         if not look.found:
             return look.wait() if look.unknown else None
         crd, date = short_metadata(look.body), look.reply.date

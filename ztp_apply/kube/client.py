@@ -13,7 +13,7 @@ from ztp_apply.model.objects import Json, text_at
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
-# For a list that the server may answer from its cache, whole. From etcd it would decode every CRD.
+# The server may answer from its cache, and a list then comes whole. From etcd it would decode each CRD.
 FROM_CACHE = {"resourceVersion": "0"}
 
 _TIMEOUT = 35

@@ -52,13 +52,13 @@ class LastLook:
         while True:
             self._again = []
             self._context.forget_answers()
+            if self._context.mode is not Mode.DRY_RUN:  # first, as it may take several requests
+                ask = partial(subscription_warnings, self._context)
+                self._add(_Question(ask, self._warn_of_subscriptions, self._warn_of_unseen_subscriptions))
             if may_be_stale and self._status.all_succeeded:
                 self._ask_about_objects()
             if may_be_stale:
                 self._add(_Question(self._intake.change, self._warn_of_change, lambda _: None))
-            if self._context.mode is not Mode.DRY_RUN:
-                ask = partial(subscription_warnings, self._context)
-                self._add(_Question(ask, self._warn_of_subscriptions, self._warn_of_unseen_subscriptions))
             self._loop.run_until(lambda: not self._open)
             if not self._again:
                 break
