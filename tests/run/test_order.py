@@ -188,3 +188,18 @@ def test_a_governors_missing_namespace_holds_up_no_other(site, api, ns):
     job.says("maker: created")
     api.create(o.namespace(late))
     job.exits(0)
+
+
+def test_what_starts_an_operator_goes_first(site, olm_objects, ns):
+    objects = o.configmap("a", ns), o.configmap("b", ns), o.operator_group(ns), o.subscription("op", ns)
+    job = site.apply(*objects, ZTP_MAX_WORKERS=1).exits(0)
+    assert [name for _, _, name in job.writes()][:2] == ["group", "op"]
+
+
+def test_but_holds_nothing_up_for_long(site, olm_objects, proxy, ns):
+    proxy.inject("POST .*/subscriptions", faults.held_until(others_are_done := threading.Event()))
+    job = site.apply(o.subscription("op", ns), o.configmap("c", ns), via=proxy)
+    job.says("/c: created")
+    assert not job.said("/op: created")
+    others_are_done.set()
+    job.exits(0)
