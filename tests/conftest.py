@@ -43,7 +43,7 @@ def plane():
         binaries.directory()
     except binaries.LabError as error:
         pytest.exit(str(error), returncode=1)
-    with ControlPlane() as plane:
+    with ControlPlane(spare_cpu=True) as plane:
         Install(plane.api)
         yield plane
 
@@ -51,7 +51,7 @@ def plane():
 @pytest.fixture
 def fresh_plane():
     """A cluster with nothing on it: no OpenShift, no OLM."""
-    with ControlPlane() as plane:
+    with ControlPlane(spare_cpu=True) as plane:
         yield plane
 
 

@@ -48,6 +48,10 @@ class Account:
 
 
 class ControlPlane:
+    def __init__(self, spare_cpu=False):
+        """With `spare_cpu` its daemons collect garbage less often. The benchmark leaves them as they come."""
+        self._go_settings = {"GOGC": "400", "GOMEMLIMIT": "1GiB"} if spare_cpu else {}
+
     def __enter__(self):
         self._bin = binaries.directory()
         self.folder = Path(tempfile.mkdtemp(prefix="ztp-lab-"))
@@ -226,9 +230,8 @@ class ControlPlane:
 
     def _daemon(self, name, *flags):
         with (self.folder / f"{name}.log").open("ab") as log:
-            return self.spawn(
-                [self._bin / name, *flags], stdout=log, stderr=log, env={"HOME": str(self.folder)}
-            )
+            env = {"HOME": str(self.folder), **self._go_settings}
+            return self.spawn([self._bin / name, *flags], stdout=log, stderr=log, env=env)
 
     def _log_of(self, name):
         return (self.folder / f"{name}.log").read_text()[-3000:]

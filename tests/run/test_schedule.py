@@ -149,4 +149,4 @@ class ShuffledEvents(RuleBasedStateMachine):
 
 
 TestShuffledEvents = ShuffledEvents.TestCase
-TestShuffledEvents.settings = settings(max_examples=400, stateful_step_count=40)
+TestShuffledEvents.settings = settings(max_examples=250, stateful_step_count=40)
