@@ -49,7 +49,8 @@ def node_file_name(obj: Json) -> str:
 
 def holds_secret(value: Any) -> bool:
     """Also inside another object, such as a Policy. One that is only named has nothing to hide."""
-    return any(secret.get("data") or secret.get("stringData") for secret in secrets.nested_in(value))
+    found = (obj for obj in secrets.nested_in(value) if obj.get("kind") == "Secret")
+    return any(secret.get("data") or secret.get("stringData") for secret in found)
 
 
 def payload_texts(objects: list[tuple[int, Json]], waves: bool) -> Files:
