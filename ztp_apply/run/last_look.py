@@ -149,15 +149,21 @@ class LastLook:
         if not isinstance(answer, Outcome):
             self._open -= 1
             question.take(answer)
-        elif not question.give_up and question.tries >= TRIES and not self._status.all_succeeded:
-            self._open -= 1  # what has to be mended first may be why there is no answer
-        elif question.give_up and question.tries >= TRIES:
-            self._open -= 1
-            question.give_up(answer)
+        elif question.tries < TRIES or self._cannot_do_without(question):
+            self._ask_again(question, answer)
         else:
-            if not question.give_up and answer.reason is not Reason.QUEUED:
-                self._status.obstacle = Cause(answer.reason, f"the last look has no answer: {answer.message}")
-            again = question._replace(tries=question.tries + 1)
-            pause = max(answer.retry_after, backoff(again.tries, _FIRST_PAUSE, _LONGEST_PAUSE))
-            self._loop.after(pause, partial(self._start, again))
+            self._open -= 1
+            if question.give_up:
+                question.give_up(answer)
         self._start()
+
+    def _cannot_do_without(self, question: _Question) -> bool:
+        """If something has to be mended first, that may be why there is no answer."""
+        return not question.give_up and self._status.all_succeeded
+
+    def _ask_again(self, question: _Question, failure: Outcome) -> None:
+        if not question.give_up and failure.reason is not Reason.QUEUED:
+            self._status.obstacle = Cause(failure.reason, f"the last look has no answer: {failure.message}")
+        again = question._replace(tries=question.tries + 1)
+        pause = max(failure.retry_after, backoff(again.tries, _FIRST_PAUSE, _LONGEST_PAUSE))
+        self._loop.after(pause, partial(self._start, again))
