@@ -75,16 +75,16 @@ def test_it_can_be_renamed_or_turned_off(site, api, ns):
     }
 
 
-def test_ten_thousand_objects_fit_with_the_unfinished_first(site, ns, tmp_path):
+def test_more_objects_than_fit_are_cut_with_the_unfinished_first(site, ns, tmp_path):
     unmanaged = {"ztp-apply/management-state": "Unmanaged"}
-    many = (o.configmap(f"{'long-' * 10}{n}", ns, annotations=unmanaged) for n in range(9_999))
+    many = (o.configmap(f"{'long-' * 48}{n}", ns, annotations=unmanaged) for n in range(2_499))
     (tmp_path / "all.yaml").write_text(o.to_yaml(*many, o.configmap("last", "never-there")))
     job = site.start(ZTP_MANIFEST_DIR=tmp_path)
     status = eventually(
-        lambda: (s := job.status).get("counts", {}).get("waiting") and s["counts"]["skipped"] == 9_999 and s
+        lambda: (s := job.status).get("counts", {}).get("waiting") and s["counts"]["skipped"] == 2_499 and s
     )
     assert status["objects"][0]["name"] == "last"
-    assert status["omittedObjects"] == 10_000 - len(status["objects"]) > 0
+    assert status["omittedObjects"] == 2_500 - len(status["objects"]) > 0
     assert "more, not shown" in job.result["summary"]
 
 
