@@ -24,7 +24,7 @@ class Stage:
 
 @contextmanager
 def staged():
-    with ControlPlane() as plane:
+    with ControlPlane(spare_cpu=True) as plane:
         install = Install(plane.api)
         plane.api.create(o.crd(bodies.GIZMOS, "Gizmo", schema=bodies.TYPED_SCHEMA))
         with plane.controllers(*(f"{name}-controller" for name in _CONTROLLERS)):
