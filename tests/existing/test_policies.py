@@ -261,9 +261,13 @@ def test_a_refusal_is_named_for_its_cause(site, api, ns):
 def test_without_the_right_to_ask_only_keep_succeeds(site, plane, api, ns):
     limited = deployment("same", ns, containers=main(resources={"limits": {"cpu": "1000m"}}))
     doubtful = deployment("doubtful", ns, hostNetwork=False)
-    for live in (binding("extra", ns, "a", "b"), binding("as-declared", ns, "a"), limited, doubtful):
+    defaulted = o.obj(
+        "v1", "LimitRange", "defaulted", ns, spec={"limits": [{"type": "Container", "max": {"cpu": "1"}}]}
+    )
+    same = binding("as-declared", ns, "a"), limited, doubtful, defaulted
+    for live in (binding("extra", ns, "a", "b"), *same):
         api.create(live)
-    site.payload(binding("extra", ns, "a"), binding("as-declared", ns, "a"), limited, doubtful)
+    site.payload(binding("extra", ns, "a"), *same)
     account = plane.account([*READ_AND_CREATE, o.rule(o.RBAC, "roles", "bind")])
     job = site.start(account=account).exits(0)
     assert job.reasons == {
@@ -271,10 +275,12 @@ def test_without_the_right_to_ask_only_keep_succeeds(site, plane, api, ns):
         "as-declared": "AlreadyExists",
         "same": "AlreadyExists",
         "doubtful": "NotCompared",
+        "defaulted": "NotCompared",
     }
     assert {event["objectRef"]["name"] for event in job.requests("patch")} - {"ztp-apply-status"} == {
         "extra",
         "doubtful",
+        "defaulted",
     }
     job = site.start(account=account, ZTP_ON_EXISTING="fail")
     job.says("RoleBinding", "extra", "Forbidden")
