@@ -65,7 +65,7 @@ def _reason_to_keep(target: Target, live: Json) -> Outcome | None:
     cost = cost_of_deleting(target)
     if isinstance(cost, Outcome):
         return cost
-    annotated = f"annotated {MANAGEMENT_STATE}: Removed"
+    annotated = f"annotated {MANAGEMENT_STATE}: Removed in the payload"
     kept = None
     if cost:
         stays = f"is not {annotated}" if cost.lacks_annotation else "the payload wants to stay"

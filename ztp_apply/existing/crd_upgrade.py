@@ -57,7 +57,8 @@ def _without_a_check(target: Target, preview: Preview) -> Placed | Outcome | Non
     if crds.is_managed_by_olm(live):
         return placed(live, State.SKIPPED, Reason.MANAGED_BY_OLM, "OLM manages this CRD, so it is left alone")
     if dropped := crds.dropped_stored_versions(live, preview.wanted):
-        return failed(Reason.UNSAFE_CRD_UPGRADE, f"it would drop the stored version {listing(dropped)}")
+        message = f"it would drop the stored version {listing(dropped)} (see the CRD's status.storedVersions)"
+        return failed(Reason.UNSAFE_CRD_UPGRADE, message)
     if preview.refusal:
         return merge.refused(target, live, preview.refusal)
     if target.context.mode is not Mode.APPLY:
