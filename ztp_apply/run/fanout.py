@@ -102,9 +102,12 @@ class Fanout:
             is_alone = is_removal(manifest) or manifest.weight > _HEAVY
             self._schedule.add(row, ONE_AT_A_TIME if is_alone else manifest.api_version + manifest.kind)
 
+    @property
+    def _is_paused(self) -> bool:
+        return bool(self._cluster.link.outage or self._loop.stops)
+
     def _dispatch(self) -> None:
-        is_paused = self._cluster.link.outage or self._loop.stops
-        while not is_paused and (row := self._schedule.take()) is not None:
+        while not self._is_paused and (row := self._schedule.take()) is not None:
             work = partial(attempt, self._context, self._context.payload.manifests[row])
             self._loop.spawn(work, partial(self._on_report, row))
         due = self._schedule.next_due
