@@ -27,9 +27,8 @@ class Change(NamedTuple):
     @property
     def is_doubtful(self) -> bool:
         """The server may well drop the empty value, fill in the default, or respell the quantity."""
-        if (
-            self.new is None
-        ):  # a default can be a mapping, as in a LimitRange, but it never narrows a selector
+        if self.new is None:
+            # A default can be a mapping, as in a LimitRange, but it never narrows a selector.
             return not isinstance(self.old, list) and self.path[-1] != "matchLabels"
         if self.old is None:
             return not self.new

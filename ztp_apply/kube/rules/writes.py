@@ -31,9 +31,8 @@ class Write:
 
     def encoded(self, dry_run: bool) -> bytes:
         # For a delete the body decides; the query is there for the audit log.
-        text = compact_json(
-            self.body | {"dryRun": ["All"]} if dry_run and self.method == "DELETE" else self.body
-        )
+        says_dry_run = dry_run and self.method == "DELETE"
+        text = compact_json(self.body | {"dryRun": ["All"]} if says_dry_run else self.body)
         if self.content_type == _APPLY_PATCH:
             text = _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
         return text.encode(errors="replace")
