@@ -146,6 +146,21 @@ def test_a_harmless_change_and_the_last_look_leave_a_soak_alone(site, api, widge
     job.exits(0)
 
 
+def test_a_slow_request_does_not_put_off_the_end_of_a_soak(site, api, proxy, widget):
+    api.create(widget("one", status=SYNCED))
+    soaked = widget("one", annotations=STATUS | SOAK, status=SYNCED)
+    job = site.apply(soaked, command=DRIVEN, via=proxy, ZTP_TIMEOUT="655s")
+    job.says("Soaking")
+    eventually(lambda: any("watch=true" in line for _, line in proxy.seen))
+    answered = threading.Event()
+    slow = proxy.inject(r"/widgets\?fieldSelector=[^&]*$", faults.held_until(answered))
+    job.advance(500)
+    eventually(lambda: slow.hits)
+    job.advance(101)
+    answered.set()
+    job.exits(0)
+
+
 def test_a_change_whose_events_are_lost_starts_a_soak_again(site, api, proxy, widget):
     api.create(one := widget("one", status=SYNCED))
     proxy.inject("widgets.*fieldSelector.*watch=true", faults.drop)

@@ -56,7 +56,7 @@ def _search_after_rest(target: Target, wanted: Json, search: _Search) -> Json | 
     now = target.context.loop.now
     started_at = now()
     if search.miss and (rest := search.rests_until - started_at) > 0:
-        return replace(search.miss, retry_after=rest, retry_within=rest)
+        return replace(search.miss, retry_after=rest, retry_by=search.rests_until)
     found = _search(target, wanted)
     search.miss = found if isinstance(found, Outcome) and found.pace is Pace.WATCHED else None
     search.rests_until = now() + max(_SHORTEST_REST, (now() - started_at) * _REST_PER_SECOND_SEARCHED)

@@ -22,13 +22,18 @@ class _Slot:
 
 
 def recent(context: Context, question: Hashable, basis: object, ask: Callable[[], T]) -> T:
-    """Asks again after any watch event, a change of `basis`, trouble, or a second."""
+    """Asks again after any watch event, a change of `basis`, trouble, the end of a wait, or a second."""
     slot = context.shared(("recent", question), _Slot)
     with slot.lock:
         now, basis = context.loop.now(), (basis, context.cluster.watches.published)
         if now >= slot.expires_at or basis != slot.basis:
             slot.answer, slot.basis = ask(), basis
-            is_trouble = isinstance(slot.answer, Outcome) and slot.answer.pace is not Pace.WATCHED
-            slot.expires_at = now if is_trouble else now + _FRESH_FOR
+            slot.expires_at = _expiry(slot.answer, now)
         answer: T = slot.answer
         return answer
+
+
+def _expiry(answer: object, now: float) -> float:
+    if not isinstance(answer, Outcome):
+        return now + _FRESH_FOR
+    return min(now + _FRESH_FOR, answer.retry_by) if answer.pace is Pace.WATCHED else now

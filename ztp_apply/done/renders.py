@@ -23,7 +23,6 @@ MACHINE_CONFIGS = Resource("machineconfiguration.openshift.io/v1", "machineconfi
 # The operator renders 5 s after a change. One that renders to the same configuration leaves no trace,
 # so a pool that has not moved for this long is taken to have nothing to do.
 _RENDERED_WITHIN = 15
-_SHORTEST_TIMER = 0.25
 
 
 def node_manifests(context: Context) -> list[Manifest]:
@@ -125,11 +124,10 @@ def _age(look: Look, changed_at: float) -> float:
 
 
 def _until(context: Context, pool: Pool, title: str, deadline: float) -> Outcome | None:
-    left = deadline - context.loop.now()
-    if left <= 0:
+    if context.loop.now() >= deadline:
         return None
     outcome = _wait(pool, f"may not have been rendered since {title} changed")
-    return replace(outcome, retry_within=max(left, _SHORTEST_TIMER))
+    return replace(outcome, retry_by=deadline)
 
 
 def _wait(pool: Pool, words: str, *topics: Topic) -> Outcome:

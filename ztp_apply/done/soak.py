@@ -55,7 +55,7 @@ def remaining(target: Target, live: Json, holds: Callable[[Json], bool]) -> Outc
     elif resource_version_of(live) != trail.seen:
         trail.replay_from = resource_version_of(live)
     trail.seen = resource_version_of(live)
-    return replace(outcome, retry_within=min(outcome.retry_within, _MARK_EVERY))
+    return replace(outcome, retry_by=min(outcome.retry_by, now + _MARK_EVERY))
 
 
 def after_deletion(target: Target, outcome: Outcome) -> Outcome:
@@ -78,13 +78,13 @@ def _time_left(target: Target, *topics: Topic) -> Outcome | None:
     if history.done_since is None:
         history.done_since = now
         _trail(target).starts += 1
-    left = history.done_since + soak - now
-    if left <= 0:
+    ends_at = history.done_since + soak
+    if now >= ends_at:
         return None
     lapses = _trail(target).starts - 1
     again = f" again after lapse {lapses}" if lapses else ""
     message = f"it is done{again}, and has to stay so for {format_duration(soak)}"
-    return replace(waiting(Reason.SOAKING, message, *topics), retry_within=left)
+    return replace(waiting(Reason.SOAKING, message, *topics), retry_by=ends_at)
 
 
 def _trail(target: Target) -> _Trail:

@@ -45,7 +45,7 @@ class Check:
         while self._is_unfinished:
             if obstacle := self._try_page(client, scratch):
                 # The backoff so far says nothing about a check that is getting on.
-                return replace(obstacle, retry_within=0) if self._tried > tried else obstacle
+                return replace(obstacle, retry_by=0) if self._tried > tried else obstacle
         return self._try_webhook(scratch) if self._doubts_webhook and not self.violations else None
 
     @property

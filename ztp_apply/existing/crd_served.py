@@ -72,8 +72,9 @@ def _probe(target: Target, crd: Json, switch: _Switch, namespace: str) -> Outcom
         if reason_for(reply) is Reason.UNKNOWN_FIELD:
             is_known = f'unknown field "{format_path(switch.telltale.path)}"' not in reply.message
             return None if is_known == switch.telltale.is_new else _NOT_YET
-    left = (target.history.wrote_at or 0) + _SETTLING - target.context.loop.now()
-    return replace(_NOT_YET, retry_after=left, retry_within=left) if left > 0 else None
+    settled_at = (target.history.wrote_at or 0) + _SETTLING
+    left = settled_at - target.context.loop.now()
+    return replace(_NOT_YET, retry_after=left, retry_by=settled_at) if left > 0 else None
 
 
 def _switch(target: Target) -> _Switch:

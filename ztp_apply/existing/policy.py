@@ -74,7 +74,7 @@ def _unanswered(
     if obstacle.reason in (Reason.QUEUED, Reason.CONFLICT):
         return obstacle
     if obstacle.reason in SERVER_TROUBLE and _may_ask_again(target):
-        return replace(obstacle, retry_within=_ASK_AGAIN_WITHIN)
+        return replace(obstacle, retry_by=target.context.loop.now() + _ASK_AGAIN_WITHIN)
     if plain:
         return _differs(live, plain)
     message = f"left as it is; it may differ in {in_words(doubts)}, which the server has not said"

@@ -89,7 +89,7 @@ class Scratch:
         return self.wait(f"the scratch CRD {self.name} is not gone yet")
 
     def wait(self, message: str, seconds: float = _POLL) -> Outcome:
-        return replace(waiting(Reason.NOT_ESTABLISHED, message), retry_within=seconds)
+        return replace(waiting(Reason.NOT_ESTABLISHED, message), retry_by=self.context.loop.now() + seconds)
 
     @property
     def payload_id(self) -> str:

@@ -199,8 +199,8 @@ class Outcome:
     message: str = ""
     pace: Pace = Pace.BACKOFF
     topics: tuple[Topic, ...] = ()
-    retry_after: float = 0  # not sooner, whatever happens
-    retry_within: float = float("inf")  # not later, even if nothing happens
+    retry_after: float = 0  # seconds; not sooner, whatever happens
+    retry_by: float = float("inf")  # a time on the loop's clock; not later, even if nothing happens
     subject: Subject | None = None
     warnings: tuple[Cause, ...] = ()
     namespace: str | None = None  # where the object lives, once discovery has told its scope

@@ -42,7 +42,7 @@ def woken_early(target: Target, outcome: Outcome) -> Outcome:
     if subject and not subject.webhook:  # without a name, the diagnosis would take the kind for missing
         subject = subject._replace(webhook=_CONVERSION)
     if _changed_just_now(target.context, topics):
-        outcome = replace(outcome, retry_within=min(outcome.retry_within, _QUICK_PAUSE))
+        outcome = replace(outcome, retry_by=min(outcome.retry_by, target.context.loop.now() + _QUICK_PAUSE))
     return replace(outcome, topics=(*outcome.topics, *topics), subject=subject)
 
 

@@ -155,11 +155,11 @@ def _await_arrival(target: Target, arrival: Arrival, view: OlmView) -> Outcome |
     if arrival.link is Link.POSSIBLE and _is_stuck(target, arrival.subscription, view):
         return None
     now = target.context.loop.now()
-    left = target.context.shared(("guess", arrival.key), lambda: now + _LONGEST_GUESS) - now
-    if left <= 0:
+    ends_at = target.context.shared(("guess", arrival.key), lambda: now + _LONGEST_GUESS)
+    if now >= ends_at:
         return None
     message = f"held for up to {_LONGEST_GUESS}s, in case {whose} brings a webhook for this kind"
-    return replace(waiting(Reason.WEBHOOK_NOT_REGISTERED, message, *topics), retry_within=left)
+    return replace(waiting(Reason.WEBHOOK_NOT_REGISTERED, message, *topics), retry_by=ends_at)
 
 
 def _is_stuck(target: Target, subscription: Json, view: OlmView) -> bool:

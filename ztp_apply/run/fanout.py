@@ -130,7 +130,7 @@ class Fanout:
             outcome = replace(outcome, state=State.FAILED)
         self._status.record(row, outcome)
         if outcome.state is State.WAITING:
-            self._park(row, outcome, now, min(give_up_at, now + outcome.retry_within))
+            self._park(row, outcome, now, min(give_up_at, outcome.retry_by))
         else:
             self._finish(row, outcome)
         self._dispatch()

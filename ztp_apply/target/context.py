@@ -74,9 +74,8 @@ class Context:
             if not isinstance(result, Outcome):
                 self._remembered[question] = _Remembered(result, own_events)
             elif result.pace is Pace.WATCHED:
-                self._remembered[question] = _Remembered(
-                    result, any_event, self.loop.now() + _WAIT_IS_FRESH_FOR
-                )
+                expires_at = min(self.loop.now() + _WAIT_IS_FRESH_FOR, result.retry_by)
+                self._remembered[question] = _Remembered(result, any_event, expires_at)
             return result
 
     def forget_answers(self) -> None:
