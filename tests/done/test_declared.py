@@ -130,10 +130,8 @@ def test_a_lapse_starts_a_soak_again(site, api, proxy, widget, ns, is_seen):
     job.says("waiting, Soaking", "done again", times=2)
     job.advance(200)
     job.says("at-700: created")
-    eventually(lambda: job.states["at-700"] == "Created")
-    assert list(job.reasons.values()).count("Soaking") == 2
-    job.advance(401)
-    job.exits(0)
+    eventually(lambda: sorted(job.reasons.values()) == ["Created", "Created", "Soaking", "Soaking"])
+    job.hurry_until(step=25).exits(0)
 
 
 def test_a_harmless_change_and_the_last_look_leave_a_soak_alone(site, api, widget):

@@ -5,23 +5,18 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 from tests.lab import objects as o
 from tests.lab.waiting import PATIENCE, eventually
 
 COMMAND = (str(Path(sys.executable).with_name("ztp-apply")),)
-# The same command, on a clock that jumps ahead by each number of seconds that it reads.
+# The same command, on a clock that is ahead by the size of the file LAB_CLOCK, a byte for each second.
+# So a jump has happened, for all of its threads, when `advance` returns.
 _DRIVEN = """
-import sys, threading, time
+import os, time
 from ztp_apply.cli import main
-jumps = [0.0]
-def follow():
-    for line in sys.stdin:
-        jumps[0] += float(line)
-threading.Thread(target=follow, daemon=True).start()
-main(lambda: time.monotonic() + jumps[0])
+main(lambda: time.monotonic() + os.path.getsize(os.environ["LAB_CLOCK"]))
 """
 DRIVEN = (sys.executable, "-c", _DRIVEN)
 MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -39,13 +34,12 @@ class Job:
         self._termination_log = plane.folder / o.unique("termination")
         self._audit_start = plane.audit_position()
         base = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent", "ZTP_TERMINATION_LOG": self._termination_log}
+        if command is DRIVEN:
+            base["LAB_CLOCK"] = self._clock = plane.folder / o.unique("clock")
+            self._clock.touch()
         self.env = {key: str(value) for key, value in (base | env).items() if value is not None}
         self.lines = []
-        pipes = {
-            "stdin": subprocess.PIPE if command is DRIVEN else subprocess.DEVNULL,
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.STDOUT,
-        }
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self.process = plane.spawn([*command, *arguments], env=self.env, cwd=plane.folder, **pipes)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -94,14 +88,16 @@ class Job:
 
     def advance(self, seconds):
         """Moves the clock of a Job that was started with `command=DRIVEN`."""
-        with suppress(BrokenPipeError):
-            os.write(self.process.stdin.fileno(), b"%f\n" % seconds)
+        os.truncate(self._clock, self._clock.stat().st_size + seconds)
 
     def hurry_until(self, condition=None, step=1):
-        """Moves its clock on, step by step, until the condition holds or else until it has ended."""
+        """Moves its clock on, step by step, until the condition holds or else until it has decided.
+
+        Any further would cut its last write of the status short.
+        """
 
         def holds():
-            result = condition() if condition else not self.is_running
+            result = condition() if condition else self._termination_log.exists()
             if not result:
                 self.advance(step)
             return result
