@@ -198,7 +198,8 @@ def test_a_certificate_that_is_no_root_can_be_the_anchor(site, plane):
 @pytest.mark.parametrize("ending", ["Interrupted", "TimedOut"])
 def test_a_plugin_that_hangs_does_not_outlast_the_run(site, plane, tmp_path, ending):
     os.mkfifo(pipe := tmp_path / "pipe")
-    job = site.start(KUBECONFIG=kubeconfig_with(plane, plugin("cat", str(pipe))), command=DRIVEN)
+    kubeconfig = kubeconfig_with(plane, plugin("cat", str(pipe)))
+    job = site.start(KUBECONFIG=kubeconfig, command=DRIVEN, ZTP_TIMEOUT="1h")
     with pipe.open("w"):  # opens once the plugin runs, and closing it ends the plugin
         job.process.terminate() if ending == "Interrupted" else job.advance(3600)
         assert job.exits(1).said(ending)

@@ -35,8 +35,9 @@ class Job:
         self._audit_start = plane.audit_position()
         base = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent", "ZTP_TERMINATION_LOG": self._termination_log}
         if command is DRIVEN:
-            base["LAB_CLOCK"] = self._clock = plane.folder / o.unique("clock")
+            self._clock = plane.folder / o.unique("clock")
             self._clock.touch()
+            base |= {"LAB_CLOCK": self._clock, "ZTP_TIMEOUT": "0"}  # or hurrying would race the timeout
         self.env = {key: str(value) for key, value in (base | env).items() if value is not None}
         self.lines = []
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

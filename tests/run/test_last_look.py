@@ -140,9 +140,7 @@ def test_an_owner_that_is_made_again_owns_everything_in_the_end(site, plane, api
 
 def test_a_cached_wait_expires(site, api, proxy, ns):
     broken = proxy.inject("GET /api/v1/secrets\\?", faults.refuse(500, "InternalError", "no"), times=10**6)
-    job = site.apply(
-        o.configmap("c", ns), ZTP_OWNER=f"v1/Secret/{ns}/owner", via=proxy, command=DRIVEN, ZTP_TIMEOUT="0"
-    )
+    job = site.apply(o.configmap("c", ns), ZTP_OWNER=f"v1/Secret/{ns}/owner", via=proxy, command=DRIVEN)
     job.says("OwnerMissing")
     eventually(lambda: len(broken.hits) > 2)
     api.create(o.obj("v1", "Secret", "owner", ns))
