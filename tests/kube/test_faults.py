@@ -267,7 +267,7 @@ def test_a_late_start_gives_up_on_a_server_that_stays_away(site, install, proxy,
     proxy.inject("GET .*ztp-post-provision", go_away)
     job = site.start_gated(via=proxy, command=DRIVEN)
     job.says("the API server is not usable")
-    assert "ServerUnreachable" in job.hurry_until().exits(1).lines[-1]
+    assert "ServerUnreachable" in job.hurry_until(lambda: not job.is_running).exits(1).lines[-1]
 
 
 def test_a_restart_that_answers_429_is_an_outage(site, api, proxy):
