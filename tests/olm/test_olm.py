@@ -3,6 +3,7 @@
 import pytest
 
 from tests.lab import objects as o
+from tests.lab.job import DRIVEN
 from tests.lab.proxy import plain, relay
 from tests.lab.stand_ins.olm import V1ALPHA1, Package, StandInOlm
 from tests.lab.waiting import eventually
@@ -70,9 +71,10 @@ class TestDiagnosis:
     def test_a_run_that_is_aborted_still_carries_it(self, site, api, install, ns):
         install.open_gate()
         site.payload(o.subscription("widgets", ns), o.widget(site.group, "w", ns))
-        job = site.start_gated(ZTP_ABORT_INTERVAL="100ms")
+        job = site.start_gated(command=DRIVEN)
         job.says("OperatorGroupMissing")
         install.finish()
+        job.advance(30)  # to the next tick
         job.exits(1)
         assert job.result["reason"] == "OperatorGroupMissing"
         assert job.said("unfinished:", "OperatorGroupMissing")

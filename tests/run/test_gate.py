@@ -9,7 +9,7 @@ from tests.lab.job import DRIVEN
 from tests.lab.proxy import plain, relay
 from tests.lab.stand_ins.install import CLUSTER_VERSION
 
-FAST = {"ZTP_ABORT_INTERVAL": "100ms"}
+TICK = 30
 
 
 def test_nothing_is_written_until_both_conditions_hold(site, install, api, ns):
@@ -62,10 +62,12 @@ def test_override_false_keeps_the_gate(site):
 def test_the_end_of_the_install_stops_a_stuck_run(site, install, ns):
     install.open_gate()
     site.payload(o.configmap("settings", ns), o.widget(site.group, "stuck", ns))
-    job = site.start_gated(**FAST)
-    job.says("progress: 1 of 2 done; the rest: 1 ")
+    job = site.start_gated(command=DRIVEN)
+    job.says("settings: created")
+    job.says("stuck: waiting")
     install.finish()
-    job.exits(1)
+    job.advance(TICK)
+    assert job.exits(1).said("progress: 1 of 2 done; the rest: 1 ")
     assert job.said(f"unfinished: Widget {ns}/stuck: waiting")
     assert job.status["endedBy"] == "InstallEnded"
 
@@ -73,9 +75,10 @@ def test_the_end_of_the_install_stops_a_stuck_run(site, install, ns):
 def test_success_during_the_extension_exits_0(site, install, api, ns):
     install.open_gate()
     site.payload(o.widget(site.group, "late", ns))
-    job = site.start_gated(END_CONDITION_EXTENSION_TIME="1h", ZTP_SUCCESS_DELAY="0s", **FAST)
+    job = site.start_gated(END_CONDITION_EXTENSION_TIME="1h", ZTP_SUCCESS_DELAY="0s", command=DRIVEN)
     job.says("KindNotServed")
     install.finish()
+    job.advance(TICK)
     job.says("the install is over: working for another 60m")
     api.create(o.crd(site.group))
     job.exits(0)
@@ -84,8 +87,10 @@ def test_success_during_the_extension_exits_0(site, install, api, ns):
 def test_a_malformed_extension_is_a_warning_and_zero(site, install, ns):
     install.finish()
     site.payload(o.widget(site.group, "stuck", ns))
-    job = site.start_gated("-override", END_CONDITION_EXTENSION_TIME="60saaa", **FAST).exits(1)
-    assert job.said("WARNING", "END_CONDITION_EXTENSION_TIME")
+    job = site.start_gated("-override", END_CONDITION_EXTENSION_TIME="60saaa", command=DRIVEN)
+    job.says("KindNotServed")
+    job.advance(TICK)
+    assert job.exits(1).said("WARNING", "END_CONDITION_EXTENSION_TIME")
     assert job.said("working for another 0s")
 
 
@@ -105,14 +110,17 @@ def test_twenty_blind_ticks_stop_the_run(site, ns):
     assert len(job.said("progress:")) >= 20
 
 
-def test_blind_ticks_must_come_in_a_row(site, install, proxy, ns):
+def test_blind_ticks_must_come_in_a_row(site, install, api, proxy):
     install.open_gate()
-    site.payload(o.widget(site.group, "stuck", ns))
-    reads = iter(range(10**6))
-    proxy.choose = lambda line: "clusterversions/version" in line and next(reads) % 3 and plain(500, "no")
-    job = site.start_gated(via=proxy, **FAST)
-    job.says("progress:", times=45)
-    assert job.is_running
+    site.payload(o.configmap("settings", late := o.unique("late")))
+    job = site.start_gated(via=proxy, command=DRIVEN)
+    job.says("NamespaceMissing")
+    for answer in [plain(500, "no"), plain(500, "no"), relay] * 11:
+        read = proxy.inject("GET .*/clusterversions/version", answer)
+        job.advance(TICK)
+        job.hurry_until(read.hits.copy, step=3)  # a tick that finds the last read still open starts none
+    api.create(o.namespace(late))
+    job.exits(0)
 
 
 def test_success_is_followed_by_the_extension(site, ns):
@@ -163,9 +171,10 @@ def test_a_late_start_without_the_configmap_says_so(site, install, ns):
 def test_the_jobs_own_retry_keeps_the_reason_why_it_failed(site, install, olm_objects, ns):
     install.open_gate()
     site.payload(o.subscription("widgets", ns), o.widget(site.group, "w", ns))
-    first = site.start_gated(**FAST)
+    first = site.start_gated(command=DRIVEN)
     first.says("OperatorGroupMissing")
     install.finish()
+    first.advance(TICK)
     first.exits(1)
     for _ in range(2):
         retry = site.start_gated().exits(1)
@@ -213,14 +222,15 @@ def test_an_unreadable_cluster_version_means_keep_waiting(site, plane, install, 
 
 def test_but_not_for_ever(site, plane, install):
     install.open_gate()
-    job = site.start_gated(account=plane.account([o.rule("", "configmaps", "*")]), **FAST).exits(1)
+    account = plane.account([o.rule("", "configmaps", "*")])
+    job = site.start_gated(account=account, ZTP_ABORT_INTERVAL="100ms").exits(1)
     assert (job.status["reason"], job.status["endedBy"]) == ("ClusterVersionUnreadable",) * 2
 
 
 def test_the_olm_gate_ignores_the_install(site, install, api):
     install.finish()
     site.payload(o.configmap("c", late := o.unique("late")))
-    job = site.start(ZTP_GATE="olm", **FAST)
+    job = site.start(ZTP_GATE="olm", ZTP_ABORT_INTERVAL="100ms")
     job.says("packageserver does not exist yet")
     assert job.writes() == []
     install.packageserver()
