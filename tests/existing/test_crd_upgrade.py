@@ -11,7 +11,7 @@ import pytest
 from tests.lab import objects as o
 from tests.lab import proxy as faults
 from tests.lab.api import ApiError
-from tests.lab.job import DRIVEN
+from tests.lab.job import DRIVEN, STILL
 from tests.lab.waiting import eventually
 
 MERGE = {"ZTP_ON_EXISTING": "merge"}
@@ -281,8 +281,8 @@ def test_there_is_one_scratch_copy_at_most_and_the_status_names_it(site, plane, 
     may_not_delete = plane.account([o.rule("*", "*", "get list watch create update patch")])
     checking = proxy.inject("POST /apis/[^/]*scratch", faults.held_until(release := threading.Event()))
     site.payload(o.crd(site.group, schema=o.spec_schema({"size": {"type": "integer", "maximum": 10}})))
-    job = site.start(via=proxy, account=may_not_delete, **MERGE)
-    eventually(lambda: checking.hits)
+    job = site.start(via=proxy, account=may_not_delete, command=STILL, **MERGE)
+    job.hurry_until(lambda: checking.hits)
     job.process.terminate()
     job.exits(1)
     release.set()

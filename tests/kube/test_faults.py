@@ -243,7 +243,7 @@ def test_a_rerun_after_kill_9_reaches_the_same_end(site, api, proxy, requests_be
 
     def kill_after_the_server_has_acted(proxy, request):
         with proxy.upstream(request):
-            site.jobs[0].process.kill()
+            eventually(site.jobs.copy)[0].process.kill()
             killed.set()
 
     proxy.choose = lambda _: next(requests) == requests_before_the_kill and kill_after_the_server_has_acted

@@ -13,12 +13,13 @@ from tests.lab.waiting import PATIENCE, eventually
 COMMAND = (str(Path(sys.executable).with_name("ztp-apply")),)
 # The same command, on a clock that is ahead by the size of the file LAB_CLOCK, a byte for each second.
 # So a jump has happened, for all of its threads, when `advance` returns.
-_DRIVEN = """
+_ON_LAB_CLOCK = """
 import os, time
 from ztp_apply.cli import main
-main(lambda: time.monotonic() + os.path.getsize(os.environ["LAB_CLOCK"]))
+main(lambda: {} + os.path.getsize(os.environ["LAB_CLOCK"]))
 """
-DRIVEN = (sys.executable, "-c", _DRIVEN)
+DRIVEN = (sys.executable, "-c", _ON_LAB_CLOCK.format("time.monotonic()"))
+STILL = (sys.executable, "-c", _ON_LAB_CLOCK.format("1000.0"))  # it moves by jumps alone
 MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -34,7 +35,7 @@ class Job:
         self._termination_log = plane.folder / o.unique("termination")
         self._audit_start = plane.audit_position()
         base = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent", "ZTP_TERMINATION_LOG": self._termination_log}
-        if command is DRIVEN:
+        if command in (DRIVEN, STILL):
             self._clock = plane.folder / o.unique("clock")
             self._clock.touch()
             base |= {"LAB_CLOCK": self._clock, "ZTP_TIMEOUT": "0"}  # or hurrying would race the timeout
@@ -88,7 +89,7 @@ class Job:
         return self
 
     def advance(self, seconds):
-        """Moves the clock of a Job that was started with `command=DRIVEN`."""
+        """Moves the clock of a Job that was started with `command=DRIVEN` or `STILL`."""
         os.truncate(self._clock, self._clock.stat().st_size + seconds)
 
     def hurry_until(self, condition=None, step=1):

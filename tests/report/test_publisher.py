@@ -7,7 +7,7 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
-from tests.lab.job import DRIVEN
+from tests.lab.job import STILL
 from tests.lab.waiting import eventually
 
 
@@ -31,8 +31,10 @@ def test_a_retry_that_is_cut_short_keeps_the_earlier_rows(site, proxy, ns, stall
     first = site.apply(o.configmap("good", ns), o.configmap("Invalid", ns), ZTP_REJECT_TIMEOUT="0s").exits(1)
     before = first.status
     held = proxy.inject(stalled, lambda proxy, _: proxy.closing.wait(), times=100)
-    retry = site.start(via=proxy)
-    eventually(lambda: held.hits and retry.result["result"] == "Running")
+    retry = site.start(via=proxy, command=STILL)
+    eventually(lambda: held.hits)
+    retry.advance(1)  # any longer, and the stall itself is the news
+    eventually(lambda: retry.result["result"] == "Running")
     retry.process.terminate()
     after = retry.exits(1).status
     assert (after["result"], after["reason"], after["endedBy"]) == ("Failed", "Invalid", "Interrupted")
@@ -42,8 +44,8 @@ def test_a_retry_that_is_cut_short_keeps_the_earlier_rows(site, proxy, ns, stall
 
 
 def test_an_old_pod_does_not_write_over_a_newer_ones_result(site, ns):
-    old = site.apply(o.configmap("c", "never-there"))
-    eventually(lambda: old.states == {"c": "Waiting"})
+    old = site.apply(o.configmap("c", "never-there"), command=STILL)
+    old.hurry_until(lambda: old.states == {"c": "Waiting"})
     result = site.apply(o.configmap("c", ns)).exits(0).result
     old.process.terminate()
     assert old.exits(1).result == result
@@ -76,7 +78,7 @@ def test_a_bug_in_an_interim_write_does_not_end_the_run(site, api):
 
 def test_a_timeout_inside_a_stall_says_that_requests_go_unanswered(site, proxy, ns):
     stalled = proxy.inject("^POST", lambda proxy, _: proxy.closing.wait())
-    job = site.apply(o.configmap("c", ns), via=proxy, command=DRIVEN, ZTP_TIMEOUT="1h")
+    job = site.apply(o.configmap("c", ns), via=proxy, command=STILL, ZTP_TIMEOUT="1h")
     eventually(lambda: stalled.hits)
     job.advance(3600)
     status = job.exits(1).status

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.lab import objects as o
-from tests.lab.job import DRIVEN
+from tests.lab.job import DRIVEN, STILL
 from tests.lab.proxy import plain, relay
 from tests.lab.stand_ins.install import CLUSTER_VERSION
 
@@ -31,7 +31,7 @@ def test_nothing_is_written_until_both_conditions_hold(site, install, api, ns):
 def test_the_packageserver_alone_does_not_open_the_gate(site, install, ns):
     install.packageserver()
     site.payload(o.configmap("settings", ns))
-    job = site.start_gated(ZTP_TIMEOUT="1h", command=DRIVEN)
+    job = site.start_gated(ZTP_TIMEOUT="1h", command=STILL)
     job.says("ClusterVersion version does not exist yet")
     job.advance(3600)
     job.exits(1)
