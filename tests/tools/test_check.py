@@ -334,6 +334,14 @@ def test_usage_errors_exit_1(arguments, words):
     assert words in result.stdout + result.stderr
 
 
+@pytest.mark.parametrize("command", [[], ["fleet"]], ids=["the Job", "fleet"])
+@pytest.mark.parametrize("pod", [{}, {"KUBERNETES_SERVICE_HOST": "127.0.0.1"}], ids=["at a desk", "in a pod"])
+def test_a_missing_kubeconfig_is_named_as_the_cause(tmp_path, command, pod):
+    result = run(*command, "--kubeconfig", tmp_path / "typo", **pod)
+    assert result.returncode == 1
+    assert f"no credentials: kubeconfig {tmp_path}/typo does not exist" in result.stderr
+
+
 def test_a_broken_kubeconfig_is_not_quoted(tmp_path):
     (tmp_path / "config").write_text('users:\n- user: {token: "very-secret-token\n')
     result = run(KUBECONFIG=str(tmp_path / "config"))

@@ -16,8 +16,10 @@ class KubeconfigError(Exception):
 
 def load(path: str, context: str | None, configuration: Any) -> str:
     """Fills in `configuration`, and returns the Authorization header."""
-    if not any(os.access(part, os.R_OK) for part in path.split(os.pathsep) if part):
-        raise KubeconfigError(f"no credentials: not in a pod, and kubeconfig {path} cannot be read")
+    files = path.split(os.pathsep)
+    if not any(os.access(file, os.R_OK) for file in files):
+        cause = "cannot be read" if any(map(os.path.exists, files)) else "does not exist"
+        raise KubeconfigError(f"no credentials: kubeconfig {path} {cause}")
     try:
         loader = kube_config._get_kube_config_loader(filename=path, active_context=context)
         loader.load_and_set(configuration)
