@@ -282,6 +282,19 @@ def test_a_payload_with_a_secret_ships_as_a_secret(desk, holder):
     assert "hunter2" not in desk.ran.stderr
 
 
+@pytest.mark.parametrize(
+    "mention",
+    [
+        o.widget("a.b", "w", "ns", spec={"from": {"kind": "Secret", "name": "login"}}),
+        o.crd("a.b", schema=o.spec_schema({"kind": {"enum": ["Secret"]}, "stringData": {"type": "object"}})),
+    ],
+    ids=["a reference", "a schema"],
+)
+def test_a_payload_that_only_mentions_a_secret_stays_a_configmap(desk, mention):
+    assert desk.write(mention).bundle().kinds == [*FRAME, "ConfigMap", "Job"]
+    assert "the bundle itself shows it" not in desk.ran.stderr
+
+
 @pytest.mark.parametrize("image", ["ztp-apply", "localhost:5000/a/ztp-apply:0.2", "[fd00::1]:5000/ztp-apply"])
 def test_an_image_by_tag_is_a_warning(desk, image):
     assert desk.bundle("--image", image).pod["containers"][0]["image"] == image
