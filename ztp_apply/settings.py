@@ -79,8 +79,12 @@ class Settings:
         return Options(self.on_existing, self.wait, management=self.management_state)
 
 
+def is_boolean(text: str) -> bool:
+    return text.lower() in ("true", "t", "1", "false", "f", "0")
+
+
 def _boolean(text: str) -> bool:
-    if text.lower() not in ("true", "t", "1", "false", "f", "0"):
+    if not is_boolean(text):
         raise ValueError("takes true or false")
     return text.lower() in ("true", "t", "1")
 

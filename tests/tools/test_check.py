@@ -252,6 +252,27 @@ def test_ignore_silences_a_code_in_text_and_json():
 
 
 @pytest.mark.parametrize(
+    ("arguments", "variable", "is_approved"),
+    [
+        ("--approve-install-plans site", "false", True),
+        ("--approve-install-plans -", "false", True),
+        ("site --approve-install-plans", "false", True),
+        ("--approve-install-plans True site", "false", True),
+        ("--approve-install-plans false site", "true", False),
+        ("--approve-install-plans=false site", "true", False),
+        ("site", "true", True),
+    ],
+)
+def test_a_manual_plan_that_the_job_approves_is_no_finding(tmp_path, arguments, variable, is_approved):
+    text = o.to_yaml(o.operator_group("ns"), o.subscription("s", "ns", "Manual"))
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/in.yaml").write_text(text)
+    result = run("check", *arguments.split(), stdin=text, cwd=tmp_path, ZTP_APPROVE_INSTALL_PLANS=variable)
+    assert result.stderr.startswith("2 objects, 0 errors")
+    assert ("[ManualApproval]" not in result.stdout) == is_approved
+
+
+@pytest.mark.parametrize(
     ("redirect", "words"),
     [(">&-", "standard output is closed"), (">/dev/full", "No space left"), ("", "\\u0436")],
 )

@@ -1,11 +1,13 @@
 """The command line of `ztp-apply check`."""
 
 from argparse import ArgumentTypeError
+from itertools import pairwise
 
 from ztp_apply.flags import Parser
 from ztp_apply.model.names import suggestion
 from ztp_apply.payload.findings import Code, Level
 from ztp_apply.payload.loader import LoadRules
+from ztp_apply.settings import is_boolean
 from ztp_apply.tools.check.check import check
 from ztp_apply.tools.check.output import print_findings
 
@@ -46,7 +48,7 @@ def main(arguments: list[str]) -> int:
     parser.add_settings(
         "CONFIGMAP_NAME", "ZTP_NAMESPACE", "ZTP_ON_EXISTING", "ZTP_WAIT", "ZTP_APPROVE_INSTALL_PLANS"
     )
-    settings, flags, problems = parser.read(arguments)
+    settings, flags, problems = parser.read(_with_switch_value(arguments))
     if problems:
         return 1
     rules = LoadRules(settings.default_options, settings.namespace or "")
@@ -56,6 +58,14 @@ def main(arguments: list[str]) -> int:
     print_findings(findings, len(payload.manifests), as_json=flags.output == "json")
     failing = (Level.ERROR, Level.WARNING) if flags.strict else (Level.ERROR,)
     return 1 if any(finding.level in failing for finding in findings) else 0
+
+
+def _with_switch_value(arguments: list[str]) -> list[str]:
+    """The switch's value is optional, so argparse would take a path that follows for it."""
+    return [
+        f"{word}=true" if word == "--approve-install-plans" and not is_boolean(following) else word
+        for word, following in pairwise([*arguments, ""])
+    ]
 
 
 def _codes(text: str) -> list[Code]:
