@@ -252,6 +252,31 @@ def test_ignore_silences_a_code_in_text_and_json():
 
 
 @pytest.mark.parametrize(
+    ("setting", "manifest", "code"),
+    [
+        ("--namespace=ns", o.configmap("a", None), "NamespaceRequired"),
+        (
+            "--on-existing=merge",
+            o.obj("apps/v1", "Deployment", "a", "ns", spec={"replicas": 3}),
+            "MissingField",
+        ),
+        ("--wait=status", o.obj("a.b/v1", "Widget", "a", "ns", status={"phase": "Ready"}), "StatusOnly"),
+    ],
+)
+def test_a_setting_of_the_job_settles_a_finding(setting, manifest, code):
+    text = o.to_yaml(manifest)
+    assert run("check", "-", stdin=text).stdout.endswith(f" [{code}]\n")
+    assert run("check", "--strict", setting, "-", stdin=text).returncode == 0
+
+
+def test_the_payloads_configmap_is_opened_by_the_name_that_the_job_has():
+    payload = o.configmap("mine", "ns", data={"a.yaml": o.to_yaml(o.namespace("Bad_Name"))})
+    text = o.to_yaml(o.namespace("ns"), payload)
+    assert run("check", "-", stdin=text).stdout == ""
+    assert "Namespace Bad_Name" in run("check", "--configmap-name=mine", "-", stdin=text).stdout
+
+
+@pytest.mark.parametrize(
     ("arguments", "variable", "is_approved"),
     [
         ("--approve-install-plans site", "false", True),
