@@ -11,11 +11,18 @@ from tests.lab.proxy import Proxy
 from tests.lab.site import SHARED_DATA, Site
 from tests.lab.stand_ins.install import OLM_KINDS, Install
 from tests.lab.stand_ins.webhook import Webhook
+from ztp_apply.model import redact
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _nothing_remembered(monkeypatch):
+    """A process remembers each Secret that it has read, and would mask its words in a later test."""
+    monkeypatch.setattr(redact, "_known", redact._Pieces())
 
 
 @pytest.fixture

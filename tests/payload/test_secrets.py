@@ -60,11 +60,6 @@ WRAPPINGS = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def _nothing_remembered(monkeypatch):
-    monkeypatch.setattr(redact, "_known", redact._Pieces())
-
-
 def malformed_secrets(seed, namespace, folder):
     """Writes one file per slip, and returns the value in each."""
     random, values = Random(seed), {}
