@@ -139,6 +139,16 @@ def test_a_short_value_is_masked_only_in_messages_about_its_own_secret():
     )
 
 
+def test_a_schema_that_describes_a_secret_has_no_words_masked(tmp_path):
+    fields = {"kind": {"enum": ["Secret"]}, "stringData": {"type": "object"}, "name": {"type": "string"}}
+    resource = o.widget("a.b", "w", "ns", spec={"stringData": {"password": "hunter2"}})
+    (tmp_path / "in.yaml").write_text(o.to_yaml(o.crd("a.b", schema=o.spec_schema(fields)), resource))
+    check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+    assert (
+        redact.scrub("the object wants a string, not hunter2") == "the object wants a string, not [redacted]"
+    )
+
+
 def test_the_work_of_masking_does_not_grow_with_the_number_of_secrets():
     def steps_after(count):
         for n in range(count):

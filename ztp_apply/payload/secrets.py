@@ -32,8 +32,9 @@ def nested_in(value: Any) -> Iterator[Json]:
     elif text_at(value, "kind") == "SecretList":  # whose items need not repeat their kind
         yield from entries_at(value, "items")
     elif isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            if isinstance(child, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            # A CRD's schema may describe a field named stringData, but holds none of its values.
+            if isinstance(child, dict | list) and key != "openAPIV3Schema":
                 yield from nested_in(child)
 
 
