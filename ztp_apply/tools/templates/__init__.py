@@ -1,0 +1,1 @@
+"""Hub templates: Go's template language and ACM's functions, evaluated at a desk. Pure."""
