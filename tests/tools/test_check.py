@@ -157,6 +157,7 @@ def secret(text):
         (value("du-$SITE.example.com"), "Placeholder", "data.a"),
         (value("site: {{ .Values.site }}"), "Placeholder", "data.a"),
         (value("CHANGE_ME"), "Placeholder", "data.a"),
+        (value("changeme\n"), "Placeholder", "data.a"),
         (value('{{ fromSecret "ns" "s" "k" | base64dec }}'), "UnfilledTemplate", "only a Policy"),
         (value('{{ (lookup "v1" "Node" "" "n").spec }}'), "UnfilledTemplate", "only a Policy"),
         (value("server <no value>\niburst\n"), "UnfilledTemplate", "<no value>"),

@@ -84,12 +84,10 @@ def foreign_instructions(obj: Json) -> Iterator[Remark]:
             yield Remark(("metadata", "annotations", key), Level.WARNING, message, Code.FOREIGN_INSTRUCTION)
 
 
-def unfilled(kind: GroupKind, obj: Json, encoded: bytes) -> Iterator[Remark]:
+def unfilled(kind: GroupKind, obj: Json) -> Iterator[Remark]:
     """Templates and placeholders that nothing filled in. Values are never quoted: they may be secret."""
     if kind == SECRET:
         yield from _unfilled_behind_base64(obj)
-    if not _may_be_unfilled(encoded):
-        return
     resolves_templates = kind.group == POLICY_GROUP or kind == CRD  # a CRD only describes them
     for path, value in fields(obj, ()):
         key, text = str(path[-1]), value if isinstance(value, str) else ""
@@ -124,16 +122,6 @@ def fields(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
         yield (*path, step), child
         if isinstance(child, dict | list):
             yield from fields(child, (*path, step))
-
-
-def _may_be_unfilled(encoded: bytes) -> bool:
-    """Most objects show no sign, and need no walk."""
-    return (
-        b"$" in encoded
-        or b"<" in encoded
-        or b"{{" in encoded
-        or b'me"' in encoded.lower().replace(b'name"', b"")
-    )
 
 
 def _unfilled_behind_base64(secret: Json) -> Iterator[Remark]:
