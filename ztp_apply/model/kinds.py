@@ -56,6 +56,84 @@ IGNORE_DRY_RUN = _kinds(
     }
 )
 
+# The installer renders these into the first boot. Written later, each costs a reboot or a service's restart.
+NODE_CONFIGURATION = _kinds(
+    {
+        "config.openshift.io": "ImageDigestMirrorSet ImageTagMirrorSet",
+        "machineconfiguration.openshift.io": "ContainerRuntimeConfig KubeletConfig MachineConfig",
+        "operator.openshift.io": "ImageContentSourcePolicy",
+        "performance.openshift.io": "PerformanceProfile",
+        "tuned.openshift.io": "Tuned",
+    }
+)
+# The machine config operator reads these too, and a change to one may roll the node as well.
+ROLLS_THE_NODE = _kinds(
+    {"config.openshift.io": "APIServer ClusterImagePolicy FeatureGate Image ImagePolicy Node"}
+)
+
+_ALWAYS = ""
+# The groups in which OpenShift itself brings every kind, and the capability that each needs.
+_OPENSHIFT_GROUPS = {
+    "apiserver.openshift.io": _ALWAYS,
+    "apps.openshift.io": "DeploymentConfig",
+    "authorization.openshift.io": _ALWAYS,
+    "autoscaling.openshift.io": "MachineAPI",
+    "build.openshift.io": "Build",
+    "cloudcredential.openshift.io": "CloudCredential",
+    "config.openshift.io": _ALWAYS,
+    "console.openshift.io": "Console",
+    "helm.openshift.io": "Console",
+    "image.openshift.io": _ALWAYS,
+    "imageregistry.operator.openshift.io": "ImageRegistry",
+    "ingress.operator.openshift.io": "Ingress",
+    "insights.openshift.io": "Insights",
+    "k8s.ovn.org": _ALWAYS,
+    "machine.openshift.io": "MachineAPI",
+    "machineconfiguration.openshift.io": _ALWAYS,
+    "metal3.io": "baremetal",
+    "monitoring.coreos.com": _ALWAYS,
+    "monitoring.openshift.io": _ALWAYS,
+    "network.operator.openshift.io": _ALWAYS,
+    "oauth.openshift.io": _ALWAYS,
+    "olm.operatorframework.io": "OperatorLifecycleManagerV1",
+    "operators.coreos.com": "OperatorLifecycleManager",
+    "performance.openshift.io": "NodeTuning",
+    "project.openshift.io": _ALWAYS,
+    "quota.openshift.io": _ALWAYS,
+    "route.openshift.io": _ALWAYS,
+    "samples.operator.openshift.io": "openshift-samples",
+    "security.openshift.io": _ALWAYS,
+    "snapshot.storage.k8s.io": "CSISnapshot",
+    "template.openshift.io": _ALWAYS,
+    "tuned.openshift.io": "NodeTuning",
+    "user.openshift.io": _ALWAYS,
+}
+# Kinds that differ from their group, or that share it with add-ons, as KubeDescheduler does.
+_OPENSHIFT_KINDS = {
+    GroupKind(group, kind): capability
+    for group, kinds, capability in (
+        ("config.openshift.io", "Build", "Build"),
+        ("config.openshift.io", "InsightsDataGather", "Insights"),
+        ("config.openshift.io", "OperatorHub", "marketplace"),
+        ("k8s.cni.cncf.io", "NetworkAttachmentDefinition", _ALWAYS),
+        ("operator.openshift.io", "CSISnapshotController", "CSISnapshot"),
+        ("operator.openshift.io", "CloudCredential", "CloudCredential"),
+        ("operator.openshift.io", "ClusterCSIDriver Storage", "Storage"),
+        ("operator.openshift.io", "Console", "Console"),
+        ("operator.openshift.io", "IngressController", "Ingress"),
+        ("operator.openshift.io", "InsightsOperator", "Insights"),
+        ("operator.openshift.io", "OLM", "OperatorLifecycleManagerV1"),
+        (
+            "operator.openshift.io",
+            "Authentication Config DNS Etcd ImageContentSourcePolicy KubeAPIServer KubeControllerManager"
+            " KubeScheduler KubeStorageVersionMigrator MachineConfiguration Network OpenShiftAPIServer"
+            " OpenShiftControllerManager ServiceCA",
+            _ALWAYS,
+        ),
+    )
+    for kind in kinds.split()
+}
+
 _DOTTED_BUILT_IN = frozenset(g for g, _ in CLUSTER_SCOPED | NAMESPACED if g.endswith(".k8s.io"))
 
 # By the apiVersion that took over: the versions of its group that Kubernetes has removed, and their kinds.
@@ -101,6 +179,11 @@ def replacement_for(api_version: str, kind: str) -> str:
 def is_built_in(group: str) -> bool:
     """True for groups that kube-apiserver serves from Go types, which no CRD can define."""
     return "." not in group or group in _DOTTED_BUILT_IN
+
+
+def capability_for(kind: GroupKind) -> str | None:
+    """The capability with which OpenShift brings the kind: "" if it needs none, None if it does not."""
+    return _OPENSHIFT_KINDS.get(kind, _OPENSHIFT_GROUPS.get(kind.group))
 
 
 def likely_plurals(kind: str) -> set[str]:

@@ -49,13 +49,6 @@ _WORKLOADS = {
     GroupKind("batch", "CronJob"): "jobTemplate",
     GroupKind("batch", "Job"): "template",
 }
-_PLATFORM_GROUPS = {
-    "config.openshift.io",
-    "machineconfiguration.openshift.io",
-    "operators.coreos.com",
-    "performance.openshift.io",
-    "tuned.openshift.io",
-}
 # The reference configurations' groups in which every kind that a user writes is namespaced.
 _NAMESPACED_GROUPS = {
     "local.storage.openshift.io",
@@ -93,9 +86,8 @@ def is_made_by_others(obj: Json) -> bool:
 
 
 def may_need_an_operator(obj: Json) -> bool:
-    group = kind_of(obj).group
-    is_served = kinds.is_built_in(group) or group in _PLATFORM_GROUPS or kind_of(obj) in kinds.CLUSTER_SCOPED
-    return not (is_served or is_platform_default(obj))
+    kind = kind_of(obj)
+    return not kinds.is_built_in(kind.group) and kinds.capability_for(kind) is None
 
 
 def is_known_as_namespaced(kind: GroupKind) -> bool:
