@@ -1,9 +1,10 @@
 """Node configuration is the installer's: rendered into the first boot, it costs no reboot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ztp_apply.done.rules.pools import NODE_CONFIGURATION
 from ztp_apply.model import options
+from ztp_apply.model.kinds import NODE_CONFIGURATION
 from ztp_apply.model.objects import GroupKind, Json, dig, kind_of, mapping_at, name_of, with_metadata
 from ztp_apply.model.options import Management, OnExisting, OnMissing, Wait
 from ztp_apply.payload.findings import Code, Finding, Level
@@ -34,7 +35,13 @@ def all_in_payload(manifests: list[Manifest]) -> Split:
     return Split(payload=[(manifest.wave, _as_shipped(manifest)) for manifest in manifests])
 
 
-def split(manifests: list[Manifest], statuses: Statuses, default_namespace: str) -> Split:
+def split(
+    manifests: list[Manifest],
+    statuses: Statuses,
+    default_namespace: str,
+    extra_manifests: Sequence[Json] = (),
+    is_single_node: bool | None = None,
+) -> Split:
     first: dict[tuple[GroupKind, str, str], Manifest] = {}
     for manifest in sorted((m for m in manifests if _is_written(m)), key=lambda m: m.wave):
         first.setdefault((manifest.group_kind, manifest.namespace, manifest.name), manifest)
