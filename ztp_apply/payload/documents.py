@@ -10,8 +10,7 @@ from typing import Any
 from ztp_apply.model.objects import FieldPath, text_at
 from ztp_apply.payload import json_values, limits
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark, UnreadableError
-from ztp_apply.payload.lines import LineIndex
-from ztp_apply.payload.repeats import remarks_on
+from ztp_apply.payload.positions import LineIndex, remarks_on
 from ztp_apply.payload.sources import Source
 from ztp_apply.payload.yaml_values import ValueBuilder
 

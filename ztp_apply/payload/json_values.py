@@ -7,7 +7,7 @@ from typing import Any
 
 from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Remark, UnreadableError
-from ztp_apply.payload.repeats import RepeatedKey, remarks_on
+from ztp_apply.payload.positions import RepeatedKey, remarks_on
 from ztp_apply.payload.scalars import json_number
 
 COMMENT = "JSON has no // or /* comments; remove it"

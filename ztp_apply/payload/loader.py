@@ -8,7 +8,7 @@ from dataclasses import replace
 from ztp_apply.model import kinds, redact
 from ztp_apply.model.objects import FieldPath, Json, text_at
 from ztp_apply.model.outcome import Cause, Reason, failed
-from ztp_apply.payload import clutter, duplicates, limits, secrets, shape
+from ztp_apply.payload import duplicates, limits, non_manifests, secrets, shape
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.manifest import Manifest, Payload, first_warnings
@@ -52,7 +52,7 @@ def _parsed(sources: deque[Source], offline: bool) -> Iterator[Document | Findin
     reader = DocumentReader()
     while sources:
         source = sources.popleft()
-        if (items := clutter.sifted(source, reader.read(source), offline)) is None:
+        if (items := non_manifests.sifted(source, reader.read(source), offline)) is None:
             continue
         is_empty = True
         for item in items:

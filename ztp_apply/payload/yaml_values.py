@@ -11,7 +11,7 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 
 from ztp_apply.payload import limits, scalars
 from ztp_apply.payload.findings import UnreadableError
-from ztp_apply.payload.repeats import RepeatedKey
+from ztp_apply.payload.positions import RepeatedKey
 from ztp_apply.payload.scalars import resolve_plain
 
 _NODE_BYTES = 8  # what an alias is charged for each key or value, besides its text

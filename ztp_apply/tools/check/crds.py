@@ -13,7 +13,7 @@ from ztp_apply.model.objects import (
     text_at,
     version_of,
 )
-from ztp_apply.payload import clutter, limits
+from ztp_apply.payload import limits, non_manifests
 from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
@@ -37,7 +37,7 @@ class Definitions:
         reader, is_found = DocumentReader(_BOUNDS), False
         try:
             for source in read_path(SourceReader(_MOST_BYTES), path):
-                for item in clutter.sifted(source, reader.read(source), offline=False) or ():
+                for item in non_manifests.sifted(source, reader.read(source), offline=False) or ():
                     if not isinstance(item, Finding):
                         for _, obj in item.objects():
                             is_found |= self.add(obj)

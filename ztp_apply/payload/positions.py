@@ -1,17 +1,21 @@
-"""On which line each field of a document is. It takes a second parse, so it is built only for a finding."""
+"""Where things are in a document's text: the line of each field, and the keys that a mapping has twice."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-from ztp_apply.model.objects import FieldPath
+from ztp_apply.model.objects import FieldPath, Json
+from ztp_apply.payload.findings import Code, Level, Remark
 
 # Past this many fields only the items of a List are indexed, so that the index stays small.
 _MOST_FIELDS = 100_000
 
 
 class LineIndex:
+    """It takes a second parse, so it is built only for a finding."""
+
     def __init__(self, text: bytes, first_line: int) -> None:
         """For the document of `text` that starts on `first_line`."""
         self._first_line = first_line
@@ -45,3 +49,36 @@ class LineIndex:
 
 def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
+
+
+class RepeatedKey(NamedTuple):
+    """A parser knows only the mapping, so the path is found afterwards."""
+
+    mapping: Json
+    key: str
+    line: int = 0
+
+
+def remarks_on(document: Any, repeats: list[RepeatedKey]) -> list[Remark]:
+    """A mapping that was itself overwritten is no longer in the document, and gets the empty path."""
+    if not repeats:
+        return []
+    wanted = {id(repeat.mapping) for repeat in repeats}
+    paths = {id(mapping): path for path, mapping in _mappings(document, ()) if id(mapping) in wanted}
+    remarks = []
+    for mapping, key, line in repeats:
+        if id(mapping) in paths:
+            path, what = (*paths[id(mapping)], key), f"the key {key!r}"
+        else:  # nothing tells any more whether it was a Secret's
+            path, what = (), "a key"
+        message = f"{what} appears twice; the last one wins"
+        remarks.append(Remark(path, Level.WARNING, message, Code.REPEATED_KEY, line))
+    return remarks
+
+
+def _mappings(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]:
+    if isinstance(value, dict):
+        yield path, value
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _mappings(child, (*path, step))
