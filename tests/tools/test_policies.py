@@ -43,6 +43,10 @@ def annotated(obj, **words):
     return obj | {"metadata": obj["metadata"] | {"annotations": annotations}}
 
 
+def selecting(obj=None, **selector):
+    return configuration(obj or o.configmap("c", None), namespaceSelector=selector)
+
+
 def depending_on(name, compliance="Compliant"):
     return [{"apiVersion": API, "kind": "Policy", "name": name, "compliance": compliance}]
 
@@ -189,7 +193,11 @@ def test_placement_is_left_out_with_a_note_but_its_override_counts():
         (policy(SETTINGS, wave="soon"), "PolicyMalformed", "a whole number"),
         (policy(SETTINGS, remediationAction="enforced"), "PolicyMalformed", "inform or enforce"),
         (policy(SETTINGS, disabled="true"), "PolicyMalformed", "true or false"),
-        (policy(configuration()), "PolicyMalformed", "object-templates must be a list"),
+        (policy(configuration(**{"object-templates": {}})), "PolicyMalformed", "must be a list"),
+        (policy(configuration(objectTemplates=[])), "PolicyMalformed", "did you mean object-templates?"),
+        (policy(SETTINGS | {"data": {"a": "{{ x }}"}}), "PolicyTemplate", "--exclude ConfigMap/ns/settings"),
+        (policy(selecting(include=["du-*"])), "PolicySelector", "list them by name"),
+        (policy(selecting(include=["a"], matchLabels={"b": "c"})), "PolicySelector", "--exclude ConfigMap/c"),
     ],
 )
 def test_what_cannot_be_carried_over_is_an_error(refused, code, words):
@@ -197,6 +205,47 @@ def test_what_cannot_be_carried_over_is_an_error(refused, code, words):
     assert (error.level, error.code) == (Level.ERROR, code)
     assert error.message.startswith("Policy p: ")
     assert words in error.message
+
+
+@pytest.mark.parametrize("spec", [{}, {"object-templates-raw": ""}, {"object-templates-raw": "# none\n"}])
+def test_a_configuration_policy_may_hold_nothing(spec):
+    assert clean(policy(configuration(**spec))) == []
+
+
+@pytest.mark.parametrize(
+    ("template", "namespaces"),
+    [
+        (selecting(include=["default"]), ["default"]),
+        (selecting(include=["a", "kube-b", "c", "a"], exclude=["kube-*"]), ["a", "c"]),
+        (selecting(o.widget("a.b", "w", None), include=["a"]), ["a"]),
+        (selecting(SETTINGS, include=["a", "b"]), ["ns"]),
+        (selecting(o.namespace("ns"), include=["a", "b"]), [""]),
+        (selecting(o.obj("config.openshift.io/v1", "APIServer", "cluster"), include=["a", "b"]), [""]),
+    ],
+)
+def test_an_object_with_no_namespace_goes_to_each_that_the_selector_names(template, namespaces):
+    assert [manifest.namespace for manifest in clean(policy(template))] == namespaces
+
+
+def test_what_stands_in_a_root_policys_namespace_is_the_hubs():
+    beside = [o.namespace("hub"), o.obj("v1", "Secret", "login", "hub"), o.configmap("plain", "ns")]
+    payload = unwrap(*beside, policy(SETTINGS))
+    assert [m.name for m in payload.manifests] == ["plain", "settings"]
+    assert [(f.level, f.code) for f in payload.findings] == [("warning", "HubObject")] * 2
+    copy = policy(SETTINGS, labels={"policy.open-cluster-management.io/cluster-name": "hub"})
+    assert len(clean(*beside, copy)) == 4
+
+
+@pytest.mark.parametrize(("other", "warnings"), [("du", 0), ("cu", 1)])
+def test_placements_that_differ_are_a_warning(other, warnings):
+    rules = [
+        o.obj(
+            "apps.open-cluster-management.io/v1", "PlacementRule", f"r{n}", "hub", spec={"clusters": [name]}
+        )
+        for n, name in enumerate([{"name": "du"}, {"name": other}])
+    ]
+    found = [f for f in unwrap(policy(SETTINGS), *rules).findings if f.level is Level.WARNING]
+    assert ["give --clusters" in finding.message for finding in found] == [True] * warnings
 
 
 def test_a_dependency_is_met_only_by_an_earlier_wave():

@@ -17,16 +17,22 @@ CLUSTER_SCOPED = _kinds(
         "apiextensions.k8s.io": "CustomResourceDefinition",
         "apiregistration.k8s.io": "APIService",
         "certificates.k8s.io": "CertificateSigningRequest",
-        "config.openshift.io": "ClusterVersion ImageDigestMirrorSet ImageTagMirrorSet OperatorHub",
+        "config.openshift.io": "APIServer Authentication Build ClusterImagePolicy ClusterOperator"
+        " ClusterVersion Console DNS FeatureGate Image ImageDigestMirrorSet ImageTagMirrorSet Infrastructure"
+        " Ingress Network Node OAuth OperatorHub Project Proxy Scheduler",
         "flowcontrol.apiserver.k8s.io": "FlowSchema PriorityLevelConfiguration",
-        "machineconfiguration.openshift.io": "KubeletConfig MachineConfig MachineConfigPool",
+        "machineconfiguration.openshift.io": "ContainerRuntimeConfig KubeletConfig MachineConfig"
+        " MachineConfigPool",
         "networking.k8s.io": "IngressClass",
         "node.k8s.io": "RuntimeClass",
-        "operator.openshift.io": "Network",
+        "operator.openshift.io": "Authentication Console DNS Etcd ImageContentSourcePolicy KubeAPIServer"
+        " MachineConfiguration Network Storage",
+        "operators.coreos.com": "OLMConfig Operator",
         "performance.openshift.io": "PerformanceProfile",
         "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding",
         "resource.k8s.io": "DeviceClass",
         "scheduling.k8s.io": "PriorityClass",
+        "security.openshift.io": "SecurityContextConstraints",
         "storage.k8s.io": "CSIDriver StorageClass",
     }
 )

@@ -65,6 +65,8 @@ class Code(StrEnum):
     POLICY_SELECTOR = "PolicySelector"
     POLICY_CONFLICT = "PolicyConflict"
     POLICY_NOT_HONOURED = "PolicyNotHonoured"
+    HUB_OBJECT = "HubObject"
+    PLACEMENT_IGNORED = "PlacementIgnored"
     NODE_CONFIGURATION = "NodeConfiguration"
     SECRET_IN_BUNDLE = "SecretInBundle"
     IMAGE_BY_TAG = "ImageByTag"

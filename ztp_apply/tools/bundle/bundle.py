@@ -114,8 +114,7 @@ class Bundler:
             self._statuses |= node.wanted_status(part.value)
             return self._exclusions.matches(part.value)
 
-        for item in items:
-            yield from [item] if isinstance(item, Finding) else Part.sifted(item, takes)
+        return Part.sifted(items, takes)
 
     def _look_for_secrets(self, manifests: list[Manifest]) -> None:
         secrets = [

@@ -1,6 +1,6 @@
 """A value inside a document, which still knows its lines in the user's file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,15 +22,21 @@ class Part(Document):
         return Part(whole.source, whole.text, whole.lines_above, whole.line, value, whole=whole, path=path)
 
     @staticmethod
-    def sifted(document: Document, takes: Callable[["Part"], bool]) -> Iterator["Document | Finding"]:
-        """The document less the objects that `takes` is true for, given each one as a Part."""
-        parts = [Part.of(document, path, value) for path, value in document.objects()]
-        rest = [part for part in parts if not takes(part)]
-        if len(rest) == len(parts):
-            yield document
-        else:
-            yield from map(document.finding, document.repeats)
-            yield from rest
+    def sifted(
+        items: Iterable[Document | Finding], takes: Callable[["Part"], bool]
+    ) -> Iterator[Document | Finding]:
+        """The items less the objects that `takes` is true for, given each one as a Part."""
+        for item in items:
+            if isinstance(item, Finding):
+                yield item
+                continue
+            parts = [Part.of(item, path, value) for path, value in item.objects()]
+            rest = [part for part in parts if not takes(part)]
+            if len(rest) == len(parts):
+                yield item
+            else:
+                yield from map(item.finding, item.repeats)
+                yield from rest
 
     def at(self, *path: str | int) -> "Part":
         """Its value is None where a mapping lacks the key."""

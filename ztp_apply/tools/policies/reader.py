@@ -4,17 +4,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import FieldPath, Json, dig, format_path, kind_of, listing, mapping_at, name_of
 from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.secrets import OCM_ENCRYPTED
 from ztp_apply.tools.policies.part import Part
 from ztp_apply.tools.policies.rules import policy, templates
-from ztp_apply.tools.policies.rules.demand import LEAVE_IT, Demand, observation, read_demand, title_of
+from ztp_apply.tools.policies.rules.demand import Demand, leave_it, observation, read_demand, title_of
 from ztp_apply.tools.policies.rules.objection import NotCarriedError
 from ztp_apply.tools.policies.rules.policy import Terms
 
-_LEVELS = {Code.POLICY_SKIPPED: Level.NOTE, Code.POLICY_NOT_HONOURED: Level.WARNING}
+_LEVELS = {
+    Code.POLICY_SKIPPED: Level.NOTE,
+    Code.POLICY_NOT_HONOURED: Level.WARNING,
+    Code.HUB_OBJECT: Level.WARNING,
+    Code.PLACEMENT_IGNORED: Level.WARNING,
+}
 
 
 def finding(part: Part, code: Code, message: str, path: FieldPath = ()) -> Finding:
@@ -29,7 +35,7 @@ class PolicyReader:
         self._waves: dict[tuple[str, str], int] = {}
         self.findings: list[Finding] = []
         self.origins: list[Part] = []  # by Demand.origin
-        self.under_selector: set[int] = set()
+        self.namespace_selectors: dict[int, Json] = {}  # likewise, where there is one
 
     def read(self, policies: list[Part], enforced_by_binding: set[str]) -> list[Demand]:
         active: list[tuple[Part, Terms]] = []
@@ -66,22 +72,22 @@ class PolicyReader:
             message = "left out: it only reports, as it is not enforced and has no ztp-deploy-wave"
             self.findings.append(finding(part, Code.POLICY_SKIPPED, f"Policy {terms.name}: {message}"))
             return
-        self._refuse_dependencies(part.at("spec", "dependencies"), terms)
+        self._refuse_dependencies(part.at("spec", "dependencies"), terms, part.value)
         for entry in entries:
             definition = entry.at("objectDefinition")
             if not isinstance(definition.value, dict):
                 message = f"Policy {terms.name}: an entry of policy-templates needs an objectDefinition"
                 self.findings.append(finding(entry, Code.POLICY_MALFORMED, message))
             elif not self._excluded(definition.value):
-                self._refuse_dependencies(entry.at("extraDependencies"), terms)
+                self._refuse_dependencies(entry.at("extraDependencies"), terms, definition.value)
                 with self._reporting(definition, f"Policy {terms.name}: {title_of(definition.value)}"):
                     self._read_template(definition, terms)
 
-    def _refuse_dependencies(self, dependencies: Part, terms: Terms) -> None:
+    def _refuse_dependencies(self, dependencies: Part, terms: Terms, owner: Json) -> None:
         for index, other in policy.unmet(dependencies.value, terms.wave, self._waves):
             message = (
                 f"Policy {terms.name}: its {dependencies.path[-1]} wait for {other}, and the Job only knows "
-                f"waves; include that one and give this one a later ztp-deploy-wave, {LEAVE_IT}"
+                f"waves; include that one and give this one a later ztp-deploy-wave, {leave_it(owner)}"
             )
             self.findings.append(finding(dependencies, Code.POLICY_UNSUPPORTED, message, (index,)))
 
@@ -92,10 +98,8 @@ class PolicyReader:
             raise NotCarriedError(Code.POLICY_SKIPPED, (), "left out: it only reports")
         if kind != policy.CONFIGURATION_POLICY:
             other_way = "a Subscription and an OperatorGroup" if kind.kind == "OperatorPolicy" else "objects"
-            message = (
-                f"only a ConfigurationPolicy can be unwrapped; write it as {other_way} in one, {LEAVE_IT}"
-            )
-            raise NotCarriedError(Code.POLICY_UNSUPPORTED, (), message)
+            message = f"only a ConfigurationPolicy can be unwrapped; write it as {other_way} in one"
+            raise NotCarriedError(Code.POLICY_UNSUPPORTED, (), f"{message}, {leave_it(part.value)}")
         selector = mapping_at(part.value, "spec", "namespaceSelector")
         selects = selector.get("include") or selector.keys() & {"matchLabels", "matchExpressions"}
         fills_templates = templates.are_enabled(part.value)
@@ -108,7 +112,7 @@ class PolicyReader:
                 with self._reporting(entry, f"Policy {terms.name}: {title_of(obj)}"):
                     demand = self._read_object(entry, terms, fills_templates, only_reports)
                     if selects:
-                        self.under_selector.add(demand.origin)
+                        self.namespace_selectors[demand.origin] = selector
 
     def _object_templates(self, part: Part, fills_templates: bool) -> Part:
         listed, raw = part.at("spec", "object-templates"), part.at("spec", "object-templates-raw")
@@ -116,18 +120,28 @@ class PolicyReader:
             message = "it may have object-templates or object-templates-raw, not both"
             raise NotCarriedError(Code.POLICY_MALFORMED, ("spec", "object-templates-raw"), message)
         if raw.value and isinstance(raw.value, str):
-            listed = self._parse(raw, fills_templates)
+            listed = self._parse(raw, fills_templates, leave_it(part.value))
+        elif listed.value is None and not raw.value:  # ACM calls it compliant
+            self._refuse_misspelt_templates(part)
+            listed = replace(listed, value=[])
         if not isinstance(listed.value, list):
             message = "spec.object-templates must be a list, or spec.object-templates-raw the text of one"
             raise NotCarriedError(Code.POLICY_MALFORMED, ("spec",), message)
         return listed
 
-    def _parse(self, raw: Part, fills_templates: bool) -> Part:
+    def _refuse_misspelt_templates(self, part: Part) -> None:
+        """With a typo in the field's name, all its objects would be lost in silence."""
+        fields = ("object-templates", "object-templates-raw")
+        for key in mapping_at(part.value, "spec"):
+            if key not in fields and (hint := suggestion(key, fields, cutoff=0.8)):
+                raise NotCarriedError(Code.POLICY_MALFORMED, ("spec", key), f"spec.{key} is unknown{hint}")
+
+    def _parse(self, raw: Part, fills_templates: bool, way_round: str) -> Part:
         path = ("spec", "object-templates-raw")
         if fills_templates and templates.TEMPLATE in raw.value:
             if self._templates_allowed:
                 raise NotCarriedError(Code.POLICY_SKIPPED, path, "not checked: its objects are a template")
-            message = f"object-templates-raw holds a template; {templates.way_out(raw.value)}, {LEAVE_IT}"
+            message = f"object-templates-raw holds a template; {templates.way_out(raw.value)}, {way_round}"
             raise NotCarriedError(Code.POLICY_TEMPLATE, path, message)
         parsed = []
         for item in self._documents.read(raw.as_source()):
@@ -145,14 +159,16 @@ class PolicyReader:
         if found := templates.find(OCM_ENCRYPTED, part.value):
             message = (
                 f"{format_path(found[0])} is encrypted, and only the site's policy controller has the key; "
-                f"ship the object as a plain manifest, {LEAVE_IT}"
+                f"ship the object as a plain manifest, {leave_it(part.value)}"
             )
             raise NotCarriedError(Code.POLICY_ENCRYPTED, ("objectDefinition", *found[0]), message)
         if fills_templates and (found := templates.find(templates.TEMPLATE, part.value)):
             path, what = ("objectDefinition", *found[0]), f"{format_path(found[0])} holds a template"
             if not self._templates_allowed:
                 raise NotCarriedError(
-                    Code.POLICY_TEMPLATE, path, f"{what}; {templates.way_out(found[1])}, {LEAVE_IT}"
+                    Code.POLICY_TEMPLATE,
+                    path,
+                    f"{what}; {templates.way_out(found[1])}, {leave_it(part.value)}",
                 )
             if templates.is_templated(part.value, ("metadata", "annotations")):
                 raise NotCarriedError(Code.POLICY_SKIPPED, path, "not checked: its metadata is a template")

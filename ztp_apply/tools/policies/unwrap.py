@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from ztp_apply.model import kinds
 from ztp_apply.model.objects import (
     CRD,
     SUBSCRIPTION,
@@ -15,45 +16,47 @@ from ztp_apply.model.objects import (
     name_of,
     namespace_of,
     text_at,
+    with_metadata,
 )
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding
 from ztp_apply.tools.policies.part import Part
 from ztp_apply.tools.policies.reader import PolicyReader, finding
 from ztp_apply.tools.policies.rules import makers, policy, waves
-from ztp_apply.tools.policies.rules.demand import LEAVE_IT, Demand, title_of, to_manifest
+from ztp_apply.tools.policies.rules.demand import Demand, leave_it, title_of, to_manifest
 from ztp_apply.tools.policies.rules.objection import NotCarriedError
+
+Item = Document | Finding
 
 
 class PolicyUnwrapper:
     def __init__(self, templates_allowed: bool, excluded: Callable[[Json], bool] = lambda _: False) -> None:
         """With `templates_allowed` an unfilled template is no error, and its value is not judged."""
-        self._templates_allowed = templates_allowed
+        self._templates_allowed, self._excluded = templates_allowed, excluded
         self._reader = PolicyReader(templates_allowed, excluded)
         self._policies, self._placements = list[Part](), list[Part]()
         self._scopes: dict[GroupKind, str] = {}  # from the payload's own CRDs
         self.settings: dict[str, str] = {}  # what the Job needs for these objects; known after `rewrite`
 
-    def rewrite(self, items: Iterable[Document | Finding]) -> Iterator[Document | Finding]:
-        """Takes the whole payload, as Policies bear on each other. All else passes straight through."""
-        for item in items:
-            if isinstance(item, Finding) or item.source.is_key:  # the Job creates such a Policy as it is
-                yield item
-            else:
-                yield from Part.sifted(item, self._takes)
-        policies, placements = self._policies, self._placements
-        if not policies:
-            yield from placements
+    def rewrite(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Takes the whole payload, as Policies bear on each other. What is for the site passes through."""
+        others = list(Part.sifted(items, self._takes))
+        if not self._policies:
+            yield from (*others, *self._placements)
             return
-        for part in placements:
-            message = "left out: placement is the hub's work, and every Policy here is taken for the site"
-            yield finding(part, Code.POLICY_SKIPPED, f"{title_of(part.value)}: {message}")
-        demands = self._reader.read(policies, policy.enforced_by_bindings([p.value for p in placements]))
+        placements = [part.value for part in self._placements]
+        yield from _less_the_hubs(
+            others, policy.hub_namespaces([p.value for p in self._policies], placements)
+        )
+        yield from _on_placements(self._placements)
+        demands = self._reader.read(self._policies, policy.enforced_by_bindings(placements))
         yield from self._reader.findings
         yield from self._manifests(demands)
 
     def _takes(self, part: Part) -> bool:
         self._learn_scope(part.value)
+        if part.source.is_key:  # the Job creates such a Policy as it is
+            return False
         if policy.is_meant_as_policy(part.value):
             if self._templates_allowed and "policy-templates" not in mapping_at(part.value, "spec"):
                 return False  # nothing to look into, so it is checked like any object
@@ -64,37 +67,79 @@ class PolicyUnwrapper:
             return False
         return True
 
-    def _manifests(self, demands: list[Demand]) -> Iterator[Document | Finding]:
+    def _manifests(self, demands: list[Demand]) -> Iterator[Item]:
         for demand in demands:
             self._learn_scope(demand.obj)
-        slots: dict[tuple[Any, ...], Demand] = {}
-        for demand in waves.with_waves(demands):
-            part, slot = self._reader.origins[demand.origin], waves.slot(demand)
+        copies: list[Demand] = []
+        for demand in demands:
             try:
-                self._refuse_selected_namespaces(demand)
-                if (earlier := slots.setdefault(slot, demand)) is demand:
-                    continue
-                if not (part.has_templates or self._reader.origins[earlier.origin].has_templates):
-                    slots[slot] = waves.combined(earlier, demand)
+                copies += self._in_selected_namespaces(demand)
             except NotCarriedError as error:
-                message = f"Policy {demand.policy}: {title_of(demand.obj)}: {error}"
-                yield finding(part, error.code, message, error.path)
+                yield self._finding(demand, error)
+        slots: dict[tuple[Any, ...], Demand] = {}
+        for demand in waves.with_waves(copies):
+            earlier = slots.setdefault(slot := waves.slot(demand), demand)
+            if earlier is demand or any(
+                self._reader.origins[d.origin].has_templates for d in (earlier, demand)
+            ):
+                continue
+            try:
+                slots[slot] = waves.combined(earlier, demand)
+            except NotCarriedError as error:
+                yield self._finding(demand, error)
         for demand in slots.values():
             self.settings["ZTP_WAVES"] = "true"
             if kind_of(demand.obj) == SUBSCRIPTION:  # TALM approves these
                 self.settings["ZTP_APPROVE_INSTALL_PLANS"] = "true"
             yield replace(self._reader.origins[demand.origin], value=to_manifest(demand))
 
+    def _finding(self, demand: Demand, error: NotCarriedError) -> Finding:
+        message = f"Policy {demand.policy}: {title_of(demand.obj)}: {error}"
+        return finding(self._reader.origins[demand.origin], error.code, message, error.path)
+
     def _learn_scope(self, obj: Any) -> None:
         if kind_of(obj) == CRD and name_of(obj):
-            kind = kind_defined_by(obj)
-            self._scopes[kind] = text_at(obj, "spec", "scope")
+            self._scopes[kind_defined_by(obj)] = text_at(obj, "spec", "scope")
 
-    def _refuse_selected_namespaces(self, demand: Demand) -> None:
+    def _in_selected_namespaces(self, demand: Demand) -> list[Demand]:
         """Every generated Policy has a selector, but it matters only to an object with no namespace."""
-        if namespace_of(demand.obj) or demand.origin not in self._reader.under_selector:
-            return
-        kind = kind_of(demand.obj)
-        if self._scopes.get(kind) == "Namespaced" or makers.is_known_as_namespaced(kind):
-            message = f"namespaceSelector would pick its namespaces; give it metadata.namespace, {LEAVE_IT}"
+        kind, selector = kind_of(demand.obj), self._reader.namespace_selectors.get(demand.origin)
+        scope = self._scopes.get(kind)
+        if namespace_of(demand.obj) or not selector or scope == "Cluster" or kind in kinds.CLUSTER_SCOPED:
+            return [demand]
+        if namespaces := policy.literal_namespaces(selector):
+            copies = (with_metadata(demand.obj, namespace=namespace) for namespace in namespaces)
+            return [replace(demand, obj=obj) for obj in copies if not self._excluded(obj)]
+        if scope == "Namespaced" or makers.is_known_as_namespaced(kind):
+            message = (
+                "namespaceSelector would pick its namespaces on the site; list them by name, "
+                f"give it metadata.namespace, {leave_it(demand.obj)}"
+            )
             raise NotCarriedError(Code.POLICY_SELECTOR, ("metadata",), message)
+        return [demand]
+
+
+def _less_the_hubs(items: list[Item], namespaces: set[str]) -> Iterator[Item]:
+    left_out: list[Finding] = []
+
+    def takes(part: Part) -> bool:
+        if is_the_hubs := not part.source.is_key and policy.is_in(namespaces, part.value):
+            why = "it belongs to a namespace of the hub's Policies; to ship it, put it in a Policy"
+            left_out.append(finding(part, Code.HUB_OBJECT, f"{title_of(part.value)}: left out: {why}"))
+        return is_the_hubs
+
+    yield from Part.sifted(items, takes)
+    yield from left_out
+
+
+def _on_placements(placements: list[Part]) -> Iterator[Finding]:
+    for part in placements:
+        message = "left out: without --clusters, every Policy here is taken for the site"
+        yield finding(part, Code.POLICY_SKIPPED, f"{title_of(part.value)}: {message}")
+    if policy.placements_differ([part.value for part in placements]):
+        message = (
+            "the Placements differ, so these Policies are not all for one site, yet all are taken; "
+            "give --clusters to have each site get its own"
+        )
+        first = next(part for part in placements if part.value["kind"] in ("Placement", "PlacementRule"))
+        yield finding(first, Code.PLACEMENT_IGNORED, message)

@@ -1,5 +1,6 @@
 """What a Policy demands of one object, and the manifest that asks the Job for the same."""
 
+import shlex
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -25,8 +26,6 @@ from ztp_apply.payload.findings import Code
 from ztp_apply.tools.policies.rules import makers
 from ztp_apply.tools.policies.rules.objection import NotCarriedError
 from ztp_apply.tools.policies.rules.policy import Terms
-
-LEAVE_IT = "or leave it to ACM with --exclude"
 
 _RBAC = "rbac.authorization.k8s.io"
 # What mustonlyhave empties even if it is not declared.
@@ -71,6 +70,12 @@ class Demand:
 
 def title_of(obj: Json) -> str:
     return title(kind_of(obj).kind or "object", namespace_of(obj), name_of(obj) or "(no name)")
+
+
+def leave_it(obj: Json) -> str:
+    """The end of an error about a Policy, a template or an object: the flag to paste."""
+    steps = [kind_of(obj).kind, *filter(None, [namespace_of(obj)]), name_of(obj)]
+    return f"or leave it to ACM with --exclude {shlex.quote('/'.join(steps))}"
 
 
 def read_demand(template: Json, terms: Terms, origin: int) -> Demand:
@@ -158,11 +163,11 @@ def _refusal(demand: Demand, template: Json) -> tuple[Code, FieldPath, str] | No
     obj, chosen = demand.obj, demand.annotations.get(ON_EXISTING)
     if not name_of(obj):
         if template.get("objectSelector") is not None:
-            message = f"objectSelector picks objects that only the site knows; name each one, {LEAVE_IT}"
+            message = f"objectSelector picks objects that only the site knows; name each one, {leave_it(obj)}"
             return Code.POLICY_SELECTOR, ("objectSelector",), message
         if demand.compliance is not Compliance.MUST_HAVE:
             message = (
-                f"the Job cannot tell {demand.compliance} of an object with no name; name it, {LEAVE_IT}"
+                f"the Job cannot tell {demand.compliance} of an object with no name; name it, {leave_it(obj)}"
             )
             return Code.POLICY_UNSUPPORTED, ("complianceType",), message
     if demand.compliance is Compliance.MUST_NOT_HAVE:
@@ -174,7 +179,7 @@ def _refusal(demand: Demand, template: Json) -> tuple[Code, FieldPath, str] | No
     elif kind_of(obj) == CLUSTER_VERSION and dig(obj, "spec", "desiredUpdate") and not chosen:
         message = (
             "spec.desiredUpdate would start an upgrade while the cluster installs; "
-            f"if you mean that, annotate it {ON_EXISTING}: extend, {LEAVE_IT}"
+            f"if you mean that, annotate it {ON_EXISTING}: extend, {leave_it(obj)}"
         )
         return Code.POLICY_UNSUPPORTED, ("objectDefinition", "spec", "desiredUpdate"), message
     return None

@@ -1,12 +1,15 @@
 """Whether a Policy is enforced, and when."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
-from ztp_apply.model import options
+from ztp_apply.model import names, options
 from ztp_apply.model.objects import (
+    NAMESPACE,
     POLICY,
     POLICY_GROUP,
     GroupKind,
@@ -16,6 +19,7 @@ from ztp_apply.model.objects import (
     kind_of,
     mapping_at,
     name_of,
+    namespace_of,
     text_at,
 )
 from ztp_apply.payload.findings import Code
@@ -26,6 +30,7 @@ PLACEMENT_KINDS = {
     GroupKind(POLICY_GROUP, "PlacementBinding"),
     GroupKind(POLICY_GROUP, "PolicySet"),
     GroupKind("apps.open-cluster-management.io", "PlacementRule"),
+    GroupKind("cluster.open-cluster-management.io", "ManagedClusterSet"),
     GroupKind("cluster.open-cluster-management.io", "ManagedClusterSetBinding"),
     GroupKind("cluster.open-cluster-management.io", "Placement"),
 }
@@ -98,6 +103,39 @@ def enforced_by_bindings(placements: list[Json]) -> set[str]:
                 members = sets.get(name) if subject.get("kind") == "PolicySet" else [name]
                 names.update(map(str, members) if isinstance(members, list) else ())
     return names
+
+
+def hub_namespaces(policies: list[Json], placements: list[Json]) -> set[str]:
+    """Where root Policies and their placements are. What else stands there is for the hub too."""
+    return {namespace_of(obj) for obj in (*policies, *placements) if not site_of(obj)} - {""}
+
+
+def is_in(namespaces: set[str], obj: Json) -> bool:
+    """Also true for one of those Namespaces itself."""
+    return (name_of(obj) if kind_of(obj) == NAMESPACE else namespace_of(obj)) in namespaces
+
+
+def placements_differ(placements: list[Json]) -> bool:
+    fields = ("predicates", "clusterSets", "clusterSelector", "clusters")
+    choices = {
+        json.dumps([dig(placement, "spec", field) for field in fields], sort_keys=True)
+        for placement in placements
+        if placement["kind"] in ("Placement", "PlacementRule")
+    }
+    return len(choices) > 1
+
+
+def literal_namespaces(selector: Json) -> list[str] | None:
+    """What a namespaceSelector picks on any cluster. None if that depends on the cluster's namespaces."""
+    include, exclude = selector.get("include"), selector.get("exclude") or []
+    if selector.get("matchLabels") or selector.get("matchExpressions"):
+        return None
+    if not (isinstance(include, list) and isinstance(exclude, list)):
+        return None
+    if not all(isinstance(name, str) and names.is_dns_label(name) for name in include):
+        return None
+    picked = [name for name in include if not any(fnmatchcase(name, str(pattern)) for pattern in exclude)]
+    return list(dict.fromkeys(picked)) or None
 
 
 def waves_by_name(policies: Iterable[tuple[Json, Terms]]) -> dict[tuple[str, str], int]:

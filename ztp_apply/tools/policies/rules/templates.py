@@ -39,5 +39,5 @@ def is_templated(value: Any, path: FieldPath) -> bool:
 
 def way_out(template: str) -> str:
     if template.partition(TEMPLATE)[2].lstrip("- ").startswith("hub"):
-        return "only the hub fills that in, so use a site's copies (kubectl get policies -n SITE -o yaml)"
+        return "only the hub fills that in, so give --clusters to have it filled in here"
     return "only the site's policy controller fills that in, so write the value out"
