@@ -80,6 +80,20 @@ def test_the_setting_awaits_only_a_status_that_is_declared():
     assert only(HEAD, defaults=Options(wait=Wait.STATUS)).options.wait is Wait.NONE
 
 
+@pytest.mark.parametrize("given", [{}, {"wait": "status"}])
+@pytest.mark.parametrize(
+    ("status", "is_awaited"),
+    [
+        ({"acceptedNames": {"kind": "", "plural": ""}, "conditions": [], "storedVersions": None}, False),
+        ({"conditions": [], "replicas": 0}, True),
+        ({"paused": False}, True),
+    ],
+)
+def test_a_blank_status_declares_nothing(given, status, is_awaited):
+    manifest = only(widget(given, spec=SPEC, status=status), defaults=Options(wait=Wait.STATUS))
+    assert (manifest.verdict, manifest.options.wait is Wait.STATUS) == (None, is_awaited)
+
+
 def test_an_awaited_manifest_may_have_no_name():
     text = widget({"on-missing": "wait", "on-existing": "merge"}, name=None, status=STATUS)
     payload = read(text, text, offline=True)

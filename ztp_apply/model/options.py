@@ -143,7 +143,7 @@ def read_options(
 def _fitted(options: Options, obj: Json, is_status_only: bool) -> tuple[Options, dict[str, str]]:
     """The options as they apply to this manifest, and each annotation that contradicts it or another."""
     annotations = mapping_at(obj, "metadata", "annotations")
-    has_status = bool(mapping_at(obj, "status"))
+    has_status = declares_status(obj)
     problems = {}
     if options.on_existing is OnExisting.DELETE:
         for key in (ON_MISSING, WAIT, REPLACE):
@@ -151,7 +151,7 @@ def _fitted(options: Options, obj: Json, is_status_only: bool) -> tuple[Options,
                 problems[key] = "contradicts on-existing: delete, which is done when the object is gone"
         return replace(options, wait=Wait.NONE), problems
     if options.wait is Wait.STATUS and not has_status:
-        if annotations.get(WAIT) == Wait.STATUS:
+        if annotations.get(WAIT) == Wait.STATUS and not mapping_at(obj, "status"):
             problems[WAIT] = "is status, but the manifest has no status block to wait for"
         options = replace(options, wait=Wait.NONE)
     is_awaited = options.wait is Wait.STATUS or (WAIT in annotations and options.wait is Wait.READY)
@@ -166,6 +166,15 @@ def _fitted(options: Options, obj: Json, is_status_only: bool) -> tuple[Options,
     if faults := [fault for path in options.replace if (fault := _replace_fault(obj, path))]:
         problems[REPLACE] = "; ".join(faults)
     return options, problems
+
+
+def declares_status(obj: Json) -> bool:
+    """Generators leave a status whose every field is blank, which no live object has."""
+    return not _is_blank(mapping_at(obj, "status"))
+
+
+def _is_blank(value: Any) -> bool:
+    return all(map(_is_blank, value.values())) if isinstance(value, dict) else value in (None, "", [])
 
 
 def _replace_fault(obj: Json, path: tuple[str, ...]) -> str:

@@ -91,7 +91,9 @@ def _finished(
         message = f"it takes {len(encoded):,} bytes as JSON, over the API server's limit of 3 MiB"
         return _failing(manifest, Code.TOO_LARGE, [((), message)])
     annotations = mapping_at(obj, "metadata", "annotations")
-    is_status_awaited = manifest.options.wait is Wait.STATUS or not name_of(body)
+    is_status_awaited = manifest.options.wait is Wait.STATUS or (
+        not name_of(body) and options.declares_status(obj)
+    )
     manifest = replace(
         manifest,
         name=name_of(body),
