@@ -1,0 +1,198 @@
+"""What ACM adds to the language: the context, the hub's objects, and its own functions."""
+
+import base64
+import re
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from ztp_apply.model import selectors
+from ztp_apply.model.objects import Json, mapping_at, text_at
+from ztp_apply.tools.templates import builtin, formats, sprig, values
+from ztp_apply.tools.templates.calls import Function
+from ztp_apply.tools.templates.values import Missing, MissingValueError, TemplateError, View
+
+Objects = Mapping[tuple[str, str, str], Mapping[str, Json]]  # (apiVersion, kind, namespace) -> name -> object
+
+TRUE = ("1", "t", "T", "true", "True", "TRUE")
+INDENTATION = 8  # the hub adds this to `indent`: in a Policy, an objectDefinition stands so far in
+
+_CLUSTER = ("cluster.open-cluster-management.io/v1", "ManagedCluster")
+_CONFIG_MAP = ("v1", "ConfigMap")
+_SERVER_METADATA = frozenset({"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"})
+_IMPORT_ANNOTATIONS = frozenset({"open-cluster-management/created-via"})
+_REQUIREMENT = re.compile(r" *(?:(!?)([\w./-]+)|([\w./-]+) *(==?|!=) *([\w.-]*)) *", re.ASCII)
+
+
+class Hub:
+    """The hub as the templates of one Policy see it, for one site."""
+
+    def __init__(self, cluster: Json, unknown_labels: frozenset[str], policy: Json, objects: Objects) -> None:
+        self._cluster, self._unknown_labels = cluster, unknown_labels
+        self._policy, self._objects = policy, objects
+        self._site = text_at(cluster, "metadata", "name")
+        self._namespace = text_at(policy, "metadata", "namespace")
+        self._has_account = bool(text_at(policy, "spec", "hubTemplateOptions", "serviceAccountName"))
+
+    def context(self) -> values.Struct:
+        metadata: Json = {"name": text_at(self._policy, "metadata", "name"), "namespace": self._namespace}
+        for key in ("labels", "annotations"):
+            entries = mapping_at(self._policy, "metadata", key)
+            metadata[key] = View(f"the Policy's {key}", entries, is_of_strings=True)
+        return values.Struct(
+            {
+                "ManagedClusterName": self._site,
+                "ManagedClusterLabels": self._labels(is_of_strings=True),
+                "PolicyMetadata": View(".PolicyMetadata", metadata),
+            }
+        )
+
+    def functions(self) -> dict[str, Function]:
+        return _FUNCTIONS | {
+            "fromConfigMap": Function("text text text", self._from_config_map),
+            "copyConfigMapData": Function("text text", self._copy_config_map_data),
+            "lookup": Function("text text text text text*", self._lookup),
+        }
+
+    def _labels(self, is_of_strings: bool) -> View:
+        labels = mapping_at(self._cluster, "metadata", "labels")
+        return View("the cluster's labels", labels, self._unknown_labels, is_of_strings)
+
+    def _from_config_map(self, namespace: str, name: str, key: str) -> Any:
+        data = self._data(namespace, name)
+        if not key:
+            raise TemplateError("the key is empty")
+        return _text_in(data, key) if key in data.entries else values.absent(data, key, "")
+
+    def _copy_config_map_data(self, namespace: str, name: str) -> str:
+        data = self._data(namespace, name)
+        if not data:
+            raise MissingValueError(f"{data.name} has no data")
+        return formats.to_json({key: _text_in(data, key) for key in sorted(data)})
+
+    def _data(self, namespace: str, name: str) -> View:
+        namespace = self._allowed(namespace)
+        if not name or not namespace:
+            raise TemplateError(f"the ConfigMap's {'namespace' if name else 'name'} is empty")
+        config_map = self._objects.get((*_CONFIG_MAP, namespace), {}).get(name)
+        if config_map is None:
+            raise MissingValueError(f"ConfigMap {namespace}/{name} is not in the input")
+        return View(f"ConfigMap {namespace}/{name}", mapping_at(config_map, "data"))
+
+    def _allowed(self, namespace: str) -> str:
+        """Without a ServiceAccount of its own, a Policy reads only its own namespace."""
+        if self._has_account:
+            return namespace
+        if namespace not in ("", self._namespace):
+            raise TemplateError(f"a Policy in {self._namespace} may not read the namespace {namespace}")
+        return self._namespace
+
+    def _lookup(self, api_version: str, kind: str, namespace: str, name: str, *selector: str) -> Any:
+        namespace = self._allowed(namespace)
+        requirements = _requirements(selector)
+        if kind == "Secret":
+            _refuse_secret()
+        if (api_version, kind) == _CLUSTER:
+            if name != self._site:
+                raise TemplateError("only the site's own ManagedCluster can be read")
+            return self._managed_cluster()
+        objects = self._objects.get((api_version, kind, namespace), {})
+        # Of any other kind, a desk cannot tell whether the hub serves it, or lets the Policy read it.
+        if not objects and (api_version, kind, namespace) != (*_CONFIG_MAP, self._namespace):
+            raise TemplateError(f'the input has no {kind} of {api_version} in the namespace "{namespace}"')
+        if not name:
+            items = [
+                _stored(f"{kind} {namespace}/{each}", objects[each])
+                for each in sorted(objects)
+                if selectors.matches(requirements, mapping_at(objects[each], "metadata", "labels"))
+            ]
+            return View(f"the list of each {kind}", {"items": items})
+        if name not in objects:
+            return Missing(f"{kind} {namespace}/{name} is not in the input", values.NIL_DICT)
+        return _stored(f"{kind} {namespace}/{name}", objects[name])
+
+    def _managed_cluster(self) -> View:
+        annotations = mapping_at(self._cluster, "metadata", "annotations")
+        metadata = {
+            "name": self._site,
+            "labels": self._labels(is_of_strings=False),
+            "annotations": View("the cluster's annotations", annotations, _IMPORT_ANNOTATIONS),
+        }
+        entries = {
+            "apiVersion": _CLUSTER[0],
+            "kind": _CLUSTER[1],
+            "metadata": View("the cluster's metadata", metadata, _SERVER_METADATA | {"finalizers"}),
+        }
+        return View("the ManagedCluster", entries, frozenset({"spec", "status"}))
+
+
+def _stored(name: str, body: Json) -> View:
+    """An object of the input, of which the hub's copy has more fields."""
+    metadata = View(f"{name}'s metadata", mapping_at(body, "metadata"), _SERVER_METADATA)
+    unknown = frozenset(() if body.get("kind") == "ConfigMap" else {"status"})
+    return View(name, {**body, "metadata": metadata}, unknown)
+
+
+def _text_in(data: View, key: str) -> str:
+    if not isinstance(value := data[key], str):
+        raise TemplateError(f'"{key}" in {data.name} is not text, so the hub refuses the ConfigMap; quote it')
+    return value
+
+
+def _requirements(selector: tuple[str, ...]) -> Json:
+    expressions = []
+    for text in ",".join(selector).split(",") if selector and selector[0] else ():
+        if not (found := _REQUIREMENT.fullmatch(text)):
+            raise TemplateError("a label selector may only have key, !key, key=value and key!=value")
+        negation, lone_key, key, sign, value = found.groups()
+        if lone_key:
+            expressions.append({"key": lone_key, "operator": "DoesNotExist" if negation else "Exists"})
+        else:
+            expressions.append({"key": key, "operator": "NotIn" if sign == "!=" else "In", "values": [value]})
+    return {"matchExpressions": expressions}
+
+
+def _refuse_secret(*_: Any) -> NoReturn:
+    raise TemplateError("a secret is not read at a desk, as it would be written into the bundle")
+
+
+def _refuse_autoindent(_: str) -> NoReturn:
+    raise TemplateError("the hub takes it only as the last step of a pipeline, once on a line")
+
+
+def _indent(spaces: int, text: str) -> str:
+    return sprig.indented(spaces + INDENTATION, text).strip(sprig.SPACE)
+
+
+def _to_literal(text: str) -> str:
+    if "\n" in text:
+        raise TemplateError("the text has more than one line")
+    return text
+
+
+def _decode(text: str) -> str:
+    """The hub gives Go's error message as the value."""
+    text = re.sub(r"[\r\n]", "", text)
+    try:
+        if len(text) % 4 == 0 and not text.endswith("==="):
+            return base64.b64decode(text, validate=True).decode()
+    except ValueError:
+        pass
+    raise TemplateError("the text is not the base64 of UTF-8 text")
+
+
+_FUNCTIONS = {
+    **builtin.FUNCTIONS,
+    **sprig.FUNCTIONS,
+    **{name.replace("Json", "JSON"): f for name, f in sprig.FUNCTIONS.items() if "Pretty" not in name},
+    **dict.fromkeys(("fromSecret", "copySecretData", "protect"), Function("maybe*", _refuse_secret)),
+    **dict.fromkeys(("base64dec", "b64dec"), Function("text", _decode)),
+    **dict.fromkeys(
+        ("base64enc", "b64enc"), Function("text", lambda text: base64.b64encode(text.encode()).decode())
+    ),
+    "toInt": Function("number", int),
+    "toBool": Function("text", lambda text: text in TRUE),
+    "toLiteral": Function("text", _to_literal),
+    "indent": Function("int text", _indent),
+    "autoindent": Function("text", _refuse_autoindent),
+}
+NAMES = frozenset({"and", "or", *Hub({}, frozenset(), {}, {}).functions()})

@@ -1,0 +1,199 @@
+"""What a template computes with: JSON's types, and the few that Go or a desk must tell apart from them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ztp_apply.model.objects import Json
+
+STEPS = 200_000  # for one ConfigurationPolicy and site
+LENGTH = 1024 * 1024  # of one text or list
+DEPTH = 40  # of blocks, of parentheses and of data
+
+INT64 = range(-(2**63), 2**63)
+_INTEGER = re.compile(r"[-+]?(0x(_?[0-9a-f])+|0b(_?[01])+|0o(_?[0-7])+|(0)(_?[0-7])*|[1-9](_?[0-9])*)", re.I)
+
+
+class TemplateError(Exception):
+    """The hub would fail too, or a desk cannot know what it would give."""
+
+
+class MissingValueError(TemplateError):
+    """A value is absent, and the template does not handle that."""
+
+
+class LimitError(TemplateError):
+    """The template runs away."""
+
+
+@dataclass(frozen=True)
+class Missing:
+    """An absent value, or anything computed from one. It may be tested, but never printed."""
+
+    cause: str
+    value: Any = None  # what Go has in its place
+
+
+@dataclass(frozen=True)
+class Struct:
+    """The dot that a template starts with. Unlike a dict, it has only these fields."""
+
+    fields: Json
+
+
+@dataclass(frozen=True)
+class Unordered:
+    """A dict's keys or values, which Go lists in a random order."""
+
+    items: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+
+class Int64(int):
+    """Sprig's arithmetic gives Go's int64, which a function that takes an int refuses."""
+
+
+class Strings(list[str]):
+    """Go's []string, which sortAlpha sorts in place."""
+
+
+class Sourced(str):
+    """Text that knows which key it was read from, so that an error can name the key and not the text."""
+
+    source: str
+
+
+@dataclass(frozen=True, eq=False)
+class View(Mapping[str, Any]):
+    """A read-only dict that has a name for errors, and that a desk may know only in part."""
+
+    name: str
+    entries: Mapping[str, Any]
+    unknown: frozenset[str] = field(default_factory=frozenset)  # keys that only the hub can tell
+    is_of_strings: bool = False  # Go's map[string]string, which Sprig's dict functions refuse
+
+    def __getitem__(self, key: str) -> Any:
+        if key in self.unknown and key not in self.entries:
+            raise TemplateError(f'"{key}" in {self.name} exists only on the hub, after import')
+        return self._named(key, self.entries[key])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._whole())
+
+    def __len__(self) -> int:
+        return len(self._whole())
+
+    def __bool__(self) -> bool:
+        return bool(self.entries) or len(self) > 0
+
+    def _whole(self) -> Mapping[str, Any]:
+        if unknown := self.unknown.difference(self.entries):
+            raise TemplateError(
+                f'the template reads all of {self.name}, where "{min(unknown)}" exists only on the hub, '
+                "after import"
+            )
+        return self.entries
+
+    def _named(self, key: str, value: Any) -> Any:
+        if isinstance(value, str):
+            text = Sourced(value)
+            text.source = f'"{key}" in {self.name}'
+            return text
+        if isinstance(value, dict):
+            return View(f"{self.name}'s {key}", value)
+        if isinstance(value, list):
+            return [self._named(key, item) for item in value]
+        return Int64(value) if type(value) is int else value
+
+
+# Go's nil map and nil slice act as empty ones, but equal nil, and are null in JSON.
+NIL_DICT = View("an absent dict", {})
+NIL_LIST: list[Any] = []
+
+
+class Budget:
+    """Counts work rather than time, so that a template passes or fails on every machine alike."""
+
+    def __init__(self) -> None:
+        self._left = STEPS
+
+    def spend(self, steps: int = 1) -> None:
+        self._left -= steps
+        if self._left < 0:
+            raise LimitError(f"the hub templates take more than the limit of {STEPS:,} steps")
+
+    def spend_on(self, value: Any) -> None:
+        """Charges for the length of a text, list or dict."""
+        if isinstance(value, str | list | dict | Unordered):
+            check_length(len(value))
+            self.spend(len(value) // (100 if isinstance(value, str) else 10))
+
+
+def check_length(length: int) -> None:
+    if length > LENGTH:
+        raise LimitError(f"a text or list is longer than the limit of {LENGTH:,}")
+
+
+def check_depth(depth: int) -> None:
+    if depth > DEPTH:
+        raise LimitError(f"the nesting is deeper than the limit of {DEPTH} levels")
+
+
+def present(value: Any) -> Any:
+    """The value, for a use that does not handle a missing one."""
+    if isinstance(value, Missing):
+        raise MissingValueError(value.cause)
+    return value
+
+
+def tested(value: Any) -> Any:
+    """The value, for a use that handles a missing one, such as `if` or `default`.
+
+    That covers what is still empty, and a comparison's result. It does not cover "-vlan", made by printf.
+    """
+    if isinstance(value, Missing) and (not value.value or value.value is True):
+        return value.value
+    return present(value)
+
+
+def absent(mapping: Mapping[str, Any], key: str, instead: Any = None) -> Missing:
+    return Missing(f'"{key}" is not in {mapping.name if isinstance(mapping, View) else "the dict"}', instead)
+
+
+def is_of_strings(value: Any) -> bool:
+    return isinstance(value, View) and value.is_of_strings
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool)
+
+
+def kind_of(value: Any) -> str:
+    for kinds, name in _KINDS:
+        if isinstance(value, kinds):
+            return name
+    return "nil"
+
+
+_KINDS: tuple[tuple[type, str], ...] = (
+    (str, "text"),
+    (bool, "a boolean"),
+    (int, "a whole number"),
+    (float, "a float"),
+    (list, "a list"),
+    (Mapping, "a dict"),
+    (Unordered, "a list in random order (sort it with sortAlpha)"),
+    (Struct, "the whole context"),
+)
+
+
+def parse_integer(text: str) -> int | None:
+    """As Go reads it: 0x10 is 16, and 010 is 8."""
+    found = _INTEGER.fullmatch(text) if len(text) < 100 else None
+    if not found:
+        return None
+    number = int(text, 8 if found[5] else 0)
+    return number if number in INT64 else None
