@@ -16,7 +16,7 @@ from tests.tools.policies import policy
 from ztp_apply.model import redact
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.tools.check.check import check
-from ztp_apply.tools.check.output import as_line
+from ztp_apply.tools.output import as_line
 
 # @ is the value. `check` must find each of these.
 SLIPS = [

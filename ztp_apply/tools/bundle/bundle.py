@@ -13,12 +13,12 @@ from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.bundle.rules import environment, node, packing
-from ztp_apply.tools.bundle.rules.exclusions import Exclusions
 from ztp_apply.tools.bundle.rules.frame import Frame, fitted_job, has_digest
 from ztp_apply.tools.bundle.rules.packing import Files
 from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
 from ztp_apply.tools.bundle.rules.stalls import ahead_of_every_operator
 from ztp_apply.tools.check.check import check
+from ztp_apply.tools.inputs.exclusions import Exclusions
 from ztp_apply.tools.policies.part import Part
 from ztp_apply.tools.policies.unwrap import PolicyUnwrapper
 

@@ -11,8 +11,8 @@ from ztp_apply.tools.bundle.bundle import Bundler, Request
 from ztp_apply.tools.bundle.rules.packing import hub_configmap
 from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
 from ztp_apply.tools.bundle.rules.text import to_yaml
-from ztp_apply.tools.check.output import as_line
 from ztp_apply.tools.fleet.rules.feedback import manifest_work
+from ztp_apply.tools.output import as_line
 
 _EXAMPLES = """examples:
   ztp-apply bundle --image "$IMAGE" --directory install/openshift my-site/

@@ -13,10 +13,10 @@ from ztp_apply.payload.lint import first_few
 from ztp_apply.payload.loader import LoadRules, Rewrite, findings_on, load
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.payload.sources import Source, SourceReader
-from ztp_apply.tools.check.paths import STDIN, read_path
 from ztp_apply.tools.check.rules.objects import bound_to_fail
 from ztp_apply.tools.check.rules.relations import between_objects
-from ztp_apply.tools.check.wrapper import unwrap
+from ztp_apply.tools.inputs.paths import STDIN, read_path
+from ztp_apply.tools.inputs.wrapper import unwrap
 from ztp_apply.tools.policies.unwrap import PolicyUnwrapper
 
 Located = tuple[Manifest, Document, FieldPath]

@@ -9,7 +9,7 @@ from ztp_apply.payload.findings import Code, Level
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.settings import is_boolean
 from ztp_apply.tools.check.check import check
-from ztp_apply.tools.check.output import print_findings
+from ztp_apply.tools.output import print_findings
 
 _EPILOG = """\
 examples:

@@ -18,9 +18,9 @@ from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.sources import SourceReader
-from ztp_apply.tools.check.paths import read_path
 from ztp_apply.tools.check.rules.objects import may_be_partial
 from ztp_apply.tools.check.rules.schema import Schema
+from ztp_apply.tools.inputs.paths import read_path
 
 # `kubectl get crd -o yaml` of a whole cluster is one document, and larger than any payload's.
 _MOST_BYTES = 256 * limits.MIB
