@@ -18,6 +18,7 @@ from ztp_apply.kube.library import import_parts_on_demand
 from ztp_apply.loop import Clock, Loop, describe_bug
 from ztp_apply.model.names import suggestion
 from ztp_apply.model.outcome import Reason
+from ztp_apply.model.refusal import RefusedError
 from ztp_apply.report.termination import write_termination_message
 from ztp_apply.settings import VARIABLES
 
@@ -27,6 +28,7 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 # Each is ztp_apply.tools.NAME.command, imported only when asked for.
 _TOOLS = {
     "check": "find mistakes in a payload, offline",
+    "plan": "show what a site will get, wave by wave",
     "bundle": "turn a site's manifests or ACM Policies into its installer's files",
     "fleet": "show every site's result, from the hub alone",
 }
@@ -35,8 +37,12 @@ _TOOLS = {
 def main(clock: Clock = time.monotonic) -> NoReturn:
     arguments = sys.argv[1:]
     try:
-        is_tool = bool(arguments) and not arguments[0].startswith("-")
-        code = _run_tool(arguments[0], arguments[1:]) if is_tool else _apply(arguments, clock)
+        if arguments and not arguments[0].startswith("-"):
+            for number in _SIGNALS:
+                signal.signal(number, signal.default_int_handler)
+            code = run_tool(arguments[0], arguments[1:])
+        else:
+            code = _apply(arguments, clock)
     except SystemExit as help_was_shown:
         code = 1 if help_was_shown.code else 0
     except (KeyboardInterrupt, BrokenPipeError):
@@ -52,9 +58,7 @@ def main(clock: Clock = time.monotonic) -> NoReturn:
     os._exit(code)
 
 
-def _run_tool(name: str, arguments: list[str]) -> int:
-    for number in _SIGNALS:
-        signal.signal(number, signal.default_int_handler)
+def run_tool(name: str, arguments: list[str]) -> int:
     if name not in _TOOLS:
         hint = suggestion(name, _TOOLS) or f"; there are {', '.join(_TOOLS)}; see ztp-apply --help"
         complain(f"ztp-apply: error: {name!r} is not a command{hint}")
@@ -68,6 +72,9 @@ def _run_tool(name: str, arguments: list[str]) -> int:
         code: int = import_module(f"ztp_apply.tools.{name}.command").main(arguments)
         sys.stdout.flush()  # output that is cut short must not pass for a success
     except BrokenPipeError:
+        return 1
+    except RefusedError as refusal:
+        complain(*(f"ztp-apply {name}: error: {problem}" for problem in refusal.args))
         return 1
     except OSError as error:
         complain(f"ztp-apply {name}: error: {error.filename or 'standard output'}: {error.strerror}")

@@ -12,11 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.lab import objects as o
+from tests.tools.bundles import check
 from tests.tools.policies import policy
 from ztp_apply.model import redact
-from ztp_apply.payload.loader import LoadRules
-from ztp_apply.tools.check.check import check
-from ztp_apply.tools.output import as_line
+from ztp_apply.tools.output import Shared
 
 # @ is the value. `check` must find each of these.
 SLIPS = [
@@ -83,9 +82,9 @@ def shown(values, output):
 @pytest.mark.parametrize("seed", range(8))
 def test_check_finds_each_slip_and_shows_no_value(tmp_path, seed):
     values = malformed_secrets(seed, "ns", tmp_path)
-    findings, _ = check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+    findings, _ = check(tmp_path)
     assert {finding.place.source.rpartition("/")[2] for finding in findings} == set(values)
-    assert shown(values, "\n".join(map(as_line, findings))) == []
+    assert shown(values, "\n".join(Shared(finding).as_line() for finding in findings)) == []
 
 
 @pytest.mark.parametrize(("seed", "mode"), [(0, "keep"), (1, "fail"), (2, "merge")])
@@ -102,7 +101,7 @@ def test_the_job_shows_no_value(site, api, ns, tmp_path, seed, mode):
 def test_a_finding_about_a_policy_shows_no_slipped_value(tmp_path):
     secret = o.obj("v1", "Secret", "s", "ns", stringData={"password:hunter2": "$ocm_encrypted:eA=="})
     (tmp_path / "in.yaml").write_text(o.to_yaml(policy(secret)))
-    (finding,), _ = check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+    (finding,), _ = check(tmp_path)
     assert (finding.code, "hunter2" in finding.message) == ("PolicyEncrypted", False)
 
 
@@ -143,7 +142,7 @@ def test_a_schema_that_describes_a_secret_has_no_words_masked(tmp_path):
     fields = {"kind": {"enum": ["Secret"]}, "stringData": {"type": "object"}, "name": {"type": "string"}}
     resource = o.widget("a.b", "w", "ns", spec={"stringData": {"password": "hunter2"}})
     (tmp_path / "in.yaml").write_text(o.to_yaml(o.crd("a.b", schema=o.spec_schema(fields)), resource))
-    check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+    check(tmp_path)
     assert (
         redact.scrub("the object wants a string, not hunter2") == "the object wants a string, not [redacted]"
     )

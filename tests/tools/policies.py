@@ -25,3 +25,35 @@ def policy(*contents, name="p", wave="1", annotations=None, labels=None, **spec)
     base = {"remediationAction": "inform", "policy-templates": [{"objectDefinition": t} for t in templates]}
     annotations = ({} if wave is None else {WAVE: wave}) | (annotations or {})
     return o.obj(API, "Policy", name, "hub", annotations, labels, spec=base | spec)
+
+
+def placement(name="all", labels=None, **spec):
+    if labels is not None:
+        spec["predicates"] = [{"requiredClusterSelector": {"labelSelector": {"matchLabels": labels}}}]
+    return o.obj("cluster.open-cluster-management.io/v1beta1", "Placement", name, "hub", spec=spec)
+
+
+def binding(to, *subjects, **fields):
+    def reference(obj):
+        group = obj["apiVersion"].partition("/")[0]
+        return {"apiGroup": group, "kind": obj["kind"], "name": obj["metadata"]["name"]}
+
+    name = "-".join(obj["metadata"]["name"] for obj in (to, *subjects))
+    refs = {"placementRef": reference(to), "subjects": list(map(reference, subjects))}
+    return o.obj(API, "PlacementBinding", name, "hub", **refs, **fields)
+
+
+def placed(*policies, **labels):
+    """With a Placement for the clusters that have these labels."""
+    to = placement(policies[0]["metadata"]["name"], labels)
+    return [*policies, to, binding(to, *policies)]
+
+
+def cluster_instance(name, labels=None, **spec):
+    base = {
+        "clusterName": name,
+        "extraLabels": {"ManagedCluster": labels or {}},
+        "extraManifestsRefs": [{"name": f"{name}-ztp-apply"}],
+    }
+    api = "siteconfig.open-cluster-management.io/v1alpha1"
+    return o.obj(api, "ClusterInstance", name, name, spec=base | spec)

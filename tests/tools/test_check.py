@@ -12,12 +12,11 @@ import pytest
 from tests.lab import objects as o
 from tests.lab.demo import MANIFESTS
 from tests.lab.job import COMMAND
+from tests.tools.bundles import check
 from tests.tools.policies import policy
 from ztp_apply import __version__
 from ztp_apply.payload.findings import Code
-from ztp_apply.payload.loader import LoadRules
 from ztp_apply.settings import VARIABLES
-from ztp_apply.tools.check.check import check
 
 HUB = '{{hub fromConfigMap "" "site" "vlan" hub}}'
 GROUP = o.operator_group("ns")
@@ -38,7 +37,7 @@ def wave(number):
 def findings(tmp_path):
     def of(*objects):
         (tmp_path / "in.yaml").write_text(o.to_yaml(*objects))
-        found, _ = check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+        found, _ = check(tmp_path)
         return [f"{finding.level}: {finding.message}" for finding in found]
 
     return of
@@ -180,7 +179,7 @@ def secret(text):
 )
 def test_a_finding_has_its_code(tmp_path, obj, code, words):
     (tmp_path / "in.json").write_text(json.dumps(obj))
-    (finding,), _ = check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+    (finding,), _ = check(tmp_path)
     assert finding.code == code
     assert words in finding.message
 
@@ -223,15 +222,15 @@ def literal(name, key, text):
 def test_it_reads_a_payload_inside_extra_manifests(tmp_path):
     inner = literal("ztp-post-provision", "a.yaml", o.to_yaml(o.configmap("Bad_Name", "ns")))
     (tmp_path / "hub.yaml").write_text(text := literal("extra-manifests", "payload.yaml", inner))
-    (finding,), payload = check([str(tmp_path)], LoadRules(), "ztp-post-provision")
-    assert (finding.code, len(payload.manifests)) == ("InvalidName", 1)
+    (finding,), payload = check(tmp_path)
+    assert (finding.code, len(payload)) == ("InvalidName", 1)
     assert text.splitlines()[finding.place.line - 1].strip() == "name: Bad_Name"
 
 
 def test_a_key_that_the_payloads_configmap_repeats_is_found(tmp_path):
     text = literal("ztp-post-provision", "a.yaml", o.to_yaml(GROUP))
     (tmp_path / "in.yaml").write_text(text + text[text.index("  a.yaml") :])
-    (finding,), _ = check([str(tmp_path)], LoadRules(), "ztp-post-provision")
+    (finding,), _ = check(tmp_path)
     assert finding.code == "RepeatedKey"
 
 

@@ -10,9 +10,8 @@ import pytest
 from tests.lab import objects as o
 from tests.lab.api import ApiError
 from tests.lab.waiting import eventually
+from tests.tools.bundles import check
 from tests.tools.policies import policy
-from ztp_apply.payload.loader import LoadRules
-from ztp_apply.tools.check.check import check
 
 PORT = {
     "type": "object",
@@ -66,9 +65,7 @@ def findings(tmp_path):
         crds = [o.crd("a.b", schema=SCHEMA)] if crds is None else crds
         (tmp_path / "crds.json").write_text(json.dumps({"kind": "List", "items": crds}))
         (tmp_path / "in.yaml").write_text(o.to_yaml(*objects))
-        return check(
-            [str(tmp_path / "in.yaml")], LoadRules(), "none", crds=[str(tmp_path / "crds.json")]
-        ).findings
+        return check(tmp_path / "in.yaml", [tmp_path / "crds.json"])[0]
 
     return of
 
@@ -145,8 +142,8 @@ def test_a_malformed_schema_is_no_crash(findings, field):
 
 def test_the_du_profile_fits_the_published_crds(shared_data):
     policies = str(shared_data / "du-sno/site.policies.yaml")
-    findings, payload = check([policies], LoadRules(), "none", crds=[str(shared_data / "crds")])
-    assert (findings, len(payload.manifests) > 30) == ([], True)
+    findings, payload = check(policies, crds=[str(shared_data / "crds")])
+    assert (findings, len(payload) > 30) == ([], True)
 
 
 def sample(schema, random, slips):

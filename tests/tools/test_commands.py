@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab.job import COMMAND
 
-COMMANDS = ("check", "bundle", "fleet")
+COMMANDS = ("check", "plan", "bundle", "fleet")
 
 
 def run(*arguments):
@@ -29,7 +29,7 @@ def test_each_commands_help_has_an_example(name):
 
 
 @pytest.mark.parametrize(
-    ("typed", "words"), [("bundel", "did you mean bundle?"), ("xyz", "check, bundle, fleet")]
+    ("typed", "words"), [("bundel", "did you mean bundle?"), ("xyz", "check, plan, bundle, fleet")]
 )
 def test_a_mistyped_command_gets_a_suggestion(typed, words):
     result = run(typed, "--image", "x")

@@ -1,6 +1,7 @@
 """Policies as plain manifests. What the Job makes of those is in test_bundle_install.py."""
 
 import copy
+from collections import deque
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from tests.lab import objects as o
 from tests.tools.policies import API, WAVE, configuration, entry, policy
 from ztp_apply.payload.findings import Level
-from ztp_apply.payload.loader import LoadRules, load
+from ztp_apply.payload.loader import LoadRules, load_parsed, parse
 from ztp_apply.payload.sources import Source
 from ztp_apply.tools.policies.unwrap import PolicyUnwrapper
 
@@ -25,7 +26,8 @@ UPGRADE = o.obj(
 
 def unwrap(*objects, text=None, templates_allowed=False, is_key=False):
     source = Source("in.yaml", (text or o.to_yaml(*objects)).encode(), is_key=is_key)
-    return load([source], LoadRules(offline=True), PolicyUnwrapper(templates_allowed).rewrite)
+    items = PolicyUnwrapper(templates_allowed, lambda _: False).rewrite(parse(deque([source]), offline=True))
+    return load_parsed(items, LoadRules(offline=True))
 
 
 def clean(*objects):
@@ -303,8 +305,8 @@ def test_a_policy_with_no_wave_acts_as_early_as_it_can_and_holds_up_no_wave():
 
 def test_settings_follow_from_the_policies():
     def settings(*objects):
-        unwrapper = PolicyUnwrapper(False)
-        load([Source("in.yaml", o.to_yaml(*objects).encode())], LoadRules(), unwrapper.rewrite)
+        unwrapper = PolicyUnwrapper(False, lambda _: False)
+        list(unwrapper.rewrite(parse(deque([Source("in.yaml", o.to_yaml(*objects).encode())]), offline=True)))
         return sorted(unwrapper.settings)
 
     assert settings(o.subscription("op", "ns")) == []

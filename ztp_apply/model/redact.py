@@ -30,7 +30,7 @@ _BACKSLASH = re.compile(
     rb"\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}"
     rb"|x[0-9a-fA-F]{2}|[abfnrtv\\'\"/])"
 )
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SECTIONS = ("data", "stringData")
 _FRAME = names.METADATA_FIELDS | {"apiVersion", "kind", "metadata", "type", "immutable", "status"}
 
@@ -86,7 +86,7 @@ def remember_secret(secret: Json) -> None:
 
 def secret_values(secret: Json) -> set[str]:
     """The values of a Secret, as written and on the other side of base64, and whatever may be one."""
-    values = slipped_values(secret) | {text_at(secret, "metadata", "annotations", _LAST_APPLIED)}
+    values = slipped_values(secret) | {text_at(secret, "metadata", "annotations", LAST_APPLIED)}
     for value in mapping_at(secret, "stringData").values():
         if isinstance(value, str):
             values |= {value, base64.b64encode(_utf8(value)).decode()}

@@ -1,5 +1,6 @@
 """Something wrong or doubtful in a payload, and where it is."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -67,6 +68,12 @@ class Code(StrEnum):
     POLICY_NOT_HONOURED = "PolicyNotHonoured"
     HUB_OBJECT = "HubObject"
     PLACEMENT_IGNORED = "PlacementIgnored"
+    PLACEMENT_UNDECIDED = "PlacementUndecided"
+    NOT_PLACED = "NotPlaced"
+    TEMPLATE_VALUE_MISSING = "TemplateValueMissing"
+    BAD_CLUSTER = "BadCluster"
+    NOT_REFERENCED = "NotReferenced"
+    OWN_OUTPUT = "OwnOutput"
     NODE_CONFIGURATION = "NodeConfiguration"
     SECRET_IN_BUNDLE = "SecretInBundle"
     IMAGE_BY_TAG = "ImageByTag"
@@ -107,3 +114,7 @@ class UnreadableError(Exception):
     def __init__(self, message: str, line: int = 0) -> None:
         super().__init__(message)
         self.line = line
+
+
+def errors_in(findings: Iterable[Finding]) -> int:
+    return sum(finding.level is Level.ERROR for finding in findings)

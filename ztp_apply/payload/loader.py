@@ -15,29 +15,30 @@ from ztp_apply.payload.manifest import Manifest, Payload, first_warnings
 from ztp_apply.payload.reading import LoadRules, read_object
 from ztp_apply.payload.sources import Source
 
-__all__ = ["Inspect", "LoadRules", "Rewrite", "findings_on", "load"]
+__all__ = ["Inspect", "LoadRules", "findings_on", "load", "load_parsed", "parse", "remember_secrets"]
 
-Rewrite = Callable[[Iterable[Document | Finding]], Iterable[Document | Finding]]
 Inspect = Callable[[Manifest, Document, FieldPath], None]
 
 
-def load(
-    sources: list[Source], rules: LoadRules, rewrite: Rewrite | None = None, inspect: Inspect | None = None
-) -> Payload:
-    """Every problem is reported, and fails only its own object. Raises PayloadRefusedError past a limit.
-
-    The desk tools unwrap Policies with `rewrite`, and `inspect` shows them where each usable manifest is.
-    """
-    digest, loading = _digest(sources), _Loading(rules, inspect)
-    items = _parsed(deque(sources), rules.offline)
+def load(sources: list[Source], rules: LoadRules) -> Payload:
+    """Every problem is reported, and fails only its own object. Raises PayloadRefusedError past a limit."""
+    digest, items = _digest(sources), parse(deque(sources), rules.offline)
     del sources  # so that each is freed once it is read
-    for item in rewrite(map(_with_secrets_remembered, items)) if rewrite else items:
+    return replace(load_parsed(items, rules), digest=digest)
+
+
+def load_parsed(
+    items: Iterable[Document | Finding], rules: LoadRules, inspect: Inspect | None = None
+) -> Payload:
+    """For the desk commands, which unwrap Policies first. `inspect` shows them where each manifest is."""
+    loading = _Loading(rules, inspect)
+    for item in items:
         if isinstance(item, Finding):
             loading.note(item)
         else:
             loading.add(item)
         del item  # or it would stay in memory while the next is parsed
-    return loading.payload(digest)
+    return loading.payload()
 
 
 def findings_on(
@@ -48,7 +49,7 @@ def findings_on(
     return [_titled(manifest, finding) for finding in _located(document, path, remarks, hidden)]
 
 
-def _parsed(sources: deque[Source], offline: bool) -> Iterator[Document | Finding]:
+def parse(sources: deque[Source], offline: bool) -> Iterator[Document | Finding]:
     reader = DocumentReader()
     while sources:
         source = sources.popleft()
@@ -66,11 +67,10 @@ def _parsed(sources: deque[Source], offline: bool) -> Iterator[Document | Findin
             yield Finding(source.place(), Level.WARNING, "it holds no object", Code.EMPTY_FILE)
 
 
-def _with_secrets_remembered(item: Document | Finding) -> Document | Finding:
-    if isinstance(item, Document) and secrets.may_be_in(item.text):
-        for secret in secrets.nested_in(item.value):
+def remember_secrets(document: Document) -> None:
+    if secrets.may_be_in(document.text):
+        for secret in secrets.nested_in(document.value):
             redact.remember_secret(secret)
-    return item
 
 
 def _digest(sources: list[Source]) -> str:
@@ -101,7 +101,7 @@ class _Loading:
             self._warnings = first_warnings([*self._warnings, finding.as_warning()], limits.PAYLOAD_WARNINGS)
 
     def add(self, document: Document) -> None:
-        _with_secrets_remembered(document)
+        remember_secrets(document)
         unclaimed = document.repeats
         for path, value in document.objects():
             if not isinstance(value, dict):
@@ -114,7 +114,7 @@ class _Loading:
         for repeat in unclaimed:  # in a List's own fields
             self.note(document.finding(repeat))
 
-    def payload(self, digest: str) -> Payload:
+    def payload(self) -> Payload:
         rules = self._rules
         manifests = [
             replace(m, namespace="") if m.namespace and m.group_kind in self._cluster_scoped else m
@@ -124,7 +124,7 @@ class _Loading:
         definitions = {m.defines: m for m in manifests if m.defines and not m.verdict}
         empty = [] if manifests else [Cause(Reason.EMPTY_PAYLOAD, "the payload is empty")]
         warnings = first_warnings([*empty, *self._warnings], limits.PAYLOAD_WARNINGS)
-        return Payload(manifests, self._findings + findings, digest, definitions, warnings)
+        return Payload(manifests, self._findings + findings, "", definitions, warnings)
 
     def _add_object(self, document: Document, path: FieldPath, obj: Json, repeats: list[Remark]) -> None:
         manifest, remarks = read_object(obj, document, path, self._rules)

@@ -51,9 +51,9 @@ class Source:
 class SourceReader:
     """Reads sources until together they pass a limit, which raises PayloadRefusedError."""
 
-    def __init__(self, most_bytes: int = limits.TOTAL_BYTES) -> None:
+    def __init__(self, most_bytes: int = limits.TOTAL_BYTES, most_objects: int = limits.OBJECTS) -> None:
         self._most_bytes = self._allowance = most_bytes
-        self._objects = 0
+        self._objects_left = most_objects
 
     def configmap(self, configmap: Json) -> list[Source]:
         sources = [self.key(key, value) for key, value in mapping_at(configmap, "data").items()]
@@ -97,8 +97,8 @@ class SourceReader:
             except (OSError, EOFError, zlib.error):
                 return replace(source, data=b"", problem="the gzip data is damaged or cut short")
         self._allowance -= len(source.data)
-        self._objects += source.data.count(b"\nkind:")  # a lower bound, but known without parsing
-        if self._objects > limits.OBJECTS:
+        self._objects_left -= source.data.count(b"\nkind:")  # a lower bound, but known without parsing
+        if self._objects_left < 0:
             raise limits.PayloadRefusedError(limits.TOO_MANY)
         if self._allowance < 0:
             raise self._too_much(source.name)

@@ -6,76 +6,149 @@ from pathlib import Path
 
 from ztp_apply.flags import Parser, complain
 from ztp_apply.model import names
+from ztp_apply.model.objects import Json, counted, listing
+from ztp_apply.model.refusal import RefusedError
+from ztp_apply.payload.findings import Code, Finding, Level, errors_in
+from ztp_apply.tools.arguments import add_input, add_job, request
 from ztp_apply.tools.bundle import directory
-from ztp_apply.tools.bundle.bundle import Bundler, Request
-from ztp_apply.tools.bundle.rules.packing import hub_configmap
-from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
+from ztp_apply.tools.bundle.bundle import Bundler, read_frame
+from ztp_apply.tools.bundle.rules import environment, packing
 from ztp_apply.tools.bundle.rules.text import to_yaml
 from ztp_apply.tools.fleet.rules.feedback import manifest_work
-from ztp_apply.tools.output import as_line
+from ztp_apply.tools.output import Report, refuse_errors
+from ztp_apply.tools.site import Sites
 
+_KUSTOMIZATION = "kustomization.yaml"
 _EXAMPLES = """examples:
-  ztp-apply bundle --image "$IMAGE" --directory install/openshift my-site/
-  kubectl get policies -n du-1 -o yaml | ztp-apply bundle --image "$IMAGE" --site du-1 --feedback -"""
+  kustomize build --enable-alpha-plugins policies/ |
+    ztp-apply bundle --image "$IMAGE" --clusters clusters/ --each-site bundles/ -
+  ztp-apply bundle --image "$IMAGE" --directory install/openshift my-site/"""
 
 
 def main(arguments: list[str]) -> int:
-    parser = _parser()
-    if (flags := parser.parse(arguments)) is None:
+    if (flags := _parser().parse(arguments)) is None:
         return 1
+    _refuse_bad_targets(flags)
+    run = _Run(flags)
     try:
-        _bundle(flags)
-    except BundleRefusedError as refusal:
-        complain(*(f"{parser.prog}: error: {problem}" for problem in refusal.args))
-        return 1
-    return 0
+        refuse_errors(run.report)
+        summary = run.one_site() if flags.each_site is None else run.each_site()
+    finally:
+        complain(*run.report.lines())
+    complain(summary)
+    return 1 if errors_in(shared.finding for shared in run.report) else 0
 
 
 def _parser() -> Parser:
     parser = Parser(
         prog="ztp-apply bundle",
         description="Turns a site's manifests or ACM Policies into the files that its installer takes:\n"
-        "the payload, the Job and its RBAC. It runs check first, and on an error writes nothing.",
+        "the payload, the Job and its RBAC. It checks first, and writes nothing for a site with an error.",
         epilog=_EXAMPLES,
     )
     add = parser.add_argument
-    add("paths", nargs="+", metavar="PATH", help="a file, a directory, or - for standard input")
     add("--image", required=True, help="the ztp-apply image as the site pulls it, best by digest")
-    target = parser.add_mutually_exclusive_group(required=True)
-    target.add_argument("--directory", metavar="DIR", help="write the files into this folder")
-    target.add_argument("--site", metavar="NAME", help="print them as the hub ConfigMap NAME-ztp-apply")
-    add("--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of the Job; repeatable")
-    add("--exclude", action="append", default=[], metavar="KIND/NAME", help="leave it out; repeatable")
-    add("--image-based", action="store_true", help="keep node configuration in the payload")
-    add("--feedback", action="store_true", help="with --site: also print the ManifestWork that fleet reads")
+    add("--each-site", metavar="DIR", help="with --clusters: write each one's hub ConfigMap into this folder")
+    add("--site", metavar="NAME", help="print the hub ConfigMap NAME-ztp-apply; with --clusters, of that one")
+    add("--directory", metavar="DIR", help="write one site's files into this folder")
+    add("--feedback", action="store_true", help="add to a hub ConfigMap the ManifestWork that fleet reads")
+    add_input(parser)
+    add_job(parser)
     return parser
 
 
-def _bundle(flags: Namespace) -> None:
-    for_hub = flags.site is not None
-    if for_hub and not names.is_dns_label(flags.site):
+def _refuse_bad_targets(flags: Namespace) -> None:
+    targets = {"--each-site": flags.each_site, "--site": flags.site, "--directory": flags.directory}
+    given = [flag for flag, value in targets.items() if value is not None]
+    if not given:
+        raise RefusedError("one of --each-site, --site and --directory is required")
+    if len(given) > 1 and not (flags.clusters and given == ["--site", "--directory"]):
+        raise RefusedError(f"{given[0]} is not allowed with {given[1]}")
+    if flags.each_site is not None and not flags.clusters:
+        raise RefusedError("--each-site needs --clusters")
+    if flags.site is not None and not names.is_dns_label(flags.site):
         rule = "up to 63 lower-case letters, digits and '-'"
-        raise BundleRefusedError(
-            f"--site takes the cluster's namespace on the hub ({rule}), not {flags.site!r}"
+        raise RefusedError(f"--site takes the cluster's namespace on the hub ({rule}), not {flags.site!r}")
+    for flag in {"--each-site", "--directory"}.intersection(given):
+        directory.refuse_to_read_own_output(flag, targets[flag], flags.paths)
+
+
+class _Run:
+    def __init__(self, flags: Namespace) -> None:
+        self._flags, frame = flags, read_frame()
+        defaults, chosen = frame.variables | environment.DEFAULTS, environment.read_assignments(flags.set)
+        self._settings = environment.settings_of(defaults | chosen)
+        for_hub = flags.directory is None
+        if flags.feedback and not (for_hub and self._settings.status_configmap):
+            raise RefusedError(
+                "--feedback needs --site or --each-site, and a ZTP_STATUS_CONFIGMAP that is not empty"
+            )
+        self._sites = Sites(
+            request(
+                flags, defaults=defaults, chosen=chosen, is_for_bundle=True, image_based=flags.image_based
+            )
         )
-    if "" in (flags.directory, *flags.paths):  # as from an unset variable; it would mean this folder
-        raise BundleRefusedError("a path is empty")
-    if not for_hub:
-        directory.refuse_to_read_own_output(Path(flags.directory), flags.paths)
-    bundler = Bundler(Request(flags.paths, flags.image, flags.set, flags.exclude, flags.image_based, for_hub))
-    namespace, status = bundler.settings.configmap_namespace, bundler.settings.status_configmap
-    if flags.feedback and not (for_hub and status):
-        raise BundleRefusedError("--feedback needs --site, and a ZTP_STATUS_CONFIGMAP that is not empty")
-    try:
-        files = bundler.files()
-    finally:
-        complain(*map(as_line, bundler.findings))
-    if for_hub:
-        feedback = [manifest_work(flags.site, namespace, status)] if flags.feedback and status else []
-        sys.stdout.buffer.write(to_yaml([hub_configmap(flags.site, files), *feedback]).encode())
-        sys.stdout.flush()
-    else:
-        directory.write(Path(flags.directory), files, bundler.is_secret)
-    target = f"ConfigMap {flags.site}/{flags.site}-ztp-apply" if for_hub else flags.directory
-    objects = "1 object" if bundler.objects == 1 else f"{bundler.objects} objects"
-    complain(f"bundled {objects} as {len(files)} files in {target}")
+        self._sites.refuse_own_output()
+        frame = frame.moved_to(self._settings.configmap_namespace)
+        self._bundler = Bundler(frame, flags.image, self._sites.exclusions, for_hub)
+        self.report = Report()
+        self.report.add([*self._bundler.findings, *self._sites.findings])
+
+    def one_site(self) -> str:
+        flags = self._flags
+        cluster = self._sites.choose_one(flags.site)
+        site = self._sites.site(cluster)
+        self.report.add(site.findings, cluster)
+        self.report.add(self._sites.on_exclusions(has_seen_all=False))
+        refuse_errors(self.report)
+        files, is_secret = self._bundler.files(site)
+        self.report.add(site.findings, cluster)
+        if flags.directory is None:
+            namespace = cluster.namespace if cluster else flags.site
+            objects = self._for_the_hub(flags.site, namespace, files)
+            text = packing.as_file(f"{flags.site}.yaml", objects) if cluster else to_yaml(objects)
+            sys.stdout.buffer.write(text.encode())
+            sys.stdout.flush()
+            target = f"ConfigMap {namespace}/{flags.site}-ztp-apply"
+        else:
+            with directory.staged(Path(target := flags.directory)) as folder:
+                for name, text in files.items():
+                    folder.add(name, text, is_secret and name == packing.PAYLOAD_FILE)
+        return f"bundled {counted(len(site.manifests), 'object')} as {len(files)} files in {target}"
+
+    def each_site(self) -> str:
+        listed, failed = [], []
+        with directory.staged(Path(self._flags.each_site)) as folder:
+            for name, cluster in self._sites.clusters.items():
+                site, file_name = self._sites.site(cluster), f"{name}.yaml"
+                try:
+                    if not errors_in(site.findings):
+                        files, is_secret = self._bundler.files(site)
+                        objects = self._for_the_hub(name, cluster.namespace, files)
+                        folder.add(file_name, packing.as_file(file_name, objects), is_secret)
+                except RefusedError as refusal:
+                    site.findings.append(
+                        Finding(cluster.place, Level.ERROR, str(refusal), Code.PAYLOAD_REFUSED)
+                    )
+                self.report.add(site.findings, cluster)
+                if errors_in(site.findings):
+                    failed.append(name)
+                if not errors_in(site.findings) or folder.keep(file_name):
+                    listed.append(file_name)
+            self.report.add(on_exclusions := self._sites.on_exclusions(has_seen_all=True))
+            if errors_in(on_exclusions):
+                raise RefusedError("an --exclude matches in no site, so nothing was written")
+            kustomization = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
+            folder.add(
+                _KUSTOMIZATION, packing.as_file(_KUSTOMIZATION, [kustomization | {"resources": listed}])
+            )
+        summary = (
+            f"bundled {counted(len(self._sites.clusters) - len(failed), 'site')} in {self._flags.each_site}"
+        )
+        return summary + (f"; left as they were, for their errors: {listing(failed)}" if failed else "")
+
+    def _for_the_hub(self, site: str, namespace: str, files: packing.Files) -> list[Json]:
+        objects, status = [packing.hub_configmap(site, namespace, files)], self._settings.status_configmap
+        if self._flags.feedback and status:
+            objects.append(manifest_work(site, self._settings.configmap_namespace, status))
+        return objects

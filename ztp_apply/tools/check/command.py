@@ -1,21 +1,27 @@
 """The command line of `ztp-apply check`."""
 
-from argparse import ArgumentTypeError
+import json
+import os
+import sys
+from argparse import ArgumentTypeError, Namespace
 from itertools import pairwise
 
-from ztp_apply.flags import Parser
+from ztp_apply.flags import Parser, complain
 from ztp_apply.model.names import suggestion
-from ztp_apply.payload.findings import Code, Level
-from ztp_apply.payload.loader import LoadRules
-from ztp_apply.settings import is_boolean
-from ztp_apply.tools.check.check import check
-from ztp_apply.tools.output import print_findings
+from ztp_apply.model.objects import counted
+from ztp_apply.model.refusal import RefusedError
+from ztp_apply.payload.findings import Code, Level, errors_in
+from ztp_apply.settings import VARIABLES, is_boolean
+from ztp_apply.tools.arguments import add_input, request
+from ztp_apply.tools.output import Report
+from ztp_apply.tools.site import Sites
 
+_SETTINGS = ("CONFIGMAP_NAME", "ZTP_NAMESPACE", "ZTP_ON_EXISTING", "ZTP_WAIT", "ZTP_APPROVE_INSTALL_PLANS")
 _EPILOG = """\
 examples:
   ztp-apply check my-site/
   ztp-apply check --strict --ignore ManualApproval --crds crds/ my-site/
-  kubectl get policies -n my-site -o yaml | ztp-apply check -"""
+  kustomize build --enable-alpha-plugins policies/ | ztp-apply check --clusters clusters/ -"""
 
 
 def main(arguments: list[str]) -> int:
@@ -24,9 +30,8 @@ def main(arguments: list[str]) -> int:
         description="Finds mistakes in a payload or in ACM Policies, offline. Exits 1 if there is an error.",
         epilog=_EPILOG,
     )
-    parser.add_argument(
-        "paths", nargs="+", metavar="PATH", help="a file, a directory, or - for standard input"
-    )
+    add_input(parser)
+    parser.add_argument("--site", metavar="NAME", help="with --clusters: check only this one")
     parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="(default: text)")
     parser.add_argument("--strict", action="store_true", help="exit 1 for warnings too")
     parser.add_argument(
@@ -37,27 +42,41 @@ def main(arguments: list[str]) -> int:
         metavar="CODE",
         help="leave out the findings with this code; repeatable",
     )
-    parser.add_argument(
-        "--crds",
-        action="append",
-        default=[],
-        metavar="PATH",
-        help="validate custom resources against the CRDs there and in the payload; repeatable. "
-        "Needs ztp-apply[schemas]. CEL rules and webhooks are not covered",
-    )
-    parser.add_settings(
-        "CONFIGMAP_NAME", "ZTP_NAMESPACE", "ZTP_ON_EXISTING", "ZTP_WAIT", "ZTP_APPROVE_INSTALL_PLANS"
-    )
-    settings, flags, problems = parser.read(_with_switch_value(arguments))
+    parser.add_settings(*_SETTINGS)
+    _, flags, problems = parser.read(_with_switch_value(arguments))
     if problems:
         return 1
-    rules = LoadRules(settings.default_options, settings.namespace or "")
-    findings, payload = check(flags.paths, rules, settings.configmap_name, crds=flags.crds)
-    ignored = {*flags.ignore, *([Code.MANUAL_APPROVAL] if settings.approve_install_plans else [])}
-    findings = [finding for finding in findings if finding.code not in ignored]
-    print_findings(findings, len(payload.manifests), as_json=flags.output == "json")
-    failing = (Level.ERROR, Level.WARNING) if flags.strict else (Level.ERROR,)
-    return 1 if any(finding.level in failing for finding in findings) else 0
+    report, objects = _check(flags)
+    shown = [shared for shared in report if shared.finding.code not in flags.ignore]
+    levels = [shared.finding.level for shared in shown]
+    counts = {"object": objects, "error": levels.count(Level.ERROR), "warning": levels.count(Level.WARNING)}
+    if flags.output == "json":
+        totals = {f"{noun}s": count for noun, count in counts.items()}
+        print(json.dumps({**totals, "findings": [shared.as_json() for shared in shown]}, indent=2))
+    else:
+        sys.stdout.writelines(f"{shared.as_line()}\n" for shared in shown)
+        sys.stdout.flush()
+        complain(", ".join(counted(count, noun) for noun, count in counts.items()))
+    return 1 if counts["error"] or (flags.strict and counts["warning"]) else 0
+
+
+def _check(flags: Namespace) -> tuple[Report, int]:
+    """With --clusters, each site is checked as `bundle` would take it."""
+    if flags.site is not None and not flags.clusters:
+        raise RefusedError("--site needs --clusters")
+    given = {variable.name: getattr(flags, variable.field, None) for variable in VARIABLES}
+    chosen = {name: given[name] for name in _SETTINGS if given[name] is not None}
+    defaults = {name: os.environ[name] for name in _SETTINGS if name in os.environ}
+    sites = Sites(request(flags, defaults=defaults, chosen=chosen, is_for_bundle=bool(flags.clusters)))
+    report, objects = Report(), 0
+    if not (flags.clusters and errors_in(sites.findings)):
+        for cluster in sites.choose(flags.site):
+            site = sites.site(cluster)
+            report.add(site.findings, cluster)
+            objects += len(site.manifests)
+        report.add(sites.on_exclusions(has_seen_all=flags.site is None))
+    report.add(sites.findings)
+    return report, objects
 
 
 def _with_switch_value(arguments: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """`check --crds`: the CRDs at some paths and in the payload, and each custom resource against its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ztp_apply.model.objects import (
     CRD,
@@ -13,18 +14,11 @@ from ztp_apply.model.objects import (
     text_at,
     version_of,
 )
-from ztp_apply.payload import limits, non_manifests
-from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.payload.sources import SourceReader
 from ztp_apply.tools.check.rules.objects import may_be_partial
 from ztp_apply.tools.check.rules.schema import Schema
-from ztp_apply.tools.inputs.paths import read_path
-
-# `kubectl get crd -o yaml` of a whole cluster is one document, and larger than any payload's.
-_MOST_BYTES = 256 * limits.MIB
-_BOUNDS = limits.DocumentLimits(_MOST_BYTES, 20_000_000)
+from ztp_apply.tools.inputs.paths import read_leniently
 
 
 class Definitions:
@@ -34,25 +28,25 @@ class Definitions:
 
     def read(self, path: str) -> Iterator[Finding]:
         """Other objects there are passed over, so that an operator's whole bundle can be named."""
-        reader, is_found = DocumentReader(_BOUNDS), False
-        try:
-            for source in read_path(SourceReader(_MOST_BYTES), path):
-                for item in non_manifests.sifted(source, reader.read(source), offline=False) or ():
-                    if not isinstance(item, Finding):
-                        for _, obj in item.objects():
-                            is_found |= self.add(obj)
-                    elif item.level is Level.ERROR:
-                        is_found = True
-                        yield Finding(
-                            item.place, item.level, f"--crds: {item.message}", Code.SCHEMAS_UNAVAILABLE
-                        )
-        except limits.PayloadRefusedError as error:
-            yield Finding(Place(path), Level.ERROR, f"--crds: {error}", Code.SCHEMAS_UNAVAILABLE)
-        else:
-            if not is_found:
-                yield Finding(
-                    Place(path), Level.WARNING, "--crds: there is no CRD here", Code.SCHEMAS_UNAVAILABLE
-                )
+        is_found = False
+        for item in read_leniently(path):
+            if isinstance(item, Finding):
+                is_found = True
+                yield replace(item, message=f"--crds: {item.message}", code=Code.SCHEMAS_UNAVAILABLE)
+            else:
+                for _, obj in item.objects():
+                    is_found |= self.add(obj)
+        if not is_found:
+            yield Finding(
+                Place(path), Level.WARNING, "--crds: there is no CRD here", Code.SCHEMAS_UNAVAILABLE
+            )
+
+    def including(self, crds: Iterable[Json]) -> "Definitions":
+        """With a payload's own CRDs, which win."""
+        result = Definitions()
+        result.by_kind = dict(self.by_kind)
+        has_own = [result.add(crd) for crd in crds]
+        return result if any(has_own) else self
 
     def add(self, obj: Json) -> bool:
         """Whether it is a CRD with versions. It takes the place of an earlier one for its kind."""

@@ -1,27 +1,29 @@
 """--exclude: objects that the user ships another way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import name_of, namespace_of, text_at
+from ztp_apply.model.refusal import RefusedError
 from ztp_apply.payload.findings import Code, Finding, Level, Place
-from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
 from ztp_apply.tools.policies.rules.demand import title_of
 
 _PLACE = Place("--exclude")
 
 
 class Exclusions:
-    def __init__(self, patterns: list[str]) -> None:
+    def __init__(self, patterns: Sequence[str]) -> None:
         for pattern in patterns:
             if pattern.count("/") not in (1, 2) or pattern.startswith("/"):
-                raise BundleRefusedError(f"--exclude takes KIND/NAME or KIND/NAMESPACE/NAME, not {pattern!r}")
+                raise RefusedError(f"--exclude takes KIND/NAME or KIND/NAMESPACE/NAME, not {pattern!r}")
         self._patterns = {_normal(pattern): pattern for pattern in patterns}
         self._seen: dict[str, str] = {}  # every pattern that would have matched something
         self._left_out: dict[str, None] = {}
 
     def matches(self, obj: Any) -> bool:
+        if not self._patterns:
+            return False
         kind, name = text_at(obj, "kind"), name_of(obj)
         forms = {_normal(form): form for form in (f"{kind}/{name}", f"{kind}/{namespace_of(obj)}/{name}")}
         self._seen |= forms
@@ -29,10 +31,15 @@ class Exclusions:
             self._left_out[title_of(obj)] = None
         return is_match
 
-    def findings(self) -> Iterator[Finding]:
+    def notes(self) -> list[Finding]:
+        return [Finding(_PLACE, Level.NOTE, f"{title}: left out", Code.EXCLUDED) for title in self._left_out]
+
+    @property
+    def all_matched(self) -> bool:
+        return self._patterns.keys() <= self._seen.keys()
+
+    def errors(self) -> Iterator[Finding]:
         """A pattern that matches nothing is an error: with a typo in it, the object would ship twice."""
-        for title in self._left_out:
-            yield Finding(_PLACE, Level.NOTE, f"{title}: left out", Code.EXCLUDED)
         for form, pattern in self._patterns.items():
             if form not in self._seen:
                 hint = suggestion(pattern, self._seen.values())

@@ -1,21 +1,112 @@
-"""From a path on the command line to sources that know their place in the user's files."""
+"""From the paths on a command line to documents that know their place in the user's files."""
 
 import os
+import re
 import sys
-from dataclasses import replace
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from ztp_apply.payload.findings import Place
+from ztp_apply.model.objects import mapping_at
+from ztp_apply.payload import limits, loader, non_manifests
+from ztp_apply.payload.documents import Document, DocumentReader
+from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.payload.sources import Source, SourceReader
+from ztp_apply.tools.bundle.rules.packing import JOB_FILE, NODE_PREFIX
+from ztp_apply.tools.inputs import own_output
+from ztp_apply.tools.inputs.wrapper import unwrap
 
-STDIN = "<stdin>"
+_STDIN = "<stdin>"
+_SIGNS_OF_A_BUNDLE = re.compile(rb"ZTP_REVOKE_BINDING|-wave\.yaml|\0")  # UTF-16 has to be parsed to tell
+# `kubectl get -o yaml` of a hub's clusters, or of all CRDs, is one document, and larger than any payload's.
+_MOST_BYTES = 256 * limits.MIB
+_BOUNDS = limits.DocumentLimits(_MOST_BYTES, 20_000_000)
 
 
-def read_path(reader: SourceReader, path: str) -> list[Source]:
+@dataclass
+class Input:
+    place: Place  # the last path, for findings about all of it
+    items: list[Document | Finding] = field(default_factory=list)
+    # If it is a bundle: where that shows, its Job's settings, and the installer's node configuration.
+    own_output: Place | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+    installer: list[Document | Finding] = field(default_factory=list)
+
+
+def read_payload(paths: Sequence[str], configmap_name: str | None) -> Input:
+    """The paths together are one payload. The ConfigMap of that name, or of a bundle's Job, is opened."""
+    reader, result = SourceReader(), Input(Place(""))
+    try:
+        files: list[Source] = []
+        for path in paths:
+            result.place = Place(_STDIN if path == "-" else path)
+            files += _sources(reader, path)
+        _look_for_bundle(files, result)
+        name = result.variables.get("CONFIGMAP_NAME") or configmap_name
+        sources: list[Source] = []
+        for file in files:
+            guess = file.is_named or file.name == _STDIN
+            for item in unwrap(reader, file, name, guess) if name else [file]:
+                if isinstance(item, Finding):
+                    result.items.append(item)
+                elif not (result.variables and own_output.is_own_file(item)):
+                    sources.append(item)
+                elif item.name.rpartition("/")[2].startswith(NODE_PREFIX):
+                    result.installer += loader.parse(deque([item]), offline=True)
+        result.items += loader.parse(deque(sources), offline=True)
+        for document in (item for item in result.items if isinstance(item, Document)):
+            loader.remember_secrets(document)
+    except limits.PayloadRefusedError as error:
+        result.items = [refusal(result.place, error)]
+    return result
+
+
+def refusal(place: Place, error: limits.PayloadRefusedError) -> Finding:
+    return Finding(place, Level.ERROR, str(error).removeprefix(f"{place}: "), Code.PAYLOAD_REFUSED)
+
+
+def read_leniently(path: str) -> Iterator[Document | Finding]:
+    """For a path in which only some objects matter. Each finding is an error."""
+    reader = DocumentReader(_BOUNDS)
+    try:
+        sources = deque(_sources(SourceReader(_MOST_BYTES, most_objects=sys.maxsize), path))
+        while sources:
+            if own_output.is_own_file(source := sources.popleft()):
+                continue
+            for item in non_manifests.sifted(source, reader.read(source), offline=False) or ():
+                if isinstance(item, Document) or item.level is Level.ERROR:
+                    yield item
+    except limits.PayloadRefusedError as error:
+        yield refusal(Place(path), error)
+
+
+def _sources(reader: SourceReader, path: str) -> list[Source]:
     if path == "-":
         if sys.stdin is None:
-            return [Source(STDIN, problem="cannot be read: standard input is closed")]
-        return [reader.stream(STDIN, sys.stdin.buffer)]
+            return [Source(_STDIN, problem="cannot be read: standard input is closed")]
+        return [reader.stream(_STDIN, sys.stdin.buffer)]
     if path and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises if a parent is unreadable)
         return [replace(s, origin=Place(str(Path(path, s.name)))) for s in reader.directory(Path(path))]
     return [replace(reader.file(Path(path).name, Path(path)), origin=Place(path), is_named=True)]
+
+
+def _look_for_bundle(files: list[Source], result: Input) -> None:
+    for file in files:
+        if own_output.is_own_file(file) or own_output.holds_own_payload(file):
+            result.own_output = result.own_output or file.place()
+        for place, obj in _objects(file):
+            if own_output.is_own_object(obj):
+                result.own_output = result.own_output or place
+                job_file = Source("", str(mapping_at(obj, "data").get(JOB_FILE, "")).encode())
+                for job in (obj, *(inner for _, inner in _objects(job_file))):
+                    result.variables |= own_output.job_variables(job)
+
+
+def _objects(file: Source) -> Iterator[tuple[Place, Any]]:
+    """Only of a file that may be a bundle's, as parsing takes time."""
+    if _SIGNS_OF_A_BUNDLE.search(file.data):
+        for item in DocumentReader().read(file):
+            if isinstance(item, Document):
+                yield from ((item.place(), obj) for _, obj in item.objects())

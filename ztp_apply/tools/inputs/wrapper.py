@@ -1,4 +1,4 @@
-"""Lets `check` look inside the manifest of a payload's ConfigMap, and of a ConfigMap that ships one."""
+"""Looks inside the manifest of a payload's ConfigMap, and of a ConfigMap that ships one."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.sources import Source, SourceReader
 from ztp_apply.tools.check.rules.objects import bad_data
+from ztp_apply.tools.policies.rules.policy import is_meant_as_policy
 
 Found = tuple[Document, FieldPath, Json]
 
@@ -37,7 +38,8 @@ def unwrap(reader: SourceReader, source: Source, name: str, guess: bool) -> Iter
         ):
             what = title(text_at(obj, "kind"), namespace_of(obj), name_of(obj))
             message = f"{what}: left out: it stands beside the payload's ConfigMap, not in it"
-            yield Finding(document.place(path), Level.NOTE, message, Code.SKIPPED_FILE)
+            level = Level.ERROR if is_meant_as_policy(obj) else Level.NOTE
+            yield Finding(document.place(path), level, message, Code.SKIPPED_FILE)
     for document, path, wrapper in wrappers:
         yield from _faults(document, path, wrapper)
         for key in _keys(reader, document, path, wrapper):

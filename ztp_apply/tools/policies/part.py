@@ -16,6 +16,7 @@ class Part(Document):
     whole: Document
     path: FieldPath
     has_templates: bool = False
+    is_from_policy: bool = False
 
     @staticmethod
     def of(whole: Document, path: FieldPath, value: Any) -> "Part":

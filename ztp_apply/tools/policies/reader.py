@@ -14,7 +14,12 @@ from ztp_apply.tools.policies.rules import policy, templates
 from ztp_apply.tools.policies.rules.demand import Demand, leave_it, observation, read_demand, title_of
 from ztp_apply.tools.policies.rules.objection import NotCarriedError
 from ztp_apply.tools.policies.rules.policy import Terms
+from ztp_apply.tools.templates.hub import Problem
 
+# Given a root Policy and one of its objectDefinitions, it fills in the hub templates for one site.
+Fill = Callable[[Json, Json], tuple[Json, list[Problem]]]
+
+_ALL_ENTRIES = -1
 _LEVELS = {
     Code.POLICY_SKIPPED: Level.NOTE,
     Code.POLICY_NOT_HONOURED: Level.WARNING,
@@ -28,8 +33,8 @@ def finding(part: Part, code: Code, message: str, path: FieldPath = ()) -> Findi
 
 
 class PolicyReader:
-    def __init__(self, templates_allowed: bool, excluded: Callable[[Json], bool]) -> None:
-        self._templates_allowed, self._excluded = templates_allowed, excluded
+    def __init__(self, templates_allowed: bool, excluded: Callable[[Json], bool], fill: Fill | None) -> None:
+        self._templates_allowed, self._excluded, self._fill = templates_allowed, excluded, fill
         self._documents = DocumentReader()
         self._demands: list[Demand] = []
         self._waves: dict[tuple[str, str], int] = {}
@@ -81,7 +86,7 @@ class PolicyReader:
             elif not self._excluded(definition.value):
                 self._refuse_dependencies(entry.at("extraDependencies"), terms, definition.value)
                 with self._reporting(definition, f"Policy {terms.name}: {title_of(definition.value)}"):
-                    self._read_template(definition, terms)
+                    self._read_template(definition, terms, part.value)
 
     def _refuse_dependencies(self, dependencies: Part, terms: Terms, owner: Json) -> None:
         for index, other in policy.unmet(dependencies.value, terms.wave, self._waves):
@@ -91,7 +96,7 @@ class PolicyReader:
             )
             self.findings.append(finding(dependencies, Code.POLICY_UNSUPPORTED, message, (index,)))
 
-    def _read_template(self, part: Part, terms: Terms) -> None:
+    def _read_template(self, part: Part, terms: Terms, root: Json) -> None:
         only_reports = not policy.is_enforced(terms, policy.remediation(part.value))
         kind = kind_of(part.value)
         if only_reports and (terms.wave is None or kind != policy.CONFIGURATION_POLICY):
@@ -100,19 +105,44 @@ class PolicyReader:
             other_way = "a Subscription and an OperatorGroup" if kind.kind == "OperatorPolicy" else "objects"
             message = f"only a ConfigurationPolicy can be unwrapped; write it as {other_way} in one"
             raise NotCarriedError(Code.POLICY_UNSUPPORTED, (), f"{message}, {leave_it(part.value)}")
+        unfilled: set[int] = set()
+        if self._fill:
+            value, problems = self._fill(root, part.value)
+            part = replace(part, value=value)
+            unfilled = {self._refuse_unfilled(part, terms, problem) for problem in problems}
+            if _ALL_ENTRIES in unfilled:
+                return
         selector = mapping_at(part.value, "spec", "namespaceSelector")
         selects = selector.get("include") or selector.keys() & {"matchLabels", "matchExpressions"}
         fills_templates = templates.are_enabled(part.value)
-        for entry in self._object_templates(part, fills_templates).entries():
+        for index, entry in enumerate(self._object_templates(part, fills_templates).entries()):
             obj = entry.at("objectDefinition").value
             if not isinstance(obj, dict):
                 message = f"Policy {terms.name}: an entry of object-templates needs an objectDefinition"
                 self.findings.append(finding(entry, Code.POLICY_MALFORMED, message))
-            elif not self._excluded(obj):
+            elif not self._excluded(obj) and index not in unfilled:
                 with self._reporting(entry, f"Policy {terms.name}: {title_of(obj)}"):
                     demand = self._read_object(entry, terms, fills_templates, only_reports)
                     if selects:
                         self.namespace_selectors[demand.origin] = selector
+
+    def _refuse_unfilled(self, definition: Part, terms: Terms, problem: Problem) -> int:
+        """Reports a hub template that failed, unless its object is excluded. Returns the entry it spoils."""
+        match problem.path:
+            case ("spec", "object-templates", int(index), "objectDefinition", _, *_):
+                owner, field = definition.at(*problem.path[:4]).value, problem.path[4:]
+            case _:
+                index, owner, field = _ALL_ENTRIES, definition.value, problem.path
+        if not self._excluded(owner):
+            code = Code.TEMPLATE_VALUE_MISSING if problem.is_missing_value else Code.POLICY_TEMPLATE
+            advice = "supply the value" if problem.is_missing_value else "change the template"
+            excludable = definition.value if templates.TEMPLATE in title_of(owner) else owner
+            message = (
+                f"Policy {terms.name}: {title_of(owner)}: {format_path(field)}: {problem.message}; "
+                f"{advice}, {leave_it(excludable)}"
+            )
+            self.findings.append(finding(definition, code, message, problem.path))
+        return index
 
     def _object_templates(self, part: Part, fills_templates: bool) -> Part:
         listed, raw = part.at("spec", "object-templates"), part.at("spec", "object-templates-raw")
@@ -141,7 +171,7 @@ class PolicyReader:
         if fills_templates and templates.TEMPLATE in raw.value:
             if self._templates_allowed:
                 raise NotCarriedError(Code.POLICY_SKIPPED, path, "not checked: its objects are a template")
-            message = f"object-templates-raw holds a template; {templates.way_out(raw.value)}, {way_round}"
+            message = f"object-templates-raw holds a template; {self._way_out(raw.value)}, {way_round}"
             raise NotCarriedError(Code.POLICY_TEMPLATE, path, message)
         parsed = []
         for item in self._documents.read(raw.as_source()):
@@ -153,6 +183,13 @@ class PolicyReader:
         if len(parsed) > 1:
             raise NotCarriedError(Code.POLICY_MALFORMED, path, "object-templates-raw must be one list")
         return parsed[0] if parsed else replace(raw, value=[])
+
+    def _way_out(self, template: str) -> str:
+        if not templates.is_for_the_hub(template):
+            return "only the site's policy controller fills that in, so write the value out"
+        if self._fill:
+            return "the hub would leave that as it is, so write the value out"
+        return "only the hub fills that in, so give --clusters to have it filled in here"
 
     def _read_object(self, entry: Part, terms: Terms, fills_templates: bool, only_reports: bool) -> Demand:
         part = entry.at("objectDefinition")
@@ -168,7 +205,7 @@ class PolicyReader:
                 raise NotCarriedError(
                     Code.POLICY_TEMPLATE,
                     path,
-                    f"{what}; {templates.way_out(found[1])}, {leave_it(part.value)}",
+                    f"{what}; {self._way_out(found[1])}, {leave_it(part.value)}",
                 )
             if templates.is_templated(part.value, ("metadata", "annotations")):
                 raise NotCarriedError(Code.POLICY_SKIPPED, path, "not checked: its metadata is a template")
@@ -182,6 +219,6 @@ class PolicyReader:
                 "the Job changes an object in place, and fails if the field is immutable"
             )
             self.findings.append(finding(entry, Code.POLICY_NOT_HONOURED, message, ("recreateOption",)))
-        self.origins.append(part)
+        self.origins.append(replace(part, is_from_policy=True))
         self._demands.append(demand)
         return demand

@@ -21,7 +21,7 @@ from ztp_apply.model.objects import (
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding
 from ztp_apply.tools.policies.part import Part
-from ztp_apply.tools.policies.reader import PolicyReader, finding
+from ztp_apply.tools.policies.reader import Fill, PolicyReader, finding
 from ztp_apply.tools.policies.rules import makers, policy, waves
 from ztp_apply.tools.policies.rules.demand import Demand, leave_it, title_of, to_manifest
 from ztp_apply.tools.policies.rules.objection import NotCarriedError
@@ -30,10 +30,12 @@ Item = Document | Finding
 
 
 class PolicyUnwrapper:
-    def __init__(self, templates_allowed: bool, excluded: Callable[[Json], bool] = lambda _: False) -> None:
+    def __init__(
+        self, templates_allowed: bool, excluded: Callable[[Json], bool], fill: Fill | None = None
+    ) -> None:
         """With `templates_allowed` an unfilled template is no error, and its value is not judged."""
         self._templates_allowed, self._excluded = templates_allowed, excluded
-        self._reader = PolicyReader(templates_allowed, excluded)
+        self._reader = PolicyReader(templates_allowed, excluded, fill)
         self._policies, self._placements = list[Part](), list[Part]()
         self._scopes: dict[GroupKind, str] = {}  # from the payload's own CRDs
         self.settings: dict[str, str] = {}  # what the Job needs for these objects; known after `rewrite`

@@ -1,8 +1,8 @@
 """The bundled Job's variables. The desk's own environment has no say, or the bytes would depend on it."""
 
 from ztp_apply.model.names import suggestion
+from ztp_apply.model.refusal import RefusedError
 from ztp_apply.settings import VARIABLES, Settings, read_settings
-from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
 
 DEFAULTS = {"ZTP_GATE": "olm", "ZTP_TIMEOUT": "2h"}
 
@@ -30,7 +30,7 @@ def read_assignments(assignments: list[str]) -> dict[str, str]:
         else:
             chosen[name] = value
     if problems:
-        raise BundleRefusedError(*problems)
+        raise RefusedError(*problems)
     return chosen
 
 
@@ -38,5 +38,5 @@ def settings_of(variables: dict[str, str]) -> Settings:
     """As the Job will read them. What it would only warn of is refused too, while it is cheap to mend."""
     settings, errors = read_settings(variables, {})
     if problems := [*errors, *(warning.partition("; using")[0] for warning in settings.warnings)]:
-        raise BundleRefusedError(*(f"--set: {problem}" for problem in problems))
+        raise RefusedError(*(f"--set: {problem}" for problem in problems))
     return settings

@@ -6,8 +6,8 @@ import re
 from typing import NamedTuple
 
 from ztp_apply.model.objects import Json, name_of, with_metadata
+from ztp_apply.model.refusal import RefusedError
 from ztp_apply.settings import Settings
-from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
 
 _MOUNT = "/payload"
 _IMAGE = re.compile(
@@ -42,7 +42,7 @@ class Frame(NamedTuple):
 def has_digest(image: str) -> bool:
     if not (found := _IMAGE.fullmatch(image)):
         example = "registry.example.com/ztp-apply@sha256: and 64 hex digits"
-        raise BundleRefusedError(f"--image takes an image's name, such as {example}, not {image!r}")
+        raise RefusedError(f"--image takes an image's name, such as {example}, not {image!r}")
     return bool(found["digest"])
 
 

@@ -10,6 +10,7 @@ from ztp_apply.model.options import Management, OnExisting, OnMissing, Wait
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.manifest import Manifest
 
+GOES_TO_THE_INSTALLER = "goes to the installer"
 _TUNED = GroupKind("tuned.openshift.io", "Tuned")
 
 Statuses = dict[tuple[GroupKind, str], Json]
@@ -32,7 +33,7 @@ def wanted_status(obj: Json) -> Statuses:
 
 
 def all_in_payload(manifests: list[Manifest]) -> Split:
-    return Split(payload=[(manifest.wave, _as_shipped(manifest)) for manifest in manifests])
+    return Split(payload=[(manifest.wave, as_shipped(manifest)) for manifest in manifests])
 
 
 def split(
@@ -48,16 +49,16 @@ def split(
     result = Split()
     for manifest in manifests:
         if not _is_written(manifest):
-            result.payload.append((manifest.wave, _as_shipped(manifest)))
+            result.payload.append((manifest.wave, as_shipped(manifest)))
             continue
         is_first = first[manifest.group_kind, manifest.namespace, manifest.name] is manifest
         if why := _why_not_the_installers(manifest, is_first):
-            result.payload.append((manifest.wave, _as_shipped(manifest)))
+            result.payload.append((manifest.wave, as_shipped(manifest)))
             message = f"stays in the payload, and may cost a reboot: {why}"
         else:
             namespace = (manifest.namespace or default_namespace) if manifest.group_kind == _TUNED else ""
             result.installer.append(_in_namespace(manifest.body(), namespace))
-            message = "goes to the installer"
+            message = GOES_TO_THE_INSTALLER
             if awaited := _awaited(manifest, statuses.get((manifest.group_kind, manifest.name), {})):
                 result.payload.append((manifest.wave, awaited))
                 message += ", and the Job waits for it"
@@ -88,7 +89,7 @@ def _in_namespace(obj: Json, namespace: str) -> Json:
 
 def _awaited(manifest: Manifest, plain_status: Json) -> Json | None:
     """What is left of it for the Job: its name, and what to wait for."""
-    shipped = _as_shipped(manifest)
+    shipped = as_shipped(manifest)
     status = shipped.get("status") or plain_status
     if not (status or manifest.options.soak or manifest.options.wait is Wait.READY):
         return None
@@ -102,7 +103,7 @@ def _awaited(manifest: Manifest, plain_status: Json) -> Json | None:
     return with_metadata(stub, annotations=annotations)
 
 
-def _as_shipped(manifest: Manifest) -> Json:
+def as_shipped(manifest: Manifest) -> Json:
     """The text from which the Job reads this same manifest."""
     obj = manifest.body()
     if manifest.instructions:

@@ -9,11 +9,11 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from ztp_apply.model.objects import Json, name_of, namespace_of
+from ztp_apply.model.objects import Json, entries_at, mapping_at, name_of, namespace_of, text_at
+from ztp_apply.model.refusal import RefusedError
 from ztp_apply.payload import secrets
 from ztp_apply.payload.limits import MIB, TOTAL_BYTES
 from ztp_apply.settings import Settings
-from ztp_apply.tools.bundle.rules.refusal import BundleRefusedError
 from ztp_apply.tools.bundle.rules.text import to_yaml
 
 Files = dict[str, str]
@@ -24,8 +24,11 @@ NAMESPACE_FILE = f"{PREFIX}00-namespace.yaml"
 ACCOUNT_FILE = f"{PREFIX}10-service-account.yaml"
 BINDING_FILE = f"{PREFIX}20-cluster-admin.yaml"
 PAYLOAD_FILE = f"{PREFIX}30-payload.yaml"
+NODE_PREFIX = f"{PREFIX}40-"
 JOB_FILE = f"{PREFIX}90-job.yaml"
 
+RAW_TEMPLATES = "object-templates-raw"
+_SECRET_AS_TEXT = re.compile(r"""kind["']?\s*:\s*["']?Secret\b""")
 _LONGEST_STEM = 180
 # A client-side apply keeps a copy in an annotation. Some room is left for what Argo CD adds.
 _CLIENT_SIDE_BYTES = 256 * 1024 - 2048
@@ -36,21 +39,33 @@ def heading(file_name: str) -> str:
     return f"# {file_name}: written by ztp-apply bundle, which replaces or removes it on its next run."
 
 
-def as_file(file_name: str, obj: Json) -> Files:
-    return {file_name: f"{heading(file_name)}\n{to_yaml([obj])}"}
+def as_file(file_name: str, objects: list[Json]) -> str:
+    return f"{heading(file_name)}\n{to_yaml(objects)}"
+
+
+def as_files(objects: dict[str, Json]) -> Files:
+    return {file_name: as_file(file_name, [obj]) for file_name, obj in objects.items()}
 
 
 def node_file_name(obj: Json) -> str:
     stem = "_".join(filter(None, (obj["kind"].lower(), namespace_of(obj), name_of(obj))))
     safe = re.sub(r"[^-a-z0-9._]", "-", stem)[:_LONGEST_STEM]
     suffix = "" if safe == stem else "_" + hashlib.sha256(stem.encode()).hexdigest()[:10]
-    return f"{PREFIX}40-{safe}{suffix}.yaml"
+    return f"{NODE_PREFIX}{safe}{suffix}.yaml"
 
 
 def holds_secret(value: Any) -> bool:
     """Also inside another object, such as a Policy. One that is only named has nothing to hide."""
     found = (obj for obj in secrets.nested_in(value) if obj.get("kind") == "Secret")
-    return any(secret.get("data") or secret.get("stringData") for secret in found)
+    has_values = any(secret.get("data") or secret.get("stringData") for secret in found)
+    return has_values or any(raw_templates_with_secrets(value))
+
+
+def raw_templates_with_secrets(value: Any) -> list[Json]:
+    """The specs in which a Policy has a Secret as text. It may be a template, so it is not parsed."""
+    entries = entries_at(value, "spec", "policy-templates")
+    specs = (mapping_at(value, "spec"), *(mapping_at(entry, "objectDefinition", "spec") for entry in entries))
+    return [spec for spec in specs if _SECRET_AS_TEXT.search(text_at(spec, RAW_TEMPLATES))]
 
 
 def payload_texts(objects: list[tuple[int, Json]], waves: bool) -> Files:
@@ -60,7 +75,7 @@ def payload_texts(objects: list[tuple[int, Json]], waves: bool) -> Files:
         by_key[f"{max(wave, 0):05}-wave.yaml" if waves else "manifests.yaml"].append(obj)
     texts = {key: to_yaml(by_key[key]) for key in sorted(by_key)}
     if _size(texts) > TOTAL_BYTES:
-        raise BundleRefusedError(f"as YAML, the payload is past the Job's limit of {TOTAL_BYTES // MIB} MiB")
+        raise RefusedError(f"as YAML, the payload is past the Job's limit of {TOTAL_BYTES // MIB} MiB")
     return texts
 
 
@@ -91,8 +106,8 @@ def fits_client_side_apply(files: Files) -> bool:
     return len(text.encode()) + 5 * escapes <= _CLIENT_SIDE_BYTES
 
 
-def hub_configmap(site: str, files: Files) -> Json:
-    metadata: Json = {"name": f"{site}-ztp-apply", "namespace": site}
+def hub_configmap(site: str, namespace: str, files: Files) -> Json:
+    metadata: Json = {"name": f"{site}-ztp-apply", "namespace": namespace}
     if not fits_client_side_apply(files):
         metadata["annotations"] = {"argocd.argoproj.io/sync-options": "ServerSideApply=true"}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files}

@@ -35,5 +35,5 @@ _Dumper.add_representer(str, _represent_text)
 
 
 def to_yaml(objects: Iterable[Json]) -> str:
-    ordered = ({key: obj[key] for key in _FIRST} | obj for obj in objects)
+    ordered = ({key: obj[key] for key in _FIRST if key in obj} | obj for obj in objects)
     return yaml.dump_all(ordered, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)

@@ -87,6 +87,21 @@ def is_enforced(terms: Terms, own_action: str) -> bool:
     return terms.wave is not None or (terms.action or own_action) == "enforce"
 
 
+def acts(policy: Json) -> bool:
+    """Whether ACM or TALM may enforce any of it."""
+    definitions = (entry.get("objectDefinition") for entry in entries_at(policy, "spec", "policy-templates"))
+    actions = {text_at(each, "spec", "remediationAction").lower() for each in definitions}
+    own_action = text_at(policy, "spec", "remediationAction").lower()
+    is_enforced = own_action == "enforce" if own_action else "enforce" in actions
+    has_wave = options.WAVE in mapping_at(policy, "metadata", "annotations")
+    return dig(policy, "spec", "disabled") is not True and (has_wave or is_enforced)
+
+
+def enforced(policy: Json) -> Json:
+    """As a binding's override leaves it."""
+    return policy | {"spec": mapping_at(policy, "spec") | {"remediationAction": "enforce"}}
+
+
 def site_of(policy: Json) -> str:
     """Empty unless it is a site's copy."""
     return text_at(policy, "metadata", "labels", f"{POLICY_GROUP}/cluster-name")

@@ -37,7 +37,5 @@ def is_templated(value: Any, path: FieldPath) -> bool:
     return isinstance(value, str) and TEMPLATE in value
 
 
-def way_out(template: str) -> str:
-    if template.partition(TEMPLATE)[2].lstrip("- ").startswith("hub"):
-        return "only the hub fills that in, so give --clusters to have it filled in here"
-    return "only the site's policy controller fills that in, so write the value out"
+def is_for_the_hub(template: str) -> bool:
+    return template.partition(TEMPLATE)[2].lstrip("- ").startswith("hub")

@@ -1,0 +1,30 @@
+"""The flags by which `check`, `plan` and `bundle` name their input."""
+
+from argparse import Namespace
+from typing import Any
+
+from ztp_apply.flags import Parser
+from ztp_apply.tools.site import Request
+
+
+def add_input(parser: Parser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a file, a directory, or - for standard input"
+    )
+    for flag, metavar, purpose in (
+        ("--clusters", "PATH", "ClusterInstances or ManagedClusters: each gets the Policies placed on it"),
+        ("--exclude", "KIND/NAME", "leave it out"),
+        ("--crds", "PATH", "validate custom resources against these CRDs; needs ztp-apply[schemas]"),
+    ):
+        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{purpose}; repeatable")
+
+
+def add_job(parser: Parser) -> None:
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of the Job; repeatable"
+    )
+    parser.add_argument("--image-based", action="store_true", help="keep node configuration in the payload")
+
+
+def request(flags: Namespace, **rest: Any) -> Request:
+    return Request(flags.paths, flags.clusters, flags.exclude, flags.crds, **rest)

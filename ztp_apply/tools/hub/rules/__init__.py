@@ -1,0 +1,1 @@
+"""Clusters and their placement, as the hub sees them. Pure."""

@@ -1,0 +1,38 @@
+"""Tells what `bundle` wrote, also once kustomize or a hub has dropped its comments."""
+
+import re
+from typing import Any
+
+from ztp_apply.model.objects import JOB, Json, entries_at, kind_of, mapping_at, name_of, text_at
+from ztp_apply.payload.sources import Source
+from ztp_apply.tools.bundle.rules.packing import PAYLOAD_FILE, heading
+
+_WAVE_KEY = re.compile(r"[0-9]{5}-wave\.yaml(\.gz)?")
+_JOB_VARIABLES = {"ZTP_GATE", "ZTP_TIMEOUT", "ZTP_REVOKE_BINDING"}
+
+
+def is_own_file(source: Source) -> bool:
+    """A renamed copy is the user's."""
+    return heading(source.name.rpartition("/")[2]).encode() in source.data[:1000]
+
+
+def holds_own_payload(source: Source) -> bool:
+    return heading(PAYLOAD_FILE).encode() in source.data
+
+
+def is_own_object(obj: Any) -> bool:
+    """A bundle's Job, its payload, or the hub's ConfigMap of its files."""
+    if text_at(obj, "kind") in ("ConfigMap", "Secret"):
+        keys = [key for section in ("data", "binaryData", "stringData") for key in mapping_at(obj, section)]
+        return PAYLOAD_FILE in keys or (bool(keys) and all(map(_WAVE_KEY.fullmatch, keys)))
+    return bool(job_variables(obj))
+
+
+def job_variables(obj: Json) -> dict[str, str]:
+    """The settings of a bundle's Job. Empty for any other object."""
+    if kind_of(obj) != JOB or name_of(obj) != "ztp-apply":
+        return {}
+    containers = entries_at(obj, "spec", "template", "spec", "containers")
+    entries = (entry for container in containers for entry in entries_at(container, "env"))
+    variables = {text_at(entry, "name"): text_at(entry, "value").replace("$$", "$") for entry in entries}
+    return variables if variables.keys() >= _JOB_VARIABLES else {}

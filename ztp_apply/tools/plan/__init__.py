@@ -1,0 +1,1 @@
+"""`ztp-apply plan`: what a site will get, for a reviewer or a program."""

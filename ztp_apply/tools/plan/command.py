@@ -1,0 +1,80 @@
+"""The command line of `ztp-apply plan`."""
+
+import json
+import sys
+
+from ztp_apply.flags import Parser, complain
+from ztp_apply.model import redact
+from ztp_apply.model.refusal import RefusedError
+from ztp_apply.payload.findings import Code, Finding
+from ztp_apply.tools.arguments import add_input, add_job, request
+from ztp_apply.tools.bundle.bundle import read_frame
+from ztp_apply.tools.bundle.rules import environment
+from ztp_apply.tools.bundle.rules.node import GOES_TO_THE_INSTALLER
+from ztp_apply.tools.bundle.rules.text import to_yaml
+from ztp_apply.tools.output import Report, refuse_errors
+from ztp_apply.tools.plan.rules import steps, views
+from ztp_apply.tools.site import Site, Sites
+
+_EXAMPLES = """examples:
+  kustomize build --enable-alpha-plugins policies/ | ztp-apply plan --clusters clusters/ --site du-1 -
+  ztp-apply plan bundles/du-1.yaml
+  ztp-apply plan -o yaml my-site/ > plain/site.yaml && ztp-apply --dry-run --waves --manifest-dir plain"""
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(
+        prog="ztp-apply plan",
+        description="Shows what a site will get: what goes to the installer, and then what the Job\n"
+        "creates, merges, deletes and awaits, wave by wave. It takes what bundle takes, or a bundle.",
+        epilog=_EXAMPLES,
+    )
+    parser.add_argument("--site", metavar="NAME", help="with --clusters: which one, if there are several")
+    parser.add_argument(
+        "-o", "--output", choices=("text", "json", "yaml"), default="text", help="yaml: the plain manifests"
+    )
+    add_input(parser)
+    add_job(parser)
+    if (flags := parser.parse(arguments)) is None:
+        return 1
+    if flags.site is not None and not flags.clusters:
+        raise RefusedError("--site needs --clusters")
+    defaults, chosen = read_frame().variables | environment.DEFAULTS, environment.read_assignments(flags.set)
+    environment.settings_of(defaults | chosen)
+    sites = Sites(
+        request(flags, defaults=defaults, chosen=chosen, is_for_bundle=True, image_based=flags.image_based)
+    )
+    _show(_checked(sites, flags.site), flags.output)
+    return 0
+
+
+def _checked(sites: Sites, name: str | None) -> Site:
+    report = Report()
+    try:
+        report.add(sites.findings)
+        refuse_errors(report)
+        site = sites.site(sites.choose_one(name))
+        # The plan itself says what goes to the installer.
+        report.add((f for f in site.findings if not _is_routine(f)), site.cluster)
+        report.add(sites.on_exclusions(has_seen_all=False))
+        refuse_errors(report)
+    finally:
+        complain(*report.lines())
+    return site
+
+
+def _is_routine(finding: Finding) -> bool:
+    return finding.code is Code.NODE_CONFIGURATION and GOES_TO_THE_INSTALLER in finding.message
+
+
+def _show(site: Site, output: str) -> None:
+    if output == "yaml":
+        manifests, hidden = views.plain_manifests(site.manifests, site.split.installer, site.settings.waves)
+        sys.stdout.buffer.write(to_yaml(manifests).encode())
+        complain(*(f"{title}: its secret values are masked" for title in hidden))
+        return
+    plan = steps.plan(site.cluster.name if site.cluster else None, site.split, site.settings)
+    if output == "json":
+        print(json.dumps(plan | {"settings": site.variables}, indent=2))
+    else:
+        print(*map(redact.printable, views.as_text(plan)), sep="\n")

@@ -1,0 +1,1 @@
+"""The steps of a plan, and their text. Pure."""

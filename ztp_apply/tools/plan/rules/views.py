@@ -1,0 +1,113 @@
+"""A plan as text for a reviewer, and as plain manifests for another program."""
+
+import base64
+import copy
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from ztp_apply.model import options, redact
+from ztp_apply.model.duration import format_duration
+from ztp_apply.model.objects import Json, counted, key_of, kind_of, mapping_at, title, with_metadata
+from ztp_apply.payload import secrets
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.tools.bundle.rules import node, packing
+
+_WIDTH = 120
+_ACTIONS = ("delete", "create", "create or merge", "merge", "await", "skip")
+# In a declared status these only say which entry is meant.
+_UNSAID = ("apiVersion", "kind", "namespace", "message", "reason")
+
+
+def as_text(plan: Json) -> Iterator[str]:
+    steps = sum(len(wave["objects"]) for wave in plan["waves"])
+    counts = f"{counted(len(plan['installer']), 'object')} for the installer, {steps:,} for the Job"
+    yield f"{plan['site']}: {counts}" if plan["site"] else counts
+    if plan["installer"]:
+        yield "Installer"
+        yield from _lines("render", plan["installer"])
+    for wave in plan["waves"]:
+        yield f"Wave {wave['wave']}" if len(plan["waves"]) > 1 else "Job"
+        for action in _ACTIONS:
+            yield from _lines(action, [step for step in wave["objects"] if step["action"] == action])
+
+
+def _lines(action: str, steps: list[Json]) -> Iterator[str]:
+    """A line for each kind and wait, with a namespace named once."""
+    groups: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for step in steps:
+        groups[step["kind"], _conditions(step)][step["namespace"]].append(step["name"] or "(any)")
+    for (kind, conditions), by_namespace in groups.items():
+        named = ", ".join(
+            f"{namespace}/{{{', '.join(names)}}}"
+            if namespace and len(names) > 1
+            else ", ".join(f"{namespace}/{name}".removeprefix("/") for name in names)
+            for namespace, names in by_namespace.items()
+        )
+        yield from textwrap.wrap(
+            f"{kind} {named}{conditions}",
+            _WIDTH,
+            initial_indent=f"  {action:17}",
+            subsequent_indent=" " * 21,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        action = ""
+
+
+def _conditions(step: Json) -> str:
+    wait = step.get("wait", "none")
+    until = ", ".join(dict.fromkeys(_facts(step["status"], ""))) if wait == "status" else wait
+    parts = [
+        wait != "none" and f"until {redact.shorten(until.removeprefix('condition='), 200)}",
+        step.get("soakSeconds") and f"soaking for {format_duration(step['soakSeconds'])}",
+        step.get("clusterVersion") and f"on {step['clusterVersion']}",
+    ]
+    return "".join(f"; {part}" for part in parts if part)
+
+
+def _facts(value: Any, key: str) -> Iterator[str]:
+    if isinstance(value, dict) and {"type", "status"} <= value.keys():
+        yield f"{value['type']}={value['status']}"
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            if name not in _UNSAID:
+                yield from _facts(inner, key if name == "name" and key else name)
+    elif isinstance(value, list):
+        for entry in value:
+            yield from _facts(entry, key)
+    else:
+        yield f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+
+
+def plain_manifests(
+    manifests: list[Manifest], installer: list[Json], waves: bool
+) -> tuple[list[Json], list[str]]:
+    """All that the site gets, and the titles of the objects in which secrets were masked."""
+    objects = []
+    for manifest in sorted(manifests, key=lambda manifest: manifest.wave if waves else 0):
+        obj = node.as_shipped(manifest)
+        annotations = mapping_at(obj, "metadata", "annotations")
+        if waves and options.read_wave(annotations, "") != manifest.wave:  # it came from a file's name
+            obj = with_metadata(obj, annotations=annotations | {options.WAVE: str(manifest.wave)})
+        objects.append(obj)
+    # Of a bundle, `manifests` has only what the Job awaits of the installer's objects.
+    whole = {(kind_of(obj), key_of(obj)[1]) for obj in objects if "spec" in obj}
+    objects = [obj for obj in installer if (kind_of(obj), key_of(obj)[1]) not in whole] + objects
+    hidden = [title(obj["kind"], *key_of(obj)) for obj in objects if packing.holds_secret(obj)]
+    return [_masked(obj) if packing.holds_secret(obj) else obj for obj in objects], hidden
+
+
+def _masked(obj: Json) -> Json:
+    obj = copy.deepcopy(obj)
+    for secret in secrets.nested_in(obj):
+        for section, mask in (
+            ("stringData", redact.MASK),
+            ("data", base64.b64encode(redact.MASK.encode()).decode()),
+        ):
+            mapping_at(secret, section).update(dict.fromkeys(mapping_at(secret, section), mask))
+        mapping_at(secret, "metadata", "annotations").pop(redact.LAST_APPLIED, None)
+    for spec in packing.raw_templates_with_secrets(obj):
+        spec[packing.RAW_TEMPLATES] = redact.MASK
+    return obj

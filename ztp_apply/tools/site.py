@@ -1,0 +1,205 @@
+"""From a command line's paths to what each site gets. `check`, `plan` and `bundle` share this."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from ztp_apply.model.names import suggestion
+from ztp_apply.model.objects import Json, listing
+from ztp_apply.model.refusal import RefusedError
+from ztp_apply.payload import duplicates, limits
+from ztp_apply.payload.documents import Document
+from ztp_apply.payload.findings import Code, Finding, Level, Place, errors_in
+from ztp_apply.payload.loader import LoadRules
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.settings import Settings, read_settings
+from ztp_apply.tools.bundle.rules import node
+from ztp_apply.tools.bundle.rules.stalls import ahead_of_every_operator
+from ztp_apply.tools.check.check import Checker
+from ztp_apply.tools.hub.hub import Hub
+from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.inputs import own_output, paths
+from ztp_apply.tools.inputs.clusters import Inventory
+from ztp_apply.tools.inputs.exclusions import Exclusions
+from ztp_apply.tools.policies.part import Part
+from ztp_apply.tools.policies.unwrap import PolicyUnwrapper
+
+if TYPE_CHECKING:
+    from ztp_apply.tools.check.crds import Definitions
+
+_NO_CRD_THERE = (Code.SCHEMAS_UNAVAILABLE, Level.WARNING)
+
+
+@dataclass(frozen=True)
+class Request:
+    paths: Sequence[str]
+    clusters: Sequence[str] = ()
+    exclusions: Sequence[str] = ()
+    crds: Sequence[str] = ()
+    # The Job's variables. Those that its Policies need come between these two.
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    chosen: Mapping[str, str] = field(default_factory=dict)
+    is_for_bundle: bool = False  # no template may be left, and the installer gets its share
+    image_based: bool = False
+
+
+@dataclass
+class Site:
+    cluster: Cluster | None
+    variables: dict[str, str]
+    settings: Settings
+    is_image_based: bool
+    findings: list[Finding] = field(default_factory=list)
+    manifests: list[Manifest] = field(default_factory=list)  # the installer's too
+    split: node.Split = field(default_factory=node.Split)
+
+
+class Sites:
+    """Reads the input once. `findings` has what concerns every site."""
+
+    def __init__(self, request: Request) -> None:
+        if "" in (*request.paths, *request.clusters):  # as from an unset variable; it would mean this folder
+            raise RefusedError("a path is empty")
+        self._request, self.findings = request, list[Finding]()
+        self.exclusions = Exclusions(request.exclusions)
+        settings, _ = read_settings({**request.defaults, **request.chosen}, {})
+        self.input = paths.read_payload(request.paths, None if request.clusters else settings.configmap_name)
+        self._hub: Hub | None = None
+        self._inventory = Inventory(request.clusters)
+        self.clusters = self._inventory.clusters
+        if request.clusters:
+            self.refuse_own_output()
+            self._hub = Hub(self.input.items)
+            self.findings += (*self._hub.findings, *self._inventory.findings)
+            if not self.clusters and not self._inventory.findings:
+                message = "there is no ClusterInstance or ManagedCluster in these paths"
+                self.findings.append(Finding(Place("--clusters"), Level.ERROR, message, Code.BAD_CLUSTER))
+        self._schemas = self._read_schemas() if request.crds else None
+
+    def refuse_own_output(self) -> None:
+        if self.input.own_output:
+            self.findings.append(_own_output(self.input.own_output))
+
+    def choose(self, name: str | None) -> list[Cluster | None]:
+        """The cluster of that name, else all. Without --clusters, the one site that the input is for."""
+        if not self._hub:
+            return [None]
+        if name is not None and name not in self.clusters:
+            raise RefusedError(f"--site: --clusters has no cluster {name!r}{suggestion(name, self.clusters)}")
+        return list(self.clusters.values()) if name is None else [self.clusters[name]]
+
+    def choose_one(self, name: str | None) -> Cluster | None:
+        cluster, *others = self.choose(name)
+        if others:
+            raise RefusedError(f"--clusters has {listing(list(self.clusters))}; pick one with --site")
+        return cluster
+
+    def on_exclusions(self, has_seen_all: bool) -> list[Finding]:
+        """After the chosen sites. A pattern may be meant for another, so that one set of flags serves all."""
+        notes = self.exclusions.notes()
+        for cluster in () if has_seen_all else self.clusters.values():
+            if self.exclusions.all_matched:
+                break
+            self._unwrapped(cluster, {})
+        return [*notes, *self.exclusions.errors()]
+
+    def site(self, cluster: Cluster | None) -> Site:
+        request, statuses = self._request, node.Statuses()
+        items, needed = self._unwrapped(cluster, statuses)
+        variables = {**(self.input.variables or request.defaults), **needed, **request.chosen}
+        is_image_based = request.image_based or bool(cluster and cluster.is_image_based)
+        site = Site(cluster, variables, read_settings(variables, {})[0], is_image_based)
+        try:
+            self._check(site, items, statuses)
+        except limits.PayloadRefusedError as error:
+            site.findings = [paths.refusal(self.input.place, error)]
+        if site.settings.approve_install_plans:
+            site.findings = [finding for finding in site.findings if finding.code is not Code.MANUAL_APPROVAL]
+        site.findings = sorted(dict.fromkeys(site.findings), key=lambda finding: finding.place)
+        return site
+
+    def _unwrapped(
+        self, cluster: Cluster | None, statuses: node.Statuses
+    ) -> tuple[list[Document | Finding], dict[str, str]]:
+        """The site's documents, with its Policies' objects in their place, and the settings they need."""
+
+        def is_excluded(part: Part) -> bool:
+            statuses.update(node.wanted_status(part.value))
+            return self.exclusions.matches(part.value)
+
+        items: Iterator[Document | Finding]
+        if self._hub and cluster:
+            items, fill = self._hub.place(cluster, self.exclusions.matches), partial(self._hub.fill, cluster)
+        else:
+            items, fill = Part.sifted(self.input.items, is_excluded), None
+        if cluster and cluster.errors:
+            return list(cluster.errors), {}
+        policies = PolicyUnwrapper(not self._request.is_for_bundle, self.exclusions.matches, fill)
+        return list(policies.rewrite(items)), policies.settings
+
+    def _check(self, site: Site, items: list[Document | Finding], statuses: node.Statuses) -> None:
+        settings = site.settings
+        rules = LoadRules(settings.default_options, settings.namespace or "", offline=True)
+        checker = Checker(items, rules)
+        site.manifests = checker.payload.manifests
+        extra_manifests: list[Json] = []
+        if site.cluster:
+            extra_manifests, site.findings = self._inventory.extra_manifests(site.cluster)
+        if self.input.variables:  # a bundle, which is split already
+            installer = Checker(self.input.installer, rules)
+            installer.check(self._schemas)
+            site.findings += installer.findings
+            site.split = node.all_in_payload(site.manifests)
+            site.split.installer = [manifest.body() for manifest in installer.payload.manifests]
+        elif self._request.is_for_bundle:
+            self._split(site, statuses, extra_manifests)
+        checker.check(self._schemas)
+        site.findings += checker.findings
+        if not checker.payload.manifests and not errors_in(site.findings):
+            site.findings.append(
+                Finding(self.input.place, Level.WARNING, "the payload is empty", Code.EMPTY_PAYLOAD)
+            )
+        if checker.payload.definitions:  # --crds may be given just to have these used
+            self.findings = [f for f in self.findings if (f.code, f.level) != _NO_CRD_THERE]
+
+    def _split(self, site: Site, statuses: node.Statuses, extra_manifests: list[Json]) -> None:
+        settings, namespace = site.settings, site.settings.namespace or ""
+        # Loading allows one object in several waves, but this Job may not have waves.
+        manifests, clashes = duplicates.resolve(site.manifests, namespace, settings.waves)
+        site.manifests = [manifest for manifest in manifests if not manifest.verdict]
+        site.findings += clashes
+        site.findings += (_own_output(m.place) for m in site.manifests if _is_own_output(m))
+        if settings.waves:
+            site.findings += ahead_of_every_operator(site.manifests)
+        if site.is_image_based or settings.dry_run:
+            site.split = node.all_in_payload(site.manifests)
+        else:
+            site.split = node.split(site.manifests, statuses, namespace, extra_manifests)
+        site.findings += site.split.notes
+
+    def _read_schemas(self) -> "Definitions | None":
+        if not find_spec("jsonschema"):
+            message = (
+                "--crds needs the extra ztp-apply[schemas]: in its checkout, run pip install '.[schemas]'"
+            )
+            self.findings.append(
+                Finding(Place(self._request.crds[0]), Level.ERROR, message, Code.SCHEMAS_UNAVAILABLE)
+            )
+            return None
+        from ztp_apply.tools.check.crds import Definitions
+
+        schemas = Definitions()
+        for path in self._request.crds:
+            self.findings += schemas.read(path)
+        return schemas
+
+
+def _is_own_output(manifest: Manifest) -> bool:
+    return manifest.kind in ("ConfigMap", "Secret", "Job") and own_output.is_own_object(manifest.body())
+
+
+def _own_output(place: Place) -> Finding:
+    message = "bundle wrote this, and an old bundle must not ship in a new one; take it out of the input"
+    return Finding(place, Level.ERROR, message, Code.OWN_OUTPUT)
