@@ -15,6 +15,7 @@ from tests.lab.demo import IMAGE, MANIFESTS
 from tests.lab.job import COMMAND
 from tests.lab.stand_ins.profiles import read
 from tests.tools.bundles import Bundle, bundle, files_in
+from tests.tools.node_configuration import profile
 from tests.tools.policies import API, WAVE, entry, policy
 from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.loader import LoadRules, load
@@ -25,7 +26,7 @@ SETTINGS = o.configmap("settings", "ns")
 SECRET = o.obj("v1", "Secret", "login", "ns", stringData={"password": "hunter2-hunter2"})
 KERNEL = o.obj("machineconfiguration.openshift.io/v1", "MachineConfig", "99-kernel", spec={"fips": True})
 AVAILABLE = {"conditions": [{"type": "Available", "status": "True"}]}
-PROFILE = o.obj("performance.openshift.io/v2", "PerformanceProfile", "du", spec={"a": 1}, status=AVAILABLE)
+PROFILE = profile() | {"status": AVAILABLE}
 FRAME = ["Namespace", "ServiceAccount", "ClusterRoleBinding"]
 
 
@@ -250,8 +251,8 @@ def test_node_configuration_goes_to_the_installer_and_its_status_is_awaited(desk
     ],
 )
 def test_what_an_installer_cannot_do_stays_with_the_job(desk, objects, to_installer, in_payload):
-    made = desk.write(*objects).bundle()
-    assert (len(made.files) - 5, len(made.payload)) == (to_installer, in_payload)
+    made = desk.write(*objects, name="node.yaml").bundle()
+    assert (len(made.files) - 5, len(made.payload) - 1) == (to_installer, in_payload)
     assert all(obj["spec"].get("fips", True) for obj in made.objects[4:-1])
 
 
@@ -320,6 +321,7 @@ def test_the_payload_is_compressed_only_when_it_must_be(desk):
 def test_a_payload_that_cannot_fit_is_refused(desk):
     large = bundle("--site", "du-1", desk.write(noise("a", 600_000)).site)
     assert (large.code, "--server-side" in large.stderr) == (0, True)
+    assert (desk.bundle().kinds[-1], "an agent-based image holds" in desk.ran.stderr) == ("Job", True)
     assert (
         "even with the payload compressed" in desk.write(noise("a", 600_000), noise("b", 600_000)).refusal()
     )

@@ -125,7 +125,8 @@ def test_a_crd_also_tells_the_versions_and_the_scope(findings):
 
 def test_nothing_passes_unvalidated_in_silence(findings, monkeypatch):
     widget = o.widget("a.b", "w", "ns")
-    assert [(f.level, f.code) for f in findings(widget, crds=[])] == [("warning", "SchemasUnavailable")]
+    said = [(f.level, f.code) for f in findings(widget, crds=[])]
+    assert said == [("note", "NoSchema"), ("warning", "SchemasUnavailable")]
     monkeypatch.setitem(sys.modules, "jsonschema", None)
     (finding,) = findings(widget)
     assert (finding.level, "pip install '.[schemas]'" in finding.message) == ("error", True)
@@ -143,7 +144,7 @@ def test_a_malformed_schema_is_no_crash(findings, field):
 def test_the_du_profile_fits_the_published_crds(shared_data):
     policies = str(shared_data / "du-sno/site.policies.yaml")
     findings, payload = check(policies, crds=[str(shared_data / "crds")])
-    assert (findings, len(payload) > 30) == ([], True)
+    assert ([f.code for f in findings], len(payload) > 30) == (["NoSchema"], True)
 
 
 def sample(schema, random, slips):

@@ -166,6 +166,10 @@ _SUCCESSORS = {
     "storage.k8s.io/v1": ("v1beta1", "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment"),
 }
 _REPLACEMENTS = {
+    **{
+        (f"{group}/v1beta1", "PodSecurityPolicy"): "Pod Security admission"
+        for group in ("policy", "extensions")
+    },
     **{("extensions/v1beta1", kind): "apps/v1" for kind in ("DaemonSet", "Deployment", "ReplicaSet")},
     **{("extensions/v1beta1", kind): "networking.k8s.io/v1" for kind in ("Ingress", "NetworkPolicy")},
     **{
@@ -178,7 +182,7 @@ _REPLACEMENTS = {
 
 
 def replacement_for(api_version: str, kind: str) -> str:
-    """The apiVersion that took over from one that Kubernetes has removed, or "" for any other."""
+    """What took over from an apiVersion that Kubernetes has removed, or "" for any other."""
     return _REPLACEMENTS.get((api_version, kind), "")
 
 

@@ -68,6 +68,16 @@ def is_label_value(text: str) -> bool:
     return not text or (len(text) <= 63 and bool(_WORD.fullmatch(text)))
 
 
+def typo_of(word: str, choices: Iterable[str]) -> str:
+    """The choice that the word is but for one slip: its case, or a letter lost, added, changed or swapped."""
+
+    def slips(text: str) -> set[str]:
+        return {text.lower(), *((text[:n] + text[n + 1 :]).lower() for n in range(len(text)))}
+
+    own = slips(word)
+    return min((choice for choice in choices if choice != word and own & slips(choice)), default="")
+
+
 def suggestion(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """The end of a message about a name that is none of the choices. Empty if none is close."""
     by_folded = {choice.lower(): choice for choice in choices}

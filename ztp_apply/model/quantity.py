@@ -14,13 +14,13 @@ _QUANTITY = re.compile(
 
 
 def same_quantity(declared: object, live: object) -> bool:
-    one, other = _parse(declared), _parse(live)
+    one, other = parse_quantity(declared), parse_quantity(live)
     if one is None or other is None:
         return False
     return other in (one, Fraction(math.ceil(one * 1000), 1000))  # resource lists round up to 1m
 
 
-def _parse(value: object) -> Fraction | None:
+def parse_quantity(value: object) -> Fraction | None:
     found = _QUANTITY.fullmatch(str(value).strip())
     if not found:
         return None

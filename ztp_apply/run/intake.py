@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ztp_apply.kube.rules.looks import Look
 from ztp_apply.kube.rules.replies import reason_for
 from ztp_apply.loop import Loop, Stopped
 from ztp_apply.model.duration import backoff
-from ztp_apply.model.objects import Json, mapping_at
+from ztp_apply.model.objects import POLICY, Json, mapping_at
 from ztp_apply.model.outcome import Cause, Mode, Outcome, Reason
 from ztp_apply.payload.limits import PayloadRefusedError
 from ztp_apply.payload.loader import LoadRules, load
@@ -105,10 +106,25 @@ class Intake:
 
     def _loaded(self, result: Payload | PayloadRefusedError) -> None:
         if isinstance(result, Payload):
-            self._payload = result
+            self._payload = (
+                _with_packaging_noted(result, self._settings) if self._settings.dry_run else result
+            )
         else:
             self._reporter.blocked(Cause(Reason.PAYLOAD_REFUSED, str(result)))
             self._loop.stop(Reason.PAYLOAD_REFUSED, str(result))
+
+
+def _with_packaging_noted(payload: Payload, settings: Settings) -> Payload:
+    """A dry run of Policies or of a bundle tries those very objects, and nothing inside them."""
+    for manifest in payload.manifests:
+        is_bundle = manifest.kind in ("ConfigMap", "Secret") and (
+            manifest.name == settings.configmap_name or manifest.name.endswith("-ztp-apply")
+        )
+        if is_bundle or manifest.group_kind == POLICY:
+            advice = "to try the objects inside, run this on the output of ztp-apply plan --output yaml"
+            warning = Cause(Reason.PAYLOAD_WARNING, f"{manifest.title} is not opened; {advice}")
+            return replace(payload, warnings=(warning, *payload.warnings))
+    return payload
 
 
 def _fingerprint(configmap: Json) -> bytes:

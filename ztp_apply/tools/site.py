@@ -18,6 +18,7 @@ from ztp_apply.settings import Settings, read_settings
 from ztp_apply.tools.bundle.rules import node
 from ztp_apply.tools.bundle.rules.stalls import ahead_of_every_operator
 from ztp_apply.tools.check.check import Checker
+from ztp_apply.tools.check.rules.prerequisites import Surroundings
 from ztp_apply.tools.hub.hub import Hub
 from ztp_apply.tools.hub.rules.clusters import Cluster
 from ztp_apply.tools.inputs import own_output, paths
@@ -109,7 +110,9 @@ class Sites:
         request, statuses = self._request, node.Statuses()
         items, needed = self._unwrapped(cluster, statuses)
         variables = {**(self.input.variables or request.defaults), **needed, **request.chosen}
-        is_image_based = request.image_based or bool(cluster and cluster.is_image_based)
+        is_image_based = (
+            request.image_based or self.input.is_image_based or bool(cluster and cluster.is_image_based)
+        )
         site = Site(cluster, variables, read_settings(variables, {})[0], is_image_based)
         try:
             self._check(site, items, statuses)
@@ -136,7 +139,8 @@ class Sites:
             items, fill = Part.sifted(self.input.items, is_excluded), None
         if cluster and cluster.errors:
             return list(cluster.errors), {}
-        policies = PolicyUnwrapper(not self._request.is_for_bundle, self.exclusions.matches, fill)
+        lacks = cluster.lacks if cluster else lambda _: False
+        policies = PolicyUnwrapper(not self._request.is_for_bundle, self.exclusions.matches, fill, lacks)
         return list(policies.rewrite(items)), policies.settings
 
     def _check(self, site: Site, items: list[Document | Finding], statuses: node.Statuses) -> None:
@@ -144,18 +148,23 @@ class Sites:
         rules = LoadRules(settings.default_options, settings.namespace or "", offline=True)
         checker = Checker(items, rules)
         site.manifests = checker.payload.manifests
-        extra_manifests: list[Json] = []
+        others, is_all_known = list[Json](), False
         if site.cluster:
-            extra_manifests, site.findings = self._inventory.extra_manifests(site.cluster)
+            others, site.findings, is_all_known = self._inventory.extra_manifests(site.cluster)
         if self.input.variables:  # a bundle, which is split already
             installer = Checker(self.input.installer, rules)
-            installer.check(self._schemas)
+            installer.check(self._schemas, Surroundings())
             site.findings += installer.findings
             site.split = node.all_in_payload(site.manifests)
-            site.split.installer = [manifest.body() for manifest in installer.payload.manifests]
+            others = site.split.installer = [manifest.body() for manifest in installer.payload.manifests]
         elif self._request.is_for_bundle:
-            self._split(site, statuses, extra_manifests)
-        checker.check(self._schemas)
+            self._split(site, statuses, others)
+        for manifest, fault in site.split.faults:
+            checker.remark(manifest, [fault])
+        around = Surroundings(
+            site.cluster, others, is_all_known, site.is_image_based, settings.configmap_namespace
+        )
+        checker.check(self._schemas, around, site.split.rendered)
         site.findings += checker.findings
         if not checker.payload.manifests and not errors_in(site.findings):
             site.findings.append(
@@ -176,7 +185,7 @@ class Sites:
         if site.is_image_based or settings.dry_run:
             site.split = node.all_in_payload(site.manifests)
         else:
-            site.split = node.split(site.manifests, statuses, namespace, extra_manifests)
+            site.split = node.split(site.manifests, statuses, namespace, extra_manifests, site.cluster)
         site.findings += site.split.notes
 
     def _read_schemas(self) -> "Definitions | None":

@@ -1,13 +1,15 @@
 """From what a site gets to the files of its bundle."""
 
+from collections.abc import Iterator
 from importlib import resources
 
 import yaml
 
-from ztp_apply.model.objects import SECRET, listing
+from ztp_apply.model.kinds import NODE_CONFIGURATION
+from ztp_apply.model.objects import SECRET, listing, text_at
 from ztp_apply.model.refusal import RefusedError
 from ztp_apply.payload.findings import Code, Finding, Level, Place
-from ztp_apply.tools.bundle.rules import packing
+from ztp_apply.tools.bundle.rules import packing, render
 from ztp_apply.tools.bundle.rules.frame import Frame, fitted_job, has_digest
 from ztp_apply.tools.bundle.rules.packing import Files
 from ztp_apply.tools.inputs.exclusions import Exclusions
@@ -45,8 +47,26 @@ class Bundler:
         is_secret = _has_secrets(site)
         job = fitted_job(self._job, self._image, site.variables, site.settings, is_secret)
         node_files = {packing.node_file_name(obj): obj for obj in site.split.installer}
-        others = packing.as_files(self._frame | node_files | {packing.JOB_FILE: job})
-        return self._with_payload(others, site, is_secret), is_secret
+        others = packing.as_files(self._frame | node_files | {packing.JOB_FILE: job}, site.is_image_based)
+        files = self._with_payload(others, site, is_secret)
+        if site.is_image_based:
+            site.findings += self._on_own_mirror(site)
+        elif not self._for_hub and not packing.fits_agent_image(files):
+            message = (
+                "an agent-based image holds about 256 KiB compressed in all, and may not take these files"
+            )
+            site.findings.append(Finding(Place("--directory"), Level.WARNING, message, Code.TOO_LARGE))
+        return files, is_secret
+
+    def _on_own_mirror(self, site: Site) -> Iterator[Finding]:
+        """The Lifecycle Agent deletes the seed's mirror sets, and the payload's come after the pull."""
+        for manifest in (m for m in site.manifests if m.group_kind in NODE_CONFIGURATION):
+            sources = (text_at(entry, "source") for entry in render.mirror_entries(manifest.body()))
+            if any(self._image.startswith((f"{source}/", f"{source}@")) for source in sources):
+                message = (
+                    f"{manifest.title}: it comes too late for the Job's own image; name the mirror in --image"
+                )
+                yield Finding(manifest.place, Level.WARNING, message, Code.NODE_CONFIGURATION)
 
     def _with_payload(self, others: Files, site: Site, is_secret: bool) -> Files:
         """Readable if that fits. For the hub, it should also fit a client-side apply."""
@@ -54,7 +74,8 @@ class Bundler:
         fitting = []
         for compressed in (False, True):
             payload = packing.payload_object(texts, site.settings, is_secret, compressed)
-            files = dict(sorted((others | packing.as_files({packing.PAYLOAD_FILE: payload})).items()))
+            files = others | packing.as_files({packing.PAYLOAD_FILE: payload}, site.is_image_based)
+            files = dict(sorted(files.items()))
             if not (excess := packing.excess(files, for_hub)):
                 if not for_hub or packing.fits_client_side_apply(files):
                     return files

@@ -1,15 +1,19 @@
 """Everything that can be said about one site's payload without a cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ztp_apply.model.objects import FieldPath, text_at
+from ztp_apply.model import kinds
+from ztp_apply.model.objects import FieldPath, GroupKind, key_of, kind_of, text_at
+from ztp_apply.model.options import OnMissing
 from ztp_apply.payload import lint, loader
 from ztp_apply.payload.documents import Document
-from ztp_apply.payload.findings import Finding, Place, Remark
+from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.check.rules.objects import bound_to_fail
+from ztp_apply.tools.check.rules.objects import bound_to_fail, may_be_partial
+from ztp_apply.tools.check.rules.prerequisites import Surroundings, is_made_by_the_platform, unmet
 from ztp_apply.tools.check.rules.relations import between_objects
+from ztp_apply.tools.policies.part import Part
 
 if TYPE_CHECKING:
     from ztp_apply.tools.check.crds import Definitions
@@ -24,19 +28,30 @@ class Checker:
         self.payload = loader.load_parsed(items, rules, self._locate)
         self.findings = list(self.payload.findings)
 
-    def check(self, schemas: "Definitions | None") -> None:
+    def check(
+        self, schemas: "Definitions | None", around: Surroundings, rendered: Sequence[Manifest] = ()
+    ) -> None:
+        """`rendered` go to the installer, which creates them as they stand."""
+        manifests = self.payload.manifests
         definitions = {kind: crd.body() for kind, crd in self.payload.definitions.items()}
         if schemas:
             schemas = schemas.including(definitions.values())
             definitions = schemas.by_kind
-        for manifest, _, _ in self._located.values():
-            self.remark(manifest, bound_to_fail(manifest, manifest.body()))
-            if schemas:
-                self.remark(manifest, schemas.remarks(manifest))
+        whole = {(manifest.place, manifest.encoded) for manifest in rendered}
+        made = {(kind_of(obj), *key_of(obj)) for obj in around.objects}
+        for key, (manifest, document, _) in sorted(self._located.items(), key=lambda item: item[1][0].wave):
+            is_whole = key in whole or not may_be_partial(manifest)
+            is_from_policy = isinstance(document, Part) and document.is_from_policy
+            is_first = is_from_policy and _is_first_to_make_it(manifest, made)
+            remarks = [*bound_to_fail(manifest, manifest.body(), is_whole or is_first)]
+            remarks += schemas.remarks(manifest, is_whole or is_first) if schemas else ()
+            self.remark(manifest, remarks if is_whole else _as_if_it_exists(remarks))
+            made.add((manifest.group_kind, manifest.namespace, manifest.name))
         namespaced = {
             kind for kind, crd in definitions.items() if text_at(crd, "spec", "scope") == "Namespaced"
         }
-        self.findings += between_objects(self.payload.manifests, namespaced, self._namespace)
+        self.findings += between_objects(manifests, namespaced, self._namespace)
+        self.findings += unmet(manifests, around, self._namespace)
 
     def remark(self, manifest: Manifest, remarks: Iterable[Remark]) -> None:
         """Adds remarks on a manifest's fields, each with its line in the user's file."""
@@ -45,3 +60,20 @@ class Checker:
 
     def _locate(self, manifest: Manifest, document: Document, path: FieldPath) -> None:
         self._located[manifest.place, manifest.encoded] = manifest, document, path
+
+
+def _is_first_to_make_it(manifest: Manifest, made: set[tuple[GroupKind, str, str]]) -> bool:
+    """Whether a manifest that merges is likely to find nothing there. An operator makes its own defaults."""
+    is_created = manifest.options.on_missing is OnMissing.CREATE and not manifest.options.deletes
+    is_known = (manifest.group_kind, manifest.namespace, manifest.name) in made
+    is_built_in = kinds.is_built_in(manifest.group_kind.group)
+    is_platforms = (
+        is_built_in and manifest.namespace != "default" and is_made_by_the_platform(manifest.namespace)
+    )
+    return is_created and not (is_known or is_platforms or manifest.name in ("cluster", "default"))
+
+
+def _as_if_it_exists(remarks: list[Remark]) -> Iterator[Remark]:
+    """The object may exist after all, and then a merge needs no required field."""
+    for remark in remarks:
+        yield remark._replace(level=Level.WARNING) if remark.code is Code.MISSING_FIELD else remark

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ztp_apply.model.kinds import is_built_in
+from ztp_apply.model.names import typo_of
 from ztp_apply.model.objects import (
     CRD,
     GroupKind,
@@ -16,7 +18,6 @@ from ztp_apply.model.objects import (
 )
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.check.rules.objects import may_be_partial
 from ztp_apply.tools.check.rules.schema import Schema
 from ztp_apply.tools.inputs.paths import read_leniently
 
@@ -55,9 +56,17 @@ class Definitions:
         self.by_kind[kind_defined_by(obj)] = obj
         return True
 
-    def remarks(self, manifest: Manifest) -> Iterator[Remark]:
+    def remarks(self, manifest: Manifest, is_whole: bool) -> Iterator[Remark]:
+        group, kind = manifest.group_kind
         crd = self.by_kind.get(manifest.group_kind)
         if crd is None:
+            if meant := typo_of(kind, (known.kind for known in self.by_kind if known.group == group)):
+                message = f"there is no kind {kind}; did you mean {meant}?"
+                yield Remark(("kind",), Level.ERROR, message, Code.UNKNOWN_KIND)
+            elif not is_built_in(group):
+                yield Remark(
+                    (), Level.NOTE, "not validated, as no CRD was given for its kind", Code.NO_SCHEMA
+                )
             return
         served = {text_at(v, "name"): v for v in entries_at(crd, "spec", "versions") if v.get("served")}
         version = version_of(manifest.api_version)
@@ -71,6 +80,6 @@ class Definitions:
         key = manifest.api_version, manifest.kind
         if key not in self._schemas:
             self._schemas[key] = Schema(open_api)
-        yield from self._schemas[key].remarks(manifest.body(), is_complete=not may_be_partial(manifest))
+        yield from self._schemas[key].remarks(manifest.body(), is_complete=is_whole)
         if status := manifest.declared_status():  # a field that the server prunes would be awaited in vain
             yield from self._schemas[key].remarks({"status": status}, is_complete=False)

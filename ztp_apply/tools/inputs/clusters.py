@@ -30,8 +30,8 @@ class Inventory:
         merged = {name: c.imported_as(imported[name]) for name, c in instances.items() if name in imported}
         self.clusters = dict(sorted((imported | instances | merged).items()))
 
-    def extra_manifests(self, cluster: Cluster) -> tuple[list[Json], list[Finding]]:
-        """What else the cluster's installer gets, and what there is to say about its extraManifestsRefs."""
+    def extra_manifests(self, cluster: Cluster) -> tuple[list[Json], list[Finding], bool]:
+        """What else the cluster's installer gets, remarks on its references, and whether that is all."""
         objects: list[Json] = []
         remarks: list[tuple[Level, str, Code]] = []
         refs, bundle = cluster.extra_manifests_refs, f"{cluster.name}-ztp-apply"
@@ -51,7 +51,8 @@ class Inventory:
                     remarks.append(
                         (Level.ERROR, f"the extra manifest {key} of {name}: {error}", Code.BAD_CLUSTER)
                     )
-        return objects, [Finding(cluster.place, *remark) for remark in remarks]
+        is_all = refs is not None and all(level is not Level.NOTE for level, _, _ in remarks)
+        return objects, [Finding(cluster.place, *remark) for remark in remarks], is_all
 
     def _read(self, path: str) -> None:
         is_found = False

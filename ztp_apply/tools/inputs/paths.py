@@ -14,7 +14,7 @@ from ztp_apply.payload import limits, loader, non_manifests
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.payload.sources import Source, SourceReader
-from ztp_apply.tools.bundle.rules.packing import JOB_FILE, NODE_PREFIX
+from ztp_apply.tools.bundle.rules.packing import APPLY_TYPE, JOB_FILE, NODE_PREFIX
 from ztp_apply.tools.inputs import own_output
 from ztp_apply.tools.inputs.wrapper import unwrap
 
@@ -33,6 +33,7 @@ class Input:
     own_output: Place | None = None
     variables: dict[str, str] = field(default_factory=dict)
     installer: list[Document | Finding] = field(default_factory=list)
+    is_image_based: bool = False
 
 
 def read_payload(paths: Sequence[str], configmap_name: str | None) -> Input:
@@ -102,6 +103,9 @@ def _look_for_bundle(files: list[Source], result: Input) -> None:
                 job_file = Source("", str(mapping_at(obj, "data").get(JOB_FILE, "")).encode())
                 for job in (obj, *(inner for _, inner in _objects(job_file))):
                     result.variables |= own_output.job_variables(job)
+                    result.is_image_based |= (
+                        APPLY_TYPE.items() <= mapping_at(job, "metadata", "annotations").items()
+                    )
 
 
 def _objects(file: Source) -> Iterator[tuple[Place, Any]]:

@@ -31,9 +31,17 @@ Item = Document | Finding
 
 class PolicyUnwrapper:
     def __init__(
-        self, templates_allowed: bool, excluded: Callable[[Json], bool], fill: Fill | None = None
+        self,
+        templates_allowed: bool,
+        excluded: Callable[[Json], bool],
+        fill: Fill | None = None,
+        lacks: Callable[[str | None], bool] = lambda _: False,
     ) -> None:
-        """With `templates_allowed` an unfilled template is no error, and its value is not judged."""
+        """With `templates_allowed` an unfilled template is no error, and its value is not judged.
+
+        `lacks` says whether the cluster is known to lack a capability.
+        """
+        self._lacks = lacks
         self._templates_allowed, self._excluded = templates_allowed, excluded
         self._reader = PolicyReader(templates_allowed, excluded, fill)
         self._policies, self._placements = list[Part](), list[Part]()
@@ -74,6 +82,8 @@ class PolicyUnwrapper:
             self._learn_scope(demand.obj)
         copies: list[Demand] = []
         for demand in demands:
+            if makers.is_left_to_the_user(demand.obj, self._lacks):
+                demand = replace(demand, is_left_to_the_user=True)
             try:
                 copies += self._in_selected_namespaces(demand)
             except NotCarriedError as error:

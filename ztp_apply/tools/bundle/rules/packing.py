@@ -9,7 +9,15 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from ztp_apply.model.objects import Json, entries_at, mapping_at, name_of, namespace_of, text_at
+from ztp_apply.model.objects import (
+    Json,
+    entries_at,
+    mapping_at,
+    name_of,
+    namespace_of,
+    text_at,
+    with_metadata,
+)
 from ztp_apply.model.refusal import RefusedError
 from ztp_apply.payload import secrets
 from ztp_apply.payload.limits import MIB, TOTAL_BYTES
@@ -27,6 +35,12 @@ PAYLOAD_FILE = f"{PREFIX}30-payload.yaml"
 NODE_PREFIX = f"{PREFIX}40-"
 JOB_FILE = f"{PREFIX}90-job.yaml"
 
+# Older image-based operators stop at 30 characters.
+_SHORT_NAMES = {ACCOUNT_FILE: f"{PREFIX}10-account.yaml", BINDING_FILE: f"{PREFIX}20-binding.yaml"}
+# The Lifecycle Agent may apply the files again. Without this it would replace the Job, which is immutable.
+APPLY_TYPE = {"lca.openshift.io/apply-type": "merge"}
+# An agent-based image has room for about 256 KiB, compressed, and the installer's own files take some.
+_AGENT_IMAGE_BYTES = 200 * 1024
 RAW_TEMPLATES = "object-templates-raw"
 _SECRET_AS_TEXT = re.compile(r"""kind["']?\s*:\s*["']?Secret\b""")
 _LONGEST_STEM = 180
@@ -43,7 +57,14 @@ def as_file(file_name: str, objects: list[Json]) -> str:
     return f"{heading(file_name)}\n{to_yaml(objects)}"
 
 
-def as_files(objects: dict[str, Json]) -> Files:
+def as_files(objects: dict[str, Json], is_image_based: bool) -> Files:
+    if is_image_based:
+        objects = {
+            _SHORT_NAMES.get(name, name): with_metadata(
+                obj, annotations=mapping_at(obj, "metadata", "annotations") | APPLY_TYPE
+            )
+            for name, obj in objects.items()
+        }
     return {file_name: as_file(file_name, [obj]) for file_name, obj in objects.items()}
 
 
@@ -104,6 +125,11 @@ def fits_client_side_apply(files: Files) -> bool:
     text = json.dumps(files, ensure_ascii=False)
     escapes = sum(map(text.count, "<>&"))  # Go writes each as \u00XX
     return len(text.encode()) + 5 * escapes <= _CLIENT_SIDE_BYTES
+
+
+def fits_agent_image(files: Files) -> bool:
+    """There they are base64, inside a compressed Ignition file."""
+    return len(gzip.compress(base64.b64encode("".join(files.values()).encode()))) <= _AGENT_IMAGE_BYTES
 
 
 def hub_configmap(site: str, namespace: str, files: Files) -> Json:

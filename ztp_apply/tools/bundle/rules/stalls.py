@@ -16,7 +16,9 @@ def ahead_of_every_operator(manifests: list[Manifest]) -> Iterator[Finding]:
         if first is None or manifest.wave >= first or manifest.group_kind in defined:
             continue
         obj = manifest.body()
-        if may_need_an_operator(obj) and options.WAVE not in mapping_at(obj, "metadata", "annotations"):
+        if may_need_an_operator(manifest.group_kind) and options.WAVE not in mapping_at(
+            obj, "metadata", "annotations"
+        ):
             message = (
                 f"{manifest.title}: it is in wave {manifest.wave} and no Subscription before wave {first}, "
                 f"so if its kind comes with an operator it would wait in vain; annotate it {options.WAVE}"

@@ -51,6 +51,8 @@ _TOP_LEVEL = {
     CONFIG_MAP: frozenset({"apiVersion", "kind", "metadata", "data", "binaryData", "immutable"}),
     SECRET: frozenset({"apiVersion", "kind", "metadata", "data", "stringData", "immutable", "type"}),
 }
+_BUILT_IN = kinds.CLUSTER_SCOPED | kinds.NAMESPACED
+_KINDS_BY_GROUP = {group: [kind for other, kind in _BUILT_IN if other == group] for group, _ in _BUILT_IN}
 PARTIAL_ADVICE = "if someone else makes the object, annotate it ztp-apply/on-missing: wait"
 
 
@@ -61,7 +63,8 @@ def may_be_partial(manifest: Manifest) -> bool:
     return not is_created or chosen.deletes or chosen.on_existing.merges
 
 
-def bound_to_fail(manifest: Manifest, obj: Json) -> Iterator[Remark]:
+def bound_to_fail(manifest: Manifest, obj: Json, is_whole: bool) -> Iterator[Remark]:
+    """`is_whole` says that the server will be asked to create it as it stands."""
     kind = manifest.group_kind
     bad_names = list(_bad_names(manifest))
     yield from _errors(Code.INVALID_NAME, bad_names)
@@ -70,7 +73,7 @@ def bound_to_fail(manifest: Manifest, obj: Json) -> Iterator[Remark]:
         message = f"Kubernetes no longer serves it as {manifest.api_version}; use {newer}"
         level = Level.WARNING if manifest.options.versions else Level.ERROR  # it may be for an old cluster
         yield Remark(("apiVersion",), level, message, Code.REMOVED_API)
-    elif not bad_names and not may_be_partial(manifest):
+    elif not bad_names and is_whole:
         yield from _errors(Code.MISSING_FIELD, _missing(kind, obj))
     if kind in (CONFIG_MAP, SECRET):
         yield from bad_data(obj)
@@ -78,6 +81,7 @@ def bound_to_fail(manifest: Manifest, obj: Json) -> Iterator[Remark]:
         message = f"it takes {len(manifest.encoded):,} bytes, and etcd stores at most 1.5 MiB by default"
         yield Remark((), Level.WARNING, message, Code.TOO_LARGE)
     yield from _unknown_fields(kind, obj)
+    yield from _misspelt(kind, obj)
     annotations = mapping_at(obj, "metadata", "annotations")
     if sum(len(f"{key}{value or ''}".encode()) for key, value in annotations.items()) > _ANNOTATION_BYTES:
         message = "its annotations are over the limit of 256 KiB"
@@ -136,6 +140,23 @@ def _unknown_fields(kind: GroupKind, obj: Json) -> Iterator[Remark]:
         field = "a field" if kind == SECRET else ".".join(path)
         message = f"{field} is unknown, and the server would drop it{suggestion(path[-1], known)}"
         yield Remark(path, Level.WARNING, message, Code.UNKNOWN_FIELD)
+
+
+def _misspelt(kind: GroupKind, obj: Json) -> Iterator[Remark]:
+    """A workload whose spec or template is misspelt would pass for somebody else's, and be awaited."""
+    if kind not in _BUILT_IN and (meant := names.typo_of(kind.kind, _KINDS_BY_GROUP.get(kind.group, ()))):
+        message = f"there is no kind {kind.kind}; did you mean {meant}?"
+        yield Remark(("kind",), Level.ERROR, message, Code.UNKNOWN_KIND)
+    fields = () if kind in _TOP_LEVEL else ("spec", "status", *_REQUIRED.get(kind, "").split())
+    paths = {
+        tuple(field.split(".")[: depth + 1]) for field in fields for depth in range(field.count(".") + 1)
+    }
+    for *above, wanted in sorted(paths):
+        if wanted not in (siblings := mapping_at(obj, *above)) and (key := names.typo_of(wanted, siblings)):
+            message = (
+                f"{'.'.join([*above, key])} is unknown, and the server would drop it; did you mean {wanted}?"
+            )
+            yield Remark((*above, key), Level.ERROR, message, Code.UNKNOWN_FIELD)
 
 
 def _bad_names(manifest: Manifest) -> Iterator[Problem]:

@@ -55,6 +55,7 @@ class Demand:
     wave: int | None
     soak: int
     origin: int  # the caller's number for where it was written
+    is_left_to_the_user: bool = False  # though it is a platform default
 
     @property
     def annotations(self) -> Json:
@@ -65,7 +66,8 @@ class Demand:
         """Rather than created."""
         if ON_MISSING in self.annotations:
             return bool(self.annotations[ON_MISSING] == options.OnMissing.WAIT)
-        return self.compliance is not Compliance.MUST_NOT_HAVE and makers.is_made_by_others(self.obj)
+        is_ours = self.compliance is Compliance.MUST_NOT_HAVE or self.is_left_to_the_user
+        return not is_ours and makers.is_made_by_others(self.obj)
 
 
 def title_of(obj: Json) -> str:

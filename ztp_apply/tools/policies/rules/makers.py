@@ -1,5 +1,7 @@
 """Which objects someone else makes. ACM runs after the install, and finds them there; the Job must wait."""
 
+from collections.abc import Callable
+
 from ztp_apply.model import kinds
 from ztp_apply.model.objects import (
     NAMESPACE,
@@ -28,6 +30,11 @@ _PLATFORM_DEFAULTS = {
     ("master", "machineconfiguration.openshift.io"): "MachineConfigPool",
     ("version", "config.openshift.io"): "ClusterVersion",
     ("worker", "machineconfiguration.openshift.io"): "MachineConfigPool",
+}
+# Every cluster serves these kinds, but only one with their capability has the default object.
+SERVED_WITHOUT_CAPABILITY = {
+    GroupKind("operator.openshift.io", kind)
+    for kind in ("ClusterCSIDriver", "Console", "CSISnapshotController", "InsightsOperator", "Storage")
 }
 _NEVER_THE_USERS = {
     GroupKind("", "Node"),
@@ -85,8 +92,18 @@ def is_made_by_others(obj: Json) -> bool:
     return bool(obj.get("status")) and not has_content(obj) and kind not in (NAMESPACE, OPERATOR_GROUP)
 
 
-def may_need_an_operator(obj: Json) -> bool:
+def is_left_to_the_user(obj: Json, lacks: Callable[[str | None], bool]) -> bool:
+    """A platform default that will not be made, so that ACM would create it.
+
+    A Console that says how it is managed is whole, and does no harm where the platform would make one.
+    """
     kind = kind_of(obj)
+    is_whole = kind.kind == "Console" and bool(dig(obj, "spec", "managementState"))
+    is_unmade = is_whole or (lacks(kinds.capability_for(kind)) and has_content(obj))
+    return kind in SERVED_WITHOUT_CAPABILITY and is_unmade
+
+
+def may_need_an_operator(kind: GroupKind) -> bool:
     return not kinds.is_built_in(kind.group) and kinds.capability_for(kind) is None
 
 

@@ -51,7 +51,7 @@ def with_waves(demands: list[Demand]) -> Iterator[Demand]:
         elif demand.is_awaited and not (makers.is_platform_default(obj) and makers.has_content(obj)):
             yield replace(demand, wave=last)
         else:
-            served = operators if makers.may_need_an_operator(obj) else first
+            served = operators if makers.may_need_an_operator(kind_of(obj)) else first
             wave = max(namespaces.get(namespace_of(obj), first), groups.get(kind_of(obj).group, served))
             if obj.get("status") and wave < last and WAIT not in demand.annotations:
                 unawaited = {key: value for key, value in obj.items() if key != "status"}

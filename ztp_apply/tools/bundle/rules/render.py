@@ -1,0 +1,139 @@
+"""What the installer's render makes of a set of manifests. It is stricter than a running cluster."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ztp_apply.model import selectors
+from ztp_apply.model.objects import Json, dig, entries_at, mapping_at, name_of, namespace_of, text_at
+
+_ROLE = "machineconfiguration.openshift.io/role"
+_TUNING_NAMESPACE = "openshift-cluster-node-tuning-operator"
+_CONTROL_PLANE = ("node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane")
+_PROFILE_INCLUDE = re.compile(r"(?m)(?:^\s*include\s*=|,)\s*openshift-node-performance-([\w.-]+)")
+_MIRROR_LISTS = ("imageDigestMirrors", "imageTagMirrors", "repositoryDigestMirrors")
+# A disconnected install's own mirror set has these, and allows contacting them.
+_RELEASE_SOURCES = (
+    "quay.io/openshift-release-dev/ocp-release",
+    "quay.io/openshift-release-dev/ocp-v4.0-art-dev",
+)
+_DEFAULT_POOLS = [
+    {
+        "kind": "MachineConfigPool",
+        "metadata": {
+            "name": role,
+            "labels": {
+                f"pools.operator.machineconfiguration.openshift.io/{role}": "",
+                "machineconfiguration.openshift.io/mco-built-in": "",
+            },
+        },
+        "spec": {
+            "machineConfigSelector": {"matchLabels": {_ROLE: role}},
+            "nodeSelector": {"matchLabels": {f"node-role.kubernetes.io/{role}": ""}},
+        },
+    }
+    for role in ("master", "worker")
+]
+DEFAULT_POOLS = ("master", "worker")
+
+
+def objections(objects: Sequence[Json], may_be_single_node: bool) -> list[str]:
+    """Each reason for which the render would fail on these manifests, or would not do what they mean."""
+    own = [obj for obj in objects if obj.get("kind") == "MachineConfigPool"]
+    pools = [*(pool for pool in _DEFAULT_POOLS if name_of(pool) not in map(name_of, own)), *own]
+    found = [*_on_pools(objects, pools), *_on_mirrors(objects)]
+    for tuned in (obj for obj in objects if obj.get("kind") == "Tuned"):
+        found += _on_tuned(tuned, objects, may_be_single_node)
+    return found
+
+
+def needs(obj: Json, pool: Json) -> bool:
+    """Whether the node configuration is for this custom pool. One for all workers needs none."""
+    if obj["kind"] == "MachineConfig":
+        labels = mapping_at(obj, "metadata", "labels")
+        is_default = labels.get(_ROLE) in DEFAULT_POOLS
+        return not is_default and _picks(dig(pool, "spec", "machineConfigSelector"), labels)
+    return bool(_pools_of(obj, [pool]))
+
+
+def mirror_entries(obj: Json) -> list[Json]:
+    return [entry for field in _MIRROR_LISTS for entry in entries_at(obj, "spec", field)]
+
+
+def _picks(selector: object, labels: Json) -> bool:
+    """To the machine config operator, an empty selector picks nothing."""
+    return isinstance(selector, dict) and any(selector.values()) and selectors.matches(selector, labels)
+
+
+def _pools_of(obj: Json, pools: list[Json]) -> list[Json]:
+    if obj.get("kind") == "PerformanceProfile":
+        nodes = mapping_at(obj, "spec", "nodeSelector")
+        return [pool for pool in pools if _picks(dig(pool, "spec", "nodeSelector"), nodes)]
+    selector = dig(obj, "spec", "machineConfigPoolSelector")
+    return [pool for pool in pools if _picks(selector, mapping_at(pool, "metadata", "labels"))]
+
+
+def _on_pools(objects: Sequence[Json], pools: list[Json]) -> Iterator[str]:
+    for pool in pools:
+        selector = dig(pool, "spec", "machineConfigSelector")
+        if not any(_picks(selector, {_ROLE: role}) for role in DEFAULT_POOLS):
+            yield f"the pool {name_of(pool)} does not select the workers' MachineConfigs"
+    taken: dict[tuple[str, str], str] = {}
+    for obj in objects:
+        kind, title = text_at(obj, "kind"), f"{obj.get('kind')} {name_of(obj)}"
+        if kind not in ("ContainerRuntimeConfig", "KubeletConfig", "PerformanceProfile"):
+            continue
+        chosen = _pools_of(obj, pools)
+        if kind == "PerformanceProfile" and len(chosen) > 1:
+            yield f"several pools match the nodeSelector of {title}"
+        elif (
+            kind == "PerformanceProfile" and chosen
+        ):  # it becomes a KubeletConfig, for pools with these labels
+            labels = dig(obj, "spec", "machineConfigPoolSelector") or dig(chosen[0], "metadata", "labels")
+            kubelet = {"spec": {"machineConfigPoolSelector": {"matchLabels": labels}}}
+            kind, chosen = "KubeletConfig", _pools_of(kubelet, pools)
+        if not chosen:
+            yield f"the installer has no pool for {title}"
+        for name in map(name_of, chosen):
+            if (first := taken.setdefault((kind, name), title)) != title:
+                also = ", which counts as one" if first.startswith("PerformanceProfile") else ""
+                yield f"the installer takes one {kind} for the pool {name}, and has {first}{also}"
+
+
+def _on_mirrors(objects: Sequence[Json]) -> Iterator[str]:
+    never_contacted = defaultdict(set, {source: {False} for source in _RELEASE_SOURCES})
+    for entry in (entry for obj in objects for entry in mirror_entries(obj)):
+        source, is_never = text_at(entry, "source"), entry.get("mirrorSourcePolicy") == "NeverContactSource"
+        never_contacted[source].add(is_never)
+        if len(never_contacted[source]) > 1 or (is_never and source in (entry.get("mirrors") or ())):
+            yield f"the installer's mirrors may disagree on the mirrorSourcePolicy of {source}"
+
+
+def _on_tuned(tuned: Json, objects: Sequence[Json], may_be_single_node: bool) -> Iterator[str]:
+    """On a single node, the bootstrap runs TuneD with the first recommendation, whatever that matches."""
+    title = f"Tuned {name_of(tuned)}"
+    if namespace_of(tuned) != _TUNING_NAMESPACE:
+        yield f"{title} is not in the namespace {_TUNING_NAMESPACE}"
+    present = [name_of(obj) for obj in objects if obj.get("kind") == "PerformanceProfile"]
+    for profile in entries_at(tuned, "spec", "profile"):
+        for included in _PROFILE_INCLUDE.findall(text_at(profile, "data")):
+            if not any(f"-{included}".endswith(f"-{name}") for name in present):
+                yield f"{title} includes the PerformanceProfile {included}, which the installer does not get"
+    recommended = [
+        entry for entry in entries_at(tuned, "spec", "recommend") if type(entry.get("priority")) is int
+    ]
+    first = min(recommended, key=lambda entry: entry["priority"], default=None)
+    if first and may_be_single_node:
+        if not _is_for_the_control_plane(first):
+            yield f"{title} is not for the control plane, but a single node's bootstrap would apply it"
+        if first.get("profile") not in [
+            profile.get("name") for profile in entries_at(tuned, "spec", "profile")
+        ]:
+            yield f"{title} recommends a profile that it does not define"
+
+
+def _is_for_the_control_plane(recommendation: Json) -> bool:
+    if labels := mapping_at(recommendation, "machineConfigLabels"):
+        return labels == {_ROLE: "master"}
+    matches = entries_at(recommendation, "match")
+    return not matches or any(m.get("label") in _CONTROL_PLANE and not m.get("match") for m in matches)
