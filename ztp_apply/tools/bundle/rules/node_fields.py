@@ -3,6 +3,7 @@ and one value that does not fit fails the whole install.
 """
 
 import base64
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,9 +13,7 @@ from urllib.parse import unquote_to_bytes
 
 from ztp_apply.model.objects import FieldPath, Json, dig, entries_at, format_path, mapping_at, text_at
 from ztp_apply.model.quantity import parse_quantity
-from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.shape import Problem, type_name
-from ztp_apply.payload.sources import Source
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ _MIRRORS = [
 _NODE = {
     "path!": _text("an absolute path", "/.*"),
     "overwrite": bool,
-    "mode": _between(0, 0o777, "a number up to 0777"),
+    "mode": _between(0, 0o7777, "a number up to 07777"),
     **{owner: {"id": int, "name": str} for owner in ("user", "group")},
 }
 _CONTENTS = {
@@ -156,7 +155,8 @@ _SPECS: dict[str, Json] = {
         "machineConfigPoolSelector": _SELECTOR,
         "autoSizingReserved": bool,
         "logLevel": _between(1, 10),
-        "kubeletConfig": _KUBELET,
+        # This one is read as YAML, which takes a number for text.
+        "kubeletConfig": {field: dict if shape is _LABELS else shape for field, shape in _KUBELET.items()},
         "tlsSecurityProfile": {"type": str, "custom": {"ciphers": [str], "minTLSVersion": str}},
     },
     "MachineConfig": {
@@ -259,8 +259,10 @@ def _kubelet_settings(obj: Json) -> Any:
     if obj["kind"] != "PerformanceProfile":
         return dig(obj, "spec", "kubeletConfig")
     text = text_at(obj, *_KUBELET_ANNOTATION)
-    first = next(DocumentReader().read(Source("", text.encode())), None)
-    return first.value if isinstance(first, Document) else text or {}
+    try:
+        return json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        return text
 
 
 def _unlike(shape: Any, value: Any, path: FieldPath) -> Iterator[Problem]:
