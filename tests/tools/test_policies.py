@@ -37,7 +37,11 @@ def clean(*objects):
 
 
 def instructions(manifest):
-    return {key.removeprefix("ztp-apply/"): value for key, value in manifest.instructions}
+    return {
+        key.removeprefix("ztp-apply/"): value
+        for key, value in manifest.instructions
+        if key != "ztp-apply/wave"
+    }
 
 
 def annotated(obj, **words):

@@ -29,7 +29,7 @@ def test_every_variable_flag_and_default_is_documented():
 
 def test_every_annotation_is_documented():
     documented = {row[0].strip("`") for row in table_rows("configuration.md") if len(row) == 2}
-    assert documented == {*options.ANNOTATIONS, options.WAVE, CREATED_BY}
+    assert documented == {*options.ANNOTATIONS, options.DEPLOY_WAVE, CREATED_BY}
 
 
 def test_every_reason_is_documented_once_with_what_to_do():

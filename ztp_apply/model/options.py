@@ -17,7 +17,8 @@ ON_MISSING = "ztp-apply/on-missing"
 REPLACE = "ztp-apply/replace"
 SOAK = "ztp-apply/soak"
 WAIT = "ztp-apply/wait"
-WAVE = "ran.openshift.io/ztp-deploy-wave"
+WAVE = "ztp-apply/wave"
+DEPLOY_WAVE = "ran.openshift.io/ztp-deploy-wave"  # TALM's, which is stored like any annotation
 
 _WAVE_PREFIX = re.compile(r"[0-9]{1,18}(?![^\W_])")  # not the start of a word, as in 5g-core
 
@@ -116,6 +117,7 @@ ANNOTATIONS: dict[str, Callable[[str], dict[str, Any]]] = {
     WAIT: _wait,
     SOAK: _soak,
     REPLACE: _replace,
+    WAVE: lambda _: {},  # see read_wave
     MANAGEMENT_STATE: _management,
     "ztp-apply/cluster-version": lambda text: {"versions": parse_range(text)},
 }
@@ -191,10 +193,15 @@ def _replace_fault(obj: Json, path: tuple[str, ...]) -> str:
     return ""
 
 
+def wave_key(annotations: Json) -> str:
+    """The annotation that gives the object's wave, if any does."""
+    return next((key for key in (WAVE, DEPLOY_WAVE) if key in annotations), "")
+
+
 def read_wave(annotations: dict[str, str | None], source: str) -> int | None:
-    """The annotation, else the top folder's or the file's numeric prefix, else 0. None if malformed."""
-    if WAVE in annotations:
-        text = (annotations[WAVE] or "").strip()
+    """An annotation, else the top folder's or the file's numeric prefix, else 0. None if malformed."""
+    if key := wave_key(annotations):
+        text = (annotations[key] or "").strip()
         return int(text) if re.fullmatch(r"[-+]?[0-9]{1,18}", text) else None
     parts = source.split("/")
     prefix = _WAVE_PREFIX.match(parts[0]) or _WAVE_PREFIX.match(parts[-1])

@@ -51,7 +51,9 @@ def declared(obj: Json) -> Json:
 
 def generated_name(body: Json) -> str:
     """From the content, as a name that the server picks would differ after a restart, and make a twin."""
-    annotations = {k: v for k, v in mapping_at(body, "metadata", "annotations").items() if k != options.WAVE}
+    annotations = {
+        k: v for k, v in mapping_at(body, "metadata", "annotations").items() if k != options.DEPLOY_WAVE
+    }
     content = json.dumps(with_metadata(body, annotations=annotations), sort_keys=True)
     suffix = hashlib.sha256(content.encode()).hexdigest()[:10]
     prefix: str = body["metadata"]["generateName"]

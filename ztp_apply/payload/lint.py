@@ -56,11 +56,11 @@ _GENERATORS = {
 _LIKE_ANY_OTHER = "the object is created at install, like any other"
 _FOREIGN_INSTRUCTIONS = {
     "argocd.argoproj.io/hook": f"Argo CD's hooks are not honoured: {_LIKE_ANY_OTHER}",
-    "argocd.argoproj.io/sync-wave": "Argo CD's waves are not honoured: use ran.openshift.io/ztp-deploy-wave",
-    "config.kubernetes.io/depends-on": "dependencies are not honoured: use ran.openshift.io/ztp-deploy-wave",
+    "argocd.argoproj.io/sync-wave": "Argo CD's waves are not honoured: use ztp-apply/wave",
+    "config.kubernetes.io/depends-on": "dependencies are not honoured: use ztp-apply/wave",
     "config.kubernetes.io/local-config": f"kustomize's mark is not honoured: {_LIKE_ANY_OTHER}",
     "helm.sh/hook": f"Helm's hooks are not honoured: {_LIKE_ANY_OTHER}",
-    "kapp.k14s.io/change-rule": "kapp's order is not honoured: use ran.openshift.io/ztp-deploy-wave",
+    "kapp.k14s.io/change-rule": "kapp's order is not honoured: use ztp-apply/wave",
 }
 
 

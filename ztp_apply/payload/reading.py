@@ -76,7 +76,7 @@ def read_object(obj: Json, document: Document, path: FieldPath, rules: LoadRules
 
     wave = options.read_wave(mapping_at(obj, "metadata", "annotations"), document.source.name)
     if wave is None and (rules.waves or rules.offline):
-        malformed[options.WAVE] = "takes a whole number"
+        malformed[options.wave_key(obj["metadata"]["annotations"])] = "takes a whole number"
     body = declared(obj)
     if not manifest.name and not may_be_nameless:
         body["metadata"]["name"] = generated_name(body)

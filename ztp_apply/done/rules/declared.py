@@ -6,7 +6,7 @@ from typing import Any
 
 from ztp_apply.model.matching import counterpart, first_mismatch
 from ztp_apply.model.objects import SECRET, FieldPath, GroupKind, Json, format_path, mapping_at, text_at
-from ztp_apply.model.options import WAVE
+from ztp_apply.model.options import DEPLOY_WAVE
 from ztp_apply.model.redact import scrub, shorten
 
 _LONGEST_VALUE = 240
@@ -15,7 +15,7 @@ _LONGEST_VALUE = 240
 def pattern(kind: GroupKind, body: Json, status: Json) -> Json:
     """What an object must have to match a manifest without a name."""
     wanted = {key: value for key, value in body.items() if key not in ("apiVersion", "kind", "metadata")}
-    annotations = {k: v for k, v in mapping_at(body, "metadata", "annotations").items() if k != WAVE}
+    annotations = {k: v for k, v in mapping_at(body, "metadata", "annotations").items() if k != DEPLOY_WAVE}
     metadata = {"labels": mapping_at(body, "metadata", "labels"), "annotations": annotations}
     if kind == SECRET and (plain := mapping_at(wanted, "stringData")):
         encoded = {key: base64.b64encode(str(value).encode()).decode() for key, value in plain.items()}

@@ -18,7 +18,7 @@ from ztp_apply.model.objects import (
     mapping_at,
     text_at,
 )
-from ztp_apply.model.options import WAVE
+from ztp_apply.model.options import DEPLOY_WAVE
 
 # Generators and templates leave these empty. Any other empty mapping may switch something on, as emptyDir.
 _MEANINGLESS_IF_EMPTY = frozenset(
@@ -64,8 +64,12 @@ def _as_stored(kind: GroupKind, manifest: Json) -> Json:
     metadata = fields["metadata"] = dict(manifest["metadata"])
     for key in ("name", "namespace"):
         metadata.pop(key, None)
-    if kind != POLICY and WAVE in mapping_at(metadata, "annotations"):  # only the hub reads it, on Policies
-        metadata["annotations"] = {k: v for k, v in metadata["annotations"].items() if k != WAVE} or None
+    if kind != POLICY and DEPLOY_WAVE in mapping_at(
+        metadata, "annotations"
+    ):  # only the hub reads it, on Policies
+        metadata["annotations"] = {
+            k: v for k, v in metadata["annotations"].items() if k != DEPLOY_WAVE
+        } or None
     section = {SECRET: "data", CONFIG_MAP: "binaryData"}.get(kind, "")
     if encoded := _texts(fields.get(section)):
         fields[section] = {key: "".join(text.split()) for key, text in encoded.items()}  # it may be wrapped

@@ -23,7 +23,7 @@ from ztp_apply.model.objects import (
     name_of,
     text_at,
 )
-from ztp_apply.model.options import PREFIX, WAVE
+from ztp_apply.model.options import DEPLOY_WAVE, PREFIX
 
 _CLUSTER_ROLE = GroupKind("rbac.authorization.k8s.io", "ClusterRole")
 _NODE = GroupKind("", "Node")
@@ -98,7 +98,9 @@ def _keep_annotations(declared: Any, live: Json) -> list[str]:
             if declared.get(key) and declared[key] != value:
                 overruled.append(f"metadata.annotations.{key}")
             declared[key] = value
-        elif key.startswith(PREFIX) or key == WAVE:  # this Job's mark, and instructions stored in the past
+        elif (
+            key.startswith(PREFIX) or key == DEPLOY_WAVE
+        ):  # this Job's mark, and instructions stored in the past
             declared.setdefault(key, value)
     return overruled
 

@@ -144,9 +144,7 @@ class _Installer:
     def _beside_its_copy(self, manifest: Manifest, ours: Json, theirs: Json) -> str:
         labels = [mapping_at(obj, "metadata", "labels") for obj in (ours, theirs)]
         specs = [node_fields.effect(obj.get("spec")) for obj in (ours, theirs)]
-        annotations = mapping_at(ours, "metadata", "annotations").items() - {
-            (options.WAVE, str(manifest.wave))
-        }
+        annotations = mapping_at(ours, "metadata", "annotations").items()
         if labels[0] != labels[1] or specs[0] != specs[1]:
             message = "the cluster's own extra manifests have it too, and the two differ; make them agree"
             self.faults.append((manifest, Remark((), Level.ERROR, message, Code.DUPLICATE)))
@@ -188,7 +186,7 @@ def _stub(manifest: Manifest, plain_status: Json) -> Json:
     """What is left of it for the Job: its name, and what to wait for."""
     shipped = as_shipped(manifest)
     status = shipped.get("status") or plain_status
-    kept = (options.WAIT, options.SOAK, options.WAVE)
+    kept = (options.WAIT, options.SOAK, options.WAVE, options.DEPLOY_WAVE)
     annotations = {k: v for k, v in mapping_at(shipped, "metadata", "annotations").items() if k in kept}
     annotations |= {options.ON_MISSING: OnMissing.WAIT.value, options.ON_EXISTING: OnExisting.KEEP.value}
     identity = {key: value for key, value in shipped["metadata"].items() if key in ("name", "namespace")}

@@ -15,12 +15,14 @@ def ahead_of_every_operator(manifests: list[Manifest]) -> Iterator[Finding]:
     for manifest in manifests:
         if first is None or manifest.wave >= first or manifest.group_kind in defined:
             continue
-        obj = manifest.body()
-        if may_need_an_operator(manifest.group_kind) and options.WAVE not in mapping_at(
-            obj, "metadata", "annotations"
-        ):
+        if may_need_an_operator(manifest.group_kind) and not _says_its_wave(manifest):
             message = (
                 f"{manifest.title}: it is in wave {manifest.wave} and no Subscription before wave {first}, "
                 f"so if its kind comes with an operator it would wait in vain; annotate it {options.WAVE}"
             )
             yield Finding(manifest.place, Level.WARNING, message, Code.WAVE_ORDER)
+
+
+def _says_its_wave(manifest: Manifest) -> bool:
+    annotations = mapping_at(manifest.body(), "metadata", "annotations")
+    return bool(options.wave_key(annotations | dict(manifest.instructions)))

@@ -25,7 +25,7 @@ from ztp_apply.model.options import ON_EXISTING, ON_MISSING, REPLACE, SOAK, WAIT
 from ztp_apply.payload.findings import Code
 from ztp_apply.tools.policies.rules import makers
 from ztp_apply.tools.policies.rules.objection import NotCarriedError
-from ztp_apply.tools.policies.rules.policy import Terms
+from ztp_apply.tools.policies.rules.policy import Terms, whole_number
 
 _RBAC = "rbac.authorization.k8s.io"
 # What mustonlyhave empties even if it is not declared.
@@ -48,7 +48,7 @@ class Compliance(StrEnum):
 
 @dataclass(frozen=True)
 class Demand:
-    obj: Json  # with the user's annotations, less the wave
+    obj: Json  # with the user's annotations, less ztp-apply/wave
     compliance: Compliance
     metadata_compliance: Compliance
     policy: str
@@ -92,11 +92,14 @@ def read_demand(template: Json, terms: Terms, origin: int) -> Demand:
         message = "a List is no object; give each item an entry of its own"
         raise NotCarriedError(Code.POLICY_MALFORMED, ("objectDefinition",), message)
     annotations = terms.instructions | mapping_at(obj, "metadata", "annotations")
-    annotations.pop(options.WAVE, None)
-    if annotations or options.WAVE in mapping_at(obj, "metadata", "annotations"):
+    wave = terms.wave
+    if options.WAVE in annotations:
+        wave = whole_number(annotations, options.WAVE, "[-+]?", below=("objectDefinition",))
+        del annotations[options.WAVE]
+    if annotations or wave != terms.wave:
         obj = with_metadata(obj, annotations=annotations)
     metadata_compliance = _compliance(template, "metadataComplianceType", compliance)
-    demand = Demand(obj, compliance, metadata_compliance, terms.name, terms.wave, terms.soak, origin)
+    demand = Demand(obj, compliance, metadata_compliance, terms.name, wave, terms.soak, origin)
     if refusal := _refusal(demand, template):
         raise NotCarriedError(*refusal)
     return demand

@@ -12,6 +12,7 @@ from ztp_apply.model.objects import (
     NAMESPACE,
     POLICY,
     POLICY_GROUP,
+    FieldPath,
     GroupKind,
     Json,
     dig,
@@ -67,7 +68,10 @@ def read_terms(policy: Json, enforced_by_binding: set[str]) -> Terms:
         raise NotCarriedError(Code.POLICY_MALFORMED, ("spec", "disabled"), "disabled takes true or false")
     annotations, name = mapping_at(policy, "metadata", "annotations"), name_of(policy)
     action = "enforce" if name in enforced_by_binding else remediation(policy)
-    wave, soak = _number(annotations, options.WAVE, "[-+]?"), _number(annotations, SOAK, r"\+?")
+    wave, soak = (
+        whole_number(annotations, options.DEPLOY_WAVE, "[-+]?"),
+        whole_number(annotations, SOAK, r"\+?"),
+    )
     instructions = {key: value for key, value in annotations.items() if key.startswith(options.PREFIX)}
     return Terms(name, wave, soak or 0, action, instructions)
 
@@ -93,7 +97,7 @@ def acts(policy: Json) -> bool:
     actions = {text_at(each, "spec", "remediationAction").lower() for each in definitions}
     own_action = text_at(policy, "spec", "remediationAction").lower()
     is_enforced = own_action == "enforce" if own_action else "enforce" in actions
-    has_wave = options.WAVE in mapping_at(policy, "metadata", "annotations")
+    has_wave = options.DEPLOY_WAVE in mapping_at(policy, "metadata", "annotations")
     return dig(policy, "spec", "disabled") is not True and (has_wave or is_enforced)
 
 
@@ -179,11 +183,11 @@ def unmet(
             yield index, f"{kind} {name}"
 
 
-def _number(annotations: Json, key: str, sign: str) -> int | None:
+def whole_number(annotations: Json, key: str, sign: str, below: FieldPath = ()) -> int | None:
     if key not in annotations:
         return None
     text = annotations[key]
     if not (isinstance(text, str) and re.fullmatch(rf"{sign}[0-9]{{1,9}}", text)):
         message = f'annotation {key} takes a whole number in quotes, such as "10"'
-        raise NotCarriedError(Code.POLICY_MALFORMED, ("metadata", "annotations", key), message)
+        raise NotCarriedError(Code.POLICY_MALFORMED, (*below, "metadata", "annotations", key), message)
     return int(text)
