@@ -1,5 +1,6 @@
-"""`make demo`: from ACM Policies to a finished site on a real API server, with the log as it happens."""
+"""`make demo`: from a repository of ACM Policies to a finished site, on a real API server."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from tests.lab.stand_ins.install import Install
 from tests.lab.stand_ins.olm import Package, StandInOlm
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
+REPOSITORY = MANIFESTS / "examples/repository"
 CLOCK_OPERATOR = Package("clock-operator", [o.crd("timing.example.com", "ClockProfile")], delay=1.5)
 CLOCK_PROFILE = o.obj("timing.example.com/v1", "ClockProfile", "fronthaul", "timing")
 MACHINE_CONFIG_CRD = o.crd("machineconfiguration.openshift.io", "MachineConfig", scope="Cluster")
@@ -28,6 +30,11 @@ def show(result):
     result.check_returncode()
 
 
+def ztp_apply(*arguments, cwd):
+    say(" ".join(["ztp-apply", *arguments]).replace(IMAGE, "$IMAGE"))
+    show(subprocess.run([*COMMAND, *arguments], capture_output=True, cwd=cwd))
+
+
 def main():
     say("Starting etcd and kube-apiserver on loopback")
     with ControlPlane() as plane:
@@ -35,30 +42,21 @@ def main():
         install.begin()
         plane.api.create(o.configmap("legacy-ntp", "default"))
 
-        say("ztp-apply bundle --image $IMAGE --directory openshift manifests/examples/policies.yaml")
-        folder = plane.folder / "openshift"
-        bundle = [
-            *COMMAND,
-            "bundle",
-            "--image",
-            IMAGE,
-            "--directory",
-            folder,
-            "manifests/examples/policies.yaml",
-        ]
-        show(subprocess.run(bundle, capture_output=True, cwd=MANIFESTS.parent))
-        say("The installer creates those files, in order of name")
+        work = shutil.copytree(REPOSITORY, plane.folder / "repository")
+        source = ("--clusters", "clusters", "policies")
+        ztp_apply("check", "--strict", *source, cwd=work)
+        ztp_apply("plan", "--site", "du-1", *source, cwd=work)
+        ztp_apply("bundle", "--image", IMAGE, "--each-site", "bundles", *source, cwd=work)
+        folder = installer.unpack(work / "bundles/du-1.yaml", plane.folder / "openshift")
+        say("The installer creates the files of du-1, in order of name")
         print(*(f"    {line}" for line in installer.create_files(plane, folder)), sep="\n")
 
         with StandInOlm(plane.api, [CLOCK_OPERATOR]):
             say("The Job starts while the install is running and OLM is not up")
             job = installer.start_job(plane, echo=True)
             job.says("packageserver does not exist yet")
-            say("OLM comes up, but the site's catalog is missing")
+            say("OLM comes up; the Job approves the first install, and goes on wave by wave")
             install.packageserver()
-            job.says("CatalogUnavailable")
-            say("The catalog arrives; the Job approves the first install, and goes on wave by wave")
-            plane.api.create(o.catalog_source("site-mirror"))
             job.says("any ClockProfile", "NotAsDeclared")
             say("The clock locks, which is what the last Policy waits for")
             plane.api.set_status(CLOCK_PROFILE, {"state": "Locked"})

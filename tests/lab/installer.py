@@ -18,7 +18,15 @@ def create_files(plane, folder):
     return said
 
 
-def start_job(plane, namespace="ztp-profile", echo=False):
+def unpack(hub_file, folder):
+    """Each key of the hub's ConfigMap becomes a file, as it does for the assisted installer."""
+    folder.mkdir()
+    for name, text in o.from_yaml(hub_file.read_text())[0]["data"].items():
+        (folder / name).write_text(text)
+    return folder
+
+
+def start_job(plane, namespace="ztp-profile", **options):
     """With the stored Job's own account, variables and volume."""
     pod = plane.api.get(o.obj("batch/v1", "Job", "ztp-apply", namespace))["spec"]["template"]["spec"]
     (container,) = pod["containers"]
@@ -31,4 +39,6 @@ def start_job(plane, namespace="ztp-profile", echo=False):
         env["ZTP_MANIFEST_DIR"] = folder
     account = plane.token_for(namespace, pod["serviceAccountName"])
     eventually(partial(plane.allows, account, resource="namespaces", verb="create"), "RBAC")
-    return Job(plane, account, env | {"KUBECONFIG": plane.kubeconfig(account.token)}, echo=echo)
+    if options.get("command"):  # on the lab's clock, which a test hurries
+        del env["ZTP_TIMEOUT"]
+    return Job(plane, account, env | {"KUBECONFIG": plane.kubeconfig(account.token)}, **options)

@@ -1,16 +1,17 @@
 """Policies, bundled and installed: exit 0 when they are all compliant, and no sooner."""
 
 import json
+import re
 
 from tests.lab import installer
 from tests.lab import objects as o
-from tests.lab.demo import CLOCK_OPERATOR, CLOCK_PROFILE, MACHINE_CONFIG_CRD, MANIFESTS
-from tests.lab.stand_ins import machine_config as mco
+from tests.lab.demo import CLOCK_OPERATOR, CLOCK_PROFILE, MACHINE_CONFIG_CRD, REPOSITORY
+from tests.lab.job import DRIVEN
 from tests.lab.stand_ins.install import Install
 from tests.lab.stand_ins.olm import StandInOlm
-from tests.lab.stand_ins.profiles import published_profile, read
+from tests.lab.stand_ins.ran_site import SITE, RanSite
 from tests.lab.waiting import eventually
-from tests.tools.bundles import bundle
+from tests.tools.bundles import bundle, reference
 from tests.tools.compliance import violations
 from tests.tools.policies import entry, policy
 
@@ -24,60 +25,36 @@ def install_bundle(plane, folder, *paths):
     return installer.start_job(plane)
 
 
+def unfinished(job):
+    rows = job.status.get("objects", [])
+    return sorted(row["kind"] for row in rows if row["state"] in ("Waiting", "Pending", "Failed"))
+
+
 def comes_down_to(job, api, policies, *kinds):
     """Both the Job and ACM find nothing else wanting."""
-
-    def unfinished():
-        rows = job.status.get("objects", [])
-        return sorted(row["kind"] for row in rows if row["state"] in ("Waiting", "Pending", "Failed"))
-
-    eventually(lambda: unfinished() == sorted(kinds), lambda: f"only {kinds}, not {unfinished()}:\n{job.log}")
+    eventually(lambda: unfinished(job) == sorted(kinds), lambda: f"only {kinds} in:\n{job.log}")
     assert (sorted(violations(api, policies)), job.is_running) == (sorted(kinds), True)
 
 
-def test_the_du_policies(fresh_plane, shared_data, tmp_path):
-    api, path = fresh_plane.api, shared_data / "du-sno/site.policies.yaml"
-    policies, du = read(path)[0]["items"], published_profile(shared_data, "full")
-    templates = [
-        p["spec"]["policy-templates"][0]["objectDefinition"]["spec"]["object-templates"] for p in policies
-    ]
-    declared = [template["objectDefinition"] for listed in templates for template in listed]
-    by_kind = {obj["kind"]: obj for obj in declared}
-    node_states = o.crd("sriovnetwork.openshift.io", "SriovNetworkNodeState")
-    install = Install(api, [*du.platform_crds, *read(*(shared_data / "crds/node").iterdir()), node_states])
-    lifecycle = "openshift-operator-lifecycle-manager"
-    unwanted = o.configmap("collect-profiles-config", lifecycle)
-    for obj in (*du.preinstalled, o.namespace(lifecycle), unwanted):
-        api.create(obj)
-
-    with StandInOlm(api, du.packages), mco.StandInMachineConfig(api, mco.QUICK) as nodes:
-        nodes.may_update.clear()
-        job = install_bundle(fresh_plane, tmp_path / "openshift", path)
-        install.open_gate()
-        selector = {"labelSelector": {}}  # which the CRD requires
-        for operator in (obj for obj in declared if obj["kind"] == "Operator"):
-            namespace = operator["metadata"]["name"].partition(".")[2]
-            installed = ("operators.coreos.com/v1alpha1", "ClusterServiceVersion", namespace)
-            eventually(lambda installed=installed: api.list(*installed), lambda: job.log)
-            api.create(operator | {"status": {"components": operator["status"]["components"] | selector}})
-        forwarder = by_kind["ClusterLogForwarder"]
-        eventually(lambda: api.get(forwarder), lambda: job.log)
-        assert not api.get(by_kind["SriovNetwork"])  # of a later wave
-        valid = {"reason": "Valid", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}
-        api.set_status(forwarder, {"conditions": [forwarder["status"]["conditions"][0] | valid]})
-        install.finish()
-        comes_down_to(job, api, policies, "DaemonSet", "MachineConfigPool", "SriovNetworkNodeState")
-
-        node_state = by_kind["SriovNetworkNodeState"]
-        node_state = node_state | {"metadata": node_state["metadata"] | {"name": "node-0"}}
-        api.create(node_state | {"status": {"syncStatus": "InProgress"}})
-        api.create(o.workload("DaemonSet", "linuxptp-daemon", "openshift-ptp"))
-        nodes.release()
-        comes_down_to(job, api, policies, "SriovNetworkNodeState")
-
-        api.set_status(node_state, node_state["status"])
-        job.exits(0)
-    assert violations(api, policies) == []
+def test_the_ran_references_single_node_site(fresh_plane, shared_data, tmp_path):
+    api, left_out = fresh_plane.api, ("ConfigMap", "SriovFecClusterConfig")
+    assert bundle("--each-site", tmp_path, *reference(shared_data)).code == 0
+    with RanSite(api, shared_data) as site:
+        site.nodes.may_update.clear()
+        site.may_sync.clear()
+        installer.create_files(
+            fresh_plane, installer.unpack(tmp_path / f"{SITE}.yaml", tmp_path / "openshift")
+        )
+        job = installer.start_job(fresh_plane, command=DRIVEN)
+        site.install.open_gate()
+        job.hurry_until(lambda: unfinished(job) == ["MachineConfigPool", "SriovNetworkNodeState"])
+        assert sorted(violations(api, site.policies)) == sorted([*unfinished(job), *left_out])
+        site.install.finish()
+        site.nodes.release()
+        job.hurry_until(lambda: unfinished(job) == ["SriovNetworkNodeState"])
+        site.may_sync.set()
+        job.hurry_until().exits(0)
+        assert sorted(violations(api, site.policies)) == sorted(left_out)
     assert not api.get(BINDING)
     theirs = {
         "daemonsets",
@@ -95,7 +72,6 @@ def test_the_example_policies_and_each_compliance_type(fresh_plane, tmp_path):
     login = o.obj("v1", "Secret", "login", "default", type="Opaque", data={"user": "bmV3"})
     for obj in (
         o.configmap("legacy-ntp", "default"),
-        o.catalog_source("site-mirror"),
         o.configmap(
             "exact", "default", data={"extra": "1"}, binaryData={"more": "MQ=="}, labels={"theirs": "1"}
         ),
@@ -115,11 +91,12 @@ def test_the_example_policies_and_each_compliance_type(fresh_plane, tmp_path):
         policy(extended | {"spec": {"paused": True}}, name="same-wave", wave="20"),
         policy(extended | {"spec": {"size": 2}}, name="later", wave="21"),
     ]
-    (tmp_path / "more.yaml").write_text(o.to_yaml(*more))
-    policies = [*read(example := MANIFESTS / "examples/policies.yaml"), *more]
+    example = re.sub("{{hub.*hub}}", "0000:51:00.0", (REPOSITORY / "policies/policies.yaml").read_text())
+    policies = [*o.from_yaml(example), *more]
+    (tmp_path / "all.yaml").write_text(o.to_yaml(*policies))
 
     with StandInOlm(api, [CLOCK_OPERATOR]):
-        job = install_bundle(fresh_plane, tmp_path / "openshift", example, tmp_path / "more.yaml")
+        job = install_bundle(fresh_plane, tmp_path / "openshift", tmp_path / "all.yaml")
         install.packageserver()  # and no install is running, as after an image-based one
         comes_down_to(job, api, policies, "ClockProfile")
         assert api.get(BINDING)

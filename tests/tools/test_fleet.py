@@ -75,7 +75,7 @@ def test_people_see_the_largest_problem_first_and_a_sites_text_as_text():
 
 
 def feedback(*arguments):
-    ran = bundle("--site", "du-1", "--feedback", MANIFESTS / "examples/policies.yaml", *arguments)
+    ran = bundle("--site", "du-1", "--feedback", MANIFESTS / "examples/payload.yaml", *arguments)
     return o.from_yaml(ran.stdout)[1]
 
 

@@ -7,6 +7,7 @@ import pytest
 from tests.lab import hub
 from tests.lab import objects as o
 from tests.lab.stand_ins.profiles import read
+from tests.lab.stand_ins.ran_site import declared_in
 from tests.tools.bundles import Bundle, Repository, bundle, files_in, reference, run
 from tests.tools.policies import cluster_instance, configuration, placed, policy
 
@@ -168,16 +169,6 @@ def test_a_secret_beside_the_policies_does_not_ship(repository):
     ran = repository.write([*POLICIES, secret]).each_site()
     assert (ran.code, "[HubObject]" in ran.stderr) == (0, True)
     assert "hunter2" not in json.dumps(files_in(repository.out)) + ran.stderr
-
-
-def declared_in(policies):
-    entries = (
-        entry
-        for each in policies
-        for template in each["spec"]["policy-templates"]
-        for entry in template["objectDefinition"]["spec"]["object-templates"]
-    )
-    return [entry["objectDefinition"] for entry in entries]
 
 
 def essence(obj):

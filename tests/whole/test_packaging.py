@@ -49,6 +49,6 @@ def test_an_install_outside_the_checkout(site, tmp_path, ns, form):
     shutil.rmtree(source)
     job = site.apply(o.configmap("c", ns), command=(venv / "bin/ztp-apply",)).exits(0)
     assert job.states == {"c": "Created"}
-    arguments = ("--site", "du-1", ROOT / "manifests/examples/policies.yaml")
+    arguments = ("--site", "du-1", ROOT / "manifests/examples/payload.yaml")
     printed = run(venv / "bin/ztp-apply", "bundle", "--image", IMAGE, *arguments, cwd=tmp_path)
     assert printed.encode() == bundle(*arguments).stdout

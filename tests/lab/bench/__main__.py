@@ -10,6 +10,7 @@ from random import Random
 from statistics import median
 
 from tests.lab import objects as o
+from tests.lab.bench import each_site as repository
 from tests.lab.bench import fleet as hub
 from tests.lab.bench import growth
 from tests.lab.bench.contenders import Run, aztp, kubectl_create, kubectl_loop, with_kubeconfig, ztp_apply
@@ -237,10 +238,26 @@ def fleet(rounds):
     ratios(report("A hub of 3,500 sites", hub.fleet(rounds)), "s")
 
 
+def each_site(_rounds):
+    ratios(report("Bundles for 3,500 sites", repository.each_site()), "s")
+
+
 def main():
     parts = {
         part.__name__: part
-        for part in (site, whole_site, bulk, large, tenfold, crowd, idle, reactions, refusals, fleet)
+        for part in (
+            site,
+            whole_site,
+            bulk,
+            large,
+            tenfold,
+            crowd,
+            idle,
+            reactions,
+            refusals,
+            each_site,
+            fleet,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -1,4 +1,4 @@
-# A small site as ACM Policies, for `ztp-apply bundle`. `make demo` bundles and applies it.
+# The Policies of two small sites, as PolicyGenerator would give them. `make demo` bundles and applies them.
 # The clock operator is fictional; the lab plays it.
 apiVersion: policy.open-cluster-management.io/v1
 kind: Policy
@@ -18,6 +18,16 @@ spec:
           name: operators
         spec:
           object-templates:
+            - complianceType: musthave
+              objectDefinition:
+                apiVersion: operators.coreos.com/v1alpha1
+                kind: CatalogSource
+                metadata:
+                  name: site-mirror
+                  namespace: openshift-marketplace
+                spec:
+                  sourceType: grpc
+                  image: mirror.example.com/catalog:v4.20
             - complianceType: musthave
               objectDefinition:
                 apiVersion: v1
@@ -85,7 +95,7 @@ spec:
                   name: fronthaul
                   namespace: timing
                 spec:
-                  device: "0000:51:00.0"
+                  device: '{{hub fromConfigMap "" "sites" (printf "%s-device" .ManagedClusterName) hub}}'
             - complianceType: mustnothave
               objectDefinition:
                 apiVersion: v1

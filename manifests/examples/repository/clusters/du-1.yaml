@@ -1,0 +1,16 @@
+# Only the fields that ztp-apply reads.
+apiVersion: siteconfig.open-cluster-management.io/v1alpha1
+kind: ClusterInstance
+metadata:
+  name: du-1
+  namespace: du-1
+spec:
+  clusterName: du-1
+  extraLabels:
+    ManagedCluster:
+      profile: du
+  extraManifestsRefs:
+    - name: du-1-ztp-apply
+  nodes:
+    - hostName: du-1.example.com
+      role: master
