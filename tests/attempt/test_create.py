@@ -36,7 +36,7 @@ def test_it_waits_for_the_configmap_and_reads_it_once(site, api, ns):
     job = site.start()
     job.says(f"waiting for the payload: ConfigMap {ns}/ztp-post-provision does not exist")
     site.payload(o.widget(site.group, "first", ns))
-    job.says("KindNotServed")
+    job.reaches("Waiting")
     site.payload(o.configmap("second", ns))
     api.create(o.crd(site.group))
     assert job.exits(0).states == {"first": "Created"}
@@ -82,7 +82,7 @@ def test_an_object_being_deleted_is_awaited_and_created(site, api, ns):
     old = api.create(o.configmap("settings", ns, finalizers=["example.com/hold"]))
     api.delete(old)
     job = site.apply(o.configmap("settings", ns))
-    job.says("BeingDeleted")
+    job.reaches("BeingDeleted")
     api.patch(old, {"metadata": {"finalizers": None}})
     assert job.exits(0).states == {"settings": "Created"}
     assert api.get(old)["metadata"]["uid"] != old["metadata"]["uid"]
@@ -93,7 +93,7 @@ def test_an_object_in_a_terminating_namespace_is_not_present(site, api):
     settings = api.create(o.configmap("settings", name))
     api.delete(doomed)
     job = site.apply(o.configmap("settings", name))
-    job.says("NamespaceTerminating")
+    job.reaches("NamespaceTerminating")
     api.delete(settings)
     api.request("PUT", f"{api.path(doomed)}/finalize", api.get(doomed) | {"spec": {"finalizers": []}})
     eventually(lambda: not api.get(doomed))
@@ -121,8 +121,8 @@ def test_waiting_costs_no_requests_per_manifest(site, api, ns):
     job = site.apply(
         *widgets, *(o.configmap(f"c{n}", late) for n in range(100)), ZTP_MAX_WORKERS=2, command=DRIVEN
     )
-    job.says("NamespaceMissing", times=100)
-    job.says("NoProvider", times=100)
+    job.reaches("NamespaceMissing", times=100)
+    job.reaches("NoProvider", times=100)
     eventually(
         lambda: job.requests("watch", "namespaces") and job.requests("watch", "customresourcedefinitions")
     )
@@ -162,7 +162,7 @@ def test_a_kind_whose_deletion_is_held_up_takes_no_new_object(site, api, ns):
     api.delete(definition)
     eventually(lambda: api.get(definition)["metadata"]["finalizers"] == ["example.com/hold"])
     job = site.apply(o.widget(site.group, "w", ns))
-    job.says("KindTerminating")
+    job.reaches("KindTerminating")
     assert job.writes() == []
     api.patch(definition, {"metadata": {"finalizers": None}})
     eventually(lambda: not api.get(definition))
@@ -199,11 +199,11 @@ def test_a_version_that_was_removed_names_its_successor(site, ns):
 def test_a_kind_that_goes_and_comes_back_is_waited_for(site, api):
     definition = api.create(o.crd(site.group))
     job = site.apply(o.widget(site.group, "w", late := o.unique("late")))
-    job.says("NamespaceMissing")
+    job.reaches("NamespaceMissing")
     api.delete(definition)
     eventually(lambda: not api.serves(f"{site.group}/v1", "Widget"))
     api.create(o.namespace(late))
-    job.says("KindNotServed")
+    job.reaches("Waiting")
     api.create(o.crd(site.group))
     job.exits(0)
 
@@ -222,7 +222,7 @@ def test_an_invalid_manifest_passes_once_its_crd_changes(site, install, api, ns)
     definition = api.create(o.crd(site.group, schema=o.spec_schema({"size": {"type": "string"}})))
     site.payload(o.widget(site.group, "w", ns))
     job = site.start_gated()
-    job.says("Invalid")
+    job.reaches("Invalid")
     api.patch(definition, {"spec": o.crd(site.group)["spec"]})
     job.exits(0)
 
@@ -284,7 +284,7 @@ def test_live_workers_are_bounded(site, proxy, ns):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_gives_the_summary_and_exit_1(site, ns, number):
     job = site.apply(o.configmap("stuck", "never-there"))
-    job.says("NamespaceMissing")
+    job.reaches("NamespaceMissing")
     job.process.send_signal(number)
     job.exits(1)
     assert job.said("unfinished: ConfigMap never-there/stuck: waiting, NamespaceMissing")
@@ -295,7 +295,7 @@ class TestBrandNewKind:
     """The server holds a POST for 2 s on a new CRD, so a create-only apply is sent in its place."""
 
     def arrive(self, site, api, job):
-        job.says("KindNotServed")
+        job.reaches("Waiting")
         api.create(
             o.crd(site.group, schema=o.spec_schema({"size": {"type": "integer"}, "text": {"type": "string"}}))
         )
@@ -324,7 +324,7 @@ class TestBrandNewKind:
         api.create(widget := o.widget(site.group, "w", name))
         api.delete(doomed)
         job = site.apply(widget, via=proxy)
-        job.says("NamespaceTerminating")
+        job.reaches("NamespaceTerminating")
         assert eventually(job.writes)[0] == ("patch", "widgets", "w")
 
     def test_anything_unexpected_falls_back_to_post(self, site, api, proxy, ns):

@@ -1,21 +1,16 @@
 """Kinds that OpenShift's own API servers treat unlike any other. CRDs and the proxy stand in for them."""
 
 import json
-import sys
 
 import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
+from tests.lab.job import patched
 from tests.lab.waiting import eventually
 from ztp_apply.attempt.rules.marking import marked
 
-NO_SAFETY_NET = """
-from ztp_apply import cli
-from ztp_apply.kube import pursuit
-pursuit._SAFETY_NET = 1e6
-cli.main()
-"""
+NO_SAFETY_NET = patched({"kube.pursuit._SAFETY_NET": "1e6"})
 PROJECTS = "project.openshift.io/v1"
 
 
@@ -63,10 +58,8 @@ def test_an_aggregated_api_is_noticed_by_its_api_service(site, api, proxy, ns):
     api.create(o.crd(site.group))
     absent = proxy.inject(f"GET /apis/{site.group}/v1$", faults.plain(404, "404 page not found"), 10**6)
     others = [o.widget(f"absent-{n}.example.com", "w", ns) for n in range(6)]
-    job = site.apply(
-        *others, o.widget(site.group, "route", ns), via=proxy, command=(sys.executable, "-c", NO_SAFETY_NET)
-    )
-    job.says("route: waiting")
+    job = site.apply(*others, o.widget(site.group, "route", ns), via=proxy, command=NO_SAFETY_NET)
+    job.reaches("Waiting", "route")
     eventually(
         lambda: (
             len(absent.hits) > 1
@@ -76,4 +69,4 @@ def test_an_aggregated_api_is_noticed_by_its_api_service(site, api, proxy, ns):
     proxy.heal()
     service = o.obj("apiregistration.k8s.io/v1", "APIService", f"v1.{site.group}")
     api.patch(service, {"metadata": {"annotations": {"available": "now"}}})
-    job.says("route: created")
+    job.reaches("Created", "route")

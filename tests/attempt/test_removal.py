@@ -63,7 +63,7 @@ class TestRemoval:
         removed = {"annotations": state("Removed")}
         with plane.controllers("namespace-controller"):
             job = site.apply(widget, o.namespace(own, **removed), o.crd(site.group, **removed), **REMOVED)
-            job.says("BeingDeleted")
+            job.reaches("BeingDeleted")
             assert job.writes() == [("delete", "widgets", "w")]
             api.patch(widget, {"metadata": {"finalizers": None}})
             job.exits(0)

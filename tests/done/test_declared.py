@@ -58,7 +58,7 @@ def test_what_others_make_is_awaited_and_then_handled_as_usual(site, api, widget
         widget("merged", annotations=OTHERS | {"ztp-apply/on-existing": "merge"}, spec={"size": 2}),
         without(widget("observed", annotations=OTHERS | STATUS, status=SYNCED), "spec"),
     )
-    job.says("NotCreatedYet", times=3)
+    job.reaches("NotCreatedYet", times=3)
     for name in ("kept", "merged", "observed"):
         api.create(widget(name))
     job.says("observed: waiting", "NotAsDeclared")
@@ -71,9 +71,9 @@ def test_one_that_its_operator_replaces_is_awaited_anew(site, api, widget):
     api.create(one := widget("one"))
     annotations = OTHERS | STATUS | {"ztp-apply/on-existing": "merge"}
     job = site.apply(widget("one", annotations=annotations, spec={"size": 2}, status=SYNCED))
-    job.says("NotAsDeclared")
+    job.reaches("NotAsDeclared")
     api.delete(one)
-    job.says("NotCreatedYet")
+    job.reaches("NotCreatedYet")
     api.create(one | {"status": SYNCED})
     job.exits(0)
     assert api.get(one)["spec"] == {"size": 2}
@@ -82,7 +82,7 @@ def test_one_that_its_operator_replaces_is_awaited_anew(site, api, widget):
 def test_without_a_name_any_one_must_match_all_that_is_declared(site, api, widget):
     annotations = OTHERS | {"ran.openshift.io/ztp-deploy-wave": "5"}
     job = site.apply(nameless(widget("", annotations=annotations, labels={"nic": "a"}, status=SYNCED)))
-    job.says("NotCreatedYet")
+    job.reaches("NotCreatedYet")
     api.create(o.widget(site.group, "elsewhere", "default", labels={"nic": "a"}, status=SYNCED))
     for number in range(55):  # more than a page
         api.create(widget(f"far-{number}", spec={"size": 2}, labels={"nic": "b"}))
@@ -115,12 +115,12 @@ def test_a_lapse_starts_a_soak_again(site, api, proxy, widget, ns, is_seen):
     awaited = widget("one", annotations=OTHERS | STATUS | SOAK, status=SYNCED)
     clocks = (o.configmap(f"at-{n}", ns, annotations={"ztp-apply/soak": f"{n}s"}) for n in (500, 700))
     job = site.apply(awaited, nameless(awaited), *clocks, command=DRIVEN, via=proxy)
-    job.says("waiting, Soaking", times=4)
+    job.reaches("Soaking", times=4)
     job.advance(500)
-    job.says("at-500: created")
+    job.reaches("Created", "at-500")
     if is_seen:
         api.set_status(one, BUSY)
-        job.says("waiting, NotAsDeclared", times=2)
+        job.reaches("NotAsDeclared", times=2)
         api.set_status(one, SYNCED)
     else:
         proxy.inject("GET .*/widgets/one", faults.held_until(recovered := threading.Event()), times=1000)
@@ -129,7 +129,7 @@ def test_a_lapse_starts_a_soak_again(site, api, proxy, widget, ns, is_seen):
         recovered.set()
     job.says("waiting, Soaking", "done again", times=2)
     job.advance(200)
-    job.says("at-700: created")
+    job.reaches("Created", "at-700")
     eventually(lambda: sorted(job.reasons.values()) == ["Created", "Created", "Soaking", "Soaking"])
     job.hurry_until(step=25).exits(0)
 
@@ -137,7 +137,7 @@ def test_a_lapse_starts_a_soak_again(site, api, proxy, widget, ns, is_seen):
 def test_a_harmless_change_and_the_last_look_leave_a_soak_alone(site, api, widget):
     api.create(one := widget("one", status=SYNCED))
     job = site.apply(widget("one", annotations=STATUS | SOAK, status=SYNCED), command=DRIVEN)
-    job.says("Soaking")
+    job.reaches("Soaking")
     job.advance(500)
     api.set_status(one, {"heartbeat": 1})
     job.advance(101)
@@ -148,7 +148,7 @@ def test_a_slow_request_does_not_put_off_the_end_of_a_soak(site, api, proxy, wid
     api.create(widget("one", status=SYNCED))
     soaked = widget("one", annotations=STATUS | SOAK, status=SYNCED)
     job = site.apply(soaked, command=DRIVEN, via=proxy, ZTP_TIMEOUT="655s")
-    job.says("Soaking")
+    job.reaches("Soaking")
     eventually(lambda: any("watch=true" in line for _, line in proxy.seen))
     answered = threading.Event()
     slow = proxy.inject(r"/widgets\?fieldSelector=[^&]*$", faults.held_until(answered))
@@ -164,7 +164,7 @@ def test_a_change_whose_events_are_lost_starts_a_soak_again(site, api, proxy, wi
     proxy.inject("widgets.*fieldSelector.*watch=true", faults.drop)
     proxy.inject("widgets.*fieldSelector.*watch=true", faults.watch_error(410, "Expired"))
     job = site.apply(widget("one", annotations=STATUS | SOAK, status=SYNCED), via=proxy)
-    job.says("Soaking")
+    job.reaches("Soaking")
     api.set_status(one, {"heartbeat": 1})
     job.says("Soaking", "done again")
 
@@ -173,7 +173,7 @@ def test_what_is_deleted_must_stay_away_for_its_soak(site, api, ns):
     api.create(unwanted := o.configmap("unwanted", ns, annotations={"ztp-apply/created-by": site.mark}))
     annotations = SOAK | {"ztp-apply/on-existing": "delete"}
     job = site.apply(o.configmap("unwanted", ns, annotations=annotations), command=DRIVEN)
-    job.says("Soaking")
+    job.reaches("Soaking")
     api.create(unwanted)
     job.says("Soaking", "done again")
     job.advance(601)

@@ -73,7 +73,7 @@ def test_a_new_machine_config_is_done_when_its_pool_has_it(site, api, operator, 
     stray = mco.machine_config("stray", "no-such-role")
     job = site.apply(mco.machine_config("new", role, "quiet"), stray, ZTP_WAIT="ready")
     job.says("new: waiting", "does not list MachineConfig new yet")
-    job.says("stray: created")
+    job.reaches("Created", "stray")
     operator.may_render.set()
     job.says("new: waiting", f"All nodes are updating to rendered-{role}")
     operator.may_update.set()

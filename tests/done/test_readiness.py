@@ -28,7 +28,7 @@ def test_a_rollout_is_followed_by_watch_and_holds_no_worker(site, api, ns):
     deployment = o.workload("Deployment", "app", ns, {"replicas": 3})
     job = site.apply(deployment, o.configmap("after", ns), ZTP_MAX_WORKERS=1, **READY)
     job.says("NotReady", "has not seen this generation")
-    job.says("after: created")
+    job.reaches("Created", "after")
     status = {"observedGeneration": 1, "replicas": 3, "updatedReplicas": 3, "readyReplicas": 3}
     api.set_status(deployment, status | {"availableReplicas": 1})
     job.says("1 of 3 replicas available")
@@ -40,7 +40,7 @@ def test_a_rollout_is_followed_by_watch_and_holds_no_worker(site, api, ns):
 def test_daemon_sets_stateful_sets_and_catalogs(site, api, olm_objects, ns):
     daemons, stateful = o.workload("DaemonSet", "daemons", ns), o.workload("StatefulSet", "stateful", ns)
     job = site.apply(daemons, stateful, catalog := o.catalog_source("catalog", namespace=ns), **READY)
-    job.says("NotReady", times=3)
+    job.reaches("NotReady", times=3)
     counts = [
         "desiredNumberScheduled",
         "currentNumberScheduled",
@@ -61,7 +61,7 @@ def test_daemon_sets_stateful_sets_and_catalogs(site, api, olm_objects, ns):
 
 def test_deleted_meanwhile_is_a_failure(site, api, ns):
     job = site.apply(deployment := o.workload("Deployment", "app", ns), **READY)
-    job.says("NotReady")
+    job.reaches("NotReady")
     api.delete(deployment)
     assert job.exits(1).reasons == {"app": "Disappeared"}
     assert not api.get(deployment)
@@ -157,7 +157,7 @@ def test_a_failure_lets_its_wave_finish_and_no_later_one_start(site, api, ns):
         ZTP_REJECT_TIMEOUT="0s",
         **WAVES,
     )
-    job.says("failed, Invalid")
+    job.reaches("Invalid")
     api.create(o.namespace(late))
     assert job.exits(1).reasons == {"Invalid": "Invalid", "sibling": "Created", "next": "EarlierStepFailed"}
 
@@ -175,7 +175,7 @@ def test_a_failed_pod_or_a_blocked_extension_fails_at_once(site, api, ns, wait):
     installed = {"conditions": [{"type": "Installed", "status": "True"}]}
     extension = o.obj("olm.operatorframework.io/v1", "ClusterExtension", ns, spec={"a": 1}, status=installed)
     job = site.apply(pod, extension, ZTP_WAIT=wait)
-    job.says(": waiting", times=2)
+    job.reaches("Waiting", times=2)
     api.set_status(pod, {"phase": "Failed", "message": "out of memory"})
     api.set_status(
         extension, {"conditions": [{"type": "Progressing", "status": "False", "reason": "Blocked"}]}

@@ -136,7 +136,7 @@ def test_retry_after_is_honoured(site, proxy, ns, pattern):
 
 def test_a_frozen_server_is_outlasted(site, plane, api, ns):
     job = site.apply(o.configmap("c", late := o.unique("late")), ZTP_ABORT_INTERVAL="200ms")
-    job.says("NamespaceMissing")
+    job.reaches("NamespaceMissing")
     with plane.frozen():
         frozen_from_the_start = site.start()
         frozen_from_the_start.says("the API server is not usable")
@@ -202,7 +202,7 @@ def test_a_hanging_webhook_delays_no_other_kind(site, api, webhook, ns):
     job = site.apply(
         *(o.obj("v1", "Secret", f"s{n}", ns) for n in range(40)), o.configmap("c", late := o.unique("late"))
     )
-    job.says("NamespaceMissing")
+    job.reaches("NamespaceMissing")
     eventually(lambda: len(webhook.reviewed) >= 8)
     api.create(o.namespace(late))
     job.says(f"ConfigMap {late}/c: created")
@@ -227,7 +227,7 @@ main()
 def test_a_thread_that_cannot_start_loses_no_manifest(site, api, ns):
     payload = [o.widget(site.group, "w", ns), *(o.configmap(f"c{n}", ns) for n in range(30))]
     job = site.apply(*payload, command=(sys.executable, "-c", FLAKY_THREADS))
-    job.says("KindNotServed")
+    job.reaches("Waiting")
     api.create(o.crd(site.group))
     job.exits(0)
     assert all(map(api.get, payload))
@@ -272,7 +272,7 @@ def test_a_late_start_gives_up_on_a_server_that_stays_away(site, install, proxy,
 
 def test_a_restart_that_answers_429_is_an_outage(site, api, proxy):
     job = site.apply(o.configmap("c", late := o.unique("late")), via=proxy)
-    job.says("NamespaceMissing")
+    job.reaches("NamespaceMissing")
     for words in ("is shutting down", "hasn't been fully initialized"):
         fault = faults.plain(429, f"The apiserver {words}, please try again later.", retry_after=5)
         proxy.choose, seen = (lambda _, fault=fault: fault), len(proxy.seen)
@@ -314,7 +314,7 @@ def test_watches_leave_threads_for_the_workers(site, api, ns):
     awaited = {"ztp-apply/wait": "condition=Up"}
     widgets = [o.widget(site.group, kind.lower(), ns, annotations=awaited) | {"kind": kind} for kind in kinds]
     job = site.apply(*definitions, *widgets, command=(sys.executable, "-c", FEW_THREADS))
-    job.says("NotReady", times=24)
+    job.reaches("NotReady", times=24)
     for widget in widgets:
         api.set_status(widget, {"conditions": [{"type": "Up", "status": "True"}]})
     assert job.exits(0).said("cannot start a thread")

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 from tests.lab import objects as o
@@ -20,7 +21,23 @@ main(lambda: {} + os.path.getsize(os.environ["LAB_CLOCK"]))
 """
 DRIVEN = (sys.executable, "-c", _ON_LAB_CLOCK.format("time.monotonic()"))
 STILL = (sys.executable, "-c", _ON_LAB_CLOCK.format("1000.0"))  # it moves by jumps alone
+_RUN_STARTED = "ztp-apply/run-started"
 MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+_PATCHED = """
+from pkgutil import resolve_name
+from ztp_apply.cli import main
+for target, value in {!r}.items():
+    owner, _, name = f"ztp_apply.{{target}}".rpartition(".")
+    getattr(resolve_name(owner), name)
+    setattr(resolve_name(owner), name, eval(value))
+main()
+"""
+
+
+def patched(replacements):
+    """The command with internal names set to these expressions. It crashes on a name that does not exist."""
+    return sys.executable, "-c", _PATCHED.format(replacements)
 
 
 def in_pod(account_folder):
@@ -33,7 +50,7 @@ class Job:
     def __init__(self, plane, account, env, arguments=(), command=COMMAND, echo=False):
         self._plane, self._echo, self.account = plane, echo, account
         self._termination_log = plane.folder / o.unique("termination")
-        self._audit_start = plane.audit_position()
+        self._audit_start, self._started_at = plane.audit_position(), time.time()
         base = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent", "ZTP_TERMINATION_LOG": self._termination_log}
         if command in (DRIVEN, STILL):
             self._clock = plane.folder / o.unique("clock")
@@ -64,8 +81,22 @@ class Job:
     def said(self, *parts):
         return [line for line in self.lines.copy() if all(part in line for part in parts)]
 
+    def reaches(self, code, name=None, times=1):
+        """Waits until its status shows this reason or state: on the named object, or on that many."""
+
+        def seen():
+            is_running, found = self.is_running, self._status_configmap()
+            is_own = found and float(found["metadata"]["annotations"][_RUN_STARTED]) > self._started_at
+            rows = json.loads(found["data"]["status.json"])["objects"] if is_own else []
+            count = sum(code in (row["reason"], row["state"]) and name in (None, row["name"]) for row in rows)
+            assert count >= times or is_running, f"it ended without reaching {code}:\n{self.log}"
+            return count >= times
+
+        eventually(seen, lambda: f"{code} in the status of:\n{self.log}")
+        return self
+
     def says(self, *parts, times=1):
-        """Waits for a line with all of these in it."""
+        """Waits for a line with all of these in it. For where the wording is the point; else `reaches`."""
 
         def seen():
             has_ended = not self._reader.is_alive()
@@ -117,9 +148,12 @@ class Job:
     @property
     def result(self):
         """The data of the status ConfigMap."""
-        name = self.env.get("ZTP_STATUS_CONFIGMAP", "ztp-apply-status")
-        found = self._plane.api.get(o.configmap(name, self.env.get("CONFIGMAP_NAMESPACE") or "ztp-profile"))
+        found = self._status_configmap()
         return found and found["data"]
+
+    def _status_configmap(self):
+        name = self.env.get("ZTP_STATUS_CONFIGMAP", "ztp-apply-status")
+        return self._plane.api.get(o.configmap(name, self.env.get("CONFIGMAP_NAMESPACE") or "ztp-profile"))
 
     @property
     def status(self):

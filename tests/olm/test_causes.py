@@ -1,20 +1,14 @@
 """The diagnosis beyond one Subscription: the platform, OLM v1, a CSV that cycles, and a bug of its own."""
 
-import sys
-
 from tests.lab import objects as o
+from tests.lab.job import patched
 from tests.lab.site import Site
 from tests.lab.stand_ins.install import CLUSTER_VERSION
 from tests.lab.stand_ins.olm import V1ALPHA1, StandInOlm
 from tests.lab.waiting import eventually
 from tests.olm.builders import NOT_PULLED, SERVING, cluster_catalog, conditions, extension, history
 
-WITH_A_BUG = (
-    sys.executable,
-    "-c",
-    "from ztp_apply.olm.rules.diagnosis import Diagnosis; Diagnosis.of = None\n"
-    "from ztp_apply.cli import main; main()",
-)
+WITH_A_BUG = patched({"olm.rules.diagnosis.Diagnosis.of": "None"})
 
 
 def test_a_stuck_subscription_is_blamed_only_in_its_namespace(site, api, install, ns, olm_objects):

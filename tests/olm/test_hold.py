@@ -1,11 +1,9 @@
 """The hold for a CRD that comes before its operator, and what wakes a create that a webhook refused."""
 
-import sys
-
 import pytest
 
 from tests.lab import objects as o
-from tests.lab.job import DRIVEN
+from tests.lab.job import DRIVEN, patched
 from tests.lab.proxy import refuse
 from tests.lab.stand_ins.olm import Package, StandInOlm
 from tests.lab.waiting import eventually
@@ -13,12 +11,8 @@ from tests.lab.waiting import eventually
 pytestmark = pytest.mark.usefixtures("olm_objects")
 CONFIGURATION = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"
 # No retry timer fires, so only an event can have a create tried again.
-WITHOUT_TIMERS = (
-    sys.executable,
-    "-c",
-    "from ztp_apply.run.rules.schedule import Schedule; Schedule.expire = lambda *_: None\n"
-    "Schedule.next_due = None\n"
-    "from ztp_apply.cli import main; main()",
+WITHOUT_TIMERS = patched(
+    {"run.rules.schedule.Schedule.expire": "lambda *_: None", "run.rules.schedule.Schedule.next_due": "None"}
 )
 
 

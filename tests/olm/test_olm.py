@@ -21,7 +21,7 @@ class TestDiagnosis:
     def test_it_follows_the_cause_as_each_is_mended(self, site, api, ns, package):
         with StandInOlm(api, [package]):
             job = site.apply(o.widget(site.group, "w", ns))
-            job.says("NoProvider")
+            job.reaches("NoProvider")
             api.create(o.subscription("widgets", ns, "Manual", source="mirror"))
             job.says(
                 f"Widget {ns}/w: waiting, OperatorGroupMissing: likely cause: "
@@ -72,7 +72,7 @@ class TestDiagnosis:
         install.open_gate()
         site.payload(o.subscription("widgets", ns), o.widget(site.group, "w", ns))
         job = site.start_gated(command=DRIVEN)
-        job.says("OperatorGroupMissing")
+        job.reaches("OperatorGroupMissing")
         install.finish()
         job.advance(30)  # to the next tick
         job.exits(1)
@@ -86,7 +86,7 @@ class TestDiagnosis:
             api.create(o.subscription("widgets", ns, "Manual"))
             eventually(lambda: plans(api, ns))
             job = site.apply(*(o.widget(site.group, f"w{n}", ns) for n in range(200)))
-            job.says("ApprovalRequired", times=200)
+            job.reaches("ApprovalRequired", times=200)
         to_olm = [e for e in job.requests() if "operators.coreos.com" in e["requestURI"]]
         assert len(to_olm) < 25
         assert all(
@@ -99,7 +99,7 @@ class TestDiagnosis:
         job = site.apply(o.widget(site.group, "w", ns), via=proxy)
         eventually(lambda: throttled.hits)
         api.create(o.operator_group(ns))
-        job.says("SubscriptionPending")
+        job.reaches("SubscriptionPending")
         assert throttled.hits[1] - throttled.hits[0] >= 3
 
     def test_without_the_right_to_read_olm_it_says_nothing(self, site, plane, api, ns, package):

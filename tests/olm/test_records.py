@@ -58,7 +58,7 @@ def test_the_reason_and_the_approval(site, api, replay, name):
     widgets = [o.widget(f"{s['spec']['name']}.example.com", s["metadata"]["name"], ns) for s in subscriptions]
     # A kind that is always the platform's to bring: once its row is explained, every row is.
     job = site.apply(*widgets, o.obj("route.openshift.io/v0", "Route", "last", ns))
-    job.says("/last: waiting, PlatformPending")
+    job.reaches("PlatformPending", "last")
     for subscription, (reason, _) in expected.items():
         row = f"Widget {ns}/{subscription}: waiting"
         assert job.says(row, f", {reason or 'KindNotServed'}: ", CULPRITS.get((name, subscription), ""))

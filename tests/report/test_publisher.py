@@ -1,13 +1,12 @@
 """The status ConfigMap under faults, retries and two pods at once."""
 
-import sys
 import time
 
 import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
-from tests.lab.job import STILL
+from tests.lab.job import STILL, patched
 from tests.lab.waiting import eventually
 
 
@@ -59,18 +58,11 @@ def test_a_status_from_the_future_is_replaced(site, api, ns):
     assert site.apply(o.configmap("c", ns)).exits(0).result["result"] == "Succeeded"
 
 
-BROKEN_INTERIM_WRITE = """
-from ztp_apply.cli import main
-from ztp_apply.report.publisher import Publisher
-Publisher._write_interim = None.__class__
-main()
-"""
+BROKEN_INTERIM_WRITE = patched({"report.publisher.Publisher._write_interim": "type(None)"})
 
 
 def test_a_bug_in_an_interim_write_does_not_end_the_run(site, api):
-    job = site.apply(
-        o.configmap("c", late := o.unique("late")), command=(sys.executable, "-c", BROKEN_INTERIM_WRITE)
-    )
+    job = site.apply(o.configmap("c", late := o.unique("late")), command=BROKEN_INTERIM_WRITE)
     job.says("cannot write the status ConfigMap", "unexpected TypeError")
     api.create(o.namespace(late))
     assert job.exits(0).result["result"] == "Succeeded"

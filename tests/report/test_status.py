@@ -92,7 +92,7 @@ def test_more_objects_than_fit_are_cut_with_the_unfinished_first(site, ns, tmp_p
 def test_failing_to_write_it_never_changes_the_exit_code(site, proxy, ns, fault):
     proxy.inject("ztp-apply-status", fault, times=10**6)
     job = site.apply(o.configmap("c", ns), via=proxy, command=DRIVEN)
-    job.says("c: created")
+    job.reaches("Created", "c")
     job.hurry_until(lambda: not job.is_running).exits(0)
     assert job.said("WARNING", "cannot write the status ConfigMap")
 
@@ -242,8 +242,8 @@ def test_control_characters_cannot_forge_a_line(site, webhook, ns):
         o.configmap(f"name{forged}?watch=true#", ns),
         ZTP_REJECT_TIMEOUT="0s",
     )
-    job.says("AdmissionDenied")
-    job.says("failed, Invalid")
+    job.reaches("AdmissionDenied")
+    job.reaches("Invalid")
     job.process.terminate()
     job.exits(1)
     for text in (job.log, job.termination_message, job.result["summary"]):

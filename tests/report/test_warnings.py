@@ -41,7 +41,7 @@ def test_a_warning_outlasts_the_wait_that_follows_it(site, api, ns):
     api.create(o.crd(site.group, schema=o.spec_schema({}) | {"x-kubernetes-preserve-unknown-fields": True}))
     widget = o.widget(site.group, "w", ns, annotations={"ztp-apply/wait": "condition=Up"})
     job = site.apply(widget)
-    job.says("NotReady")
+    job.reaches("NotReady")
     api.set_status(widget, {"conditions": [{"type": "Up", "status": "True"}]})
     assert job.exits(0).warnings == {"w": ["UnknownField"]}
 

@@ -19,9 +19,9 @@ def paused(site, api):
     def start(*objects, **options):
         late = o.unique("late")
         job = site.apply(*objects, o.configmap("waiter", late), **options)
-        job.says("waiter: waiting, NamespaceMissing")
+        job.reaches("NamespaceMissing", "waiter")
         if "ZTP_WAIT" not in options:
-            job.says(": created", times=len(objects))
+            job.reaches("Created", times=len(objects))
         job.resume = lambda: api.create(o.namespace(late)) and job
         return job
 
@@ -71,7 +71,7 @@ def test_what_was_ready_has_to_be_ready_still(paused, site, api, ns):
     api.create(widget := o.widget(site.group, "w", ns))
     set_ready("True")
     job = paused(widget, ZTP_WAIT="ready")
-    job.says("/w: unchanged")
+    job.reaches("Unchanged", "w")
     set_ready("False")
     job.resume().says("/w: waiting, NotReady", "its words")
     set_ready("True")
@@ -127,8 +127,8 @@ def test_an_owner_that_is_made_again_owns_everything_in_the_end(site, plane, api
     api.create(owner)
     early, later = o.configmap("early", ns), o.configmap("later", late := o.unique("late"))
     job = site.apply(early, later, ZTP_OWNER=f"{o.RBAC}/v1/ClusterRole/{ns}", via=proxy)
-    job.says("early: created")
-    job.says("NamespaceMissing")
+    job.reaches("Created", "early")
+    job.reaches("NamespaceMissing")
     api.delete(owner)
     uid = api.create(owner)["metadata"]["uid"]
     api.create(o.namespace(late))
@@ -141,7 +141,7 @@ def test_an_owner_that_is_made_again_owns_everything_in_the_end(site, plane, api
 def test_a_cached_wait_expires(site, api, proxy, ns):
     broken = proxy.inject("GET /api/v1/secrets\\?", faults.refuse(500, "InternalError", "no"), times=10**6)
     job = site.apply(o.configmap("c", ns), ZTP_OWNER=f"v1/Secret/{ns}/owner", via=proxy, command=DRIVEN)
-    job.says("OwnerMissing")
+    job.reaches("OwnerMissing")
     eventually(lambda: len(broken.hits) > 2)
     api.create(o.obj("v1", "Secret", "owner", ns))
     job.hurry_until(lambda: job.said("c: created"), step=10).exits(0)
@@ -172,7 +172,7 @@ def test_what_is_created_again_keeps_its_order(paused, api, proxy, ns):
 def test_a_kind_that_has_gone_is_brought_back_before_its_objects(site, api, ns):
     widget, gadget = o.widget(site.group, "w", ns), o.widget(site.group, "g", ns) | {"kind": "Gadget"}
     job = site.apply(definition := o.crd(site.group), widget, gadget)
-    job.says(": created", times=2)
+    job.reaches("Created", times=2)
     api.delete(definition)
     eventually(lambda: not api.get(definition))
     api.create(o.crd(site.group, "Gadget"))
@@ -184,7 +184,7 @@ def test_a_job_that_a_later_wave_only_awaits_is_not_run_twice(site, api, ns):
     task = o.batch_job("task", ns, annotations=wave(-2))
     awaited = o.obj("batch/v1", "Job", "task", ns, wave(-1, **{"ztp-apply/on-missing": "wait"}))
     job = site.apply(task, awaited, o.configmap("c", late := o.unique("late")), ZTP_WAVES="true")
-    job.says("NamespaceMissing")
+    job.reaches("NamespaceMissing")
     api.delete(task)
     api.create(o.namespace(late))
     assert job.exits(1).writes().count(("create", "jobs", "task")) == 1

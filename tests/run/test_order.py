@@ -185,7 +185,7 @@ def test_a_governors_missing_namespace_holds_up_no_other(site, api, ns):
     job = site.apply(
         limit_range("l", late), o.configmap("c", late), priority, o.workload("Deployment", "maker", ns)
     )
-    job.says("maker: created")
+    job.reaches("Created", "maker")
     api.create(o.namespace(late))
     job.exits(0)
 
@@ -199,7 +199,7 @@ def test_what_starts_an_operator_goes_first(site, olm_objects, ns):
 def test_but_holds_nothing_up_for_long(site, olm_objects, proxy, ns):
     proxy.inject("POST .*/subscriptions", faults.held_until(others_are_done := threading.Event()))
     job = site.apply(o.subscription("op", ns), o.configmap("c", ns), via=proxy)
-    job.says("/c: created")
+    job.reaches("Created", "c")
     assert not job.said("/op: created")
     others_are_done.set()
     job.exits(0)

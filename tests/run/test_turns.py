@@ -40,7 +40,7 @@ def test_a_later_waves_change_does_not_fail_the_earlier_one_on_a_retry(site, api
 def test_what_a_later_wave_deletes_is_not_brought_back(site, api, install, ns):
     site.payload(in_wave(1, ns, "keep"), in_wave(2, ns, "delete"), o.configmap("c", late := o.unique("late")))
     job = site.start(**WAVES)
-    job.says("NamespaceMissing")
+    job.reaches("NamespaceMissing")
     api.create(o.namespace(late))
     assert states(job.exits(0)) == ["Created", "Deleted", "Created"]
     assert not api.get(o.configmap("pool", ns))
@@ -56,7 +56,7 @@ def test_without_waves_it_is_a_duplicate(site, ns):
 def test_one_that_has_gone_is_created_again_from_every_wave(site, api, ns):
     last = o.configmap("c", late := o.unique("late"), annotations={"ran.openshift.io/ztp-deploy-wave": "3"})
     job = site.apply(in_wave(1, ns, "keep", first="1"), in_wave(2, ns, "merge", second="2"), last, **WAVES)
-    job.says("NamespaceMissing")
+    job.reaches("NamespaceMissing")
     api.delete(pool := o.configmap("pool", ns))
     api.create(o.namespace(late))
     job.exits(0)

@@ -21,12 +21,12 @@ class TestVersionGate:
     def test_a_cluster_version_without_a_version_is_waited_for(self, site, install, ns):
         install.create_cluster_version()
         job = site.apply(o.configmap("c", ns, annotations=for_versions(">=4.16")))
-        job.says("VersionUnknown")
+        job.reaches("VersionUnknown")
         install.begin()
         assert job.exits(0).states == {"c": "Created"}
 
     def test_so_is_one_that_does_not_exist_yet(self, site, install, ns):
         job = site.apply(o.configmap("c", ns, annotations=for_versions(">=4.16")))
-        job.says("VersionUnknown")
+        job.reaches("VersionUnknown")
         install.begin()
         assert job.exits(0).states == {"c": "Created"}

@@ -1,14 +1,13 @@
 """A few seeds of the soak, and proof that its judge notices when a safeguard is taken out of the Job."""
 
 import re
-import sys
 import threading
 from collections import Counter
 from random import Random
 
 import pytest
 
-from tests.lab.job import COMMAND
+from tests.lab.job import COMMAND, patched
 from tests.lab.proxy import Proxy, held_until, lose_reply, relay
 from tests.lab.site import Site
 from tests.lab.soak import creating, ordering, payload
@@ -17,15 +16,6 @@ from tests.lab.soak.stage import staged
 from tests.lab.waiting import eventually
 
 pytestmark = pytest.mark.cluster
-
-_WITHOUT = """
-from pkgutil import resolve_name
-from ztp_apply.cli import main
-owner, _, name = {target!r}.rpartition(".")
-getattr(resolve_name(owner), name)
-setattr(resolve_name(owner), name, lambda *_: {result})
-main()
-"""
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +32,7 @@ def proxy(stage):
 
 def without(function, result):
     """The Job's command, with one of its functions giving this result and doing nothing else."""
-    return sys.executable, "-c", _WITHOUT.format(target=f"ztp_apply.{function}", result=result)
+    return patched({function: f"lambda *_: {result}"})
 
 
 def plan_of(stage, *parts):
