@@ -18,8 +18,8 @@ from ztp_apply.kube.library import import_parts_on_demand
 from ztp_apply.loop import Clock, Loop, describe_bug
 from ztp_apply.model.names import suggestion
 from ztp_apply.model.outcome import Reason
-from ztp_apply.model.refusal import RefusedError
-from ztp_apply.report.termination import write_termination_message
+from ztp_apply.payload.findings import RefusedError
+from ztp_apply.report.log import write_termination_message
 from ztp_apply.settings import VARIABLES
 
 log = logging.getLogger(__name__)

@@ -5,20 +5,21 @@ from functools import partial
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.credentials import CredentialsError
-from ztp_apply.kube.rules.looks import Look
+from ztp_apply.kube.rules.replies import Response
 from ztp_apply.loop import Loop, Stopped, describe_bug
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.outcome import Cause, Mode, Reason
 from ztp_apply.report.reporter import Reporter
+from ztp_apply.run import gate
 from ztp_apply.run.fanout import Fanout
+from ztp_apply.run.final_check import FinalCheck
 from ztp_apply.run.gate import CLUSTER_VERSION, wait_for_start
 from ztp_apply.run.intake import Intake
-from ztp_apply.run.last_look import LastLook
 from ztp_apply.run.revoke import revoke_binding
-from ztp_apply.run.rules import gates, single_pass
+from ztp_apply.run.rules import single_pass
 from ztp_apply.settings import Gate, Settings
+from ztp_apply.state.context import Context
 from ztp_apply.status import StatusMap
-from ztp_apply.target.context import Context
 
 _MOST_BLIND_TICKS = 20
 _SINGLE_PASS_PATIENCE = 15  # seconds of outage after which a run that never waits gives up
@@ -48,7 +49,7 @@ def run(settings: Settings, loop: Loop) -> int:
         context = Context(settings, cluster, loop, payload, mode)
         fanout = Fanout(context, status)
         fanout.run()
-        LastLook(context, status, fanout, intake).run()
+        FinalCheck(context, status, fanout, intake).run()
         ending = single_pass.ENDINGS[mode]
     except Stopped as stop:
         ending = stop.cause
@@ -58,7 +59,7 @@ def run(settings: Settings, loop: Loop) -> int:
         ending = Cause(Reason.INTERNAL_ERROR, describe_bug(bug))
     loop.close()
 
-    verdict = status.verdict(ending, stall=cluster.link.stall if cluster else "")
+    verdict = status.verdict(ending, stall=cluster.health.stall if cluster else "")
     reporter.finished(verdict)
     if verdict.succeeded and mode is Mode.APPLY and settings.success_delay:
         reporter.note(f"delaying the exit by {format_duration(settings.success_delay)}")
@@ -105,15 +106,15 @@ class AbortTicker:
         elif self._follows_install:
             self._is_reading = True
             path = paths.CLUSTER_VERSIONS.path(name=CLUSTER_VERSION)
-            self._loop.spawn(partial(self._cluster.client.look, path, timeout=10), self._judge)
+            self._loop.spawn(partial(self._cluster.client.get, path, timeout=10), self._judge)
 
-    def _judge(self, look: Look) -> None:
+    def _judge(self, response: Response) -> None:
         self._is_reading = False
-        if not look.found:
-            self._count_blind_tick(look.reply.message)
+        if not response.found:
+            self._count_blind_tick(response.reply.message)
             return
         self._blind_ticks = 0
-        if gates.install_is_over(look.body):
+        if gate.install_is_over(response.body):
             self._follows_install = False
             extension = self._settings.end_condition_extension_time
             self._reporter.note(f"the install is over: working for another {format_duration(extension)}")
@@ -126,7 +127,7 @@ class AbortTicker:
             self._loop.stop(Reason.CLUSTER_VERSION_UNREADABLE, message)
 
     def _give_up_on_long_outage(self) -> None:
-        link = self._cluster.link
-        if link.outage and link.down_for > _SINGLE_PASS_PATIENCE:
-            self._loop.stop(*link.outage)
+        health = self._cluster.health
+        if health.outage and health.down_for > _SINGLE_PASS_PATIENCE:
+            self._loop.stop(*health.outage)
         self._loop.after(1, self._give_up_on_long_outage)

@@ -8,9 +8,9 @@ from tests.lab import objects as o
 from tests.lab import proxy as faults
 from tests.lab.job import patched
 from tests.lab.waiting import eventually
-from ztp_apply.attempt.rules.marking import marked
+from ztp_apply.attempt.create import marked
 
-NO_SAFETY_NET = patched({"kube.pursuit._SAFETY_NET": "1e6"})
+NO_SAFETY_NET = patched({"kube.discovery._SAFETY_NET": "1e6"})
 PROJECTS = "project.openshift.io/v1"
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import objects as o
-from ztp_apply.existing.rules.pruning import holding, is_emptied, telltale
+from ztp_apply.existing.rules.crds import holding, is_emptied, probe_field
 
 TEXT = {"type": "string"}
 
@@ -47,9 +47,9 @@ def test_is_emptied(resource, schema, expected):
     ],
 )
 def test_a_field_that_tells_two_schemas_apart(old, new, probe, is_new):
-    found = telltale(fields(spec=old), fields(spec=new))
+    found = probe_field(fields(spec=old), fields(spec=new))
     assert (holding(found.path), found.is_new) == ({"spec": probe}, is_new)
 
 
 def test_what_is_never_pruned_or_only_validated_tells_nothing():
-    assert telltale(fields(a=TEXT), fields(a=TEXT | {"enum": ["x"]}, metadata=fields())) is None
+    assert probe_field(fields(a=TEXT), fields(a=TEXT | {"enum": ["x"]}, metadata=fields())) is None

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from ztp_apply.existing.rules.declaration import declaration
 from ztp_apply.existing.rules.difference import changed_sections, changes
-from ztp_apply.existing.rules.merging import merged
-from ztp_apply.existing.rules.schema import Schema
+from ztp_apply.existing.rules.merging import Schema, merged
 from ztp_apply.model.matching import first_mismatch
 from ztp_apply.model.objects import format_path
 

@@ -1,7 +1,7 @@
 import tracemalloc
 
 from tests.lab import objects as o
-from ztp_apply.model.store import Store
+from ztp_apply.model.objects import Store
 
 
 def test_neither_a_reader_nor_a_later_event_changes_a_copy():

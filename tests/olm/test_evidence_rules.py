@@ -24,10 +24,10 @@ from tests.olm.builders import (
 )
 from ztp_apply.model.objects import GroupKind
 from ztp_apply.model.outcome import Cause, Reason, Subject
-from ztp_apply.olm.rules.arrivals import arrivals
 from ztp_apply.olm.rules.diagnosis import says_the_same
-from ztp_apply.olm.rules.outlook import why_it_cannot_install
-from ztp_apply.olm.rules.webhooks import service_namespace
+from ztp_apply.olm.rules.facts import service_namespace
+from ztp_apply.olm.rules.providers import arrivals
+from ztp_apply.olm.rules.subscriptions import why_it_cannot_install
 
 A, B = (sub(name, plan="p", currentCSV=f"{name}.v1") for name in "ab")
 ROUTE = Subject("route.openshift.io", "Route", "ns")

@@ -6,7 +6,7 @@ from tests.lab import objects as o
 from tests.olm.builders import CATALOG, GROUP, csv, diagnose, of_kind, plan, sub
 from ztp_apply.model.outcome import Subject
 from ztp_apply.olm.rules.approval import NamespaceView, decide
-from ztp_apply.olm.rules.webhooks import expected_webhooks, is_registered
+from ztp_apply.olm.rules.facts import expected_webhooks, is_registered
 
 NEW = sub("a", plan="p", currentCSV="a.v1")
 STALE = sub(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ztp_apply.run.rules import gates
+from ztp_apply.run import gate
 
 
 @pytest.mark.parametrize(
@@ -14,4 +14,4 @@ from ztp_apply.run.rules import gates
     ],
 )
 def test_the_install_is_over_when_progressing_is_present_and_not_true(status, is_over):
-    assert gates.install_is_over({"status": status}) == is_over
+    assert gate.install_is_over({"status": status}) == is_over

@@ -61,7 +61,7 @@ def test_all_parts_at_once_pass_with_the_job_as_it_is(stage, proxy):
     ("function", "result", "parts", "expected"),
     [
         (
-            "run.last_look.LastLook._ask_about_objects",
+            "run.final_check.FinalCheck._ask_about_objects",
             None,
             [creating.deleted_meanwhile],
             ["victim-.*: it is missing"],
@@ -72,7 +72,7 @@ def test_all_parts_at_once_pass_with_the_job_as_it_is(stage, proxy):
             [ordering.token_of_a_late_account, ordering.exported_dependent],
             [f"{name}-.*: it (is missing|will be deleted)" for name in ("token", "dependent")],
         ),
-        ("target.act.warnings_of", [], [creating.unknown_field], ["typo-.*: it lacks spec.vlanID"]),
+        ("state.target.warnings_of", [], [creating.unknown_field], ["typo-.*: it lacks spec.vlanID"]),
     ],
 )
 def test_the_judge_notices_a_missing_safeguard(stage, proxy, function, result, parts, expected):
@@ -97,5 +97,5 @@ def test_the_judge_notices_a_job_that_runs_twice(stage, proxy):
         eventually(lambda: not stage.plane.api.get(plan.claims[0].manifest), "the Job's TTL")
 
     proxy.inject("POST .*/jobs", lose_reply_until_it_has_gone)
-    found = objections(stage, plan, proxy, without("attempt.run_once.earlier_run", None))
+    found = objections(stage, plan, proxy, without("attempt.create.earlier_run", None))
     assert "it was created 2 times" in found

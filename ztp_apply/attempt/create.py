@@ -1,42 +1,54 @@
 """Creates the object, or finds that it exists. A create needs no look first, so it is one request."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
-from ztp_apply.attempt import holds, new_kind, run_once, turns
-from ztp_apply.attempt.owner import owner_reference, owners_are_gone
-from ztp_apply.attempt.prerequisites import bind_to_prerequisites
-from ztp_apply.attempt.rules.marking import marked
-from ztp_apply.attempt.rules.pruning import dropped_fields
-from ztp_apply.existing.policy import handle_existing
+from ztp_apply.attempt import preflight, turns
+from ztp_apply.attempt.owners import bind_to_prerequisites, owner_reference, owners_are_gone
+from ztp_apply.existing.compare import handle_existing
+from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules import writes
-from ztp_apply.kube.rules.looks import Look
-from ztp_apply.kube.rules.replies import Reply, may_hide_existing
-from ztp_apply.model.objects import Json, format_path, name_of, with_metadata
-from ztp_apply.model.options import OnExisting, Wait
-from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
-from ztp_apply.target.act import carry_out
-from ztp_apply.target.history import Placed, placed
-from ztp_apply.target.target import Target
+from ztp_apply.kube.rules.replies import Reply, Response, may_hide_existing, outcome_of, reason_for
+from ztp_apply.kube.transport import JSON
+from ztp_apply.model.objects import (
+    CREATED_BY,
+    JOB,
+    FieldPath,
+    Json,
+    dig,
+    entries_at,
+    format_path,
+    mapping_at,
+    name_of,
+    resource_version_of,
+    with_metadata,
+)
+from ztp_apply.model.options import ANNOTATIONS, OnExisting, Wait
+from ztp_apply.model.outcome import Mode, Outcome, Reason, State, failed, skipped, waiting
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.state.history import Placed, placed
+from ztp_apply.state.target import Target, send
 
 _DUE = "it does not exist"
 
 
 def place(target: Target) -> Placed | Outcome:
-    if obstacle := holds.nothing_can_be_there(target):
+    if obstacle := preflight.nothing_can_be_there(target):
         return obstacle
     unbound = bind_to_prerequisites(target)
     if unbound and target.manifest.options.on_existing is not OnExisting.KEEP:
         return unbound  # a merge would write the dangling reference too
-    body = unbound or holds.first_hold(target) or _body(target)
+    body = unbound or preflight.first_hold(target) or _body(target)
     if isinstance(body, Outcome):
         return _unless_it_exists(target, body)
-    if holds.may_be_charged_in_vain(target):
-        look = target.look()
-        if look.found and holds.namespace_is_active(target) is not False:
-            return _found(target, look.body)
-        if look.unknown and not look.is_doubted:
-            return target.unanswered(look)
-    return run_once.earlier_run(target) or _create(target, body)
+    if preflight.namespace_has_quota(target):
+        response = target.get()
+        if response.found and preflight.namespace_is_active(target) is not False:
+            return _found(target, response.body)
+        if response.unknown and not response.is_unconfirmed:
+            return target.unanswered(response)
+    return earlier_run(target) or _create(target, body)
 
 
 def _body(target: Target) -> Json | Outcome:
@@ -47,14 +59,12 @@ def _body(target: Target) -> Json | Outcome:
 
 
 def _create(target: Target, body: Json) -> Placed | Outcome:
-    reply = _apply_to_new_kind(target, body) or carry_out(
-        target, writes.create(target.collection, body), _DUE
-    )
+    reply = _apply_to_new_kind(target, body) or send(target, writes.create(target.collection, body), _DUE)
     if isinstance(reply, Outcome):
         return _unless_it_exists(target, reply)
     if reply.ok and name_of(reply.body) == target.manifest.name:
         return placed(reply.body, State.CREATED, Reason.CREATED)
-    run_once.note_refusal(target, reply)
+    note_refusal(target, reply)
     if reply.body.get("reason") == "AlreadyExists":
         return _it_exists(target, reply)
     if may_hide_existing(reply):
@@ -70,13 +80,13 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
     Nor does a strict run: under some schemas an apply drops an unknown field and says nothing.
     """
     if (
-        not new_kind.holds_posts(target)
+        not preflight.holds_posts(target)
         or b"null" in target.manifest.encoded
         or target.context.settings.strict
     ):
         return None
     write = writes.apply(target.path, with_metadata(body, resourceVersion=writes.CREATE_ONLY))
-    reply = carry_out(target, write, _DUE)
+    reply = send(target, write, _DUE)
     if isinstance(reply, Outcome):
         return None
     if reply.ok:
@@ -92,42 +102,42 @@ def _unless_it_exists(
     """Whatever stands in the way of a create does not matter if the object is there."""
     if not target.resource.can_be_read:
         return obstacle
-    look = target.look()
-    if look.found:
-        return _found(target, look.body, namespace_is_active)
-    if look.reply.not_found:
+    response = target.get()
+    if response.found:
+        return _found(target, response.body, namespace_is_active)
+    if response.reply.not_found:
         return obstacle
-    if look.denied and obstacle.reason not in (Reason.NOT_IN_PLACE, Reason.NOT_CREATED_YET):
+    if response.denied and obstacle.reason not in (Reason.NOT_IN_PLACE, Reason.NOT_CREATED_YET):
         return obstacle
-    return target.unanswered(look)
+    return target.unanswered(response)
 
 
 def _it_exists(target: Target, refusal: Reply) -> Placed | Outcome:
     if not target.resource.can_be_read:
         return skipped(Reason.ALREADY_EXISTS, "it exists, and its kind cannot be read back")
-    look = target.look()
-    if look.found:
-        return _found(target, look.body, namespace_is_active=True)
+    response = target.get()
+    if response.found:
+        return _found(target, response.body, namespace_is_active=True)
     if "object is being deleted" in refusal.message:
         return waiting(Reason.BEING_DELETED, refusal.message)
-    if look.reply.not_found:
+    if response.reply.not_found:
         return replace(target.refused(refusal), message="it existed, and has gone since")
-    return _not_compared(target, look) or target.unanswered(look)
+    return _not_compared(target, response) or target.unanswered(response)
 
 
-def _not_compared(target: Target, look: Look) -> Outcome | None:
+def _not_compared(target: Target, response: Response) -> Outcome | None:
     """That it exists is all that the defaults ask for."""
     options = target.manifest.options
     asks_for_more = (
         options.on_existing is not OnExisting.KEEP or options.wait is not Wait.NONE or options.soak
     )
-    if look.denied and not asks_for_more and not target.manifest.defines:
-        return skipped(Reason.NOT_COMPARED, f"it exists, but cannot be compared: {look.reply.message}")
+    if response.denied and not asks_for_more and not target.manifest.defines:
+        return skipped(Reason.NOT_COMPARED, f"it exists, but cannot be compared: {response.reply.message}")
     return None
 
 
 def _found(target: Target, live: Json, namespace_is_active: bool = False) -> Placed | Outcome:
-    is_active = namespace_is_active or holds.namespace_is_active(target)
+    is_active = namespace_is_active or preflight.namespace_is_active(target)
     if isinstance(is_active, Outcome):
         return is_active
     if not is_active:
@@ -136,3 +146,85 @@ def _found(target: Target, live: Json, namespace_is_active: bool = False) -> Pla
         return going
     turns.leave_to_later_copies(target)
     return handle_existing(target, live)
+
+
+def removes_itself(manifest: Manifest) -> bool:
+    return manifest.group_kind == JOB and dig(manifest.body(), "spec", "ttlSecondsAfterFinished") is not None
+
+
+def earlier_run(target: Target) -> Placed | Outcome | None:
+    """None if it is safe to create. The collection's version is then noted, to replay its events from."""
+    history = target.history
+    if target.context.mode is not Mode.APPLY or not removes_itself(target.manifest):
+        return None
+    listing = target.client.get(target.collection, {"limit": 1}, METADATA_LIST)
+    if listing.unknown:
+        return listing.wait()
+    if history.sent_since and (result := _replay(target)):
+        return result
+    history.sent_at = target.context.loop.now()
+    history.sent_since = resource_version_of(listing.body) if listing.found else "unknown"
+    return None
+
+
+def note_refusal(target: Target, reply: Reply) -> None:
+    if reason_for(reply) not in (Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR):
+        target.history.sent_since = ""
+
+
+def _replay(target: Target) -> Placed | Outcome | None:
+    live = target.live()
+    if isinstance(live, Outcome):
+        return live
+    ttl = dig(target.declared, "spec", "ttlSecondsAfterFinished")
+    if not live and isinstance(ttl, int) and target.context.loop.now() - target.history.sent_at < ttl:
+        return None  # too soon to have removed itself
+    last_state = live or _last_event(target)
+    if isinstance(last_state, dict):
+        return placed(last_state, State.CREATED, Reason.CREATED)
+    return last_state
+
+
+def _last_event(target: Target) -> Json | Outcome | None:
+    unknown = failed(Reason.DISAPPEARED, "its create went unanswered, and it may have run and removed itself")
+    if target.history.sent_since == "unknown":
+        return unknown
+    query = {
+        "resourceVersion": target.history.sent_since,
+        "fieldSelector": f"metadata.name={target.manifest.name}",
+    }
+    last_state = None
+    for event in target.client.watch(target.collection, query, JSON, seconds=1):
+        if isinstance(event, Reply):
+            return outcome_of(event)
+        if event.get("type") == "ERROR":
+            is_forgotten = event["object"].get("code") == 410
+            return unknown if is_forgotten else outcome_of(Reply(500, event["object"]))
+        if event.get("type") != "BOOKMARK":
+            last_state = event["object"]
+    return last_state
+
+
+def marked(declared: Json, payload_id: str, owner: Json | None) -> Json:
+    mark = {CREATED_BY: payload_id}
+    body = with_metadata(declared, annotations=mapping_at(declared, "metadata", "annotations") | mark)
+    owners = entries_at(declared, "metadata", "ownerReferences")
+    if owner and all(other.get("uid") != owner["uid"] for other in owners):
+        body = with_metadata(body, ownerReferences=[*owners, owner])
+    if body["kind"] == "ImageStreamTag" and isinstance(repeated := dig(body, "tag", "annotations"), dict):
+        # OpenShift refuses a tag whose annotations differ from the object's own.
+        kept = {key: value for key, value in repeated.items() if key not in ANNOTATIONS}
+        body["tag"] = body["tag"] | {"annotations": kept | mark}
+    return body
+
+
+def dropped_fields(sent: Any, stored: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
+    if isinstance(sent, dict) and isinstance(stored, dict):
+        for key, value in sent.items():
+            if key not in stored:
+                yield (*path, key)
+            elif (*path, key) != ("metadata",):  # where the server drops what is empty
+                yield from dropped_fields(value, stored[key], (*path, key))
+    elif isinstance(sent, list) and isinstance(stored, list) and len(sent) == len(stored):
+        for index, pair in enumerate(zip(sent, stored, strict=True)):
+            yield from dropped_fields(pair[0], pair[1], (*path, index))

@@ -6,9 +6,8 @@ from ztp_apply.attempt.rules.overriding import without_fields_of
 from ztp_apply.model.options import Management, Wait
 from ztp_apply.model.outcome import Mode, Outcome, Reason, State, skipped, waiting
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.target.context import Context
-from ztp_apply.target.target import Target
-from ztp_apply.target.version_gate import outside_version_range
+from ztp_apply.state.context import Context, outside_version_range
+from ztp_apply.state.target import Target
 
 
 def out_of_turn(context: Context, manifest: Manifest) -> Outcome | None:
@@ -18,9 +17,9 @@ def out_of_turn(context: Context, manifest: Manifest) -> Outcome | None:
             return gate  # which copies count is not known yet
     if context.mode is Mode.DRY_RUN:
         earlier = (copy for copy in _copies(context, manifest) if copy.wave < manifest.wave)
-        if copy := next((copy for copy in earlier if context.history(copy).was_rehearsed), None):
+        if copy := next((copy for copy in earlier if context.history(copy).was_dry_run), None):
             return waiting(Reason.CANNOT_CHECK_YET, f"wave {copy.wave} would change it first")
-    if context.mode is Mode.LOOK:
+    if context.mode is Mode.VERIFY_ONLY:
         for copy in later_copies(context, manifest):
             awaits_another_status = manifest.options.wait is copy.options.wait is Wait.STATUS
             if copy.options.deletes or manifest.options.deletes or awaits_another_status:
@@ -30,7 +29,7 @@ def out_of_turn(context: Context, manifest: Manifest) -> Outcome | None:
 
 def leave_to_later_copies(target: Target) -> None:
     """On a retry the object has what later waves gave it. To a wave that only compares, that is fine."""
-    if target.manifest.options.on_existing.merges and target.context.mode is not Mode.LOOK:
+    if target.manifest.options.on_existing.merges and target.context.mode is not Mode.VERIFY_ONLY:
         return
     for copy in later_copies(target.context, target.manifest):
         if copy.options.on_existing.merges:

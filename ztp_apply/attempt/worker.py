@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from ztp_apply.attempt import turns
 from ztp_apply.attempt.create import place
-from ztp_apply.attempt.remove import remove, remove_unserved
+from ztp_apply.attempt.delete import remove, remove_unserved
 from ztp_apply.done import soak
-from ztp_apply.done.nameless import await_any
-from ztp_apply.done.ready import await_done, resume_wait
+from ztp_apply.done.wait import await_any, await_done, resume_wait
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
 from ztp_apply.loop import describe_bug
@@ -15,11 +14,10 @@ from ztp_apply.model import kinds, redact
 from ztp_apply.model.objects import SECRET
 from ztp_apply.model.options import Management
 from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome, Reason, Subject, failed, skipped
-from ztp_apply.olm.waking import woken_early
+from ztp_apply.olm.webhooks import requeue_on_webhook_change
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.target.context import Context, not_served
-from ztp_apply.target.target import Target
-from ztp_apply.target.version_gate import outside_version_range
+from ztp_apply.state.context import Context, not_served, outside_version_range
+from ztp_apply.state.target import Target
 
 _LONGEST_MESSAGE = 3000
 _LONGEST_WARNING = 500
@@ -42,7 +40,7 @@ def _attempt(context: Context, manifest: Manifest) -> Outcome:
     target = locate(context, manifest)
     if isinstance(target, Outcome):
         return target
-    outcome = woken_early(target, turns.unless_rehearsal_is_to_blame(target, _work_on(target)))
+    outcome = requeue_on_webhook_change(target, turns.unless_rehearsal_is_to_blame(target, _work_on(target)))
     warnings = (*target.history.warnings, *target.warnings)
     return replace(outcome, namespace=target.namespace, warnings=warnings)
 
@@ -63,7 +61,7 @@ def _work_on(target: Target) -> Outcome:
     if isinstance(result, Outcome):
         return result
     history.written, history.warnings = result.written, tuple(target.warnings)
-    return result.written.outcome() if history.was_rehearsed else await_done(target, result)
+    return result.written.outcome() if history.was_dry_run else await_done(target, result)
 
 
 def locate(context: Context, manifest: Manifest) -> Target | Outcome:

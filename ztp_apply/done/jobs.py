@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.transport import TEXT
-from ztp_apply.kube.watch import Phase, Scope
+from ztp_apply.kube.watches import Phase, Scope
 from ztp_apply.model import redact
 from ztp_apply.model.objects import JOB, Json, dig, entries_at, key_of, name_of, text_at, uid_of
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, waiting
-from ztp_apply.target.context import Context
-from ztp_apply.target.target import Target
+from ztp_apply.state.context import Context
+from ztp_apply.state.target import Target
 
 _WATCH_LAG = 5
 _PODS = 2
@@ -59,7 +59,7 @@ def last_state(target: Target, uid: str) -> Json | Outcome:
 def log_tail(target: Target, job: Json) -> str:
     """Best effort: the verdict stands without it."""
     selector = {"labelSelector": f"batch.kubernetes.io/controller-uid={uid_of(job)}"}
-    listing = target.client.look(paths.PODS.path(target.namespace), selector, timeout=5)
+    listing = target.client.get(paths.PODS.path(target.namespace), selector, timeout=5)
     pods = listing.items if listing.found else []
     pods.sort(
         key=lambda pod: (
@@ -73,7 +73,7 @@ def log_tail(target: Target, job: Json) -> str:
 def pod_log_tail(target: Target, pod: Json) -> str:
     container = _failed_container(pod)
     query: dict[str, str | int] = {"container": container, "tailLines": _LINES, "limitBytes": _BYTES_FETCHED}
-    reply = target.client.look(f"{paths.PODS.path(target.namespace, name_of(pod))}/log", query, TEXT, 5).reply
+    reply = target.client.get(f"{paths.PODS.path(target.namespace, name_of(pod))}/log", query, TEXT, 5).reply
     text = reply.text if reply.ok else ""
     if len(text.encode()) >= _BYTES_FETCHED:
         text = text.rpartition("\n")[0]  # a secret that is cut in two would not be recognised

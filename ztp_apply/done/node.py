@@ -1,20 +1,31 @@
 """Node configuration is done when the pools that it is meant for are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
 from functools import partial
 
 from ztp_apply.done.recent import recent
-from ztp_apply.done.renders import MACHINE_CONFIGS, POOLS, node_manifests, pending_render
-from ztp_apply.done.rules import pools
-from ztp_apply.done.rules.pools import MACHINE_CONFIG, PERFORMANCE_PROFILE, POOL, Pool
+from ztp_apply.done.rules import openshift, pools
+from ztp_apply.done.rules.pools import GENERATORS, MACHINE_CONFIG, PERFORMANCE_PROFILE, POOL, Pool
 from ztp_apply.done.rules.verdict import READY
-from ztp_apply.kube.client import METADATA
-from ztp_apply.model.objects import Json, is_true, mapping_at, name_of
+from ztp_apply.kube.client import METADATA, METADATA_LIST
+from ztp_apply.kube.discovery import Unserved
+from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.rules.replies import Response
+from ztp_apply.model.objects import Json, dig, is_true, mapping_at, name_of, uid_of
 from ztp_apply.model.options import Management, OnMissing
-from ztp_apply.model.outcome import Mode, Outcome, Reason, waiting
+from ztp_apply.model.outcome import Mode, Outcome, Reason, State, Topic, waiting
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.target.context import Context
-from ztp_apply.target.target import Target
+from ztp_apply.state.context import Context
+from ztp_apply.state.target import Target
+
+POOLS = Resource("machineconfiguration.openshift.io/v1", "machineconfigpools", namespaced=False)
+MACHINE_CONFIGS = Resource("machineconfiguration.openshift.io/v1", "machineconfigs", namespaced=False)
+
+# The operator renders 5 s after a change. One that renders to the same configuration leaves no trace,
+# so a pool that has not moved for this long is taken to have nothing to do.
+_RENDERED_WITHIN = 15
 
 
 def await_pools(target: Target, live: Json) -> Outcome | None:
@@ -26,13 +37,13 @@ def await_pools(target: Target, live: Json) -> Outcome | None:
         selector = mapping_at(live, "spec", "machineConfigPoolSelector")
         return _await_each(target, lambda pool: pools.selects(selector, pool.labels))
     name = pools.profile_config(live)
-    look = target.client.look(MACHINE_CONFIGS.path(name=name), accept=METADATA)
-    if look.absent:
+    response = target.client.get(MACHINE_CONFIGS.path(name=name), accept=METADATA)
+    if response.absent:
         message = f"its MachineConfig {name} does not exist yet"
         return waiting(Reason.NOT_READY, message, MACHINE_CONFIGS.topic(name=name))
-    if not look.found:
-        return look.wait()
-    return _await_each(target, lambda pool: pool.picks(look.body), name)
+    if not response.found:
+        return response.wait()
+    return _await_each(target, lambda pool: pool.picks(response.body), name)
 
 
 def await_fresh_status(target: Target, live: Json) -> Outcome | None:
@@ -79,10 +90,10 @@ def _await_pool(context: Context, pool: Pool, config: str) -> Outcome | None:
 
 
 def _list_pools(context: Context) -> list[Pool] | Outcome:
-    look = context.client.list(POOLS.collection)
-    if look.found:
-        return list(map(pools.read_pool, look.items))
-    return [] if look.absent else look.wait()
+    response = context.client.list(POOLS.collection)
+    if response.found:
+        return list(map(pools.read_pool, response.items))
+    return [] if response.absent else response.wait()
 
 
 def _declared_pools(context: Context) -> list[Manifest]:
@@ -94,7 +105,7 @@ def _is_due(target: Target, other: Manifest) -> bool:
     context, options = target.context, other.options
     history = context.history(other)
     if context.mode is not Mode.APPLY:
-        return history.was_rehearsed
+        return history.was_dry_run
     if history.written or history.has_ended or context.has_failure:
         return False
     is_only_observed = options.on_missing is OnMissing.WAIT and not options.on_existing.merges
@@ -106,3 +117,116 @@ def _is_due(target: Target, other: Manifest) -> bool:
 def _after(context: Context, other: Manifest) -> Outcome:
     verb = "is still to be written" if context.mode is Mode.APPLY else "would change"
     return waiting(Reason.NOT_READY, f"{other.title} {verb} first")
+
+
+def node_manifests(context: Context) -> list[Manifest]:
+    def index() -> list[Manifest]:
+        named = (m for m in context.payload.manifests if m.name and not m.verdict)
+        return [m for m in named if m.group_kind in pools.NODE_CONFIGURATION]
+
+    return context.shared("node configuration", index)
+
+
+def pending_render(context: Context, pool: Pool) -> Outcome | None:
+    writes = [context.history(manifest).wrote_at for manifest in node_manifests(context)]
+    return recent(context, ("render", pool.name), (pool.version, writes), partial(_survey, context, pool))
+
+
+def _survey(context: Context, pool: Pool) -> Outcome | None:
+    """In the order of cause and effect, so that nothing moves on unseen between two of the looks."""
+    for check in (_generators, _machine_configs, _own_writes):
+        if outcome := next(filter(None, check(context, pool)), None):
+            return outcome
+    return None
+
+
+def _generators(context: Context, pool: Pool) -> Iterator[Outcome | None]:
+    """The payload's profiles and the like, whose MachineConfigs may be still to come."""
+    for manifest in node_manifests(context):
+        if manifest.group_kind not in GENERATORS:
+            continue
+        resource = context.cluster.discovery.peek(manifest.api_version, manifest.kind)
+        if isinstance(resource, Unserved):
+            yield resource.error.wait() if resource.error else None
+            continue
+        response = context.client.get(resource.path(name=manifest.name))
+        if not response.found:
+            yield None if response.absent else response.wait()
+        elif pools.is_meant_for(pool, manifest.group_kind, response.body):
+            topic = resource.topic(name=manifest.name)
+            if not _has_generated(pool, manifest, response.body):
+                yield _wait(pool, f"is yet to get what {manifest.title} configures", topic)
+            elif (
+                manifest.group_kind == PERFORMANCE_PROFILE
+                and dig(response.body, "metadata", "generation") != 1
+            ):
+                # Its status does not say which generation it is about.
+                yield _just_changed(context, pool, manifest.title, response.body, response)
+
+
+def _has_generated(pool: Pool, manifest: Manifest, live: Json) -> bool:
+    """Also if its operator has refused it, as nothing comes of it then."""
+    if manifest.group_kind != PERFORMANCE_PROFILE:
+        return bool(openshift.latest_attempt(live))
+    is_listed = pools.profile_config(live) in pool.sources
+    return is_true(live, "Degraded") or (is_listed and not is_true(live, "Progressing"))
+
+
+def _machine_configs(context: Context, pool: Pool) -> Iterator[Outcome | None]:
+    unseen = {m.name for m in node_manifests(context) if m.group_kind == MACHINE_CONFIG} & pool.sources
+    for page in context.client.pages(MACHINE_CONFIGS.collection, accept=METADATA_LIST):
+        if not page.found:
+            yield None if page.absent else page.wait()
+            return
+        unseen -= set(map(name_of, page.items))
+        for config in filter(pool.picks, page.items):
+            title = f"MachineConfig {name_of(config)}"
+            if name_of(config) in pool.sources:
+                yield _just_changed(context, pool, title, config, page)
+            else:
+                yield _wait(pool, f"does not list {title} yet", MACHINE_CONFIGS.topic(name=name_of(config)))
+    if unseen:
+        yield _wait(pool, f"still lists MachineConfig {min(unseen)}, which is gone")
+
+
+def _own_writes(context: Context, pool: Pool) -> Iterator[Outcome | None]:
+    """These leave no timestamp behind if they only remove something."""
+    for manifest in node_manifests(context):
+        history, kind = context.history(manifest), manifest.group_kind
+        is_new = history.written and history.written.state is State.CREATED
+        will_be_listed = is_new and kind in (MACHINE_CONFIG, PERFORMANCE_PROFILE)
+        if history.wrote_at is None or will_be_listed:
+            continue
+        if pools.is_meant_for(pool, kind, manifest.body()):
+            yield _until(context, pool, manifest.title, history.wrote_at + _RENDERED_WITHIN)
+
+
+def _just_changed(context: Context, pool: Pool, title: str, obj: Json, response: Response) -> Outcome | None:
+    """By the server's timestamps, which also tell of others' writes and of an earlier run's."""
+    if pool.has_rendered(obj):
+        return None
+
+    def deadline() -> float:
+        return context.loop.now() + _RENDERED_WITHIN - _age(response, pools.changed_at(obj))
+
+    change = ("changed", uid_of(obj), dig(obj, "metadata", "generation"))
+    return _until(context, pool, title, context.shared(change, deadline))
+
+
+def _age(response: Response, changed_at: float) -> float:
+    """What is unknown counts as just now."""
+    if not (changed_at and response.reply.date):
+        return 0
+    return max(0, parsedate_to_datetime(response.reply.date).timestamp() - changed_at)
+
+
+def _until(context: Context, pool: Pool, title: str, deadline: float) -> Outcome | None:
+    if context.loop.now() >= deadline:
+        return None
+    outcome = _wait(pool, f"may not have been rendered since {title} changed")
+    return replace(outcome, retry_by=deadline)
+
+
+def _wait(pool: Pool, words: str, *topics: Topic) -> Outcome:
+    message = f"MachineConfigPool {pool.name} {words}"
+    return waiting(Reason.NOT_READY, message, POOLS.topic(name=pool.name), *topics)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ztp_apply.model.outcome import Outcome, Pace
-from ztp_apply.target.context import Context
+from ztp_apply.state.context import Context
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ztp_apply.done import awaited
+from ztp_apply.done import wait
 from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules.replies import Reply, reason_for
 from ztp_apply.kube.transport import JSON
@@ -11,13 +11,13 @@ from ztp_apply.model.duration import format_duration
 from ztp_apply.model.objects import Json, name_of, resource_version_of
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, Topic, waiting
-from ztp_apply.target.target import Target
+from ztp_apply.state.target import Target
 
 _MARK_EVERY = 60  # the server keeps the events of a busy kind for 75 s
 
 
 @dataclass
-class _Trail:
+class SoakState:
     """How far an object's states have been followed."""
 
     seen: str = ""  # its own version
@@ -45,7 +45,7 @@ def remaining(target: Target, live: Json, holds: Callable[[Json], bool]) -> Outc
         if has_lapsed:
             history.done_since = None
     is_start = history.done_since is None
-    outcome = _time_left(target, *awaited.topics_of(target, live))
+    outcome = _time_left(target, *wait.topics_of(target, live))
     if not outcome or not _can_lapse_unseen(target):
         trail.replay_from = ""
         return outcome
@@ -60,7 +60,7 @@ def remaining(target: Target, live: Json, holds: Callable[[Json], bool]) -> Outc
 
 def after_deletion(target: Target, outcome: Outcome) -> Outcome:
     """An object that is to be absent must stay so. One that comes back is deleted again."""
-    if not target.manifest.options.soak or target.history.was_rehearsed:
+    if not target.manifest.options.soak or target.history.was_dry_run:
         return outcome
     if outcome.state is not State.DELETED:
         return interrupt(target, outcome)
@@ -87,8 +87,8 @@ def _time_left(target: Target, *topics: Topic) -> Outcome | None:
     return replace(waiting(Reason.SOAKING, message, *topics), retry_by=ends_at)
 
 
-def _trail(target: Target) -> _Trail:
-    return target.context.shared(("soak", id(target.manifest)), _Trail)
+def _trail(target: Target) -> SoakState:
+    return target.context.shared(("soak", id(target.manifest)), SoakState)
 
 
 def _only(live: Json) -> dict[str, str | int]:
@@ -103,9 +103,11 @@ def _can_lapse_unseen(target: Target) -> bool:
 
 
 def _current_version(target: Target, live: Json) -> str:
-    look = target.client.look(target.collection, _only(live), METADATA_LIST)
-    is_as_seen = look.found and list(map(resource_version_of, look.items)) == [resource_version_of(live)]
-    return resource_version_of(look.body if is_as_seen else live)
+    response = target.client.get(target.collection, _only(live), METADATA_LIST)
+    is_as_seen = response.found and list(map(resource_version_of, response.items)) == [
+        resource_version_of(live)
+    ]
+    return resource_version_of(response.body if is_as_seen else live)
 
 
 def _has_lapsed(target: Target, live: Json, since: str, holds: Callable[[Json], bool]) -> bool | Outcome:

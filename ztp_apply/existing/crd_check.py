@@ -1,22 +1,121 @@
-"""Tries a CRD's stored resources against its new schemas. After any wait, it goes on where it stood."""
+"""Has the server try a CRD's stored resources against its new schemas, in a scratch copy of the CRD."""
 
 import re
 from dataclasses import dataclass, field, replace
 
-from ztp_apply.existing.rules import crds, scratch_copy
-from ztp_apply.existing.rules.pruning import is_emptied
-from ztp_apply.existing.scratch import Scratch
-from ztp_apply.kube.client import METADATA_LIST, Client
+from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_exponential
+
+from ztp_apply.existing.rules import crds
+from ztp_apply.existing.rules.crds import is_emptied
+from ztp_apply.kube import paths
+from ztp_apply.kube.client import METADATA, METADATA_LIST, Client
 from ztp_apply.kube.paths import Resource
-from ztp_apply.kube.rules.replies import reason_for
-from ztp_apply.model.objects import Json, name_of, namespace_of, text_at, title, uid_of
-from ztp_apply.model.outcome import Outcome, Reason, waiting
+from ztp_apply.kube.rules import writes
+from ztp_apply.kube.rules.replies import Reply, Response, outcome_of, reason_for
+from ztp_apply.model.objects import (
+    Json,
+    is_terminating,
+    name_of,
+    namespace_of,
+    resource_version_of,
+    text_at,
+    title,
+    uid_of,
+    with_metadata,
+)
+from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Outcome, Reason, waiting
+from ztp_apply.state.context import Context
+from ztp_apply.state.history import History
 
 _PAGE = 20  # a resource can be a megabyte of text, and many times that as dicts
 _ENOUGH_VIOLATIONS = 5
 _ENOUGH_PRUNED = 100
 # Any other failure is an answer, or a certificate that is yet to be injected.
 _NOBODY_THERE = re.compile(r'dial tcp|no endpoints available|service ".*" not found|deadline exceeded')
+
+_TIME_TO_GO = 30  # a copy that is still there after this is left behind, with its warning
+_POLL = 0.25
+_SWEEP_TRIES = 12
+
+
+@dataclass
+class Scratch:
+    """It lasts for all attempts at one CRD. Each method gives the wait that is due, or None."""
+
+    context: Context
+    history: History
+    name: str
+    _is_announced: bool = False
+    _holds: str = ""  # the digest of what this run has put there
+    _leave_at: float | None = None
+
+    def put(self, crd: Json) -> Outcome | None:
+        if self._holds == crds.digest(crd):
+            return None
+        if not self._is_announced:
+            self._is_announced = True
+            return self.wait(f"its resources will be checked against the scratch CRD {self.name}", 0)
+        response = self.context.client.get(self._path, accept=METADATA)
+        if not (response.found or response.absent):
+            return self._about_it(response.wait())
+        if response.found and is_terminating(response.body):
+            return self.wait(f"an earlier scratch CRD {self.name} is not gone yet")
+        write = writes.create(paths.CRDS.collection, crd)
+        if response.found:
+            version = resource_version_of(response.body)
+            write = writes.update(self._path, with_metadata(crd, resourceVersion=version))
+        reply = self.context.client.send(write)
+        self._note(may_exist=response.found or reply.ok or reason_for(reply) in SERVER_TROUBLE)
+        if not reply.ok:
+            return self._about_it(outcome_of(reply))
+        self._holds, self._leave_at = crds.digest(crd), None
+        return self.wait(f"its resources are being checked against the scratch CRD {self.name}")
+
+    def try_create(self, resource: Json, version: str) -> Reply | Outcome:
+        plural, _, group = self.name.partition(".")
+        scratch = paths.Resource(f"{group}/{version}", plural, namespaced=False)
+        body = crds.of_resource(resource, scratch.api_version)
+        reply = self.context.client.send(writes.create(scratch.collection, body), dry_run=True)
+        if reply.status != 404:
+            return reply
+        self._holds = ""  # somebody may have deleted it
+        return self.wait(f"the scratch CRD {self.name} is not served yet")
+
+    def refused(self, reply: Reply) -> Outcome:
+        return self._about_it(outcome_of(reply))
+
+    def remove(self) -> Outcome | None:
+        """None once it has gone, or cannot be made to."""
+        now, client = self.context.loop.now(), self.context.client
+        self._holds, self._leave_at = "", self._leave_at or now + _TIME_TO_GO
+        if not self.history.warnings or now > self._leave_at:
+            return None
+        response = client.get(self._path, accept=METADATA)
+        if response.found and not is_terminating(response.body):
+            response = _delete(self.context, response.body)
+        if response.absent:
+            self._note(may_exist=False)
+        if response.absent or response.denied:
+            return None
+        return self.wait(f"the scratch CRD {self.name} is not gone yet")
+
+    def wait(self, message: str, seconds: float = _POLL) -> Outcome:
+        return replace(waiting(Reason.NOT_ESTABLISHED, message), retry_by=self.context.loop.now() + seconds)
+
+    @property
+    def payload_id(self) -> str:
+        return self.context.settings.payload_id
+
+    @property
+    def _path(self) -> str:
+        return paths.CRDS.path(name=self.name)
+
+    def _note(self, may_exist: bool) -> None:
+        """The history's warnings go with every outcome of the row, whatever ends an attempt."""
+        self.history.warnings = (_left(self.name),) if may_exist else ()
+
+    def _about_it(self, outcome: Outcome) -> Outcome:
+        return replace(outcome, message=f"the scratch CRD {self.name}: {outcome.message}")
 
 
 @dataclass
@@ -58,7 +157,7 @@ class Check:
         served = crds.served_versions(self.live)
         if served and (trials or stops or doubts_webhook):
             version = crds.readable_as(self.live, crds.stored_versions(self.live)[-1]) or served[0]
-            sample = client.look(self._collection(version), {"limit": 1}, METADATA_LIST)
+            sample = client.get(self._collection(version), {"limit": 1}, METADATA_LIST)
             if not sample.found:
                 return sample.wait()
             if not sample.items:
@@ -74,18 +173,18 @@ class Check:
     def _put_schemas(self, scratch: Scratch) -> Outcome | None:
         schemas = crds.schemas(self.wanted)
         needed = [schemas[trial.destination] for trial in crds.trials(self.live, self.wanted)]
-        return scratch.put(scratch_copy.with_schemas(self.wanted, needed, scratch.payload_id))
+        return scratch.put(crds.with_schemas(self.wanted, needed, scratch.payload_id))
 
     def _try_page(self, client: Client, scratch: Scratch) -> Outcome | None:
         trial = self._trials[0]
         collection = self._collection(crds.readable_as(self.live, trial.source))
-        page = client.look(collection, {"limit": _PAGE, "continue": self._page})
+        page = client.get(collection, {"limit": _PAGE, "continue": self._page})
         if page.reply.status == 410:  # the snapshot has expired; the reply has the same place in a new one
             self._page = text_at(page.reply.body, "metadata", "continue")
         if not page.found:
             return page.wait()
         schema = crds.schemas(self.wanted)[trial.destination]
-        version = scratch_copy.version_for(schema)
+        version = crds.version_for(schema)
         for resource in page.items:
             if uid_of(resource) not in self._seen and self._is_unfinished:
                 if obstacle := self._try(scratch, resource, trial, schema, version):
@@ -121,10 +220,10 @@ class Check:
 
     def _try_webhook(self, scratch: Scratch) -> Outcome | None:
         """It cannot convert a resource of the scratch group, but it can be heard to say so."""
-        if obstacle := scratch.put(scratch_copy.with_conversion(self.wanted, scratch.payload_id)):
+        if obstacle := scratch.put(crds.with_conversion(self.wanted, scratch.payload_id)):
             return obstacle
         probe = {"kind": self.wanted["spec"]["names"]["kind"], "metadata": self.wanted["metadata"]}
-        reply = scratch.try_create(probe, scratch_copy.version_for(self.wanted["spec"]["conversion"]))
+        reply = scratch.try_create(probe, crds.version_for(self.wanted["spec"]["conversion"]))
         if isinstance(reply, Outcome):
             return reply
         if not reply.ok and "conversion webhook for" not in reply.message:
@@ -138,3 +237,36 @@ class Check:
     def _collection(self, version: str) -> str:
         spec = self.live["spec"]
         return Resource(f"{spec['group']}/{version}", spec["names"]["plural"], namespaced=False).collection
+
+
+def sweep_leftovers(context: Context) -> list[Cause]:
+    """Before any worker starts: removes the copies that earlier runs have left, and names those that stay."""
+    query = {"labelSelector": f"{crds.LABEL}={crds.label_for(context.settings.payload_id)}"}
+
+    left: list[str] = []
+
+    def is_unfinished() -> bool:
+        found = context.client.list(paths.CRDS.collection, query, METADATA_LIST)
+        if not found.found:
+            return found.unknown and not found.is_unconfirmed
+        left[:] = map(name_of, found.items)
+        going = [is_terminating(crd) or not _delete(context, crd).denied for crd in found.items]
+        return any(going)
+
+    Retrying(
+        retry=retry_if_result(bool),
+        wait=wait_exponential(0.05, max=1),
+        stop=stop_after_attempt(_SWEEP_TRIES),
+        sleep=context.loop.sleep,
+        retry_error_callback=lambda _: None,
+    )(is_unfinished)
+    return list(map(_left, left))
+
+
+def _delete(context: Context, crd: Json) -> Response:
+    path = paths.CRDS.path(name=name_of(crd))
+    return context.client.classify("DELETE", path, context.client.send(writes.delete(path, uid_of(crd))))
+
+
+def _left(name: str) -> Cause:
+    return Cause(Reason.SCRATCH_CRD_LEFT, f"the scratch CRD {name} is not removed yet; it holds no data")

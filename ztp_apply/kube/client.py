@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from ztp_apply.kube.link import Link
-from ztp_apply.kube.rules.looks import Answer, Look
-from ztp_apply.kube.rules.replies import Reply
+from ztp_apply.kube.health import ServerHealth
+from ztp_apply.kube.rules.replies import Answer, Reply, Response
 from ztp_apply.kube.rules.writes import Write
 from ztp_apply.kube.transport import JSON, Query, Request, Transport
 from ztp_apply.loop import Clock
@@ -24,39 +23,41 @@ _DENIAL_MUST_LAST = 1
 
 
 class Client:
-    def __init__(self, transport: Transport, link: Link, clock: Clock, may_write: bool = True) -> None:
-        self._transport, self._link, self._now, self._may_write = transport, link, clock, may_write
+    def __init__(
+        self, transport: Transport, health: ServerHealth, clock: Clock, may_write: bool = True
+    ) -> None:
+        self._transport, self._health, self._now, self._may_write = transport, health, clock, may_write
         self._denied_since: dict[tuple[str, str], float] = {}
 
     def without_writes(self) -> "Client":
         """For a dry run or a late start, where a write that is no dry run would be a bug."""
-        return Client(self._transport, self._link, self._now, may_write=False)
+        return Client(self._transport, self._health, self._now, may_write=False)
 
-    def look(
+    def get(
         self, path: str, query: Query | None = None, accept: str = JSON, timeout: float = _TIMEOUT
-    ) -> Look:
+    ) -> Response:
         reply = self._transport.exchange(Request("GET", path, query, accept, timeout=timeout))
-        return self.believe("GET", path, reply)
+        return self.classify("GET", path, reply)
 
     def pages(
         self, path: str, query: Query | None = None, accept: str = JSON, size: int = _PAGE
-    ) -> Iterator[Look]:
+    ) -> Iterator[Response]:
         """A list, page by page. One that is not found is the last."""
         token = ""
         while True:
-            page = self.look(path, {**(query or {}), "limit": size, "continue": token}, accept)
+            page = self.get(path, {**(query or {}), "limit": size, "continue": token}, accept)
             yield page
             if not page.found or not (token := text_at(page.body, "metadata", "continue")):
                 return
 
-    def list(self, path: str, query: Query | None = None, accept: str = JSON) -> Look:
+    def list(self, path: str, query: Query | None = None, accept: str = JSON) -> Response:
         """All pages as one, for lists that are known to be short."""
         items = []
         for page in self.pages(path, query, accept):
             if not page.found:
                 return page
             items += page.items
-        return Look(Answer.FOUND, Reply(200, page.body | {"items": items}))
+        return Response(Answer.FOUND, Reply(200, page.body | {"items": items}))
 
     def send(self, write: Write, dry_run: bool = False, strict: bool = False) -> Reply:
         if not (dry_run or self._may_write):
@@ -80,15 +81,15 @@ class Client:
             Request("GET", path, query, accept, timeout=seconds + _WATCH_GRACE), on_open
         )
 
-    def believe(self, method: str, path: str, reply: Reply) -> Look:
+    def classify(self, method: str, path: str, reply: Reply) -> Response:
         """A denial counts once the same request has been denied again, a while later."""
         if reply.status == 403:
             lasted = self._now() - self._denied_since.setdefault((method, path), self._now())
-            is_sure = lasted >= _DENIAL_MUST_LAST and self._link.settled
-            return Look(Answer.DENIED if is_sure else Answer.UNKNOWN, reply)
+            is_sure = lasted >= _DENIAL_MUST_LAST and self._health.is_stable
+            return Response(Answer.DENIED if is_sure else Answer.UNKNOWN, reply)
         self._denied_since.pop((method, path), None)
         if reply.ok:
-            return Look(Answer.FOUND, reply)
-        if reply.not_found or (reply.status == 404 and self._link.settled):
-            return Look(Answer.ABSENT, reply)
-        return Look(Answer.UNKNOWN, reply)
+            return Response(Answer.FOUND, reply)
+        if reply.not_found or (reply.status == 404 and self._health.is_stable):
+            return Response(Answer.ABSENT, reply)
+        return Response(Answer.UNKNOWN, reply)

@@ -3,7 +3,7 @@
 from ztp_apply.kube.client import Client
 from ztp_apply.kube.credentials import connect
 from ztp_apply.kube.discovery import Discovery
-from ztp_apply.kube.link import Link
+from ztp_apply.kube.health import ServerHealth
 from ztp_apply.kube.transport import Transport
 from ztp_apply.kube.watches import Watches
 from ztp_apply.loop import Loop
@@ -18,7 +18,7 @@ class Cluster:
         connection = connect(settings.kubeconfig, settings.context, settings.max_workers + _ROOM_FOR_WATCHES)
         transport = Transport(connection, loop.now)
         self.server = connection.label
-        self.link = Link(transport, loop)
-        self.client = Client(transport, self.link, loop.now)
+        self.health = ServerHealth(transport, loop)
+        self.client = Client(transport, self.health, loop.now)
         self.watches = Watches(self.client, loop)
         self.discovery = Discovery(self.client, self.watches, loop)

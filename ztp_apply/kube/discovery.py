@@ -1,20 +1,102 @@
-"""Which resource serves a kind: one cache, for the group-versions in use only."""
+"""Which resource serves a kind: one cache, for the group-versions in use, refreshed as CRDs arrive."""
 
+import threading
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from ztp_apply.kube import paths
 from ztp_apply.kube.client import Client
-from ztp_apply.kube.group_version import GroupVersion, kind_topic
 from ztp_apply.kube.paths import Resource
-from ztp_apply.kube.pursuit import Pursuer
-from ztp_apply.kube.rules.looks import Look
-from ztp_apply.kube.watches import Watches
-from ztp_apply.loop import Loop
+from ztp_apply.kube.rules.replies import Response
+from ztp_apply.kube.watches import Scope, Watch, Watches, short_metadata
+from ztp_apply.loop import Loop, Timer
+from ztp_apply.model.duration import backoff
+from ztp_apply.model.objects import entries_at, group_of
 from ztp_apply.model.outcome import Topic
+
+_TIMEOUT = 10
+
+_MOST_FETCHES = 4
+# A new CRD changes three times: it is stored, its names are accepted, and it is established.
+_EVENTS_OF_A_NEW_CRD = 3
+# Discovery lags the last of these by milliseconds, and by more on a busy server.
+_AFTER_LAST_EVENT = (0.01, 0.03, 0.09, 0.3, 0.8, 1.6)
+_AFTER_OTHER_EVENT = (0.3, 0.8, 1.6)
+_AFTER_GAP = (0.15,)
+_FIRST_AFTER_ERROR, _LONGEST_AFTER_ERROR = 0.1, 2
+_SAFETY_NET = 15  # one group-version at a time, in turn
+
+
+class Served(NamedTuple):
+    """It is replaced whole, so any thread may read it."""
+
+    kinds: dict[str, Resource]
+    error: Response | None
+
+    @property
+    def error_status(self) -> int | None:
+        return self.error.reply.status if self.error else None
+
+
+def kind_topic(api_version: str, kind: str) -> Topic:
+    return Topic("kind", api_version, kind)
+
+
+class GroupVersion:
+    def __init__(self, name: str, client: Client, loop: Loop, publish: Callable[[Topic], None]) -> None:
+        self.name, self._client, self._loop, self._publish = name, client, loop, publish
+        self.lock = threading.RLock()
+        self.served: Served | None = None
+        self.wanted: frozenset[str] = frozenset()
+        self.arrived_at: dict[str, float] = {}  # of the kinds that were absent before
+        self.not_before: float = 0  # the server's Retry-After
+
+    @property
+    def lacks_kinds(self) -> bool:
+        return not (self.served and self.wanted <= self.served.kinds.keys())
+
+    def fetch(self) -> Served:
+        """Each kind whose answer changes is published."""
+        with self.lock:
+            before = self.served
+            if before and self._loop.now() < self.not_before:
+                return before
+            response = self._client.get(paths.group_version(self.name), timeout=_TIMEOUT)
+            self.not_before = self._loop.now() + response.reply.retry_after
+            if response.found or response.absent:
+                after = Served(self._resources(response), None)
+            else:
+                after = Served(before.kinds if before else {}, response)
+            if before and not before.error:
+                self.arrived_at |= dict.fromkeys(after.kinds.keys() - before.kinds.keys(), self._loop.now())
+            self.served = after
+            for kind in self._changed(before, after, response) if before else ():
+                self._loop.post(partial(self._publish, kind_topic(self.name, kind)))
+            return after
+
+    def _changed(self, before: Served, after: Served, response: Response) -> set[str]:
+        changed = after.kinds.keys() - before.kinds.keys()
+        # A restart is no news about a kind that is known to be absent, and would wake all who wait for it.
+        is_restart = response.reply.status in (0, 429) or response.is_unconfirmed
+        if before.error_status != after.error_status and not is_restart:
+            changed |= self.wanted - after.kinds.keys()
+        return changed
+
+    def _resources(self, response: Response) -> dict[str, Resource]:
+        return {
+            r["kind"]: Resource(
+                self.name, r["name"], bool(r.get("namespaced")), "get" in (r.get("verbs") or ())
+            )
+            for r in (entries_at(response.body, "resources") if response.found else ())
+            if "/" not in r["name"]
+        }
 
 
 class Unserved(NamedTuple):
-    error: Look | None  # None: the server says that there is no such kind
+    error: Response | None  # None: the server says that there is no such kind
     topic: Topic  # published when the answer changes
 
 
@@ -22,7 +104,7 @@ class Discovery:
     def __init__(self, client: Client, watches: Watches, loop: Loop) -> None:
         self._client, self._watches, self._loop = client, watches, loop
         self._entries: dict[str, GroupVersion] = {}
-        self.pursuer = Pursuer(watches, loop)
+        self.refresher = DiscoveryRefresher(watches, loop)
         self.follow_changes = True  # off for a single pass, which waits for nothing
 
     def lookup(self, api_version: str, kind: str, fresh: bool = False) -> Resource | Unserved:
@@ -36,7 +118,7 @@ class Discovery:
                 served = entry.fetch()
             is_news, entry.wanted = kind not in entry.wanted, entry.wanted | {kind}
         if is_news and kind not in served.kinds:
-            self._pursue(entry)
+            self._keep_fresh(entry)
         return served.kinds.get(kind) or Unserved(served.error, kind_topic(api_version, kind))
 
     def peek(self, api_version: str, kind: str) -> Resource | Unserved:
@@ -50,19 +132,133 @@ class Discovery:
         """When it was first seen served. None unless it has been seen absent before."""
         return self._entries[api_version].arrived_at.get(kind)
 
-    def doubt(self, api_version: str, kind: str) -> None:
+    def invalidate(self, api_version: str, kind: str) -> None:
         """The server has answered 404 for a kind that the cache lists."""
         entry = self._entries[api_version]
         with entry.lock:
             entry.wanted |= {kind}
-        self._pursue(entry)
+        self._keep_fresh(entry)
 
-    def _pursue(self, entry: GroupVersion) -> None:
+    def _keep_fresh(self, entry: GroupVersion) -> None:
         if self.follow_changes:
-            self._loop.post(partial(self.pursuer.pursue, entry))
+            self._loop.post(partial(self.refresher.keep_fresh, entry))
 
     def _entry(self, api_version: str) -> GroupVersion:
         if known := self._entries.get(api_version):
             return known
         entry = GroupVersion(api_version, self._client, self._loop, self._watches.publish)
         return self._entries.setdefault(api_version, entry)  # another thread may have been quicker
+
+
+@dataclass
+class _Refresh:
+    """The plan for fetching one group-version again."""
+
+    delays: deque[float] = field(default_factory=deque)
+    announced: set[str] = field(default_factory=set)  # plurals whose CRDs have just changed
+    crd_events: Counter[str] = field(default_factory=Counter)  # by plural
+    timer: Timer | None = None
+    failures: int = 0
+
+
+class DiscoveryRefresher:
+    """Main thread only."""
+
+    def __init__(self, watches: Watches, loop: Loop) -> None:
+        self._watches, self._loop = watches, loop
+        self._refreshes: dict[GroupVersion, _Refresh] = {}
+        self._due: deque[GroupVersion] = deque()
+        self._fetching: set[GroupVersion] = set()
+        watches.define(
+            Scope(paths.CRDS.collection, keep=short_metadata, from_cache=True),
+            Scope(paths.API_SERVICES.collection, keep=lambda _: {}, from_cache=True, poll=_SAFETY_NET),
+        )
+        watches.listeners.append(self._on_change)
+
+    def expect(self, group: str) -> None:
+        """The caller has seen a CRD of this group established, perhaps before any watch had begun."""
+        for entry in self._refreshes:
+            if entry.lacks_kinds and group_of(entry.name) == group:
+                self._plan(entry, _AFTER_LAST_EVENT)
+
+    def keep_fresh(self, entry: GroupVersion) -> None:
+        if not self._refreshes:
+            self._loop.after(_SAFETY_NET, self._safety_net)
+        self._refreshes.setdefault(entry, _Refresh())
+        watches = [self._watches.ensure(source.collection) for source in (paths.CRDS, paths.API_SERVICES)]
+        has_come = any(watch.listed and _may_serve(watch, entry) for watch in watches)
+        # A new watch announces itself once it has listed, which covers what came since the fetch.
+        if has_come or not entry.lacks_kinds or (entry.served and entry.served.error):
+            self._plan(entry, _AFTER_GAP)
+
+    def _on_change(self, topic: Topic) -> None:
+        is_crd = topic.collection == paths.CRDS.collection
+        if not is_crd and topic.collection != paths.API_SERVICES.collection:
+            return
+        first_word, _, group = topic.name.partition(".")  # PLURAL.GROUP, or VERSION.GROUP
+        for entry, refresh in self._refreshes.items():
+            if not entry.lacks_kinds:
+                continue
+            if not topic.name:
+                if _may_serve(self._watches.ensure(topic.collection), entry):
+                    self._plan(entry, _AFTER_GAP)
+            elif is_crd and group == group_of(entry.name):
+                refresh.announced.add(first_word)
+                refresh.crd_events[first_word] += 1
+                if refresh.crd_events[first_word] >= _EVENTS_OF_A_NEW_CRD:
+                    self._plan(entry, _AFTER_LAST_EVENT)
+                elif not refresh.delays:
+                    self._plan(entry, _AFTER_OTHER_EVENT)
+            elif not is_crd and entry.name == f"{group}/{first_word}" and not refresh.crd_events:
+                self._plan(entry, _AFTER_OTHER_EVENT)
+
+    def _safety_net(self) -> None:
+        if entry := next((entry for entry in self._refreshes if entry.lacks_kinds), None):
+            self._refreshes[entry] = self._refreshes.pop(entry)  # to the back
+            self._plan(entry, _AFTER_GAP)
+        self._loop.after(_SAFETY_NET, self._safety_net)
+
+    def _plan(self, entry: GroupVersion, delays: tuple[float, ...]) -> None:
+        """Fetches after each delay in turn, while there is reason to."""
+        refresh = self._refreshes[entry]
+        if delays is _AFTER_GAP and refresh.announced:
+            return  # a quicker plan is under way
+        refresh.delays = deque(delays)
+        if entry not in self._fetching and entry not in self._due:
+            self._fetch_after(entry, refresh.delays.popleft())
+
+    def _fetch_after(self, entry: GroupVersion, delay: float) -> None:
+        def fall_due() -> None:
+            self._due.append(entry)
+            self._start_fetches()
+
+        refresh = self._refreshes[entry]
+        if refresh.timer:
+            refresh.timer.cancel()
+        refresh.timer = self._loop.after(max(delay, entry.not_before - self._loop.now()), fall_due)
+
+    def _start_fetches(self) -> None:
+        while self._due and len(self._fetching) < _MOST_FETCHES:
+            self._fetching.add(entry := self._due.popleft())
+            self._loop.spawn(entry.fetch, partial(self._fetched, entry))
+
+    def _fetched(self, entry: GroupVersion, served: Served) -> None:
+        self._fetching.remove(entry)
+        refresh = self._refreshes[entry]
+        refresh.failures = refresh.failures + 1 if served.error else 0
+        plurals = {resource.plural for resource in served.kinds.values()}
+        has_caught_up = bool(refresh.announced) and refresh.announced <= plurals
+        if entry.lacks_kinds and served.error:
+            self._fetch_after(entry, backoff(refresh.failures, _FIRST_AFTER_ERROR, _LONGEST_AFTER_ERROR))
+        elif entry.lacks_kinds and refresh.delays and not has_caught_up:
+            self._fetch_after(entry, refresh.delays.popleft())
+        else:
+            refresh.announced.clear()
+            refresh.delays.clear()
+        self._start_fetches()
+
+
+def _may_serve(watch: Watch, entry: GroupVersion) -> bool:
+    """False only if the watch shows no CRD, or no APIService, of this group."""
+    listed = watch.objects
+    return listed is None or any(name.partition(".")[2] == group_of(entry.name) for _, name in listed)

@@ -1,11 +1,21 @@
-"""Whether a live value has all that is declared, as ACM's `musthave` sees it."""
+"""Whether a live value has all that is declared, as ACM's `musthave` sees it; quantities; label selectors."""
 
+import math
+import re
 from collections import Counter, deque
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
-from ztp_apply.model.objects import FieldPath, text_at
-from ztp_apply.model.quantity import same_quantity
+from ztp_apply.model.objects import FieldPath, Json, entries_at, mapping_at, text_at
+
+_FACTORS = {
+    **{suffix: Fraction(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)},
+    **{f"{prefix}i": Fraction(1024) ** power for power, prefix in enumerate("KMGTPE", 1)},
+}
+_QUANTITY = re.compile(
+    r"([-+]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30}))(?:[eE]([-+]?[0-9]{1,2})|(\w{0,2}))"
+)
 
 
 def first_mismatch(declared: Any, live: Any) -> FieldPath | None:
@@ -95,3 +105,31 @@ class _Pairing:
             other = self._live[position]
             if type(other) is type(entry) and first_mismatch(entry, other) is None:
                 yield position
+
+
+def same_quantity(declared: object, live: object) -> bool:
+    one, other = parse_quantity(declared), parse_quantity(live)
+    if one is None or other is None:
+        return False
+    return other in (one, Fraction(math.ceil(one * 1000), 1000))  # resource lists round up to 1m
+
+
+def parse_quantity(value: object) -> Fraction | None:
+    found = _QUANTITY.fullmatch(str(value).strip())
+    if not found:
+        return None
+    factor = Fraction(10) ** int(found[2]) if found[2] else _FACTORS.get(found[3])
+    return None if factor is None else Fraction(found[1]) * factor
+
+
+def selects(selector: Json, labels: Json) -> bool:
+    """An empty selector matches everything."""
+    has_labels = mapping_at(selector, "matchLabels").items() <= labels.items()
+    return has_labels and all(_holds(entry, labels) for entry in entries_at(selector, "matchExpressions"))
+
+
+def _holds(expression: Json, labels: Json) -> bool:
+    key, values = text_at(expression, "key"), expression.get("values")
+    is_in = key in labels and isinstance(values, list) and labels[key] in values
+    results = {"In": is_in, "NotIn": not is_in, "Exists": key in labels, "DoesNotExist": key not in labels}
+    return results.get(text_at(expression, "operator"), False)

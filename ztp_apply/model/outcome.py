@@ -156,7 +156,7 @@ LOST_DATA = frozenset({Reason.UNKNOWN_FIELD, Reason.FIELDS_PRUNED, Reason.EMPTY_
 
 class Mode(Enum):
     APPLY = auto()
-    LOOK = auto()  # a late start: one pass that only reads
+    VERIFY_ONLY = auto()  # a late start: one pass that only reads
     DRY_RUN = auto()  # one pass with server-side dry run
 
 

@@ -4,16 +4,14 @@ import logging
 
 from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules import writes
-from ztp_apply.kube.rules.looks import Look
-from ztp_apply.kube.rules.replies import classify, reason_for
+from ztp_apply.kube.rules.replies import Response, outcome_of, reason_for
 from ztp_apply.model.objects import SUBSCRIPTION, Json, listing, name_of, resource_version_of, text_at
 from ztp_apply.model.outcome import Outcome, Reason, waiting
 from ztp_apply.olm import declared, resources
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.approval import Action, NamespaceView, Pin, decide
-from ztp_apply.target.act import carry_out
-from ztp_apply.target.context import Context
-from ztp_apply.target.target import Target
+from ztp_apply.state.context import Context
+from ztp_apply.state.target import Target, send
 
 log = logging.getLogger(__name__)
 
@@ -48,16 +46,16 @@ def _approve(target: Target, plan: Json) -> Outcome | None:
     checked_version = resource_version_of(plan)
     patch = {"metadata": {"resourceVersion": checked_version}, "spec": {"approved": True}}
     write = writes.merge_patch(resources.INSTALL_PLANS.path(target.namespace, name_of(plan)), patch)
-    reply = carry_out(target, write, f"the approval of {olm.plan_title(plan)} is still due")
+    reply = send(target, write, f"the approval of {olm.plan_title(plan)} is still due")
     if isinstance(reply, Outcome):
         return reply
-    answer = target.client.believe(write.method, write.path, reply)
+    answer = target.client.classify(write.method, write.path, reply)
     if reply.ok:
-        verb = "would approve" if target.history.was_rehearsed else "approved"
+        verb = "would approve" if target.history.was_dry_run else "approved"
         log.info("%s %s, which installs %s", verb, olm.plan_title(plan), listing(olm.planned_csvs(plan)))
         return None
     if reason_for(reply) is not Reason.FORBIDDEN:
-        return classify(reply)
+        return outcome_of(reply)
     return _without_an_answer(target, answer, is_manual=True)
 
 
@@ -88,13 +86,15 @@ def _view(target: Target, subscription: Json) -> NamespaceView | Outcome | None:
     return NamespaceView(subscriptions.items, plans.items, csvs.items, names, declares_manual, pins)
 
 
-def _without_an_answer(target: Target, look: Look, is_manual: bool) -> Outcome | None:
+def _without_an_answer(target: Target, response: Response, is_manual: bool) -> Outcome | None:
     """A missing right is a warning: the Subscription itself is in place, as the payload asks."""
-    if not look.denied:
-        return look.wait()
+    if not response.denied:
+        return response.wait()
     if is_manual:
         denied_approvals(target.context).add((target.namespace, target.manifest.name))
-        message = f"its InstallPlan needs approval, which the Job has no right to give: {look.reply.message}"
+        message = (
+            f"its InstallPlan needs approval, which the Job has no right to give: {response.reply.message}"
+        )
         target.warn(Reason.APPROVAL_REQUIRED, message)
     return None
 

@@ -4,8 +4,7 @@ from ztp_apply.model.objects import GroupKind
 from ztp_apply.model.options import Management
 from ztp_apply.model.outcome import Outcome, State
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.target.context import Context
-from ztp_apply.target.version_gate import outside_version_range
+from ztp_apply.state.context import Context, outside_version_range
 
 
 def in_payload(context: Context, kind: GroupKind) -> list[Manifest]:

@@ -9,19 +9,21 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from ztp_apply.kube import paths
-from ztp_apply.kube.group_version import kind_topic
+from ztp_apply.kube.discovery import kind_topic
 from ztp_apply.kube.paths import Resource
 from ztp_apply.loop import Timer
 from ztp_apply.model import redact
-from ztp_apply.model.objects import CLUSTER_VERSION, SUBSCRIPTION, Json, is_true
-from ztp_apply.model.outcome import Cause, Outcome, Subject, Topic
-from ztp_apply.model.store import Objects
+from ztp_apply.model.objects import CLUSTER_VERSION, SUBSCRIPTION, Json, Key, Objects, is_true, namespace_of
+from ztp_apply.model.outcome import Cause, Outcome, Reason, Subject, Topic
 from ztp_apply.olm import declared, resources
-from ztp_apply.olm.reader import ASK_AGAIN_AFTER, OLM_ARRIVES, NoAnswerError, reader_of
+from ztp_apply.olm.approve import denied_approvals
+from ztp_apply.olm.reader import ASK_AGAIN_AFTER, OLM_ARRIVES, NoAnswerError, Reader, reader_of
+from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.diagnosis import NO_OLM, Diagnosis, Surroundings, says_the_same
-from ztp_apply.olm.rules.subscriptions import OlmView
+from ztp_apply.olm.rules.subscriptions import OlmView, why_it_cannot_install
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.state.context import Context
 from ztp_apply.status import StatusMap
-from ztp_apply.target.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +36,8 @@ _ARRIVALS = (
     kind_topic(resources.SUBSCRIPTIONS.api_version, SUBSCRIPTION.kind),
     kind_topic(resources.EXTENSIONS.api_version, resources.EXTENSION.kind),
 )
+
+_CATALOG_STARTS_WITHIN = 120
 
 
 class Explained(NamedTuple):
@@ -68,7 +72,7 @@ class Diagnostician:
         self._cluster_version: tuple[Json | None, float] = None, -float("inf")  # and until when it holds
         self._watches.listeners.append(self._on_event)
 
-    def look_soon(self) -> None:
+    def refresh_soon(self) -> None:
         if self._phase is _Phase.LOOKING:
             self._phase = _Phase.OUTDATED
         elif self._phase is _Phase.IDLE and self._status.subjects:
@@ -76,7 +80,7 @@ class Diagnostician:
 
     def _on_event(self, topic: Topic) -> None:
         if topic.collection in _WATCHED or topic in _ARRIVALS:
-            self.look_soon()
+            self.refresh_soon()
 
     def _look_after(self, seconds: float) -> None:
         self._phase = _Phase.DUE
@@ -101,9 +105,9 @@ class Diagnostician:
         is_outdated, self._phase = self._phase is _Phase.OUTDATED, _Phase.IDLE
         if self._reminder:
             self._reminder.cancel()
-        self._reminder = self._loop.after(ASK_AGAIN_AFTER, self.look_soon)
+        self._reminder = self._loop.after(ASK_AGAIN_AFTER, self.refresh_soon)
         if is_outdated:
-            self.look_soon()
+            self.refresh_soon()
 
     # The rest runs on the looking thread.
 
@@ -117,13 +121,13 @@ class Diagnostician:
         except _WatchIsStartingError:
             return TryAgain(_SETTLE)
         except NoAnswerError as error:
-            return TryAgain(max(_AFTER_ERROR, error.look.reply.retry_after))
+            return TryAgain(max(_AFTER_ERROR, error.response.reply.retry_after))
 
     def _explain(self, diagnosis: Diagnosis, subject: Subject) -> Cause | None:
         try:
             cause = diagnosis.of(subject)
         except NoAnswerError as error:
-            if error.look.denied:
+            if error.response.denied:
                 return None
             raise
         if cause is None:
@@ -178,9 +182,70 @@ class Diagnostician:
         if self._loop.now() < holds_until:
             return cluster_version
         if self._reader.serves(paths.CLUSTER_VERSIONS.api_version, CLUSTER_VERSION.kind):
-            look = self._context.client.look(paths.CLUSTER_VERSIONS.path(name="version"))
-            if look.unknown:
-                raise NoAnswerError(look)
-            cluster_version = look.body if look.found else {}
+            response = self._context.client.get(paths.CLUSTER_VERSIONS.path(name="version"))
+            if response.unknown:
+                raise NoAnswerError(response)
+            cluster_version = response.body if response.found else {}
         self._cluster_version = cluster_version, self._loop.now() + ASK_AGAIN_AFTER - 1
         return cluster_version
+
+
+def subscription_warnings(context: Context) -> list[tuple[Manifest, Cause]] | Outcome:
+    """An Outcome says that the look has to be repeated."""
+    placed = {
+        declared.key_of(context, manifest): manifest
+        for manifest in declared.in_payload(context, SUBSCRIPTION)
+        if context.history(manifest).written
+    }
+    try:
+        causes = _causes(context, set(placed)) if placed else {}
+    except NoAnswerError as error:
+        return [] if error.response.denied else error.response.wait()
+    warned = denied_approvals(context)
+    return [
+        (placed[key], cause)
+        for key, cause in causes.items()
+        if not (key in warned and cause.reason is Reason.APPROVAL_REQUIRED)
+    ]
+
+
+def _causes(context: Context, keys: set[Key]) -> dict[Key, Cause]:
+    reader = reader_of(context)
+    # The watches cost no request, but may lag behind this run's writes: only good news is taken from them.
+    followed = [context.cluster.watches.followed(resource.collection) for resource in resources.LISTED]
+    is_followed = None not in followed and keys <= set(followed[0] or ())
+    if is_followed and not _judge(context, reader, keys, followed):
+        return {}
+    (subscriptions,) = reader.collections(resources.SUBSCRIPTIONS, fresh=True)
+    if subscriptions is None or all(
+        _is_running(reader, subscriptions[key]) for key in keys & subscriptions.keys()
+    ):
+        return {}
+    return _judge(
+        context, reader, keys, [subscriptions, *reader.collections(*resources.LISTED[1:], fresh=True)]
+    )
+
+
+def _is_running(reader: Reader, subscription: Json) -> bool:
+    name = olm.installed_csv_of(subscription)
+    return bool(name) and olm.phase_of(reader.csv(namespace_of(subscription), name)) == "Succeeded"
+
+
+def _judge(context: Context, reader: Reader, keys: set[Key], found: list[Objects | None]) -> dict[Key, Cause]:
+    if (view := reader.view_of(found)) is None:
+        return {}
+    new_catalogs = _new_catalogs(context)
+    return {
+        key: cause
+        for key in sorted(keys & view.subscriptions.keys())
+        if (cause := why_it_cannot_install(view.subscriptions[key], view, new_catalogs))
+    }
+
+
+def _new_catalogs(context: Context) -> set[Key]:
+    since = context.loop.now() - _CATALOG_STARTS_WITHIN
+    return {
+        declared.key_of(context, manifest)
+        for manifest in declared.in_payload(context, resources.CATALOG_SOURCE)
+        if (wrote_at := context.history(manifest).wrote_at) is not None and wrote_at > since
+    }

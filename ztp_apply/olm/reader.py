@@ -8,11 +8,14 @@ from typing import NamedTuple
 from ztp_apply.kube import paths
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
-from ztp_apply.kube.rules.looks import Look
-from ztp_apply.kube.watch import Phase
+from ztp_apply.kube.rules.replies import Response
+from ztp_apply.kube.watches import Phase
 from ztp_apply.model.objects import (
     SUBSCRIPTION,
     Json,
+    Key,
+    Objects,
+    Store,
     entries_at,
     key_of,
     mapping_at,
@@ -20,11 +23,10 @@ from ztp_apply.model.objects import (
     text_at,
 )
 from ztp_apply.model.outcome import Topic
-from ztp_apply.model.store import Key, Objects, Store
 from ztp_apply.olm import declared, resources
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.subscriptions import OlmView
-from ztp_apply.target.context import Context
+from ztp_apply.state.context import Context
 
 OLM_ARRIVES = paths.CRDS.topic(name="subscriptions.operators.coreos.com")
 ASK_AGAIN_AFTER = 60  # what no watch announces
@@ -36,8 +38,8 @@ _CSV_SPEC = ("webhookdefinitions", "customresourcedefinitions", "apiservicedefin
 class NoAnswerError(Exception):
     """Carries a look out of the pure rules, which ask for CSVs as they need them."""
 
-    def __init__(self, look: Look) -> None:
-        self.look = look
+    def __init__(self, response: Response) -> None:
+        self.response = response
 
 
 class _Listing(NamedTuple):
@@ -79,14 +81,16 @@ class Reader:
             return self.serves(api_version, SUBSCRIPTION.kind)
         with self._lock:
             if not self._is_served and self._now() >= self._absent_until:
-                look = self._client.look("/apis")
-                if not look.found:
-                    raise NoAnswerError(look)
+                response = self._client.get("/apis")
+                if not response.found:
+                    raise NoAnswerError(response)
                 versions = (
-                    v for group in entries_at(look.body, "groups") for v in entries_at(group, "versions")
+                    v for group in entries_at(response.body, "groups") for v in entries_at(group, "versions")
                 )
                 self._is_served = any(version.get("groupVersion") == api_version for version in versions)
-                if not self._is_served and self._context.cluster.link.settled:  # else groups may be missing
+                if (
+                    not self._is_served and self._context.cluster.health.is_stable
+                ):  # else groups may be missing
                     self._absent_until = self._now() + ASK_AGAIN_AFTER - 1
             return self._is_served
 
@@ -116,11 +120,11 @@ class Reader:
         """None for each that is denied. All are asked for at once, as each denial takes a second to trust."""
         found = [self._collection(resource, fresh) for resource in wanted]
         for answer in found:
-            if isinstance(answer, Look):
+            if isinstance(answer, Response):
                 raise NoAnswerError(answer)
-        return [answer for answer in found if not isinstance(answer, Look)]
+        return [answer for answer in found if not isinstance(answer, Response)]
 
-    def _collection(self, resource: Resource, fresh: bool) -> Objects | Look | None:
+    def _collection(self, resource: Resource, fresh: bool) -> Objects | Response | None:
         if not fresh and (followed := self._watches.followed(resource.collection)) is not None:
             return followed
         with self._lock:
@@ -128,11 +132,11 @@ class Reader:
             if listing and not fresh and self._now() < listing.expires_at:
                 return listing.objects
             objects = self._list(resource)
-            if not isinstance(objects, Look):
+            if not isinstance(objects, Response):
                 self._listings[resource.collection] = _Listing(objects, self._now() + _LIST_IS_FRESH_FOR)
             return objects
 
-    def _list(self, resource: Resource) -> Objects | Look | None:
+    def _list(self, resource: Resource) -> Objects | Response | None:
         objects = Store()
         for page in self._client.pages(resource.collection, size=_PAGE):
             if not page.found:
@@ -148,10 +152,10 @@ class Reader:
         csv, asked_at = self._csvs.get((namespace, name), (None, None))
         is_current = asked_at == events and watch and watch.phase is Phase.FOLLOWING
         if not is_current or not (csv or trust_absence):
-            look = self._client.look(resources.CSVS.path(namespace, name))
-            if not (look.found or look.absent):
-                raise NoAnswerError(look)
-            csv = _slim(look.body) if look.found else None
+            response = self._client.get(resources.CSVS.path(namespace, name))
+            if not (response.found or response.absent):
+                raise NoAnswerError(response)
+            csv = _slim(response.body) if response.found else None
             self._csvs[namespace, name] = csv, events
         return csv
 
@@ -166,8 +170,10 @@ class Reader:
                 "labelSelector": f"catalog={catalog},catalog-namespace={namespace}",
                 "fieldSelector": f"metadata.name={key[2]}",
             }
-            look = self._client.look(resources.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5)
-            package = next((x for x in look.items if name_of(x) == key[2]), None) if look.found else None
+            response = self._client.get(resources.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5)
+            package = (
+                next((x for x in response.items if name_of(x) == key[2]), None) if response.found else None
+            )
             self._packages[key] = package, self._now()
         return package
 

@@ -1,8 +1,7 @@
 """OLM's resources, and how they are watched."""
 
 from ztp_apply.kube.paths import Resource
-from ztp_apply.kube.watch import Scope
-from ztp_apply.kube.watches import without_managed_fields
+from ztp_apply.kube.watches import Scope, without_managed_fields
 from ztp_apply.model.objects import GroupKind, Json, entries_at
 
 SUBSCRIPTIONS = Resource("operators.coreos.com/v1alpha1", "subscriptions", namespaced=True)

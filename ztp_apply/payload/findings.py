@@ -124,3 +124,7 @@ class UnreadableError(Exception):
 
 def errors_in(findings: Iterable[Finding]) -> int:
     return sum(finding.level is Level.ERROR for finding in findings)
+
+
+class RefusedError(Exception):
+    """Each argument is one problem, with its way out."""

@@ -1,14 +1,17 @@
 """From sources to manifests. The Job and `check` share this, so they cannot disagree."""
 
 import hashlib
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from ztp_apply.model import kinds, redact
+from ztp_apply.model.kinds import KUSTOMIZE_GROUP
 from ztp_apply.model.objects import FieldPath, Json, text_at
 from ztp_apply.model.outcome import Cause, Reason, failed
-from ztp_apply.payload import duplicates, limits, non_manifests, secrets, shape
+from ztp_apply.payload import duplicates, limits, secrets, shape
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.manifest import Manifest, Payload, first_warnings
@@ -18,6 +21,11 @@ from ztp_apply.payload.sources import Source
 __all__ = ["Inspect", "LoadRules", "findings_on", "load", "load_parsed", "parse", "remember_secrets"]
 
 Inspect = Callable[[Manifest, Document, FieldPath], None]
+
+Items = Iterable[Document | Finding]
+
+# At the start of a line, or after a byte order mark.
+_STARTS_MANIFEST = re.compile(rb'(?:^|[\r\xbf\xfe\xff])apiVersion:|"apiVersion"\s*:', re.MULTILINE)
 
 
 def load(sources: list[Source], rules: LoadRules) -> Payload:
@@ -53,7 +61,7 @@ def parse(sources: deque[Source], offline: bool) -> Iterator[Document | Finding]
     reader = DocumentReader()
     while sources:
         source = sources.popleft()
-        if (items := non_manifests.sifted(source, reader.read(source), offline)) is None:
+        if (items := sifted(source, reader.read(source), offline)) is None:
             continue
         is_empty = True
         for item in items:
@@ -185,3 +193,48 @@ def _titled(manifest: Manifest, finding: Finding) -> Finding:
     if manifest.title == str(manifest.place):
         return finding
     return replace(finding, message=f"{manifest.title}: {finding.message}")
+
+
+def sifted(source: Source, items: Items, offline: bool) -> Items | None:
+    """What counts of the source's documents, or None if it is skipped as no part of the payload."""
+    if source.skipped:
+        return [Finding(source.place(), Level.WARNING, f"skipped: {source.skipped}", Code.SKIPPED_FILE)]
+    if source.is_kustomization:
+        items = list(items)
+        if not (source.is_key and _has_manifest(items)):
+            return list(_on_kustomization(source, items, offline)) or None
+    elif source.is_hidden:
+        if source.problem:
+            return [Finding(source.place(), Level.WARNING, f"skipped: {source.problem}", Code.SKIPPED_FILE)]
+        items = list(items)
+        is_broken = any(isinstance(item, Finding) and item.level is Level.ERROR for item in items)
+        if not (
+            _has_manifest(items) or (is_broken and _STARTS_MANIFEST.search(source.data.replace(b"\0", b"")))
+        ):
+            return None
+    return items
+
+
+def _has_manifest(items: Items) -> bool:
+    objects = (obj for item in items if isinstance(item, Document) for _, obj in item.objects())
+    return any(
+        text_at(obj, "kind") and "metadata" in obj and KUSTOMIZE_GROUP not in text_at(obj, "apiVersion")
+        for obj in objects
+    )
+
+
+def _on_kustomization(source: Source, items: Items, offline: bool) -> Iterator[Finding]:
+    advice = "render the folder first, with kustomize build"
+    if not all(isinstance(item, Document) and _only_lists_files(item.value) for item in items):
+        level = Level.ERROR if offline else Level.WARNING
+        message = f"skipped: it is a kustomization, and nothing that it does is honoured; {advice}"
+        yield Finding(source.place(), level, message, Code.NOT_RENDERED)
+    elif offline:
+        message = f"skipped: it is a kustomization, and every manifest is read, listed or not; {advice}"
+        yield Finding(source.place(), Level.WARNING, message, Code.NOT_RENDERED)
+
+
+def _only_lists_files(kustomization: Any) -> bool:
+    if not isinstance(kustomization, dict) or kustomization.keys() - {"apiVersion", "kind", "resources"}:
+        return False
+    return not re.search(r"\.\./|://|github\.com", str(kustomization.get("resources")))

@@ -1,4 +1,4 @@
-"""The log on standard error: text or JSON, one line per record, and a live line on a terminal."""
+"""The log on standard error, as text or JSON, and the container's termination message."""
 
 import json
 import logging
@@ -16,6 +16,9 @@ _GREEN = 32
 _ERASE_LINE = "\r\x1b[K"
 _PATIENCE = 1  # with a reader that has stopped reading
 _LONGEST_BACKLOG = 2**20
+
+_LIMIT = 4096  # the kubelet keeps only the last 4 KiB, and the verdict comes first
+_LONGEST_LINE = 600
 
 
 def timestamp(seconds: float, milliseconds: bool = False) -> str:
@@ -89,3 +92,20 @@ def has_live_line() -> bool:
 def show_live_line(text: str) -> None:
     """Shown under the log until it is replaced. Empty text removes it."""
     _handler.show_live(text)
+
+
+def write_termination_message(path: str, lines: list[str]) -> None:
+    """Under /dev only if the file exists, as it does in a pod. A failure to write is ignored."""
+    kept = b""
+    for count, line in enumerate(lines):
+        encoded = redact.shorten(redact.printable(line), _LONGEST_LINE).encode() + b"\n"
+        if len(kept) + len(encoded) > _LIMIT - 64:
+            kept += f"... and {len(lines) - count} more\n".encode()
+            break
+        kept += encoded
+    create = 0 if path.startswith("/dev/") else os.O_CREAT
+    with (
+        suppress(OSError),
+        os.fdopen(os.open(path, os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK | create, 0o644), "wb") as file,
+    ):
+        file.write(kept)

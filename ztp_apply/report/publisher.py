@@ -13,8 +13,7 @@ from tenacity import RetryCallState, Retrying, retry_if_result
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.rules import writes
-from ztp_apply.kube.rules.looks import Answer, Look
-from ztp_apply.kube.rules.replies import Reply
+from ztp_apply.kube.rules.replies import Answer, Reply, Response
 from ztp_apply.loop import Loop
 from ztp_apply.model import redact
 from ztp_apply.model.objects import Json, mapping_at, resource_version_of, text_at
@@ -35,7 +34,7 @@ _FINAL_PATIENCE_AFTER_TIMEOUT = 5
 _FINAL_PATIENCE_AFTER_SIGNAL = 1
 _FINAL_RETRY = 0.1
 _PATIENCE_FOR_EARLIER_WRITE = 0.3
-_NOTHING_TO_DO = Look(Answer.FOUND, Reply(200))
+_NOTHING_TO_DO = Response(Answer.FOUND, Reply(200))
 
 
 class _Due(IntEnum):
@@ -63,7 +62,7 @@ class Publisher:
         self._version: str | None = None  # None: unknown, so look first. Empty: the Job may not look
         self._earlier: Earlier | None = None
         self._is_final = self._is_outrun = False
-        self._last = Look(Answer.UNKNOWN, Reply(0, text="no answer in time"))
+        self._last = Response(Answer.UNKNOWN, Reply(0, text="no answer in time"))
 
     def changed(self) -> None:
         self._ask_for(_Due.WRITE)
@@ -94,7 +93,7 @@ class Publisher:
     def _start(self) -> None:
         if self._due is _Due.NOTHING:
             self._is_idle = True
-        elif self._cluster.link.outage:
+        elif self._cluster.health.outage:
             self._loop.after(_EVERY, self._start)
         else:
             snapshot, due, self._due = self._snapshot(), self._due, _Due.NOTHING
@@ -105,7 +104,7 @@ class Publisher:
         self._warn(bug)
         self._loop.after(_LONGEST_PAUSE, self._start)
 
-    def _written(self, rows: int, result: Look) -> None:
+    def _written(self, rows: int, result: Response) -> None:
         if not result.found:
             self._due = _Due.WRITE
         self._refusals = self._refusals + 1 if result.denied or result.absent else 0
@@ -120,18 +119,18 @@ class Publisher:
 
     # The rest runs on the writing thread.
 
-    def _write_interim(self, snapshot: Snapshot, due: _Due) -> Look:
+    def _write_interim(self, snapshot: Snapshot, due: _Due) -> Response:
         with self._writing:
             if due is _Due.CHECK and (written := self._version):
-                look = self._look()
-                if look.unknown or self._version == written:
+                response = self._look()
+                if response.unknown or self._version == written:
                     return _NOTHING_TO_DO
             return self._write(snapshot)
 
-    def _write_final(self, snapshot: Snapshot) -> Look:
+    def _write_final(self, snapshot: Snapshot) -> Response:
         is_locked = self._writing.acquire(timeout=_PATIENCE_FOR_EARLIER_WRITE)
 
-        def write() -> Look:
+        def write() -> Response:
             self._last = self._write(snapshot)
             return self._last
 
@@ -147,10 +146,10 @@ class Publisher:
             if is_locked:
                 self._writing.release()
 
-    def _write(self, snapshot: Snapshot) -> Look:
+    def _write(self, snapshot: Snapshot) -> Response:
         """With its precondition, a write that is stuck somewhere cannot land on top of a later one."""
-        if self._version is None and (look := self._look()).unknown:
-            return look
+        if self._version is None and (response := self._look()).unknown:
+            return response
         if self._is_outrun or (self._is_final and not snapshot.verdict):
             return _NOTHING_TO_DO
         metadata: Json = {
@@ -163,22 +162,22 @@ class Publisher:
         data = render(self._earlier.beneath(snapshot) if self._earlier else snapshot)
         body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
         client = self._cluster.client
-        result = client.believe("PATCH", self._path, client.send(writes.apply(self._path, body, force=True)))
+        result = client.classify("PATCH", self._path, client.send(writes.apply(self._path, body, force=True)))
         if self._version:
             self._version = resource_version_of(result.body) if result.found else None
         return result
 
-    def _look(self) -> Look:
-        look = self._cluster.client.look(self._path, timeout=_READ_TIMEOUT)
-        if look.found:
-            self._version = resource_version_of(look.body)
-            started_at = text_at(look.body, "metadata", "annotations", _RUN_STARTED)
+    def _look(self) -> Response:
+        response = self._cluster.client.get(self._path, timeout=_READ_TIMEOUT)
+        if response.found:
+            self._version = resource_version_of(response.body)
+            started_at = text_at(response.body, "metadata", "annotations", _RUN_STARTED)
             if started_at != self._started_at:
                 self._is_outrun = self._began_after_this_run(started_at)
-                self._earlier = Earlier.read(mapping_at(look.body, "data")) or self._earlier
-        elif not look.unknown:
-            self._version = "" if look.denied else writes.CREATE_ONLY
-        return look
+                self._earlier = Earlier.read(mapping_at(response.body, "data")) or self._earlier
+        elif not response.unknown:
+            self._version = "" if response.denied else writes.CREATE_ONLY
+        return response
 
     def _began_after_this_run(self, started_at: str) -> bool:
         """By age, as NTP may have stepped the wall clock since this run began."""

@@ -12,9 +12,8 @@ from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Reason, State
 from ztp_apply.payload.manifest import Payload
 from ztp_apply.report import summary
 from ztp_apply.report.document import Conditions, Snapshot, object_fields
-from ztp_apply.report.log import has_live_line, show_live_line
+from ztp_apply.report.log import has_live_line, show_live_line, write_termination_message
 from ztp_apply.report.publisher import Publisher
-from ztp_apply.report.termination import write_termination_message
 from ztp_apply.settings import Settings
 from ztp_apply.status import Row, StatusMap, Verdict
 
@@ -45,7 +44,7 @@ class Reporter:
         settings, self._cluster = self._settings, cluster
         log.info("ztp-apply %s, server %s", __version__, cluster.server)
         self._warn_about_settings()
-        cluster.link.listeners.append(self._on_link_change)
+        cluster.health.listeners.append(self._on_health_change)
         if settings.status_configmap and not settings.dry_run:
             place = settings.configmap_namespace, settings.status_configmap
             self._publisher = Publisher(cluster, self._loop, *place, self._snapshot)
@@ -172,24 +171,24 @@ class Reporter:
 
     def _level_for(self, reason: Reason) -> int:
         """An outage is a few lines, not one per object: what it causes is mostly for the debug level."""
-        link = self._cluster.link if self._cluster else None
-        is_after_restart = link is not None and reason is Reason.FORBIDDEN and not link.settled
+        health = self._cluster.health if self._cluster else None
+        is_after_restart = health is not None and reason is Reason.FORBIDDEN and not health.is_stable
         if reason not in SERVER_TROUBLE and not is_after_restart:
             return logging.INFO
         now = self._loop.now()
-        if (link and link.outage) or now < self._quiet_until.get(reason, now):
+        if (health and health.outage) or now < self._quiet_until.get(reason, now):
             return logging.DEBUG
         self._quiet_until[reason] = now + _TROUBLE_LINE_EVERY
         return logging.INFO
 
-    def _on_link_change(self) -> None:
+    def _on_health_change(self) -> None:
         assert self._cluster
-        link = self._cluster.link
-        self._status.outage = link.outage and _clean(link.outage)
+        health = self._cluster.health
+        self._status.outage = health.outage and _clean(health.outage)
         if self._status.outage:
             log.warning("the API server is not usable, %s: %s; work is paused", *self._status.outage)
         else:
-            log.info("the API server is back after %s", format_duration(link.down_for))
+            log.info("the API server is back after %s", format_duration(health.down_for))
 
     def _progress(self) -> str:
         status = self._status

@@ -8,7 +8,7 @@ from random import Random
 
 from ztp_apply.attempt.worker import attempt
 from ztp_apply.done import jobs
-from ztp_apply.existing.scratch import sweep_leftovers
+from ztp_apply.existing.crd_check import sweep_leftovers
 from ztp_apply.loop import Timer
 from ztp_apply.model.objects import SUBSCRIPTION
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Pace, Reason, State, Topic
@@ -18,8 +18,8 @@ from ztp_apply.olm.diagnosis import Diagnostician
 from ztp_apply.run.rules import single_pass
 from ztp_apply.run.rules.order import Order, is_removal
 from ztp_apply.run.rules.schedule import ONE_AT_A_TIME, Schedule
+from ztp_apply.state.context import Context
 from ztp_apply.status import StatusMap
-from ztp_apply.target.context import Context
 
 _NEVER = float("inf")
 _HEAD_START = 0.25
@@ -45,7 +45,7 @@ class Fanout:
         self._cluster.watches.define(*olm_resources.SCOPES, *jobs.scopes(context))
         self._diagnostician = Diagnostician(context, status)
         self._cluster.watches.listeners.append(self._on_event)
-        self._cluster.link.listeners.append(self._on_link_change)
+        self._cluster.health.listeners.append(self._on_health_change)
 
     def run(self) -> None:
         """Returns when nothing is left that could still run, or raises Stopped."""
@@ -104,7 +104,7 @@ class Fanout:
 
     @property
     def _is_paused(self) -> bool:
-        return bool(self._cluster.link.outage or self._loop.stops)
+        return bool(self._cluster.health.outage or self._loop.stops)
 
     def _dispatch(self) -> None:
         while not self._is_paused and (row := self._schedule.take()) is not None:
@@ -120,7 +120,7 @@ class Fanout:
         now = self._loop.now()
         if outcome.state is State.WAITING and outcome.reason is not Reason.QUEUED:
             self._tries[row] += 1
-        if single_pass.is_the_servers_word(outcome, self._tries[row]):
+        if single_pass.is_conclusive(outcome, self._tries[row]):
             self._queue(self._order.had_its_turn(row))
         if outcome.reason is Reason.NAMESPACE_MISSING:
             self._queue(self._order.lacks_its_namespace(row))
@@ -141,7 +141,7 @@ class Fanout:
         self._context.history(manifest).has_ended = True
         self._context.has_failure |= outcome.state is State.FAILED
         if manifest.defines and outcome.state is State.CREATED:
-            self._cluster.discovery.pursuer.expect(manifest.defines.group)
+            self._cluster.discovery.refresher.expect(manifest.defines.group)
         self._queue(self._order.had_its_turn(row))
         if outcome.state.succeeded or not self._waits:
             self._queue(self._order.succeeded(row))
@@ -153,7 +153,7 @@ class Fanout:
             if topic.collection.startswith("/"):  # discovery announces kinds by itself
                 self._cluster.watches.ensure(topic.collection)
         if outcome.subject and not self._status.is_explained(outcome.subject):
-            self._diagnostician.look_soon()
+            self._diagnostician.refresh_soon()
 
     def _reject_deadline(self, row: int, outcome: Outcome, now: float) -> float:
         timeout = self._context.settings.reject_timeout
@@ -182,7 +182,7 @@ class Fanout:
         self._schedule.expire(self._loop.now())
         self._dispatch()
 
-    def _on_link_change(self) -> None:
-        if not self._cluster.link.outage:
+    def _on_health_change(self) -> None:
+        if not self._cluster.health.outage:
             self._schedule.hurry()
             self._dispatch()

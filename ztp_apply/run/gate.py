@@ -3,12 +3,11 @@
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.rules.replies import reason_for
-from ztp_apply.kube.watch import Watch
+from ztp_apply.kube.watches import Watch
 from ztp_apply.loop import Loop
 from ztp_apply.model.objects import Json, condition, is_true
 from ztp_apply.model.outcome import Cause, Mode, Reason
 from ztp_apply.report.reporter import Reporter
-from ztp_apply.run.rules import gates
 from ztp_apply.settings import Gate, Settings
 
 CLUSTER_VERSION = "version"
@@ -17,7 +16,7 @@ _LATE_START = "the install is already over: only looking at what is in place (-o
 
 
 def wait_for_start(settings: Settings, cluster: Cluster, loop: Loop, reporter: Reporter) -> Mode:
-    """Returns once the gate has opened or been skipped, or with LOOK if the install is already over."""
+    """Returns once the gate has opened or been skipped; with VERIFY_ONLY if the install is over."""
     if settings.dry_run:
         mode, message = Mode.DRY_RUN, "dry run: no start condition, and nothing is written"
     elif settings.override or settings.gate is Gate.NONE:
@@ -28,7 +27,7 @@ def wait_for_start(settings: Settings, cluster: Cluster, loop: Loop, reporter: R
         mode = _wait_for_install(cluster, loop, reporter)
         message = "the start condition is met: the install is running and OLM is up"
     reporter.started(
-        Cause(Reason.LATE_START, _LATE_START) if mode is Mode.LOOK else Cause(Reason.STARTED, message)
+        Cause(Reason.LATE_START, _LATE_START) if mode is Mode.VERIFY_ONLY else Cause(Reason.STARTED, message)
     )
     return mode
 
@@ -52,9 +51,9 @@ def _wait_for_install(cluster: Cluster, loop: Loop, reporter: Reporter) -> Mode:
 
     def decide() -> Mode | None:
         seen = _seen(version), _seen(packageserver)
-        if gates.install_is_over(seen[0]):
-            return Mode.LOOK
-        if gates.may_start(*seen):
+        if install_is_over(seen[0]):
+            return Mode.VERIFY_ONLY
+        if may_start(*seen):
             return Mode.APPLY
         if is_true(seen[0], "Progressing"):
             reporter.blocked(_why(packageserver, f"ClusterOperator {_PACKAGESERVER}", "Available"))
@@ -86,3 +85,12 @@ def _why(watch: Watch, title: str, wanted: str) -> Cause | None:
     status = condition(seen, wanted).get("status", "unset")
     problem = f"has {wanted}={status}" if seen else "does not exist yet"
     return Cause(Reason.WAITING_FOR_START, f"waiting for the start condition: {title} {problem}")
+
+
+def install_is_over(cluster_version: Json | None) -> bool:
+    progressing = condition(cluster_version, "Progressing")
+    return bool(progressing) and progressing.get("status") != "True"
+
+
+def may_start(cluster_version: Json | None, packageserver: Json | None) -> bool:
+    return is_true(cluster_version, "Progressing") and is_true(packageserver, "Available")

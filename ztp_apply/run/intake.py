@@ -9,8 +9,7 @@ from pathlib import Path
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
-from ztp_apply.kube.rules.looks import Look
-from ztp_apply.kube.rules.replies import reason_for
+from ztp_apply.kube.rules.replies import Response, reason_for
 from ztp_apply.loop import Loop, Stopped
 from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import POLICY, Json, mapping_at
@@ -44,27 +43,27 @@ class Intake:
         """A warning if the ConfigMap no longer holds what was read. For a worker thread."""
         if not self._content:
             return None
-        look = self._look()
-        if look.unknown:
-            return look.wait()
-        if look.denied or (look.found and _fingerprint(look.body) == self._content):
+        response = self._look()
+        if response.unknown:
+            return response.wait()
+        if response.denied or (response.found and _fingerprint(response.body) == self._content):
             return None
-        what = "has changed" if look.found else "was deleted"
+        what = "has changed" if response.found else "was deleted"
         return Cause(
             Reason.PAYLOAD_CHANGED, f"{self._title} {what} during the run, which applied what it held before"
         )
 
     def _await_configmap(self) -> Json:
         namespace, name = self._settings.configmap_namespace, self._settings.configmap_name
-        if (look := self._loop.wait_for(self._look)).found:
-            return look.body
-        self._loop.run_for(look.reply.retry_after)
+        if (response := self._loop.wait_for(self._look)).found:
+            return response.body
+        self._loop.run_for(response.reply.retry_after)
         watch = self._cluster.watches.follow_one(paths.CONFIG_MAPS, namespace, name)
 
         def arrived() -> Json | None:
             found = (watch.objects or {}).get((namespace, name))
             if not found:
-                reason, problem = self._why(watch.failure or (None if watch.listed else look))
+                reason, problem = self._why(watch.failure or (None if watch.listed else response))
                 self._reporter.blocked(Cause(reason, f"waiting for the payload: {problem}"))
             return found
 
@@ -74,19 +73,19 @@ class Intake:
 
     def _look_for_configmap(self, mode: Mode) -> Json:
         for tries in range(1, single_pass.TRIES + 1):
-            if (look := self._loop.wait_for(self._look)).found:
-                return look.body
-            self._reporter.blocked(self._why(look))
-            if not look.unknown:
+            if (response := self._loop.wait_for(self._look)).found:
+                return response.body
+            self._reporter.blocked(self._why(response))
+            if not response.unknown:
                 break
-            self._loop.run_for(max(backoff(tries, 0.1, 4), look.reply.retry_after))
+            self._loop.run_for(max(backoff(tries, 0.1, 4), response.reply.retry_after))
         raise Stopped(single_pass.ENDINGS[mode])
 
-    def _look(self) -> Look:
+    def _look(self) -> Response:
         path = paths.CONFIG_MAPS.path(self._settings.configmap_namespace, self._settings.configmap_name)
-        return self._cluster.client.look(path, timeout=10)
+        return self._cluster.client.get(path, timeout=10)
 
-    def _why(self, failure: Look | None) -> Cause:
+    def _why(self, failure: Response | None) -> Cause:
         if failure is None or failure.absent:
             return Cause(Reason.CONFIG_MAP_MISSING, f"{self._title} does not exist")
         return Cause(reason_for(failure.reply), f"cannot read {self._title}: {failure.reply.message}")

@@ -7,7 +7,7 @@ from tenacity import Retrying, retry_if_result, wait_exponential
 from ztp_apply.kube.client import Client
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
-from ztp_apply.kube.rules.looks import Look
+from ztp_apply.kube.rules.replies import Response
 from ztp_apply.loop import Loop
 from ztp_apply.model.objects import Json, entries_at, resource_version_of, text_at, uid_of
 from ztp_apply.model.outcome import Cause, Reason
@@ -30,7 +30,7 @@ def revoke_binding(client: Client, loop: Loop, name: str) -> Cause | None:
 def _revoke(client: Client, name: str) -> str:
     """Why the binding stays; empty if it has gone."""
     path = _BINDINGS.path(name=name)
-    binding = _insist(lambda: client.look(path))
+    binding = _insist(lambda: client.get(path))
     if not binding.found:
         return (
             "it does not exist, so the Job's rights come from another"
@@ -38,7 +38,7 @@ def _revoke(client: Client, name: str) -> str:
             else binding.reply.message
         )
     review = {"apiVersion": _REVIEWS.api_version, "kind": "SelfSubjectReview"}
-    identity = _insist(lambda: _send(client, writes.create(_REVIEWS.collection, review)))
+    identity = _insist(lambda: _write(client, writes.create(_REVIEWS.collection, review)))
     if not identity.found:
         return f"cannot tell whose it is: {identity.reply.message}"
     user = text_at(identity.body, "status", "userInfo", "username")
@@ -47,10 +47,10 @@ def _revoke(client: Client, name: str) -> str:
 
     replies = []
 
-    def delete() -> Look:
+    def delete() -> Response:
         write = writes.delete(path, uid_of(binding.body))
         write.body["preconditions"]["resourceVersion"] = resource_version_of(binding.body)
-        replies.append((answer := _send(client, write)).reply)
+        replies.append((answer := _write(client, write)).reply)
         return answer
 
     result = _insist(delete)
@@ -65,11 +65,13 @@ def _user_name(subject: Json) -> str:
     return text_at(subject, "name") if subject.get("kind") == "User" else ""
 
 
-def _send(client: Client, write: writes.Write) -> Look:
-    return client.believe(write.method, write.path, client.send(write))
+def _write(client: Client, write: writes.Write) -> Response:
+    return client.classify(write.method, write.path, client.send(write))
 
 
-def _insist(request: Callable[[], Look]) -> Look:
+def _insist(request: Callable[[], Response]) -> Response:
     """The caller's patience bounds this."""
-    may_pass = retry_if_result(lambda look: look.unknown and look.reply.status not in (400, 409, 422))
+    may_pass = retry_if_result(
+        lambda response: response.unknown and response.reply.status not in (400, 409, 422)
+    )
     return Retrying(retry=may_pass, wait=wait_exponential(multiplier=0.1, max=1))(request)

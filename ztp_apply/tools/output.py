@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ztp_apply.model import redact
 from ztp_apply.model.objects import Json, listing
-from ztp_apply.model.refusal import RefusedError
-from ztp_apply.payload.findings import Finding, Level, Place, errors_in
+from ztp_apply.payload.findings import Finding, Level, Place, RefusedError, errors_in
 from ztp_apply.tools.hub.rules.clusters import Cluster
 
 

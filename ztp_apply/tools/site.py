@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING
 
 from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import Json, listing
-from ztp_apply.model.refusal import RefusedError
 from ztp_apply.payload import duplicates, limits
 from ztp_apply.payload.documents import Document
-from ztp_apply.payload.findings import Code, Finding, Level, Place, errors_in
+from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError, errors_in
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.settings import Settings, read_settings
 from ztp_apply.tools.bundle.rules import node
-from ztp_apply.tools.bundle.rules.stalls import ahead_of_every_operator
 from ztp_apply.tools.check.check import Checker
 from ztp_apply.tools.check.rules.prerequisites import Surroundings
+from ztp_apply.tools.check.rules.relations import ahead_of_every_operator
 from ztp_apply.tools.hub.hub import Hub
 from ztp_apply.tools.hub.rules.clusters import Cluster
 from ztp_apply.tools.inputs import own_output, paths

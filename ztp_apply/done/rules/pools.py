@@ -16,7 +16,7 @@ from ztp_apply.done.rules.verdict import (
     number,
     under_way,
 )
-from ztp_apply.model import selectors
+from ztp_apply.model import matching
 from ztp_apply.model.objects import (
     GroupKind,
     Json,
@@ -127,7 +127,7 @@ def profile_config(profile: Json) -> str:
 def selects(selector: Json, labels: Json) -> bool:
     """A label selector. To the machine config operator, an empty one selects nothing."""
     is_empty = not (mapping_at(selector, "matchLabels") or entries_at(selector, "matchExpressions"))
-    return not is_empty and selectors.matches(selector, labels)
+    return not is_empty and matching.selects(selector, labels)
 
 
 def changed_at(obj: Json) -> float:

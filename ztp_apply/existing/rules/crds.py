@@ -1,9 +1,20 @@
-"""What an upgrade of a CRD could do to its stored resources, and so what has to be tried first."""
+"""CRD upgrades: what one could do to stored resources, and the scratch copy in which the server tries it."""
 
-from typing import NamedTuple
+import copy
+import hashlib
+import json
+from typing import Any, NamedTuple
 
-from ztp_apply.model.objects import Json, dig, entries_at, mapping_at, text_at
+from ztp_apply.model.objects import FieldPath, Json, dig, entries_at, mapping_at, name_of, text_at
+from ztp_apply.model.options import PREFIX
 from ztp_apply.olm.rules.facts import alongside_csvs
+
+_FRAME = ("apiVersion", "kind", "metadata")  # never pruned
+_UNLISTED = "ztp-apply-probe"  # stands for any key that a schema does not list
+
+LABEL = "ztp-apply/scratch-of"
+_OPEN: Json = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+_NOT_COPIED = (PREFIX, "kubectl.kubernetes.io/")
 
 
 class Trial(NamedTuple):
@@ -97,3 +108,122 @@ def _has_webhook(crd: Json) -> bool:
 def _webhook_address(crd: Json) -> object:
     config = mapping_at(crd, "spec", "conversion", "webhook", "clientConfig")
     return config.get("url"), config.get("service")
+
+
+class ProbeField(NamedTuple):
+    """A field that only one of two schemas knows, and so shows which of them the server is using."""
+
+    path: FieldPath
+    is_new: bool
+
+
+def is_emptied(resource: Json, schema: Json) -> bool:
+    """It has a spec, or other content if its kind has no spec, and not one value of that would be left."""
+    keys = ["spec"] if "spec" in resource else resource.keys() - {*_FRAME, "status"}
+    content = {key: resource[key] for key in keys if resource[key] not in (None, {}, [])}
+    return bool(content) and not _keeps_a_value(content, schema)
+
+
+def probe_field(old: Json, new: Json, path: FieldPath = ()) -> ProbeField | None:
+    if "items" in old and "items" in new:
+        return probe_field(mapping_at(old, "items"), mapping_at(new, "items"), (*path, 0))
+    if any(schema.get("type", "object") != "object" for schema in (old, new)):
+        return None
+    is_resource = not path or any(schema.get("x-kubernetes-embedded-resource") for schema in (old, new))
+    for key in (*mapping_at(new, "properties"), *mapping_at(old, "properties"), _UNLISTED):
+        before, after = _child(old, key), _child(new, key)
+        if before == after or (is_resource and key in _FRAME):
+            continue
+        if before is None or after is None:
+            return ProbeField((*path, key), is_new=before is None)
+        if found := probe_field(before, after, (*path, key)):
+            return found
+    return None
+
+
+def holding(path: FieldPath) -> Any:
+    """The smallest value that has something at `path`."""
+    if not path:
+        return 0
+    return [holding(path[1:])] if isinstance(path[0], int) else {path[0]: holding(path[1:])}
+
+
+def _child(schema: Json, key: str) -> Json | None:
+    """None if the key is pruned."""
+    if key in mapping_at(schema, "properties"):
+        return mapping_at(schema, "properties", key)
+    if schema.get("additionalProperties"):
+        return mapping_at(schema, "additionalProperties")
+    return _OPEN if schema.get("x-kubernetes-preserve-unknown-fields") else None
+
+
+def _keeps_a_value(value: Any, schema: Json) -> bool:
+    if value and isinstance(value, dict):
+        children = ((child, _child(schema, key)) for key, child in value.items())
+        return any(inner is not None and _keeps_a_value(child, inner) for child, inner in children)
+    if value and isinstance(value, list):
+        return any(_keeps_a_value(entry, mapping_at(schema, "items") or schema) for entry in value)
+    return True
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def label_for(payload_id: str) -> str:
+    """A run clears away its own payload's copies only, as another payload's Job may be using one."""
+    return hashlib.sha256(payload_id.encode()).hexdigest()[:16]
+
+
+def group_for(crd: Json) -> str:
+    """The same in every run, so that there is never more than one copy of a CRD."""
+    return f"{digest(name_of(crd))}.scratch.ztp-apply.invalid"
+
+
+def name_for(crd: Json) -> str:
+    return f"{text_at(crd, 'spec', 'names', 'plural')}.{group_for(crd)}"
+
+
+def version_for(content: Json) -> str:
+    """Named after what it holds, so that a copy with an earlier run's schema cannot answer for it."""
+    return f"s{digest(content)}"
+
+
+def with_schemas(crd: Json, schemas: list[Json], payload_id: str) -> Json:
+    by_version = {version_for(schema): copy.deepcopy(schema) for schema in schemas}
+    for schema in by_version.values():  # it may pin the real group
+        mapping_at(schema, "properties", "apiVersion").pop("enum", None)
+    return _copy(crd, by_version, payload_id)
+
+
+def with_conversion(crd: Json, payload_id: str) -> Json:
+    conversion = mapping_at(crd, "spec", "conversion")
+    scratch = _copy(crd, {version_for(conversion): _OPEN}, payload_id)
+    return scratch | {"spec": scratch["spec"] | {"conversion": conversion}}
+
+
+def of_resource(resource: Json, api_version: str) -> Json:
+    return resource | {"apiVersion": api_version, "metadata": _metadata(resource, name_of(resource))}
+
+
+def _copy(crd: Json, schemas: dict[str, Json], payload_id: str) -> Json:
+    """Cluster-scoped, so no namespace has a say; no subresources, so the status is checked too."""
+    metadata = _metadata(crd, name_for(crd))
+    metadata["labels"][LABEL] = label_for(payload_id)
+    # A storage version can never be taken out again, so it is one that stays the same.
+    versions = [
+        {"name": name, "served": True, "storage": name == "v1", "schema": {"openAPIV3Schema": schema}}
+        for name, schema in ({"v1": _OPEN} | schemas).items()
+    ]
+    names = {key: crd["spec"]["names"][key] for key in ("plural", "kind")}
+    spec = {"group": group_for(crd), "names": names, "scope": "Cluster", "versions": versions}
+    return {"apiVersion": crd["apiVersion"], "kind": crd["kind"], "metadata": metadata, "spec": spec}
+
+
+def _metadata(original: Json, name: str) -> Json:
+    """An admission policy may want a label or an annotation on everything."""
+    metadata: Json = {"name": name}
+    for section in ("labels", "annotations"):
+        entries = mapping_at(original, "metadata", section).items()
+        metadata[section] = {key: value for key, value in entries if not key.startswith(_NOT_COPIED)}
+    return metadata

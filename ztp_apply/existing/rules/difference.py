@@ -1,14 +1,32 @@
-"""Where two versions of an object differ. This words a difference; whether there is one, the server says."""
+"""Words for a difference, and for the server's refusal of a merge. Whether there is one, the server says."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ztp_apply.model.objects import FieldPath, Json, dig, format_path, listing, mapping_at
-from ztp_apply.model.quantity import same_quantity
+from ztp_apply.kube.rules.replies import Reply, reason_for
+from ztp_apply.model.matching import same_quantity
+from ztp_apply.model.objects import (
+    FieldPath,
+    Json,
+    dig,
+    entries_at,
+    format_path,
+    listing,
+    mapping_at,
+    text_at,
+)
+from ztp_apply.model.outcome import Reason
 
 _QUANTITY_MAPS = ("limits", "requests", "hard", "capacity")
 # What the server fills into the entries of lists that are set whole.
 _DEFAULTS = {"apiGroup": "rbac.authorization.k8s.io", "protocol": "TCP", "scope": "*"}
+
+_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_IMMUTABLE = re.compile(
+    r"(?<![\w.])immutable\b|updates to .* are forbidden"
+    r"|(may|must|can) ?not (change|be (changed|updated|modified))"
+)
 
 
 class Change(NamedTuple):
@@ -75,3 +93,43 @@ def _walk(old: Any, new: Any, path: FieldPath) -> Iterator[Change]:
             yield from _walk(*pair, (*path, index))
     elif old != new or isinstance(old, bool) != isinstance(new, bool):  # to Python, True == 1
         yield Change(path, old, new)
+
+
+def is_about_the_object(reply: Reply) -> bool:
+    """Rather than about the server, or the Job's rights."""
+    return reason_for(reply) in (Reason.INVALID, Reason.ADMISSION_DENIED)
+
+
+def is_immutable(reply: Reply) -> bool:
+    """By the server's own words: the object's name and the values that it quotes may say anything."""
+    causes = [text_at(cause, "message") for cause in entries_at(reply.body, "details", "causes")]
+    texts = (re.sub(_QUOTED, "", text) for text in causes or [reply.message])
+    return reason_for(reply) is Reason.INVALID and any(map(_IMMUTABLE.search, texts))
+
+
+def without_the_object(reply: Reply) -> Reply:
+    """The refusal of a patch that cannot be decoded quotes the whole patched object."""
+    if not any(cause.get("field") == "patch" for cause in entries_at(reply.body, "details", "causes")):
+        return reply
+    message = re.sub(rf"^.*?patch: Invalid value: {_QUOTED}: ", "", reply.message)
+    return Reply(reply.status, {"kind": "Status", "message": message}, warnings=reply.warnings)
+
+
+def complaints(reply: Reply) -> set[tuple[str, str]]:
+    """Each faulty field and its kind of fault, wherever in a list it stands."""
+    causes = entries_at(reply.body, "details", "causes")
+    return {(re.sub(r"\[\d+\]", "[]", text_at(c, "field")), text_at(c, "reason")) for c in causes}
+
+
+def replaceable_around(reply: Reply, declared: Json) -> set[tuple[str, ...]]:
+    """For each faulty field, the nearest one around it that ztp-apply/replace could name."""
+    found = set()
+    for faulty, _ in complaints(reply):
+        value: Any = declared
+        path: tuple[str, ...] = ()
+        for step in faulty.partition("[")[0].split("."):
+            if not isinstance(value, dict) or step not in value:
+                break
+            value, path = value[step], (*path, step)
+        found.add(path)
+    return found - {(), ("metadata",)}

@@ -2,12 +2,25 @@
 
 import re
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
 from ztp_apply.model.objects import Json, entries_at, text_at
-from ztp_apply.model.outcome import Cause, Outcome, Pace, Reason, State, failed
+from ztp_apply.model.outcome import Cause, Outcome, Pace, Reason, State, failed, waiting
 
 _NO_RESOURCE = "could not find the requested resource"
+
+_ANY_ERROR = range(400, 600)
+_FAILED_CALL = r'failed calling webhook "([^"]*)"'
+_WHETHER_OR_NOT_IT_EXISTS = (Reason.NAMESPACE_TERMINATING, Reason.KIND_TERMINATING, Reason.UNKNOWN_FIELD)
+_BY_STATUS = {
+    0: Reason.SERVER_UNREACHABLE,
+    401: Reason.UNAUTHORIZED,
+    403: Reason.FORBIDDEN,
+    404: Reason.KIND_NOT_SERVED,
+    413: Reason.INVALID,
+    429: Reason.THROTTLED,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +54,6 @@ class _Rule(NamedTuple):
     reason: Reason
 
 
-_ANY_ERROR = range(400, 600)
-_FAILED_CALL = r'failed calling webhook "([^"]*)"'
-
 # For replies with a Status body. The first match wins.
 _RULES = (
     # A webhook picks its own status code.
@@ -65,15 +75,6 @@ _RULES = (
     _Rule((409,), r"", Reason.CONFLICT),
     _Rule((400, 405, 413, 415, 422), r"", Reason.INVALID),
 )
-_WHETHER_OR_NOT_IT_EXISTS = (Reason.NAMESPACE_TERMINATING, Reason.KIND_TERMINATING, Reason.UNKNOWN_FIELD)
-_BY_STATUS = {
-    0: Reason.SERVER_UNREACHABLE,
-    401: Reason.UNAUTHORIZED,
-    403: Reason.FORBIDDEN,
-    404: Reason.KIND_NOT_SERVED,
-    413: Reason.INVALID,
-    429: Reason.THROTTLED,
-}
 
 
 def reason_for(reply: Reply) -> Reason:
@@ -89,7 +90,7 @@ def reason_for(reply: Reply) -> Reason:
     return _BY_STATUS.get(reply.status, Reason.SERVER_ERROR)
 
 
-def classify(reply: Reply) -> Outcome:
+def outcome_of(reply: Reply) -> Outcome:
     """Only a strict refusal is final: even an invalid manifest can pass once a CRD or a policy changes."""
     reason = reason_for(reply)
     if reason is Reason.UNKNOWN_FIELD:
@@ -123,3 +124,55 @@ def may_hide_existing(reply: Reply) -> bool:
 def uncallable_webhook(reply: Reply) -> str:
     found = re.search(_FAILED_CALL, reply.message)
     return found[1] if found else ""
+
+
+class Answer(Enum):
+    FOUND = auto()
+    ABSENT = auto()  # the object, or its whole API: `reply.not_found` tells which
+    DENIED = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    answer: Answer
+    reply: Reply
+
+    @property
+    def found(self) -> bool:
+        return self.answer is Answer.FOUND
+
+    @property
+    def absent(self) -> bool:
+        return self.answer is Answer.ABSENT
+
+    @property
+    def denied(self) -> bool:
+        return self.answer is Answer.DENIED
+
+    @property
+    def unknown(self) -> bool:
+        return self.answer is Answer.UNKNOWN
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """A 403 or a 404 that cannot be believed yet."""
+        return self.unknown and self.reply.status in (403, 404)
+
+    @property
+    def body(self) -> Json:
+        """What was found. An error's body must not pass for an object, so asking for one is a bug."""
+        if not self.found:
+            raise LookupError(self.answer)
+        return self.reply.body
+
+    @property
+    def items(self) -> list[Json]:
+        return entries_at(self.body, "items")
+
+    def wait(self) -> Outcome:
+        """What becomes of a manifest that cannot go on without a better answer."""
+        if self.is_unconfirmed:
+            message = f"asking again, as a server that has just started refuses wrongly: {self.reply.message}"
+            return waiting(Reason.QUEUED, message)
+        return outcome_of(self.reply)

@@ -2,7 +2,7 @@
 
 import re
 
-from ztp_apply.model import selectors
+from ztp_apply.model import matching
 from ztp_apply.model.objects import Json, condition, is_true, mapping_at, name_of, text_at
 from ztp_apply.model.outcome import Cause, Reason
 
@@ -54,4 +54,4 @@ def _catalog_fault(extension: Json, error: str, catalogs: list[Json]) -> str:
 
 def _selects(selector: Json, catalog: Json) -> bool:
     labels = mapping_at(catalog, "metadata", "labels") | {_NAME_LABEL: name_of(catalog)}
-    return selectors.matches(selector, labels)
+    return matching.selects(selector, labels)

@@ -1,8 +1,11 @@
-"""The evidence that a Subscription brings a kind: a plan, a CSV or a PackageManifest that lists it."""
+"""Which Subscriptions bring a kind, by the evidence of a plan, a CSV or a PackageManifest."""
+
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
 
 from ztp_apply.model.kinds import likely_plurals
-from ztp_apply.model.objects import GroupKind, Json, entries_at, namespace_of, text_at
-from ztp_apply.model.store import Key
+from ztp_apply.model.objects import GroupKind, Json, Key, entries_at, key_of, namespace_of, text_at
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.subscriptions import OlmView, is_plan_of, wanted_csv
 
@@ -74,3 +77,47 @@ def _owns(csv: Json | None, kind: GroupKind) -> bool:
     return any((text_at(crd, "name").partition(".")[2], crd.get("kind")) == kind for crd in crds) or any(
         (service.get("group"), service.get("kind")) == kind for service in services
     )
+
+
+class Link(Enum):
+    PLANNED = auto()  # a plan lists the CRD
+    KNOWN = auto()  # the CRD came with its package before, or its PackageManifest lists the kind
+    POSSIBLE = auto()  # nothing tells yet what it brings, and it is near
+
+
+class Arrival(NamedTuple):
+    subscription: Json
+    link: Link
+    csv: str = ""  # if it is planned
+
+    @property
+    def key(self) -> Key:
+        return key_of(self.subscription)
+
+
+def arrivals(
+    crd: Json, kind: GroupKind, namespace: str, subscriptions: Iterable[Json], view: OlmView
+) -> Iterator[Arrival]:
+    """`namespace` is that of the resource that is to be created."""
+    for subscription in subscriptions:
+        package = olm.package_of(subscription)
+        if csv := planned_csv(subscription, kind, view):
+            yield Arrival(subscription, Link.PLANNED, csv)
+        elif has_plan(subscription, view):
+            continue
+        elif olm.came_with_package(crd, package):
+            yield Arrival(subscription, Link.KNOWN)
+        elif manifest := view.package(subscription):
+            if offers(manifest, subscription, kind):
+                yield Arrival(subscription, Link.KNOWN)
+        elif olm.is_named_like(package, kind.group) or namespace_of(subscription) in (
+            namespace,
+            *(csv_namespace for csv_namespace, _ in olm.alongside_csvs(crd)),
+        ):
+            yield Arrival(subscription, Link.POSSIBLE)
+
+
+def will_get_its_csv(subscription: Json, view: OlmView) -> bool:
+    """False once its plan has run: a CSV that is missing then was deleted, and OLM does not bring it back."""
+    plans = (plan for plan in view.plans_in(namespace_of(subscription)) if is_plan_of(subscription, plan))
+    return not olm.installed_csv_of(subscription) and "Complete" not in map(olm.phase_of, plans)

@@ -17,14 +17,14 @@ _WOULD = {
 
 ENDINGS = {
     Mode.APPLY: Cause(Reason.FINISHED, "nothing is left to try"),
-    Mode.LOOK: Cause(
+    Mode.VERIFY_ONLY: Cause(
         Reason.LATE_START, "the install was over before the start; -override applies the payload anyway"
     ),
     Mode.DRY_RUN: Cause(Reason.FINISHED, "the dry run is complete"),
 }
 
 
-def is_the_servers_word(outcome: Outcome, tries: int) -> bool:
+def is_conclusive(outcome: Outcome, tries: int) -> bool:
     """False while another try, at once, may well give another result."""
     if outcome.state is not State.WAITING:
         return True
@@ -37,15 +37,15 @@ def conclude(outcome: Outcome, mode: Mode, tries: int) -> Outcome:
     if mode is Mode.APPLY:
         is_hopeless = outcome.state is State.WAITING and outcome.reason is Reason.CANNOT_CHECK_YET
         return replace(outcome, state=State.FAILED, reason=Reason.NOT_COMPARED) if is_hopeless else outcome
-    if mode is Mode.LOOK and outcome.reason is Reason.SOAKING:
+    if mode is Mode.VERIFY_ONLY and outcome.reason is Reason.SOAKING:
         return outcome  # one look cannot tell, and this wait has an end
-    if not is_the_servers_word(outcome, tries):
+    if not is_conclusive(outcome, tries):
         return replace(outcome, pace=Pace.BACKOFF, topics=(), subject=None)
     if outcome.state is not State.WAITING:
         return replace(outcome, reason=_WOULD.get(outcome.reason, outcome.reason))
     if outcome.reason in _WOULD_FAIL:
         return replace(outcome, state=State.FAILED)
-    if mode is Mode.LOOK:
+    if mode is Mode.VERIFY_ONLY:
         return replace(outcome, state=State.FAILED, reason=Reason.NOT_IN_PLACE)
     message = f"cannot check yet: {outcome.message}"
     return replace(outcome, state=State.SKIPPED, reason=Reason.CANNOT_CHECK_YET, message=message)

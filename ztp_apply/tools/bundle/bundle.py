@@ -7,8 +7,7 @@ import yaml
 
 from ztp_apply.model.kinds import NODE_CONFIGURATION
 from ztp_apply.model.objects import SECRET, listing, text_at
-from ztp_apply.model.refusal import RefusedError
-from ztp_apply.payload.findings import Code, Finding, Level, Place
+from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError
 from ztp_apply.tools.bundle.rules import packing, render
 from ztp_apply.tools.bundle.rules.frame import Frame, fitted_job, has_digest
 from ztp_apply.tools.bundle.rules.packing import Files

@@ -7,14 +7,13 @@ from pathlib import Path
 from ztp_apply.flags import Parser, complain
 from ztp_apply.model import names
 from ztp_apply.model.objects import Json, counted, listing
-from ztp_apply.model.refusal import RefusedError
-from ztp_apply.payload.findings import Code, Finding, Level, errors_in
+from ztp_apply.payload.findings import Code, Finding, Level, RefusedError, errors_in
 from ztp_apply.tools.arguments import add_input, add_job, request
 from ztp_apply.tools.bundle import directory
 from ztp_apply.tools.bundle.bundle import Bundler, read_frame
-from ztp_apply.tools.bundle.rules import environment, packing
+from ztp_apply.tools.bundle.rules import frame, packing
 from ztp_apply.tools.bundle.rules.text import to_yaml
-from ztp_apply.tools.fleet.rules.feedback import manifest_work
+from ztp_apply.tools.fleet.rules.sites import manifest_work
 from ztp_apply.tools.output import Report, refuse_errors
 from ztp_apply.tools.site import Sites
 
@@ -75,9 +74,9 @@ def _refuse_bad_targets(flags: Namespace) -> None:
 
 class _Run:
     def __init__(self, flags: Namespace) -> None:
-        self._flags, frame = flags, read_frame()
-        defaults, chosen = frame.variables | environment.DEFAULTS, environment.read_assignments(flags.set)
-        self._settings = environment.settings_of(defaults | chosen)
+        self._flags, shipped = flags, read_frame()
+        defaults, chosen = shipped.variables | frame.DEFAULTS, frame.read_assignments(flags.set)
+        self._settings = frame.settings_of(defaults | chosen)
         for_hub = flags.directory is None
         if flags.feedback and not (for_hub and self._settings.status_configmap):
             raise RefusedError(
@@ -89,8 +88,8 @@ class _Run:
             )
         )
         self._sites.refuse_own_output()
-        frame = frame.moved_to(self._settings.configmap_namespace)
-        self._bundler = Bundler(frame, flags.image, self._sites.exclusions, for_hub)
+        moved = shipped.moved_to(self._settings.configmap_namespace)
+        self._bundler = Bundler(moved, flags.image, self._sites.exclusions, for_hub)
         self.report = Report()
         self.report.add([*self._bundler.findings, *self._sites.findings])
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ztp_apply.model.objects import listing
-from ztp_apply.model.refusal import RefusedError
+from ztp_apply.payload.findings import RefusedError
 from ztp_apply.tools.bundle.rules.packing import PREFIX, heading
 
 

@@ -9,8 +9,7 @@ from itertools import pairwise
 from ztp_apply.flags import Parser, complain
 from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import counted
-from ztp_apply.model.refusal import RefusedError
-from ztp_apply.payload.findings import Code, Level, errors_in
+from ztp_apply.payload.findings import Code, Level, RefusedError, errors_in
 from ztp_apply.settings import VARIABLES, is_boolean
 from ztp_apply.tools.arguments import add_input, request
 from ztp_apply.tools.output import Report

@@ -12,8 +12,7 @@ from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.kube.transport import Query
 from ztp_apply.model.objects import Json, name_of, namespace_of, text_at
 from ztp_apply.tools.fleet.rules import sites
-from ztp_apply.tools.fleet.rules.feedback import WORK_API, WORK_NAME
-from ztp_apply.tools.fleet.rules.sites import Site
+from ztp_apply.tools.fleet.rules.sites import WORK_API, WORK_NAME, Site
 
 Kept = TypeVar("Kept")
 
@@ -75,7 +74,7 @@ def _list(client: Client, resource: Resource, query: Query, keep: Callable[[Json
 
 def _items(client: Client, resource: Resource, query: Query, position: Query) -> Iterator[Json]:
     while True:
-        page = client.look(resource.collection, {**query, **position, "limit": _PAGE})
+        page = client.get(resource.collection, {**query, **position, "limit": _PAGE})
         if not page.found:
             raise HubError(resource, page.reply)
         yield from page.items

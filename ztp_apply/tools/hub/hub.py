@@ -13,7 +13,7 @@ from ztp_apply.tools.hub.rules.placement import Placed, Placements, Unknown
 from ztp_apply.tools.policies.part import Part
 from ztp_apply.tools.policies.reader import finding
 from ztp_apply.tools.policies.rules import policy
-from ztp_apply.tools.policies.rules.demand import leave_it, title_of
+from ztp_apply.tools.policies.rules.object_template import leave_it, title_of
 from ztp_apply.tools.templates import hub as templates
 
 _PLAINLY_THE_HUBS = {CONFIG_MAP, NAMESPACE, CLUSTER_INSTANCE, MANAGED_CLUSTER, *policy.PLACEMENT_KINDS}

@@ -5,9 +5,8 @@ from typing import Any
 
 from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import name_of, namespace_of, text_at
-from ztp_apply.model.refusal import RefusedError
-from ztp_apply.payload.findings import Code, Finding, Level, Place
-from ztp_apply.tools.policies.rules.demand import title_of
+from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError
+from ztp_apply.tools.policies.rules.object_template import title_of
 
 _PLACE = Place("--exclude")
 

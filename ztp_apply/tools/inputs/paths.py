@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ztp_apply.model.objects import mapping_at
-from ztp_apply.payload import limits, loader, non_manifests
+from ztp_apply.payload import limits, loader
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.payload.sources import Source, SourceReader
@@ -76,7 +76,7 @@ def read_leniently(path: str) -> Iterator[Document | Finding]:
         while sources:
             if own_output.is_own_file(source := sources.popleft()):
                 continue
-            for item in non_manifests.sifted(source, reader.read(source), offline=False) or ():
+            for item in loader.sifted(source, reader.read(source), offline=False) or ():
                 if isinstance(item, Document) or item.level is Level.ERROR:
                     yield item
     except limits.PayloadRefusedError as error:

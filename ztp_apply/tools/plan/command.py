@@ -5,15 +5,14 @@ import sys
 
 from ztp_apply.flags import Parser, complain
 from ztp_apply.model import redact
-from ztp_apply.model.refusal import RefusedError
-from ztp_apply.payload.findings import Code, Finding
+from ztp_apply.payload.findings import Code, Finding, RefusedError
 from ztp_apply.tools.arguments import add_input, add_job, request
 from ztp_apply.tools.bundle.bundle import read_frame
-from ztp_apply.tools.bundle.rules import environment
+from ztp_apply.tools.bundle.rules import frame
 from ztp_apply.tools.bundle.rules.node import GOES_TO_THE_INSTALLER
 from ztp_apply.tools.bundle.rules.text import to_yaml
 from ztp_apply.tools.output import Report, refuse_errors
-from ztp_apply.tools.plan.rules import steps, views
+from ztp_apply.tools.plan import steps, views
 from ztp_apply.tools.site import Site, Sites
 
 _EXAMPLES = """examples:
@@ -39,8 +38,8 @@ def main(arguments: list[str]) -> int:
         return 1
     if flags.site is not None and not flags.clusters:
         raise RefusedError("--site needs --clusters")
-    defaults, chosen = read_frame().variables | environment.DEFAULTS, environment.read_assignments(flags.set)
-    environment.settings_of(defaults | chosen)
+    defaults, chosen = read_frame().variables | frame.DEFAULTS, frame.read_assignments(flags.set)
+    frame.settings_of(defaults | chosen)
     sites = Sites(
         request(flags, defaults=defaults, chosen=chosen, is_for_bundle=True, image_based=flags.image_based)
     )

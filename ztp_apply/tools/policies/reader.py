@@ -11,9 +11,14 @@ from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.secrets import OCM_ENCRYPTED
 from ztp_apply.tools.policies.part import Part
 from ztp_apply.tools.policies.rules import policy, templates
-from ztp_apply.tools.policies.rules.demand import Demand, leave_it, observation, read_demand, title_of
-from ztp_apply.tools.policies.rules.objection import NotCarriedError
-from ztp_apply.tools.policies.rules.policy import Terms
+from ztp_apply.tools.policies.rules.object_template import (
+    ObjectTemplate,
+    leave_it,
+    observation,
+    read_template,
+    title_of,
+)
+from ztp_apply.tools.policies.rules.policy import NotCarriedError, Terms
 from ztp_apply.tools.templates.hub import Problem
 
 # Given a root Policy and one of its objectDefinitions, it fills in the hub templates for one site.
@@ -36,13 +41,13 @@ class PolicyReader:
     def __init__(self, templates_allowed: bool, excluded: Callable[[Json], bool], fill: Fill | None) -> None:
         self._templates_allowed, self._excluded, self._fill = templates_allowed, excluded, fill
         self._documents = DocumentReader()
-        self._demands: list[Demand] = []
+        self._templates: list[ObjectTemplate] = []
         self._waves: dict[tuple[str, str], int] = {}
         self.findings: list[Finding] = []
-        self.origins: list[Part] = []  # by Demand.origin
+        self.origins: list[Part] = []  # by ObjectTemplate.origin
         self.namespace_selectors: dict[int, Json] = {}  # likewise, where there is one
 
-    def read(self, policies: list[Part], enforced_by_binding: set[str]) -> list[Demand]:
+    def read(self, policies: list[Part], enforced_by_binding: set[str]) -> list[ObjectTemplate]:
         active: list[tuple[Part, Terms]] = []
         for part in policies:
             with self._reporting(part, f"Policy {name_of(part.value)}"):
@@ -59,7 +64,7 @@ class PolicyReader:
         self._waves = policy.waves_by_name((part.value, terms) for part, terms in active)
         for part, terms in active:
             self._read_policy(part, terms)
-        return self._demands
+        return self._templates
 
     @contextmanager
     def _reporting(self, part: Part, subject: str) -> Iterator[None]:
@@ -122,9 +127,9 @@ class PolicyReader:
                 self.findings.append(finding(entry, Code.POLICY_MALFORMED, message))
             elif not self._excluded(obj) and index not in unfilled:
                 with self._reporting(entry, f"Policy {terms.name}: {title_of(obj)}"):
-                    demand = self._read_object(entry, terms, fills_templates, only_reports)
+                    template = self._read_object(entry, terms, fills_templates, only_reports)
                     if selects:
-                        self.namespace_selectors[demand.origin] = selector
+                        self.namespace_selectors[template.origin] = selector
 
     def _refuse_unfilled(self, definition: Part, terms: Terms, problem: Problem) -> int:
         """Reports a hub template that failed, unless its object is excluded. Returns the entry it spoils."""
@@ -191,7 +196,9 @@ class PolicyReader:
             return "the hub would leave that as it is, so write the value out"
         return "only the hub fills that in, so give --clusters to have it filled in here"
 
-    def _read_object(self, entry: Part, terms: Terms, fills_templates: bool, only_reports: bool) -> Demand:
+    def _read_object(
+        self, entry: Part, terms: Terms, fills_templates: bool, only_reports: bool
+    ) -> ObjectTemplate:
         part = entry.at("objectDefinition")
         if found := templates.find(OCM_ENCRYPTED, part.value):
             message = (
@@ -210,9 +217,9 @@ class PolicyReader:
             if templates.is_templated(part.value, ("metadata", "annotations")):
                 raise NotCarriedError(Code.POLICY_SKIPPED, path, "not checked: its metadata is a template")
             part = replace(part, has_templates=True)
-        demand = read_demand(entry.value, terms, len(self.origins))
+        template = read_template(entry.value, terms, len(self.origins))
         if only_reports:  # TALM still waits for it
-            demand = observation(demand)
+            template = observation(template)
         if (recreate := entry.value.get("recreateOption")) in ("IfRequired", "Always"):
             message = (
                 f"Policy {terms.name}: {title_of(part.value)}: recreateOption {recreate} is not honoured: "
@@ -220,5 +227,5 @@ class PolicyReader:
             )
             self.findings.append(finding(entry, Code.POLICY_NOT_HONOURED, message, ("recreateOption",)))
         self.origins.append(replace(part, is_from_policy=True))
-        self._demands.append(demand)
-        return demand
+        self._templates.append(template)
+        return template

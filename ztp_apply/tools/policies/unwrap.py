@@ -22,9 +22,9 @@ from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding
 from ztp_apply.tools.policies.part import Part
 from ztp_apply.tools.policies.reader import Fill, PolicyReader, finding
-from ztp_apply.tools.policies.rules import makers, policy, waves
-from ztp_apply.tools.policies.rules.demand import Demand, leave_it, title_of, to_manifest
-from ztp_apply.tools.policies.rules.objection import NotCarriedError
+from ztp_apply.tools.policies.rules import external, policy, waves
+from ztp_apply.tools.policies.rules.object_template import ObjectTemplate, leave_it, title_of, to_manifest
+from ztp_apply.tools.policies.rules.policy import NotCarriedError
 
 Item = Document | Finding
 
@@ -59,9 +59,9 @@ class PolicyUnwrapper:
             others, policy.hub_namespaces([p.value for p in self._policies], placements)
         )
         yield from _on_placements(self._placements)
-        demands = self._reader.read(self._policies, policy.enforced_by_bindings(placements))
+        templates = self._reader.read(self._policies, policy.enforced_by_bindings(placements))
         yield from self._reader.findings
-        yield from self._manifests(demands)
+        yield from self._manifests(templates)
 
     def _takes(self, part: Part) -> bool:
         self._learn_scope(part.value)
@@ -77,58 +77,58 @@ class PolicyUnwrapper:
             return False
         return True
 
-    def _manifests(self, demands: list[Demand]) -> Iterator[Item]:
-        for demand in demands:
-            self._learn_scope(demand.obj)
-        copies: list[Demand] = []
-        for demand in demands:
-            if makers.is_left_to_the_user(demand.obj, self._lacks):
-                demand = replace(demand, is_left_to_the_user=True)
+    def _manifests(self, templates: list[ObjectTemplate]) -> Iterator[Item]:
+        for template in templates:
+            self._learn_scope(template.obj)
+        copies: list[ObjectTemplate] = []
+        for template in templates:
+            if external.is_left_to_the_user(template.obj, self._lacks):
+                template = replace(template, is_left_to_the_user=True)
             try:
-                copies += self._in_selected_namespaces(demand)
+                copies += self._in_selected_namespaces(template)
             except NotCarriedError as error:
-                yield self._finding(demand, error)
-        slots: dict[tuple[Any, ...], Demand] = {}
-        for demand in waves.with_waves(copies):
-            earlier = slots.setdefault(slot := waves.slot(demand), demand)
-            if earlier is demand or any(
-                self._reader.origins[d.origin].has_templates for d in (earlier, demand)
+                yield self._finding(template, error)
+        slots: dict[tuple[Any, ...], ObjectTemplate] = {}
+        for template in waves.with_waves(copies):
+            earlier = slots.setdefault(slot := waves.slot(template), template)
+            if earlier is template or any(
+                self._reader.origins[d.origin].has_templates for d in (earlier, template)
             ):
                 continue
             try:
-                slots[slot] = waves.combined(earlier, demand)
+                slots[slot] = waves.combined(earlier, template)
             except NotCarriedError as error:
-                yield self._finding(demand, error)
-        for demand in slots.values():
+                yield self._finding(template, error)
+        for template in slots.values():
             self.settings["ZTP_WAVES"] = "true"
-            if kind_of(demand.obj) == SUBSCRIPTION:  # TALM approves these
+            if kind_of(template.obj) == SUBSCRIPTION:  # TALM approves these
                 self.settings["ZTP_APPROVE_INSTALL_PLANS"] = "true"
-            yield replace(self._reader.origins[demand.origin], value=to_manifest(demand))
+            yield replace(self._reader.origins[template.origin], value=to_manifest(template))
 
-    def _finding(self, demand: Demand, error: NotCarriedError) -> Finding:
-        message = f"Policy {demand.policy}: {title_of(demand.obj)}: {error}"
-        return finding(self._reader.origins[demand.origin], error.code, message, error.path)
+    def _finding(self, template: ObjectTemplate, error: NotCarriedError) -> Finding:
+        message = f"Policy {template.policy}: {title_of(template.obj)}: {error}"
+        return finding(self._reader.origins[template.origin], error.code, message, error.path)
 
     def _learn_scope(self, obj: Any) -> None:
         if kind_of(obj) == CRD and name_of(obj):
             self._scopes[kind_defined_by(obj)] = text_at(obj, "spec", "scope")
 
-    def _in_selected_namespaces(self, demand: Demand) -> list[Demand]:
+    def _in_selected_namespaces(self, template: ObjectTemplate) -> list[ObjectTemplate]:
         """Every generated Policy has a selector, but it matters only to an object with no namespace."""
-        kind, selector = kind_of(demand.obj), self._reader.namespace_selectors.get(demand.origin)
+        kind, selector = kind_of(template.obj), self._reader.namespace_selectors.get(template.origin)
         scope = self._scopes.get(kind)
-        if namespace_of(demand.obj) or not selector or scope == "Cluster" or kind in kinds.CLUSTER_SCOPED:
-            return [demand]
+        if namespace_of(template.obj) or not selector or scope == "Cluster" or kind in kinds.CLUSTER_SCOPED:
+            return [template]
         if namespaces := policy.literal_namespaces(selector):
-            copies = (with_metadata(demand.obj, namespace=namespace) for namespace in namespaces)
-            return [replace(demand, obj=obj) for obj in copies if not self._excluded(obj)]
-        if scope == "Namespaced" or makers.is_known_as_namespaced(kind):
+            copies = (with_metadata(template.obj, namespace=namespace) for namespace in namespaces)
+            return [replace(template, obj=obj) for obj in copies if not self._excluded(obj)]
+        if scope == "Namespaced" or external.is_known_as_namespaced(kind):
             message = (
                 "namespaceSelector would pick its namespaces on the site; list them by name, "
-                f"give it metadata.namespace, {leave_it(demand.obj)}"
+                f"give it metadata.namespace, {leave_it(template.obj)}"
             )
             raise NotCarriedError(Code.POLICY_SELECTOR, ("metadata",), message)
-        return [demand]
+        return [template]
 
 
 def _less_the_hubs(items: list[Item], namespaces: set[str]) -> Iterator[Item]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from ztp_apply.model import selectors
+from ztp_apply.model import matching
 from ztp_apply.model.objects import Json, mapping_at, text_at
 from ztp_apply.tools.templates import builtin, formats, sprig, values
 from ztp_apply.tools.templates.calls import Function
@@ -103,7 +103,7 @@ class Hub:
             items = [
                 _stored(f"{kind} {namespace}/{each}", objects[each])
                 for each in sorted(objects)
-                if selectors.matches(requirements, mapping_at(objects[each], "metadata", "labels"))
+                if matching.selects(requirements, mapping_at(objects[each], "metadata", "labels"))
             ]
             return View(f"the list of each {kind}", {"items": items})
         if name not in objects:

@@ -11,7 +11,7 @@ from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.bundle.rules import node_fields, render
 from ztp_apply.tools.hub.rules.clusters import Cluster
-from ztp_apply.tools.policies.rules.makers import has_content
+from ztp_apply.tools.policies.rules.external import has_content
 
 GOES_TO_THE_INSTALLER = "goes to the installer"
 _POOL = GroupKind("machineconfiguration.openshift.io", "MachineConfigPool")

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
+from ztp_apply.model.matching import parse_quantity
 from ztp_apply.model.objects import FieldPath, Json, dig, entries_at, format_path, mapping_at, text_at
-from ztp_apply.model.quantity import parse_quantity
 from ztp_apply.payload.shape import Problem, type_name
 
 

@@ -18,8 +18,8 @@ from ztp_apply.model.objects import (
     text_at,
     with_metadata,
 )
-from ztp_apply.model.refusal import RefusedError
 from ztp_apply.payload import secrets
+from ztp_apply.payload.findings import RefusedError
 from ztp_apply.payload.limits import MIB, TOTAL_BYTES
 from ztp_apply.settings import Settings
 from ztp_apply.tools.bundle.rules.text import to_yaml

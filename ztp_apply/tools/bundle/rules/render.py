@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ztp_apply.model import selectors
+from ztp_apply.model import matching
 from ztp_apply.model.objects import Json, dig, entries_at, mapping_at, name_of, namespace_of, text_at
 
 _ROLE = "machineconfiguration.openshift.io/role"
@@ -62,7 +62,7 @@ def mirror_entries(obj: Json) -> list[Json]:
 
 def _picks(selector: object, labels: Json) -> bool:
     """To the machine config operator, an empty selector picks nothing."""
-    return isinstance(selector, dict) and any(selector.values()) and selectors.matches(selector, labels)
+    return isinstance(selector, dict) and any(selector.values()) and matching.selects(selector, labels)
 
 
 def _pools_of(obj: Json, pools: list[Json]) -> list[Json]:

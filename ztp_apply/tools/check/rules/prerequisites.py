@@ -26,7 +26,7 @@ from ztp_apply.model.options import Management, OnMissing
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.hub.rules.clusters import Cluster
-from ztp_apply.tools.policies.rules import makers
+from ztp_apply.tools.policies.rules import external
 
 _CATALOG = GroupKind("operators.coreos.com", "CatalogSource")
 _EXTENSION = GroupKind("olm.operatorframework.io", "ClusterExtension")
@@ -104,7 +104,7 @@ def _lacking_capability(manifest: Manifest, cluster: Cluster | None) -> str:
     kind = manifest.group_kind
     if not cluster or not cluster.lacks(capability := kinds.capability_for(kind)):
         return ""
-    if kind in makers.SERVED_WITHOUT_CAPABILITY and manifest.options.on_missing is OnMissing.CREATE:
+    if kind in external.SERVED_WITHOUT_CAPABILITY and manifest.options.on_missing is OnMissing.CREATE:
         return ""
     return f"it comes with the capability {capability}, which the ClusterInstance does not enable"
 
@@ -129,7 +129,7 @@ class _Supply:
         return f"nothing makes its namespace{names.suggestion(namespace, self._namespaces, cutoff=0.85)}"
 
     def on_kind(self, kind: GroupKind) -> str:
-        is_foreign = makers.may_need_an_operator(kind) and kind not in self._kinds
+        is_foreign = external.may_need_an_operator(kind) and kind not in self._kinds
         if (
             not is_foreign
             or kind.group.endswith(("open-cluster-management.io", ".k8s.io"))

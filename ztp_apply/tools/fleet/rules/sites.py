@@ -5,10 +5,34 @@ from typing import NamedTuple
 
 from ztp_apply.model import redact
 from ztp_apply.model.objects import Json, condition, entries_at, is_true, name_of, text_at
-from ztp_apply.tools.fleet.rules.feedback import WORK_NAME
+
+WORK_NAME = "ztp-apply-status"
+WORK_API = "work.open-cluster-management.io/v1"
+
+# Each is stored on the hub once per site, so the long keys stay on the site.
+_KEYS = ("result", "reason", "message")
 
 _HUB = "local-cluster"
 _LONGEST_TEXT = 2000  # a site chooses these, and thousands are held at once
+
+
+def manifest_work(site: str, namespace: str, configmap: str) -> Json:
+    identity = {"name": configmap, "namespace": namespace}
+    paths = [{"name": key, "path": f".data.{key}"} for key in _KEYS]
+    configuration = {
+        "resourceIdentifier": {"group": "", "resource": "configmaps", **identity},
+        "updateStrategy": {"type": "ReadOnly"},
+        "feedbackRules": [{"type": "JSONPaths", "jsonPaths": paths}],
+    }
+    return {
+        "apiVersion": WORK_API,
+        "kind": "ManifestWork",
+        "metadata": {"name": WORK_NAME, "namespace": site},
+        "spec": {
+            "workload": {"manifests": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": identity}]},
+            "manifestConfigs": [configuration],
+        },
+    }
 
 
 class Result(StrEnum):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ztp_apply.model import selectors
+from ztp_apply.model import matching
 from ztp_apply.model.objects import (
     POLICY_GROUP,
     Json,
@@ -17,7 +17,7 @@ from ztp_apply.model.objects import (
     text_at,
 )
 from ztp_apply.tools.hub.rules.clusters import Cluster
-from ztp_apply.tools.policies.rules.demand import title_of
+from ztp_apply.tools.policies.rules.object_template import title_of
 
 _CLUSTER_GROUP = "cluster.open-cluster-management.io"
 _SET_LABEL = f"{_CLUSTER_GROUP}/clusterset"
@@ -148,7 +148,7 @@ def _holds(expression: Json, cluster: Cluster) -> Answer:
         return Unknown(f"has a malformed requirement on the label {key}; are its values in quotes?")
     if key in cluster.unknown_labels:
         return Unknown(f"selects by the label {key}, which the hub sets at import; give it to the cluster")
-    return selectors.matches({"matchExpressions": [expression]}, cluster.labels)
+    return matching.selects({"matchExpressions": [expression]}, cluster.labels)
 
 
 def _bears(taint: Json, tolerations: list[Json]) -> Answer:

@@ -24,7 +24,6 @@ from ztp_apply.model.objects import (
     text_at,
 )
 from ztp_apply.payload.findings import Code
-from ztp_apply.tools.policies.rules.objection import NotCarriedError
 
 CONFIGURATION_POLICY = GroupKind(POLICY_GROUP, "ConfigurationPolicy")
 PLACEMENT_KINDS = {
@@ -191,3 +190,11 @@ def whole_number(annotations: Json, key: str, sign: str, below: FieldPath = ()) 
         message = f'annotation {key} takes a whole number in quotes, such as "10"'
         raise NotCarriedError(Code.POLICY_MALFORMED, (*below, "metadata", "annotations", key), message)
     return int(text)
+
+
+class NotCarriedError(Exception):
+    """The message names the cause and a way out, and never quotes a value, which may be secret."""
+
+    def __init__(self, code: Code, path: FieldPath, message: str) -> None:
+        super().__init__(message)
+        self.code, self.path = code, path

@@ -1,0 +1,84 @@
+"""Removal and on-existing: delete. Deletes an object, unless it would take along one that is to stay."""
+
+from dataclasses import replace
+
+from ztp_apply.attempt.cascade import cost_of_deleting, in_any_version, needs_annotation
+from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.rules import writes
+from ztp_apply.model.objects import CREATED_BY, NAMESPACE, Json, dig, is_terminating, listing, text_at, uid_of
+from ztp_apply.model.options import MANAGEMENT_STATE, Management
+from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.state.context import Context
+from ztp_apply.state.history import Written
+from ztp_apply.state.target import Target, send
+
+_ABSENT = Outcome(State.DELETED, Reason.ALREADY_ABSENT, "it does not exist")
+_DELETED = Outcome(State.DELETED, Reason.DELETED)
+
+
+def remove(target: Target) -> Outcome:
+    history = target.history
+    if not target.resource.can_be_read:
+        return skipped(Reason.NOT_COMPARED, "left alone: its kind can only be created")
+    live = target.live()
+    if isinstance(live, Outcome):
+        return live
+    if live is None:
+        return _DELETED if history.written else _ABSENT
+    if history.written:
+        if uid_of(live) == history.written.uid:
+            return _going(target, live)
+        if _is_removal(target):  # another UID is somebody else's new object
+            return _DELETED
+        history.written = None
+        return waiting(Reason.BEING_DELETED, "it was deleted, and somebody has made it again")
+    if outcome := _reason_to_keep(target, live):
+        return outcome
+    if not is_terminating(live):
+        reply = send(target, writes.delete(target.path, uid_of(live)), "its removal is still due")
+        if isinstance(reply, Outcome):
+            return reply
+        if not (reply.ok or reply.not_found):
+            return target.refused(reply)
+    history.written = Written(State.DELETED, Reason.DELETED, "", uid_of(live))
+    return _DELETED if history.was_dry_run else remove(target)
+
+
+def remove_unserved(context: Context, manifest: Manifest) -> Resource | Outcome:
+    found = in_any_version(context, manifest.api_version, manifest.kind)
+    return found or replace(_ABSENT, message="its kind does not exist")
+
+
+def _is_removal(target: Target) -> bool:
+    return target.manifest.options.management is Management.REMOVED
+
+
+def _reason_to_keep(target: Target, live: Json) -> Outcome | None:
+    payload_id = target.context.settings.payload_id
+    if _is_removal(target) and text_at(live, "metadata", "annotations", CREATED_BY) != payload_id:
+        return skipped(Reason.NOT_CREATED_HERE, f"left alone: it is not marked {CREATED_BY}: {payload_id}")
+    if is_terminating(live) and not needs_annotation(target.manifest):
+        return None  # there is nothing left to decide
+    cost = cost_of_deleting(target)
+    if isinstance(cost, Outcome):
+        return cost
+    annotated = f"annotated {MANAGEMENT_STATE}: Removed in the payload"
+    kept = None
+    if cost:
+        stays = f"is not {annotated}" if cost.lacks_annotation else "the payload wants to stay"
+        reason = Reason.REMOVAL_NEEDS_ANNOTATION if cost.lacks_annotation else Reason.REMOVAL_REFUSED
+        kept = skipped(reason, f"not deleted: it would take along {cost.title}, which {stays}")
+        target.warn(Reason.REMOVAL_REFUSED, kept.message)
+    if needs_annotation(target.manifest):
+        message = f"it would take other objects with it, so it goes only if {annotated}"
+        return skipped(Reason.REMOVAL_NEEDS_ANNOTATION, message)
+    return kept
+
+
+def _going(target: Target, live: Json) -> Outcome:
+    finalizers = [*(dig(live, "metadata", "finalizers") or [])]
+    if target.manifest.group_kind == NAMESPACE:
+        finalizers += dig(live, "spec", "finalizers") or []
+    held_by = f", held by the finalizers {listing(finalizers)}" if finalizers else ""
+    return waiting(Reason.BEING_DELETED, f"it is not gone yet{held_by}", target.topic)

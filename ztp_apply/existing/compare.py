@@ -1,0 +1,270 @@
+"""What to do about an object that exists: keep it, fail on a difference, or merge."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+from ztp_apply.existing.rules import difference
+from ztp_apply.existing.rules.declaration import Declaration, declaration
+from ztp_apply.existing.rules.difference import Change, as_patch, changed_sections, changes, in_words
+from ztp_apply.existing.rules.merging import Schema, merged, needs_schema, without_echoes
+from ztp_apply.kube import paths
+from ztp_apply.kube.rules import writes
+from ztp_apply.kube.rules.replies import Reply, reason_for
+from ztp_apply.model.kinds import is_built_in
+from ztp_apply.model.objects import (
+    CRD,
+    Json,
+    dig,
+    entries_at,
+    is_terminating,
+    listing,
+    mapping_at,
+    uid_of,
+    version_of,
+    with_metadata,
+)
+from ztp_apply.model.options import REPLACE, OnExisting
+from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, failed, waiting
+from ztp_apply.state.history import Placed, placed
+from ztp_apply.state.target import Target, dry_run, send
+
+# Before keep does without the server's answer. A single pass fails a row after a few tries.
+_FAULTS_BORNE = {Mode.APPLY: 10, Mode.VERIFY_ONLY: 3, Mode.DRY_RUN: 3}
+_ASK_AGAIN_WITHIN = 0.5
+
+# A busy object is written between two of its changes. Each try follows the last at once, and has no dry
+# run in it, so the gap that it needs is no longer than the write itself.
+_TRIES = 12
+_BOOKKEEPING = {("status",), *(("metadata", k) for k in ("generation", "managedFields", "resourceVersion"))}
+
+
+def handle_existing(target: Target, live: Json) -> Placed | Outcome:
+    if is_terminating(live):
+        message = "it is being deleted, and will be created once gone"
+        return waiting(Reason.BEING_DELETED, message, target.topic)
+    policy, declared = target.manifest.options.on_existing, declaration_of(target, live)
+    if declared.overruled:
+        fields = listing(list(declared.overruled))
+        target.warn(Reason.FIELD_KEPT, f"the cluster's own value stays, as the platform sets it: {fields}")
+    if declared.is_empty:
+        return _unchanged(live)
+    if policy is OnExisting.KEEP:
+        return _keep(target, live, declared)
+    answer = preview(target, live, declared)
+    if isinstance(answer, Outcome):
+        return answer
+    if policy.merges and target.manifest.group_kind == CRD:
+        from ztp_apply.existing.crd_upgrade import upgrade_crd  # which imports this module
+
+        return upgrade_crd(target, answer)
+    if not answer.changes:
+        return _unchanged(live)
+    if policy is OnExisting.FAIL:
+        return failed(Reason.FIELDS_DIFFER, f"it exists, and differs in {in_words(answer.changes)}")
+    return refused(target, live, answer.refusal) if answer.refusal else write(target, answer)
+
+
+def _keep(target: Target, live: Json, declared: Declaration) -> Placed | Outcome:
+    """Asks only if the merge is not the live object itself, and succeeds even without an answer."""
+    if not (doubts := _doubts(target, live, merged(live, declared, Schema()))):
+        return _unchanged(live)  # even with every list set whole, so no schema is needed
+    wanted = work_out(target, live, declared)
+    if isinstance(wanted, Outcome):
+        return _unanswered(target, live, [], doubts, wanted)
+    if not (doubts := _doubts(target, live, wanted)):
+        return _unchanged(live)
+    answer = ask(target, live, wanted)
+    if isinstance(answer, Preview):
+        return _differs(live, answer.changes) if answer.changes else _unchanged(live)
+    return _unanswered(target, live, [c for c in doubts if not c.is_doubtful], doubts, answer)
+
+
+def _doubts(target: Target, live: Json, wanted: Json) -> list[Change]:
+    found = changes(live, wanted, changed_sections(live, wanted))
+    if is_built_in(target.manifest.group_kind.group):
+        return [change for change in found if not change.is_only_spelling]
+    return found
+
+
+def _unanswered(
+    target: Target, live: Json, plain: list[Change], doubts: list[Change], obstacle: Outcome
+) -> Placed | Outcome:
+    if obstacle.reason in (Reason.QUEUED, Reason.CONFLICT):
+        return obstacle
+    if obstacle.reason in SERVER_TROUBLE and _may_ask_again(target):
+        return replace(obstacle, retry_by=target.context.loop.now() + _ASK_AGAIN_WITHIN)
+    if plain:
+        return _differs(live, plain)
+    message = f"left as it is; it may differ in {in_words(doubts)}, which the server has not said"
+    return placed(live, State.SKIPPED, Reason.NOT_COMPARED, f"{message}: {obstacle.message}")
+
+
+def _may_ask_again(target: Target) -> bool:
+    """A strict run cannot do without the answer, which may name an unknown field."""
+    context = target.context
+    faults = context.shared(("unanswered", id(target.manifest)), itertools.count)
+    return context.settings.strict or next(faults) < _FAULTS_BORNE[context.mode]
+
+
+def _differs(live: Json, found: list[Change]) -> Placed:
+    message = f"left as it is, though it differs in {in_words(found)}"
+    return placed(live, State.DIFFERS, Reason.FIELDS_DIFFER, message)
+
+
+def _unchanged(live: Json) -> Placed:
+    return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
+
+
+@dataclass(frozen=True)
+class Preview:
+    live: Json
+    wanted: Json  # as it is sent
+    stored: Json  # as the server would store it; `wanted` if it has refused
+    changes: list[Change]
+    refusal: Reply | None = None  # of the merged object itself
+
+
+def declaration_of(target: Target, live: Json) -> Declaration:
+    paths = target.manifest.options.replace
+    whole = target.manifest.body() if paths else {}
+    # What is left of a field after a later wave has had its say is not all that the field should hold.
+    intact = tuple(path for path in paths if dig(whole, *path) == dig(target.declared, *path))
+    return declaration(target.declared, live, intact)
+
+
+def work_out(target: Target, live: Json, declared: Declaration) -> Json | Outcome:
+    extend = target.manifest.options.on_existing is OnExisting.EXTEND
+    schema = schema_of(target) if not extend and needs_schema(live, declared) else Schema()
+    return schema if isinstance(schema, Outcome) else merged(live, declared, schema, extend)
+
+
+def preview(target: Target, live: Json, declared: Declaration) -> Preview | Outcome:
+    """An Outcome if the server has not said."""
+    wanted = work_out(target, live, declared)
+    if isinstance(wanted, Outcome):
+        return wanted
+    result = ask(target, live, wanted)
+    if isinstance(result, Preview) and target.manifest.options.on_existing is OnExisting.EXTEND:
+        shorter = without_echoes(live, wanted, result.stored)
+        if shorter != wanted:
+            return ask(target, live, shorter)
+    return result
+
+
+def ask(target: Target, live: Json, wanted: Json) -> Preview | Outcome:
+    sections, known = changed_sections(live, wanted), len(target.warnings)
+    reply = dry_run(target, writes.json_patch(target.path, as_patch(wanted, sections)))
+    # Any other warning may be about what the live object holds.
+    target.warnings[known:] = [w for w in target.warnings[known:] if w.reason is Reason.UNKNOWN_FIELD]
+    if isinstance(reply, Outcome):
+        return reply
+    response = target.client.classify("PATCH", target.path, reply)
+    if response.is_unconfirmed and reason_for(reply) is Reason.FORBIDDEN:
+        return response.wait()
+    if reply.not_found or (reply.ok and uid_of(reply.body) != uid_of(live)):
+        return waiting(Reason.CONFLICT, "it existed, and has gone since")
+    if reply.ok:
+        return Preview(live, wanted, reply.body, changes(live, reply.body, sections))
+    if not difference.is_about_the_object(reply):
+        return target.refused(reply)
+    refusal = difference.without_the_object(reply)
+    return Preview(live, wanted, wanted, changes(live, wanted, sections), refusal)
+
+
+def paths_to_replace(target: Target, live: Json, declared: Declaration, refusal: Reply) -> list[str]:
+    """The fields that are invalid through what the merge keeps: set exactly, they draw no complaint."""
+    paths = difference.replaceable_around(refusal, declared.fields) - declared.replaced
+    if not paths:
+        return []
+    trial = preview(target, live, replace(declared, replaced=declared.replaced | paths))
+    if isinstance(trial, Outcome):
+        return []
+    remaining = difference.complaints(trial.refusal) if trial.refusal else set()
+    return [] if difference.complaints(refusal) <= remaining else sorted(map(".".join, paths))
+
+
+def schema_of(target: Target) -> Schema | Outcome:
+    # An earlier wave may have upgraded the CRD.
+    question = ("schema", target.resource, target.manifest.wave)
+    return target.context.once(question, lambda: _from_crd(target) or _from_document(target))
+
+
+def _from_crd(target: Target) -> Schema | Outcome | None:
+    if not target.resource.crd_name:
+        return None
+    response = target.client.get(paths.CRDS.path(name=target.resource.crd_name))
+    if not response.found:
+        return None if response.reply.status in (403, 404) else response.wait()
+    for version in entries_at(response.body, "spec", "versions"):
+        if version.get("name") == version_of(target.resource.api_version):
+            return Schema(mapping_at(version, "schema", "openAPIV3Schema"))
+    return None
+
+
+def _from_document(target: Target) -> Schema | Outcome:
+    path = f"/openapi/v3{paths.group_version(target.resource.api_version)}"
+    unpublished = waiting(
+        Reason.DEPENDENCY_MISSING, f"a merge of its lists needs its schema, which is not at {path} yet"
+    )
+
+    def ask() -> Json | Outcome:
+        response = target.client.get(path)
+        if not response.found:
+            return unpublished if response.absent else response.wait()
+        return mapping_at(response.body, "components", "schemas")
+
+    kind = target.manifest.group_kind
+    definitions = target.context.once(path, ask) if is_built_in(kind.group) else ask()
+    if isinstance(definitions, Outcome):
+        return definitions
+    return Schema.from_document(definitions, kind, version_of(target.resource.api_version)) or unpublished
+
+
+def write(target: Target, preview: Preview) -> Placed | Outcome:
+    fields, wanted = in_words(preview.changes), preview.wanted
+    for _ in range(_TRIES):
+        metadata = {key: value for key, value in wanted["metadata"].items() if key != "managedFields"}
+        update = writes.update(target.path, wanted | {"metadata": metadata})
+        reply = send(target, update, f"a merge is still due for {fields}")
+        if isinstance(reply, Outcome):
+            return reply
+        if reply.ok:
+            message = f"it differs in {fields}" if target.history.was_dry_run else f"set {fields}"
+            return placed(reply.body, State.MERGED, Reason.MERGED, message)
+        if reason_for(reply) is not Reason.CONFLICT:
+            return refused(target, preview.live, reply)
+        if not (again := _made_again(target, preview)):
+            break
+        wanted = again
+    return waiting(Reason.CONFLICT, "it has changed since it was read, so the merge is made again")
+
+
+def _made_again(target: Target, preview: Preview) -> Json | None:
+    """The merge for the object as it is now. None if that takes a new preview."""
+    live = target.live()
+    if not isinstance(live, dict) or uid_of(live) != uid_of(preview.live) or is_terminating(live):
+        return None
+    moved = set(changed_sections(preview.live, live)) - _BOOKKEEPING
+    if target.manifest.group_kind == CRD:  # its check holds for one spec and its stored versions
+        stored = ("status", "storedVersions")
+        if moved or dig(live, *stored) != dig(preview.live, *stored):
+            return None
+    if not moved:
+        status = {"status": live["status"]} if "status" in live else {}
+        return with_metadata(preview.wanted | status, resourceVersion=live["metadata"]["resourceVersion"])
+    if target.manifest.options.on_existing is OnExisting.EXTEND:  # which entries are new is the server's word
+        return None
+    wanted = work_out(target, live, declaration_of(target, live))
+    return None if isinstance(wanted, Outcome) else wanted
+
+
+def refused(target: Target, live: Json, reply: Reply) -> Outcome:
+    if difference.is_immutable(reply):
+        return failed(Reason.IMMUTABLE_FIELD, reply.message)
+    outcome = target.refused(reply)
+    if outcome.reason is not Reason.INVALID:
+        return outcome
+    if paths := paths_to_replace(target, live, declaration_of(target, live), reply):
+        advice = f'the merge keeps fields that do not fit; {REPLACE}: "{", ".join(paths)}" would drop them'
+        return replace(outcome, message=f"{advice}: {outcome.message}")
+    return outcome

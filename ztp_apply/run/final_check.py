@@ -1,0 +1,169 @@
+"""Before it ends, a run looks once more: at what it has applied, at the payload, and at its Subscriptions."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+from ztp_apply.attempt import turns
+from ztp_apply.attempt.verify import Finding, follow_up, recheck
+from ztp_apply.attempt.worker import locate, presentable
+from ztp_apply.done.wait import is_awaited
+from ztp_apply.model.duration import backoff
+from ztp_apply.model.outcome import Cause, Mode, Outcome, Reason, State
+from ztp_apply.olm.diagnosis import subscription_warnings
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.run.fanout import Fanout
+from ztp_apply.run.intake import Intake
+from ztp_apply.run.rules.single_pass import TRIES
+from ztp_apply.state.context import Context
+from ztp_apply.state.target import Target
+from ztp_apply.status import StatusMap
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 4
+_MOST_AT_ONCE = 4  # one more connection costs more CPU than several of these small requests
+
+
+class _Question(NamedTuple):
+    ask: Callable[[], Any]  # on a thread of its own; an Outcome is no answer
+    take: Callable[[Any], object]
+    give_up: Callable[[Outcome], object] | None = None  # without it, the run cannot end unanswered
+    tries: int = 0
+
+
+class FinalCheck:
+    def __init__(self, context: Context, status: StatusMap, fanout: Fanout, intake: Intake) -> None:
+        self._context, self._status, self._fanout, self._intake = context, status, fanout, intake
+        self._loop, self._manifests = context.loop, context.payload.manifests
+        self._queue: deque[_Question] = deque()
+        self._open = self._running = 0
+        self._again: list[int] = []
+
+    @cached_property
+    def _row_of(self) -> dict[int, int]:
+        return {id(manifest): row for row, manifest in enumerate(self._manifests)}
+
+    def run(self) -> None:
+        """Returns once a look has found nothing to mend, or something has failed."""
+        is_real = self._context.mode is Mode.APPLY
+        relies_on_others = self._context.settings.owner or any(map(is_awaited, self._manifests))
+        may_be_stale = is_real and (self._fanout.had_to_wait or relies_on_others)
+        while True:
+            self._again = []
+            self._context.forget_answers()
+            if self._context.mode is not Mode.DRY_RUN:  # first, as it may take several requests
+                ask = partial(subscription_warnings, self._context)
+                self._add(_Question(ask, self._warn_of_subscriptions, self._warn_of_unseen_subscriptions))
+            if may_be_stale and self._status.all_succeeded:
+                self._ask_about_objects()
+            if may_be_stale:
+                self._add(_Question(self._intake.change, self._warn_of_change, lambda _: None))
+            self._loop.run_until(lambda: not self._open)
+            if not self._again:
+                break
+            self._look_until_nothing_more_is_found()
+            self._fanout.run_again(self._again)
+        self._status.obstacle, self._status.is_confirmed = None, True
+
+    def _look_until_nothing_more_is_found(self) -> None:
+        """An owner may go just after its own look. Its dependent would then wait for it in vain."""
+        found = 0
+        while found < len(self._again):
+            found = len(self._again)
+            self._context.forget_answers()
+            self._ask_about_objects()
+            self._loop.run_until(lambda: not self._open)
+
+    def _ask_about_objects(self) -> None:
+        by_kind: dict[Hashable, list[int]] = defaultdict(list)
+        for row, manifest in enumerate(self._manifests):
+            is_placed = self._context.history(manifest).written and not manifest.options.deletes
+            has_matched = not manifest.name and self._status.rows[row].state is State.UNCHANGED
+            if (is_placed or has_matched) and self._status.rows[row].state.succeeded:
+                by_kind[manifest.api_version, manifest.kind, not manifest.name].append(row)
+        for rows in by_kind.values():
+            self._add(_Question(partial(self._recheck, rows), self._take_findings))
+
+    def _recheck(self, rows: list[int]) -> list[tuple[int, Target, Finding]] | Outcome:
+        targets: dict[int, Target] = {}
+        for row in rows:
+            target = locate(self._context, self._manifests[row])
+            if isinstance(target, Outcome):  # its kind has gone
+                return target
+            if target.resource.can_be_read and not turns.later_copies(self._context, target.manifest):
+                targets[row] = target
+        findings = recheck(list(targets.values())) if targets else []
+        if isinstance(findings, Outcome):
+            return findings
+        return [(*pair, found) for pair, found in zip(targets.items(), findings, strict=True)]
+
+    def _take_findings(self, findings: list[tuple[int, Target, Finding]]) -> None:
+        for row, target, finding in findings:
+            before = self._status.outcome(row)
+            if (outcome := follow_up(target, finding, before)) is not before:
+                self._status.record(row, outcome)
+                if outcome.state is State.PENDING:
+                    self._again.append(row)
+                    if finding is Finding.LOST:
+                        self._start_over(turns.earlier_copies(self._context, target.manifest), outcome)
+
+    def _start_over(self, copies: list[Manifest], outcome: Outcome) -> None:
+        """The last copy of an object may declare only a part of it."""
+        for manifest in copies:
+            self._context.history(manifest).start_over()
+            self._status.record(self._row_of[id(manifest)], outcome)
+            self._again.append(self._row_of[id(manifest)])
+
+    def _warn_of_change(self, change: Cause | None) -> None:
+        if change:
+            self._status.warn(change)
+
+    def _warn_of_subscriptions(self, warnings: list[tuple[Manifest, Cause]]) -> None:
+        for manifest, warning in warnings:
+            before = self._status.outcome(self._row_of[id(manifest)])
+            outcome = presentable(replace(before, warnings=(*before.warnings, warning)), manifest)
+            self._status.record(self._row_of[id(manifest)], outcome)
+
+    def _warn_of_unseen_subscriptions(self, failure: Outcome) -> None:
+        message = f"cannot tell whether the payload's Subscriptions will install: {failure.message}"
+        self._status.warn(Cause(failure.reason, message))
+
+    def _add(self, question: _Question) -> None:
+        self._open += 1
+        self._start(question)
+
+    def _start(self, *questions: _Question) -> None:
+        self._queue += questions
+        while self._queue and self._running < min(_MOST_AT_ONCE, self._context.settings.max_workers):
+            self._running += 1
+            question = self._queue.popleft()
+            on_bug = partial(self._on_bug, question) if question.give_up else None
+            self._loop.spawn(question.ask, partial(self._on_answer, question), on_bug)
+
+    def _on_bug(self, question: _Question, bug: str) -> None:
+        self._on_answer(question._replace(tries=TRIES), Outcome(State.FAILED, Reason.INTERNAL_ERROR, bug))
+
+    def _on_answer(self, question: _Question, answer: Any) -> None:
+        self._running -= 1
+        if not isinstance(answer, Outcome):
+            self._open -= 1
+            question.take(answer)
+        elif question.tries < TRIES or self._cannot_do_without(question):
+            self._ask_again(question, answer)
+        else:
+            self._open -= 1
+            if question.give_up:
+                question.give_up(answer)
+        self._start()
+
+    def _cannot_do_without(self, question: _Question) -> bool:
+        """If something has to be mended first, that may be why there is no answer."""
+        return not question.give_up and self._status.all_succeeded
+
+    def _ask_again(self, question: _Question, failure: Outcome) -> None:
+        if not question.give_up and failure.reason is not Reason.QUEUED:
+            self._status.obstacle = Cause(failure.reason, f"the last look has no answer: {failure.message}")
+        again = question._replace(tries=question.tries + 1)
+        pause = max(failure.retry_after, backoff(again.tries, _FIRST_PAUSE, _LONGEST_PAUSE))
+        self._loop.after(pause, partial(self._start, again))

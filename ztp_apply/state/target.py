@@ -1,0 +1,154 @@
+"""One manifest's place on the cluster, for the length of one attempt. Every write of an attempt goes here."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ztp_apply.kube import paths
+from ztp_apply.kube.client import Client
+from ztp_apply.kube.discovery import kind_topic
+from ztp_apply.kube.rules.replies import (
+    Reply,
+    Response,
+    outcome_of,
+    reason_for,
+    uncallable_webhook,
+    warnings_of,
+)
+from ztp_apply.kube.rules.writes import Write
+from ztp_apply.kube.watches import Phase
+from ztp_apply.model import kinds, redact
+from ztp_apply.model.objects import SECRET, Json
+from ztp_apply.model.outcome import (
+    LOST_DATA,
+    SERVER_TROUBLE,
+    Cause,
+    Mode,
+    Outcome,
+    Pace,
+    Reason,
+    Subject,
+    Topic,
+    failed,
+    waiting,
+)
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.state.context import Context
+from ztp_apply.state.history import History
+
+
+@dataclass
+class Target:
+    context: Context
+    manifest: Manifest
+    resource: paths.Resource
+    namespace: str
+    warnings: list[Cause] = field(default_factory=list)
+    _declared: Json | None = None
+
+    @property
+    def declared(self) -> Json:
+        """This attempt's own copy of the manifest."""
+        if self._declared is None:
+            self._declared = self.manifest.body()
+            self._declared["metadata"].pop("namespace", None)
+            if self.namespace:
+                self._declared["metadata"]["namespace"] = self.namespace
+        return self._declared
+
+    @property
+    def history(self) -> History:
+        return self.context.history(self.manifest)
+
+    @property
+    def client(self) -> Client:
+        return self.context.client
+
+    @property
+    def collection(self) -> str:
+        return self.resource.path(self.namespace)
+
+    @property
+    def path(self) -> str:
+        return self.resource.path(self.namespace, self.manifest.name)
+
+    @property
+    def topic(self) -> Topic:
+        return self.resource.topic(self.namespace, self.manifest.name)
+
+    def subject(self, **known: Any) -> Subject:
+        return Subject(*self.manifest.group_kind, self.namespace, **known)
+
+    def warn(self, reason: Reason, message: str) -> None:
+        self.warnings.append(Cause(reason, message))
+
+    def strict_failure(self) -> Outcome | None:
+        if not self.context.settings.strict:
+            return None
+        lost = [cause for cause in (*self.manifest.warnings, *self.warnings) if cause.reason in LOST_DATA]
+        return failed(lost[0].reason, "; ".join(dict.fromkeys(c.message for c in lost))) if lost else None
+
+    def get(self) -> Response:
+        response = self.client.get(self.path)
+        if response.found and self.manifest.group_kind == SECRET:
+            redact.remember_secret(response.body)
+        return response
+
+    def live(self) -> Json | Outcome | None:
+        """The object; None if it surely does not exist; else the wait that not knowing calls for."""
+        response = self.get()
+        if response.found:
+            return response.body
+        return None if response.reply.not_found else self.unanswered(response)
+
+    def unanswered(self, response: Response) -> Outcome:
+        return response.wait() if response.is_unconfirmed else self.refused(response.reply)
+
+    def namespace_missing(self) -> Outcome:
+        topic = paths.NAMESPACES.topic(name=self.namespace)
+        return waiting(Reason.NAMESPACE_MISSING, f"namespace {self.namespace} does not exist yet", topic)
+
+    def refused(self, reply: Reply) -> Outcome:
+        """The wait that a failed request about this object calls for."""
+        outcome, cluster = outcome_of(reply), self.context.cluster
+        if outcome.reason is Reason.NAMESPACE_MISSING:
+            watch = cluster.watches.running(paths.NAMESPACES.collection)
+            # If the watch already has the namespace, no event is coming.
+            is_late = watch and watch.phase is Phase.FOLLOWING and not watch.lacks("", self.namespace)
+            return replace(self.namespace_missing(), pace=Pace.BACKOFF if is_late else Pace.WATCHED)
+        if outcome.reason is Reason.NAMESPACE_TERMINATING:
+            return replace(outcome, topics=(paths.NAMESPACES.topic(name=self.namespace),))
+        if outcome.reason is Reason.KIND_NOT_SERVED:
+            cluster.discovery.invalidate(self.resource.api_version, self.manifest.kind)
+            return replace(outcome, topics=(kind_topic(self.resource.api_version, self.manifest.kind),))
+        if outcome.reason is Reason.WEBHOOK_UNAVAILABLE:
+            return replace(outcome, subject=self.subject(webhook=uncallable_webhook(reply)))
+        return outcome
+
+
+def send(target: Target, write: Write, due: str) -> Reply | Outcome:
+    """The server's reply, or an Outcome if nothing was sent. `due` is what a late start says instead."""
+    context, history = target.context, target.history
+    if failure := target.strict_failure():
+        return failure
+    if context.mode is Mode.VERIFY_ONLY:
+        return waiting(Reason.NOT_IN_PLACE, due)
+    if context.mode is Mode.DRY_RUN:
+        result = dry_run(target, write, context.settings.strict)
+        history.was_dry_run |= isinstance(result, Reply) and result.ok
+        return result
+    reply = target.client.send(write, strict=context.settings.strict)
+    target.warnings += warnings_of(reply)
+    if reply.ok or reason_for(reply) in SERVER_TROUBLE:
+        history.wrote_at = context.loop.now()
+    return reply
+
+
+def dry_run(target: Target, write: Write, strict: bool = False) -> Reply | Outcome:
+    """A server-side dry run, in any mode. An Outcome if this kind has none."""
+    if target.manifest.group_kind in kinds.IGNORE_DRY_RUN:
+        return waiting(
+            Reason.CANNOT_CHECK_YET, f"the server would carry out a dry run of a {target.manifest.kind}"
+        )
+    reply = target.client.send(write, dry_run=True, strict=strict)
+    target.warnings += warnings_of(reply)
+    return reply

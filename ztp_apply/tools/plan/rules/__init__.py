@@ -1,1 +1,0 @@
-"""The steps of a plan, and their text. Pure."""
