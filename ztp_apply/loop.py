@@ -63,6 +63,10 @@ class Loop:
         self.stops.append(Cause(reason, message))
         self.post(lambda: None)
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed.is_set()
+
     def sleep(self, seconds: float) -> None:
         """A pause for background threads, which ends the thread once the run is over."""
         if self._closed.wait(seconds):

@@ -197,7 +197,9 @@ VARIABLES = (
 # fmt: on
 
 
-def read_settings(environ: Mapping[str, str], flags: Mapping[str, str | None]) -> tuple[Settings, list[str]]:
+def read_settings(
+    environ: Mapping[str, str], flags: Mapping[str, str | None], lenient: bool = True
+) -> tuple[Settings, list[str]]:
     """The settings and the errors in them. A flag wins over its variable, and empty means the default.
 
     A malformed value leaves its default in place, so that the errors can still be logged.
@@ -216,7 +218,7 @@ def read_settings(environ: Mapping[str, str], flags: Mapping[str, str | None]) -
                 values[variable.field] = None
         except ValueError as error:
             given = variable.name if flag is None else f"{variable.flag} ({variable.name})"
-            if variable.name == _EXTENSION:  # aztp runs on without it
+            if variable.name == _EXTENSION and lenient:  # aztp runs on without it
                 warnings.append(f"{given} {error}, not {text!r}; using 0s")
             else:
                 errors.append(f"{given} {error}, not {text!r}")

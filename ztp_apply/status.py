@@ -59,7 +59,7 @@ class StatusMap:
         self.obstacle: Cause | None = None  # what the run waits for that is no one object's matter
         self.outage: Cause | None = None
         self.warnings: list[Cause] = []  # about the run as a whole
-        self.is_confirmed = False  # the last look is behind it
+        self.is_confirmed = False  # the final check is over
         self.on_warning: Callable[[Cause], None] = lambda _: None
         self.on_change: Callable[[int], None] = lambda _: None
         self._outcomes: list[Outcome] = []

@@ -12,6 +12,7 @@ from tests.lab import objects as o
 from tests.lab import proxy as faults
 from tests.lab.api import ApiError
 from tests.lab.job import DRIVEN, STILL
+from tests.lab.stand_ins.webhook import Converter
 from tests.lab.waiting import eventually
 
 MERGE = {"ZTP_ON_EXISTING": "merge"}
@@ -181,8 +182,8 @@ def versions(group, kind, *described, **spec):
     return crd
 
 
-def conversion(url):
-    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": url}}
+def conversion(url, **client):
+    webhook = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": url, **client}}
     return {"conversion": {"strategy": "Webhook", "webhook": webhook}}
 
 
@@ -230,9 +231,15 @@ def test_storage_does_not_move_behind_a_webhook_until_that_answers(site, plane, 
     job.says("WebhookUnavailable", "does not answer")
     job.kill()
     assert api.get(old)["spec"] == old["spec"]
-    # Anything that takes the call will do.
-    site.apply(versions(site.group, "Widget", *moved, **conversion(plane.url)), **MERGE).exits(0)
-    api.patch(old, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
+    with Converter(plane) as converter:
+        bundle = base64.b64encode(plane.certificates.ca.read_bytes()).decode()
+        crd = versions(site.group, "Widget", *moved, **conversion(converter.url, caBundle=bundle))
+        job = site.apply(crd, **MERGE).reaches("WebhookUnavailable")
+        converter.result = "Failure"
+        job.says("its resources cannot be read")  # to take the call is not yet to convert
+        converter.result = "Success"
+        job.exits(0)
+        api.patch(old, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
     assert scratch_copies(api) == []
 
 

@@ -1,8 +1,9 @@
 """Waiting for a condition, never for a fixed time."""
 
+import os
 import time
 
-PATIENCE = 90  # only ever reached by a test that is about to fail
+PATIENCE = float(os.environ.get("LAB_PATIENCE", 90))  # only ever reached by a test that is about to fail
 
 
 def eventually(condition, what="the condition", patience=PATIENCE):

@@ -20,7 +20,7 @@ def test_version_ranges(text, inside, outside):
     holding = [
         version
         for version in f"{inside} {outside}".split()
-        if parse_range(text).holds(parse_version(version))
+        if parse_range(text).includes(parse_version(version))
     ]
     assert holding == inside.split()
 

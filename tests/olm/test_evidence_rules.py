@@ -22,10 +22,10 @@ from tests.olm.builders import (
     sub,
     view_of,
 )
+from ztp_apply.kube.rules.replies import Reply, webhook_namespace
 from ztp_apply.model.objects import GroupKind
 from ztp_apply.model.outcome import Cause, Reason, Subject
 from ztp_apply.olm.rules.diagnosis import says_the_same
-from ztp_apply.olm.rules.facts import service_namespace
 from ztp_apply.olm.rules.providers import arrivals
 from ztp_apply.olm.rules.subscriptions import why_it_cannot_install
 
@@ -292,4 +292,5 @@ def test_which_subscription_brings_an_operator_for_a_crd_that_is_there(objects, 
     [("ptp-service.openshift-ptp.svc:443/v?timeout=10s", "openshift-ptp"), ("hook.example.com/svc", "")],
 )
 def test_the_service_of_a_webhook_that_cannot_be_called(url, namespace):
-    assert service_namespace(f'failed calling webhook "v": Post "https://{url}": EOF') == namespace
+    message = f'failed calling webhook "v": Post "https://{url}": EOF'
+    assert webhook_namespace(Reply(500, {"message": message})) == namespace

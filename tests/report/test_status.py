@@ -92,7 +92,7 @@ def test_more_objects_than_fit_are_cut_with_the_unfinished_first(site, ns, tmp_p
 def test_failing_to_write_it_never_changes_the_exit_code(site, proxy, ns, fault):
     proxy.inject("ztp-apply-status", fault, times=10**6)
     job = site.apply(o.configmap("c", ns), via=proxy, command=DRIVEN)
-    job.reaches("Created", "c")
+    job.says("/c: created")
     job.hurry_until(lambda: not job.is_running).exits(0)
     assert job.said("WARNING", "cannot write the status ConfigMap")
 

@@ -50,3 +50,9 @@ class TestDryRun:
 
     def test_it_does_not_wait_for_the_configmap(self, site):
         assert "does not exist" in site.start("--dry-run").exits(1).lines[-1]
+
+
+def test_it_says_that_it_does_not_open_policies_or_a_bundle(site, ns, tmp_path):
+    (tmp_path / "payload.yaml").write_text(o.to_yaml(o.configmap("ztp-post-provision", ns)))
+    job = site.start("--dry-run", ZTP_MANIFEST_DIR=tmp_path).exits(0)
+    assert job.said("WARNING", "is not opened", "ztp-apply plan --output yaml")

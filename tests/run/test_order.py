@@ -55,7 +55,7 @@ def owned_by(configmap, obj):
 def rounds(objects):
     """The names that may run together, round by round, if every attempt succeeds."""
     payload = load([Source("all.yaml", o.to_yaml(*objects).encode())], LoadRules())
-    order, found = Order(payload, list(range(len(objects))), waves=False, namespace="ns"), []
+    order, found = Order(payload.manifests, list(range(len(objects))), waves=False, namespace="ns"), []
     rows = order.first
     while rows:
         found.append(sorted(payload.manifests[row].name for row in rows))

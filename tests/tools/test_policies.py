@@ -176,7 +176,7 @@ def test_placement_is_left_out_with_a_note_but_its_override_counts():
         (policy(o.obj(API, "OperatorPolicy", "ptp")), "PolicyUnsupported", "OperatorPolicy ptp: only a"),
         (policy(o.obj(API, "CertificatePolicy", "c")), "PolicyUnsupported", "--exclude"),
         (policy(UPGRADE), "PolicyUnsupported", "would start an upgrade"),
-        (policy(entry(NAMELESS, "mustnothave")), "PolicyUnsupported", "name it"),
+        (policy(entry(NAMELESS, "mustnothave")), "PolicyUnsupported", "name the object"),
         (
             policy(SETTINGS, dependencies=depending_on("absent")),
             "PolicyUnsupported",

@@ -67,8 +67,8 @@ def test_all_parts_at_once_pass_with_the_job_as_it_is(stage, proxy):
             ["victim-.*: it is missing"],
         ),
         (
-            "attempt.create.bind_to_prerequisites",
-            None,
+            "attempt.owners.with_live_uids",
+            "_[0].declared",
             [ordering.token_of_a_late_account, ordering.exported_dependent],
             [f"{name}-.*: it (is missing|will be deleted)" for name in ("token", "dependent")],
         ),

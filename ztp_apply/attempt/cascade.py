@@ -1,13 +1,14 @@
 """Follows each object that the payload wants to stay up to whatever its life hangs on."""
 
-from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from ztp_apply.attempt.owners import Referent
 from ztp_apply.attempt.rules.collateral import CONTAINERS, Identity, Ties, costs
 from ztp_apply.kube import paths
-from ztp_apply.kube.client import METADATA, METADATA_LIST
+from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
 from ztp_apply.model import names
@@ -21,7 +22,6 @@ from ztp_apply.model.objects import (
     Json,
     entries_at,
     group_of,
-    name_of,
     text_at,
     title,
     uid_of,
@@ -32,7 +32,7 @@ from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context, not_served, outside_version_range
 from ztp_apply.state.target import Target
 
-_WORTH_A_LIST = 20  # objects of one kind in one namespace
+T = TypeVar("T")
 
 
 class Cost(NamedTuple):
@@ -42,7 +42,7 @@ class Cost(NamedTuple):
     lacks_annotation: bool  # it stays only because it is not itself annotated Removed
 
 
-class _Sighting(NamedTuple):
+class _Metadata(NamedTuple):
     uid: str
     mark: str
     owners: list[Json]
@@ -71,8 +71,7 @@ def cost_of_deleting(target: Target) -> Cost | Outcome | None:
     is_in_a_wave = context.settings.waves and manifest.options.management is not Management.REMOVED
     wave = manifest.wave if is_in_a_wave else float("inf")
     scope = wave, target.resource.namespaced
-    survey = context.shared(("survey", scope), lambda: _Survey(context, *scope))
-    found = context.once(("costs", scope), survey.run)
+    found = context.cache.get(("costs", scope), _Survey(context, *scope).run)
     if isinstance(found, Outcome):
         return found
     return found.get(Identity(manifest.group_kind, target.namespace, manifest.name))
@@ -82,26 +81,22 @@ def cost_of_deleting(target: Target) -> Cost | Outcome | None:
 class _Survey:
     context: Context
     wave: float
-    # A namespaced object can own only its neighbours, so its deletion needs fewer looks and rights.
+    # A namespaced object can own only its neighbours, so its deletion needs fewer requests and rights.
     is_within_namespaces: bool
-    # Kept until the survey is complete, so that one failed request does not cost all the others.
-    _sightings: dict[Identity, _Sighting | None] = field(default_factory=dict)
-    _resources: dict[tuple[str, str], paths.Resource | None] = field(default_factory=dict)
+    _read: dict[Identity, _Metadata | None] = field(default_factory=dict)
 
     def run(self) -> dict[Identity, Cost] | Outcome:
         try:
-            found = self._costs()
+            return self._costs()
         except _NoAnswerError as error:
             return error.outcome
-        self._sightings, self._resources = {}, {}
-        return found
 
     def _costs(self) -> dict[Identity, Cost]:
         staying: dict[_Place, Manifest] = {}
         going: dict[_Place, Manifest] = {}
         for manifest in sorted(self._manifests(), key=lambda manifest: manifest.wave):
             referent = Referent(
-                manifest.api_version, manifest.kind, self.context.namespace_for(manifest), manifest.name
+                manifest.api_version, manifest.kind, self.context.plan.namespace_of(manifest), manifest.name
             )
             if place := self._place(referent):
                 staying.pop(place, None)  # the last wave has the last word
@@ -112,7 +107,6 @@ class _Survey:
         if self.is_within_namespaces:
             namespaces = {place.identity.namespace for place in going} - {""}
             staying = {place: m for place, m in staying.items() if place.identity.namespace in namespaces}
-        self._list_crowds(list(staying))
         ties = self._ties(staying)
         doomed = {place.identity for place, manifest in going.items() if self._may_go(place, manifest)}
         wanted = {place.identity: manifest for place, manifest in staying.items() if place.identity in ties}
@@ -123,7 +117,7 @@ class _Survey:
 
     def _manifests(self) -> list[Manifest]:
         found = []
-        for manifest in self.context.payload.manifests:
+        for manifest in self.context.plan.manifests:
             if manifest.name and manifest.kind and names.is_api_version(manifest.api_version):
                 gate = outside_version_range(self.context, manifest)
                 if gate and gate.reason is not Reason.OUTSIDE_VERSION_RANGE:
@@ -133,11 +127,11 @@ class _Survey:
         return found
 
     def _may_go(self, place: _Place, manifest: Manifest) -> bool:
-        """Removal leaves what it did not create. Only what has been looked at on the way can matter."""
-        sighting = self._sightings.get(place.identity)
-        if sighting is None or manifest.options.management is not Management.REMOVED:
+        """Removal leaves what it did not create. Only what has been read on the way can matter."""
+        metadata = self._read.get(place.identity)
+        if metadata is None or manifest.options.management is not Management.REMOVED:
             return True
-        return sighting.mark == self.context.settings.payload_id
+        return metadata.mark == self.context.settings.payload_id
 
     def _ties(self, staying: dict[_Place, Manifest]) -> dict[Identity, Ties]:
         ties: dict[Identity, Ties] = {}
@@ -146,8 +140,8 @@ class _Survey:
             place = queue.pop()
             if place.identity in ties:
                 continue
-            sighting = self._sighting(place)
-            references = sighting.owners if sighting else self._future_owners(staying.get(place))
+            metadata = self._metadata(place)
+            references = metadata.owners if metadata else self._future_owners(staying.get(place))
             if references is not None:
                 containers = [] if self.is_within_namespaces else _containers(place)
                 containers += _account_of(place, staying.get(place))
@@ -174,48 +168,37 @@ class _Survey:
         for reference in references:
             referent = Referent.of(reference, place.identity.namespace)
             owner = self._place(referent) if referent else None
-            if owner and (sighting := self._sighting(owner)) and reference.get("uid") in (sighting.uid, ""):
+            if owner and (metadata := self._metadata(owner)) and reference.get("uid") in (metadata.uid, ""):
                 owners.append(owner)
         return owners
 
     def _place(self, referent: Referent) -> _Place | None:
-        key = referent.api_version, referent.kind
-        if key not in self._resources:
-            if isinstance(answer := in_any_version(self.context, *key), Outcome):
-                raise _NoAnswerError(answer)
-            self._resources[key] = answer
-        resource = self._resources[key]
+        resource = self._cached(referent[:2], partial(in_any_version, self.context, *referent[:2]))
         if resource is None or (resource.namespaced and not referent.namespace):
             return None
         namespace = referent.namespace if resource.namespaced else ""
         return _Place(Identity(referent.group_kind, namespace, referent.name), resource)
 
-    def _sighting(self, place: _Place) -> _Sighting | None:
+    def _metadata(self, place: _Place) -> _Metadata | None:
         identity, resource = place
-        if identity not in self._sightings and resource.can_be_read:
-            response = self.context.client.get(
-                resource.path(identity.namespace, identity.name), accept=METADATA
-            )
-            if not (response.found or response.absent):
-                raise _NoAnswerError(response.wait())
-            self._sightings[identity] = _sighted(response.body) if response.found else None
-        return self._sightings.get(identity)
 
-    def _list_crowds(self, places: list[_Place]) -> None:
-        """Saves a request for each object. Whatever a list does not show is then asked for by name."""
-        unseen = {place.identity for place in places} - self._sightings.keys()
-        crowds = Counter((resource, *identity[:2]) for identity, resource in places if identity in unseen)
-        for (resource, kind, namespace), count in crowds.items():
-            if count >= _WORTH_A_LIST:
-                for page in self.context.client.pages(resource.path(namespace), accept=METADATA_LIST):
-                    for item in page.items if page.found else ():
-                        if (identity := Identity(kind, namespace, name_of(item))) in unseen:
-                            self._sightings[identity] = _sighted(item)
+        def fetch() -> _Metadata | Outcome | None:
+            response = self.context.client.get(resource.path(*identity[1:]), accept=METADATA)
+            if not response.found:
+                return None if response.absent else response.wait()
+            live = response.body
+            mark = text_at(live, "metadata", "annotations", CREATED_BY)
+            return _Metadata(uid_of(live), mark, entries_at(live, "metadata", "ownerReferences"))
 
+        self._read[identity] = self._cached(identity, fetch) if resource.can_be_read else None
+        return self._read[identity]
 
-def _sighted(live: Json) -> _Sighting:
-    mark = text_at(live, "metadata", "annotations", CREATED_BY)
-    return _Sighting(uid_of(live), mark, entries_at(live, "metadata", "ownerReferences"))
+    def _cached(self, key: Hashable, fetch: Callable[[], T | Outcome]) -> T:
+        """So that one failed request does not cost the survey all the others."""
+        answer = self.context.cache.get(("survey", self.wave, key), fetch)
+        if isinstance(answer, Outcome):
+            raise _NoAnswerError(answer)
+        return answer
 
 
 def _containers(place: _Place) -> list[_Place]:

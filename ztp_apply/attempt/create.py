@@ -1,16 +1,14 @@
-"""Creates the object, or finds that it exists. A create needs no look first, so it is one request."""
+"""Creates the object, or finds that it exists. A create needs no GET first, so it is one request."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from ztp_apply.attempt import preflight, turns
-from ztp_apply.attempt.owners import bind_to_prerequisites, owner_reference, owners_are_gone
-from ztp_apply.existing.compare import handle_existing
+from ztp_apply.attempt import preflight
+from ztp_apply.attempt.owners import owner_reference
 from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, Response, may_hide_existing, outcome_of, reason_for
-from ztp_apply.kube.transport import JSON
 from ztp_apply.model.objects import (
     CREATED_BY,
     JOB,
@@ -27,49 +25,42 @@ from ztp_apply.model.objects import (
 from ztp_apply.model.options import ANNOTATIONS, OnExisting, Wait
 from ztp_apply.model.outcome import Mode, Outcome, Reason, State, failed, skipped, waiting
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.state.history import Placed, placed
+from ztp_apply.state.row import Placed, placed
 from ztp_apply.state.target import Target, send
 
 _DUE = "it does not exist"
 
 
-def place(target: Target) -> Placed | Outcome:
-    if obstacle := preflight.nothing_can_be_there(target):
-        return obstacle
-    unbound = bind_to_prerequisites(target)
-    if unbound and target.manifest.options.on_existing is not OnExisting.KEEP:
-        return unbound  # a merge would write the dangling reference too
-    body = unbound or preflight.first_hold(target) or _body(target)
-    if isinstance(body, Outcome):
-        return _unless_it_exists(target, body)
+class Exists(NamedTuple):
+    live: Json
+    namespace_is_active: bool = False  # the server has shown that already
+
+
+def create(target: Target) -> Placed | Exists | Outcome:
+    owner = owner_reference(target)
+    if isinstance(owner, Outcome):
+        return unless_it_exists(target, owner)
     if preflight.namespace_has_quota(target):
         response = target.get()
         if response.found and preflight.namespace_is_active(target) is not False:
-            return _found(target, response.body)
+            return Exists(response.body)
         if response.unknown and not response.is_unconfirmed:
             return target.unanswered(response)
-    return earlier_run(target) or _create(target, body)
-
-
-def _body(target: Target) -> Json | Outcome:
-    owner = owner_reference(target)
-    if isinstance(owner, Outcome):
-        return owner
-    return marked(target.declared, target.context.settings.payload_id, owner)
-
-
-def _create(target: Target, body: Json) -> Placed | Outcome:
+    if earlier := earlier_run(target):
+        return earlier
+    body = marked(target.declared, target.context.settings.payload_id, owner)
     reply = _apply_to_new_kind(target, body) or send(target, writes.create(target.collection, body), _DUE)
     if isinstance(reply, Outcome):
-        return _unless_it_exists(target, reply)
+        return unless_it_exists(target, reply)
     if reply.ok and name_of(reply.body) == target.manifest.name:
         return placed(reply.body, State.CREATED, Reason.CREATED)
-    note_refusal(target, reply)
+    if reason_for(reply) not in (Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR):
+        target.state.sent_since = ""  # so nothing was stored
     if reply.body.get("reason") == "AlreadyExists":
         return _it_exists(target, reply)
     if may_hide_existing(reply):
         # Of these refusals, only validation is sure to come after the namespace's admission.
-        return _unless_it_exists(target, target.refused(reply), namespace_is_active=reply.status == 422)
+        return unless_it_exists(target, target.refused(reply), namespace_is_active=reply.status == 422)
     return target.refused(reply)
 
 
@@ -80,7 +71,7 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
     Nor does a strict run: under some schemas an apply drops an unknown field and says nothing.
     """
     if (
-        not preflight.holds_posts(target)
+        not preflight.delays_posts(target)
         or b"null" in target.manifest.encoded
         or target.context.settings.strict
     ):
@@ -96,15 +87,15 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
     return reply if reply.status in (201, 429) or exists else None
 
 
-def _unless_it_exists(
+def unless_it_exists(
     target: Target, obstacle: Outcome, namespace_is_active: bool = False
-) -> Placed | Outcome:
+) -> Exists | Outcome:
     """Whatever stands in the way of a create does not matter if the object is there."""
     if not target.resource.can_be_read:
         return obstacle
     response = target.get()
     if response.found:
-        return _found(target, response.body, namespace_is_active)
+        return Exists(response.body, namespace_is_active)
     if response.reply.not_found:
         return obstacle
     if response.denied and obstacle.reason not in (Reason.NOT_IN_PLACE, Reason.NOT_CREATED_YET):
@@ -112,12 +103,12 @@ def _unless_it_exists(
     return target.unanswered(response)
 
 
-def _it_exists(target: Target, refusal: Reply) -> Placed | Outcome:
+def _it_exists(target: Target, refusal: Reply) -> Exists | Outcome:
     if not target.resource.can_be_read:
         return skipped(Reason.ALREADY_EXISTS, "it exists, and its kind cannot be read back")
     response = target.get()
     if response.found:
-        return _found(target, response.body, namespace_is_active=True)
+        return Exists(response.body, namespace_is_active=True)
     if "object is being deleted" in refusal.message:
         return waiting(Reason.BEING_DELETED, refusal.message)
     if response.reply.not_found:
@@ -136,40 +127,26 @@ def _not_compared(target: Target, response: Response) -> Outcome | None:
     return None
 
 
-def _found(target: Target, live: Json, namespace_is_active: bool = False) -> Placed | Outcome:
-    is_active = namespace_is_active or preflight.namespace_is_active(target)
-    if isinstance(is_active, Outcome):
-        return is_active
-    if not is_active:
-        target.warn(Reason.NOT_COMPARED, "the Job may not read its namespace, which could be terminating")
-    if going := owners_are_gone(target, live):
-        return going
-    turns.leave_to_later_copies(target)
-    return handle_existing(target, live)
-
-
 def removes_itself(manifest: Manifest) -> bool:
     return manifest.group_kind == JOB and dig(manifest.body(), "spec", "ttlSecondsAfterFinished") is not None
 
 
 def earlier_run(target: Target) -> Placed | Outcome | None:
-    """None if it is safe to create. The collection's version is then noted, to replay its events from."""
-    history = target.history
+    """A Job with a TTL removes itself, so after a create whose reply was lost it may be absent and have run.
+
+    None if it is safe to create. The collection's resourceVersion is then noted, to replay its events from.
+    """
+    state = target.state
     if target.context.mode is not Mode.APPLY or not removes_itself(target.manifest):
         return None
     listing = target.client.get(target.collection, {"limit": 1}, METADATA_LIST)
     if listing.unknown:
         return listing.wait()
-    if history.sent_since and (result := _replay(target)):
+    if state.sent_since and (result := _replay(target)):
         return result
-    history.sent_at = target.context.loop.now()
-    history.sent_since = resource_version_of(listing.body) if listing.found else "unknown"
+    state.sent_at = target.context.loop.now()
+    state.sent_since = resource_version_of(listing.body) if listing.found else "unknown"
     return None
-
-
-def note_refusal(target: Target, reply: Reply) -> None:
-    if reason_for(reply) not in (Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR):
-        target.history.sent_since = ""
 
 
 def _replay(target: Target) -> Placed | Outcome | None:
@@ -177,7 +154,7 @@ def _replay(target: Target) -> Placed | Outcome | None:
     if isinstance(live, Outcome):
         return live
     ttl = dig(target.declared, "spec", "ttlSecondsAfterFinished")
-    if not live and isinstance(ttl, int) and target.context.loop.now() - target.history.sent_at < ttl:
+    if not live and isinstance(ttl, int) and target.context.loop.now() - target.state.sent_at < ttl:
         return None  # too soon to have removed itself
     last_state = live or _last_event(target)
     if isinstance(last_state, dict):
@@ -187,21 +164,13 @@ def _replay(target: Target) -> Placed | Outcome | None:
 
 def _last_event(target: Target) -> Json | Outcome | None:
     unknown = failed(Reason.DISAPPEARED, "its create went unanswered, and it may have run and removed itself")
-    if target.history.sent_since == "unknown":
+    if target.state.sent_since == "unknown":
         return unknown
-    query = {
-        "resourceVersion": target.history.sent_since,
-        "fieldSelector": f"metadata.name={target.manifest.name}",
-    }
     last_state = None
-    for event in target.client.watch(target.collection, query, JSON, seconds=1):
-        if isinstance(event, Reply):
-            return outcome_of(event)
-        if event.get("type") == "ERROR":
-            is_forgotten = event["object"].get("code") == 410
-            return unknown if is_forgotten else outcome_of(Reply(500, event["object"]))
-        if event.get("type") != "BOOKMARK":
-            last_state = event["object"]
+    for state in target.client.replay(target.collection, target.manifest.name, target.state.sent_since):
+        if isinstance(state, Reply):
+            return unknown if state.status == 410 else outcome_of(state)
+        last_state = state
     return last_state
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ztp_apply.attempt import preflight
 from ztp_apply.attempt.cascade import cost_of_deleting, in_any_version, needs_annotation
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
@@ -10,42 +11,44 @@ from ztp_apply.model.options import MANAGEMENT_STATE, Management
 from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
-from ztp_apply.state.history import Written
+from ztp_apply.state.row import Written
 from ztp_apply.state.target import Target, send
 
 _ABSENT = Outcome(State.DELETED, Reason.ALREADY_ABSENT, "it does not exist")
 _DELETED = Outcome(State.DELETED, Reason.DELETED)
 
 
-def remove(target: Target) -> Outcome:
-    history = target.history
+def delete(target: Target) -> Outcome:
+    state = target.state
     if not target.resource.can_be_read:
         return skipped(Reason.NOT_COMPARED, "left alone: its kind can only be created")
     live = target.live()
     if isinstance(live, Outcome):
         return live
     if live is None:
-        return _DELETED if history.written else _ABSENT
-    if history.written:
-        if uid_of(live) == history.written.uid:
+        return _DELETED if state.written else _ABSENT
+    if state.written:
+        if uid_of(live) == state.written.uid:
             return _going(target, live)
         if _is_removal(target):  # another UID is somebody else's new object
             return _DELETED
-        history.written = None
+        state.written = None
         return waiting(Reason.BEING_DELETED, "it was deleted, and somebody has made it again")
     if outcome := _reason_to_keep(target, live):
         return outcome
     if not is_terminating(live):
+        if obstacle := preflight.check(target, preflight.Verb.DELETE):
+            return obstacle
         reply = send(target, writes.delete(target.path, uid_of(live)), "its removal is still due")
         if isinstance(reply, Outcome):
             return reply
         if not (reply.ok or reply.not_found):
             return target.refused(reply)
-    history.written = Written(State.DELETED, Reason.DELETED, "", uid_of(live))
-    return _DELETED if history.was_dry_run else remove(target)
+    state.written = Written(State.DELETED, Reason.DELETED, "", uid_of(live))
+    return _DELETED if state.was_dry_run else delete(target)
 
 
-def remove_unserved(context: Context, manifest: Manifest) -> Resource | Outcome:
+def in_another_version(context: Context, manifest: Manifest) -> Resource | Outcome:
     found = in_any_version(context, manifest.api_version, manifest.kind)
     return found or replace(_ABSENT, message="its kind does not exist")
 

@@ -20,9 +20,10 @@ from ztp_apply.model.objects import (
     text_at,
     title,
     uid_of,
+    with_metadata,
 )
 from ztp_apply.model.outcome import Outcome, Reason, failed, waiting
-from ztp_apply.state.context import Context, not_served
+from ztp_apply.state.context import not_served
 from ztp_apply.state.target import Target
 
 
@@ -84,17 +85,17 @@ def live_uid(target: Target, other: Referent, role: str, missing: Reason) -> str
     topic = resource.topic(namespace, other.name)
     its = f"its {role}, {title(other.kind, namespace, other.name)},"
 
-    def ask() -> str | Outcome:
+    def fetch() -> str | Outcome:
         response = context.client.get(resource.path(namespace, other.name), accept=METADATA)
         if response.reply.not_found or (response.found and is_terminating(response.body)):
             return waiting(missing, f"{its} does not exist yet", topic)
         return uid_of(response.body) if response.found else response.wait()
 
-    uid = context.once((role, topic), ask, until=topic)
-    if isinstance(uid, Outcome) and uid.reason is missing and context.settings.waves:
-        wave = _first_waves(context).get((other.group_kind, other.name), target.manifest.wave)
-        if wave > target.manifest.wave:
-            return failed(missing, f"{its} comes only in the later wave {wave}")
+    uid = context.cache.get((role, topic), fetch, until=[topic])
+    if isinstance(uid, Outcome) and uid.reason is missing:
+        waves = list(map(context.plan.wave_of, context.plan.namesakes(other.group_kind, other.name)))
+        if waves and waves[0] > context.plan.wave_of(target.manifest):
+            return failed(missing, f"{its} comes only in the later wave {waves[0]}")
     return uid
 
 
@@ -133,49 +134,39 @@ def _needs_it(owner: Referent, target: Target) -> bool:
     return is_owner or manifest.defines == owner.group_kind
 
 
-def _first_waves(context: Context) -> dict[tuple[GroupKind, str], int]:
-    def index() -> dict[tuple[GroupKind, str], int]:
-        latest_first = sorted(context.payload.manifests, key=lambda manifest: -manifest.wave)
-        return {(manifest.group_kind, manifest.name): manifest.wave for manifest in latest_first}
+def with_live_uids(target: Target) -> Json | Outcome:
+    """The manifest's body, or the wait for an owner or a ServiceAccount that it names.
 
-    return context.shared("first waves", index)
-
-
-def bind_to_prerequisites(target: Target) -> Outcome | None:
-    """Points `target.declared` at the live objects, or gives the wait for one of them."""
-    return _bind_owners(target) or _bind_service_account(target)
-
-
-def _bind_owners(target: Target) -> Outcome | None:
-    for reference in entries_at(target.declared, "metadata", "ownerReferences"):
-        if owner := Referent.of(reference, target.namespace):  # the server refuses a malformed one
-            uid = live_uid(target, owner, "owner", Reason.OWNER_MISSING)
-            if isinstance(uid, str):
-                reference["uid"] = uid
-            elif obstacle := _unless_unreadable(target, owner, uid):
-                return obstacle
-    return None
-
-
-def _bind_service_account(target: Target) -> Outcome | None:
-    if target.manifest.group_kind != SECRET or target.declared.get("type") != TOKEN_TYPE:
-        return None
-    annotations = mapping_at(target.declared, "metadata", "annotations")
-    if not (name := text_at(annotations, ACCOUNT_NAME)):
-        return None
-    account = Referent("v1", "ServiceAccount", target.namespace, name)
-    uid = live_uid(target, account, "account", Reason.DEPENDENCY_MISSING)
-    if isinstance(uid, Outcome):
-        return _unless_unreadable(target, account, uid)
-    if annotations.get(ACCOUNT_UID):
-        annotations[ACCOUNT_UID] = uid
-    return None
+    A controller deletes an object whose owners are missing, and a token Secret whose account is. Both name
+    the other by UID too. In an export that is another cluster's, so the live one takes its place.
+    """
+    body = target.declared
+    if references := entries_at(body, "metadata", "ownerReferences"):
+        bound = []
+        for reference in references:
+            owner = Referent.of(reference, target.namespace)  # the server refuses a malformed one
+            uid = owner and _uid_if_readable(target, owner, "owner", Reason.OWNER_MISSING)
+            if isinstance(uid, Outcome):
+                return uid
+            bound.append(reference | {"uid": uid} if uid else reference)
+        body = with_metadata(body, ownerReferences=bound)
+    annotations = mapping_at(body, "metadata", "annotations")
+    is_token = target.manifest.group_kind == SECRET and body.get("type") == TOKEN_TYPE
+    if is_token and (name := text_at(annotations, ACCOUNT_NAME)):
+        account = Referent("v1", "ServiceAccount", target.namespace, name)
+        uid = _uid_if_readable(target, account, "account", Reason.DEPENDENCY_MISSING)
+        if isinstance(uid, Outcome):
+            return uid
+        if uid and annotations.get(ACCOUNT_UID):
+            body = with_metadata(body, annotations=annotations | {ACCOUNT_UID: uid})
+    return body
 
 
-def _unless_unreadable(target: Target, other: Referent, wait: Outcome) -> Outcome | None:
+def _uid_if_readable(target: Target, other: Referent, role: str, missing: Reason) -> str | Outcome | None:
     """A narrow role need not cover the other object. The reference then goes out as it is declared."""
-    if wait.reason is not Reason.FORBIDDEN:
-        return wait
+    uid = live_uid(target, other, role, missing)
+    if not isinstance(uid, Outcome) or uid.reason is not Reason.FORBIDDEN:
+        return uid
     message = f"the Job may not read {other.kind} {other.name}, without which it would be collected"
     target.warn(Reason.NOT_COMPARED, message)
     return None

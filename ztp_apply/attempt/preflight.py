@@ -1,43 +1,103 @@
-"""Reasons not to send a create yet. Each gives the wait that it calls for, or None."""
+"""Preflight checks: reasons not to send a request yet. Each is a function, and a row of `_CHECKS`."""
 
 import time
+from collections.abc import Callable
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from enum import Flag, auto
+from functools import partial
 from typing import NamedTuple
 
-from ztp_apply.done.jobs import await_job_watch
+from ztp_apply.attempt.owners import owners_are_gone
+from ztp_apply.done import jobs, node
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
 from ztp_apply.kube.watches import short_metadata
-from ztp_apply.model.objects import GroupKind, Json, is_terminating, namespace_of, text_at
+from ztp_apply.model.objects import Json, is_terminating, namespace_of, text_at
 from ztp_apply.model.options import OnMissing
 from ztp_apply.model.outcome import Mode, Outcome, Reason, Topic, waiting
-from ztp_apply.olm.webhooks import webhook_hold
+from ztp_apply.olm import webhooks
 from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
 
-_QUOTA = GroupKind("", "ResourceQuota")
-_EVERY_NAMESPACE = "*"
-
-_POST_HOLD = 2  # the server sleeps on a POST until the CRD has been established for this long
+_POST_DELAY = 2  # the server sleeps on a POST until the CRD has been established for this long
 
 
-def nothing_can_be_there(target: Target) -> Outcome | None:
-    """With these, an object that exists would not count either."""
-    return _namespace_missing(target) or _kind_terminating(target)
+class Verb(Flag):
+    GET = auto()  # so that not even an object that exists counts
+    CREATE = auto()
+    UPDATE = auto()
+    DELETE = auto()
 
 
-def first_hold(target: Target) -> Outcome | None:
-    return _someone_else_makes_it(target) or _webhook_not_registered(target) or await_job_watch(target)
+class _Definition(NamedTuple):
+    crd: Json  # only its metadata
+    posts_delayed_until: float
+
+
+def check(target: Target, verb: Verb) -> Outcome | None:
+    """The wait that the first failing check calls for."""
+    waits = (function(target) for verbs, function in _CHECKS if verb in verbs)
+    return next(filter(None, waits), None)
+
+
+def _namespace_exists(target: Target) -> Outcome | None:
+    namespaces = target.context.cluster.watches.running(paths.NAMESPACES.collection)
+    is_missing = target.namespace and namespaces and namespaces.lacks("", target.namespace)
+    return target.namespace_missing() if is_missing else None
+
+
+def _crd_is_staying(target: Target) -> Outcome | None:
+    definition = _definition_of(target)
+    return definition if isinstance(definition, Outcome) else None
+
+
+def _is_ours_to_create(target: Target) -> Outcome | None:
+    if target.manifest.options.on_missing is OnMissing.CREATE:
+        return None
+    message = "it does not exist yet, and is not this Job's to create"
+    return waiting(Reason.NOT_CREATED_YET, message, target.topic)
+
+
+def _webhook_is_registered(target: Target) -> Outcome | None:
+    definition = _definition_of(target)
+    if not isinstance(definition, _Definition):
+        return definition
+    is_wanted = target.context.settings.wait_for_webhooks
+    return webhooks.await_webhooks(target, definition.crd) if is_wanted else None
+
+
+_CHECKS: tuple[tuple[Verb, Callable[[Target], Outcome | None]], ...] = (
+    (Verb.GET, _namespace_exists),
+    (Verb.GET, _crd_is_staying),
+    (Verb.CREATE, _is_ours_to_create),
+    (Verb.CREATE | Verb.UPDATE | Verb.DELETE, node.await_first_render),
+    (Verb.CREATE, _webhook_is_registered),
+    (Verb.CREATE, jobs.await_job_watch),
+)
+
+
+def is_going(target: Target, live: Json, namespace_is_known_active: bool) -> Outcome | None:
+    """An object that exists does not count if it is being deleted, or its namespace or all its owners are."""
+    is_active = namespace_is_known_active or namespace_is_active(target)
+    if isinstance(is_active, Outcome):
+        return is_active
+    if not is_active:
+        target.warn(Reason.NOT_COMPARED, "the Job may not read its namespace, which could be terminating")
+    if is_terminating(live):
+        return waiting(
+            Reason.BEING_DELETED, "it is being deleted, and will be created once gone", target.topic
+        )
+    return owners_are_gone(target, live)
 
 
 def namespace_is_active(target: Target) -> bool | Outcome:
-    """The server tells a create that it is not, but a look has to ask. False if the Job may not."""
+    """A POST fails in a terminating namespace; a GET does not, so check the namespace. False if forbidden."""
     if not target.namespace:
         return True
     path, topic = paths.NAMESPACES.path(name=target.namespace), paths.NAMESPACES.topic(name=target.namespace)
 
-    def ask() -> bool | Outcome:
+    def fetch() -> bool | Outcome:
         response = target.client.get(path, accept=METADATA)
         if response.unknown:
             return response.wait()
@@ -46,73 +106,48 @@ def namespace_is_active(target: Target) -> bool | Outcome:
             return waiting(Reason.NAMESPACE_TERMINATING, message, topic)
         return response.found
 
-    return target.context.once(path, ask, until=topic)
+    return target.context.cache.get(path, fetch, until=[topic])
 
 
 def namespace_has_quota(target: Target) -> bool:
-    """A quota is charged for a create that then finds the object there, and stays so for five minutes."""
+    """Also if that cannot be told. A quota is charged, for five minutes, even for a create that conflicts."""
     if not (target.namespace and target.resource.can_be_read):
         return False
     context = target.context
-    limited = context.shared("namespaces with a quota", lambda: _namespaces_with_a_quota(context))
-    return target.namespace in limited or _EVERY_NAMESPACE in limited
+    found = context.cache.get(paths.QUOTAS, partial(_namespaces_with_quota, context))
+    return not isinstance(found, set) or target.namespace in found
 
 
-def _namespaces_with_a_quota(context: Context) -> set[str]:
-    found = {context.namespace_for(m) for m in context.payload.manifests if m.group_kind == _QUOTA}
+def _namespaces_with_quota(context: Context) -> set[str] | Outcome | None:
+    found = set(context.plan.namespaces_with_quota)
     for page in context.client.pages(paths.QUOTAS.collection, accept=METADATA_LIST):
-        found |= set(map(namespace_of, page.items)) if page.found else {_EVERY_NAMESPACE}
+        if not page.found:
+            return None if page.reply.status in (403, 404) else page.wait()
+        found.update(map(namespace_of, page.items))
     return found
 
 
-def _namespace_missing(target: Target) -> Outcome | None:
-    namespaces = target.context.cluster.watches.running(paths.NAMESPACES.collection)
-    if target.namespace and namespaces and namespaces.lacks("", target.namespace):
-        return target.namespace_missing()
-    return None
+def crd_of(target: Target) -> Json | None:
+    definition = _definition_of(target)
+    return definition.crd if isinstance(definition, _Definition) else None
 
 
-def _kind_terminating(target: Target) -> Outcome | None:
-    definition = definition_of(target)
-    return definition if isinstance(definition, Outcome) else None
+def delays_posts(target: Target) -> bool:
+    definition = _definition_of(target)
+    if not isinstance(definition, _Definition) or target.context.mode is not Mode.APPLY:
+        return False
+    return target.context.loop.now() < definition.posts_delayed_until
 
 
-def _someone_else_makes_it(target: Target) -> Outcome | None:
-    if target.manifest.options.on_missing is OnMissing.WAIT:
-        return waiting(
-            Reason.NOT_CREATED_YET, "it does not exist yet, and is not this Job's to create", target.topic
-        )
-    return None
-
-
-def _webhook_not_registered(target: Target) -> Outcome | None:
-    definition = definition_of(target)
-    if not isinstance(definition, Definition):
-        return definition
-    return webhook_hold(target, definition.crd) if target.context.settings.wait_for_webhooks else None
-
-
-class Definition(NamedTuple):
-    crd: Json  # only its metadata
-    posts_held_until: float
-
-
-def definition_of(target: Target) -> Definition | Outcome | None:
+def _definition_of(target: Target) -> _Definition | Outcome | None:
     """None for a kind that has no CRD, or whose CRD the Job may not read. A wait if the CRD is going."""
     if not target.resource.crd_name:
         return None
     topic = paths.CRDS.topic(name=target.resource.crd_name)
-    return target.context.once(topic, lambda: _examine(target, topic), until=topic)
+    return target.context.cache.get(topic, partial(_read_definition, target, topic), until=[topic])
 
 
-def holds_posts(target: Target) -> bool:
-    definition = definition_of(target)
-    if not isinstance(definition, Definition) or target.context.mode is not Mode.APPLY:
-        return False
-    return target.context.loop.now() < definition.posts_held_until
-
-
-def _examine(target: Target, topic: Topic) -> Definition | Outcome | None:
+def _read_definition(target: Target, topic: Topic) -> _Definition | Outcome | None:
     context, date = target.context, ""
     crd = (context.cluster.watches.followed(paths.CRDS.collection) or {}).get(("", topic.name))
     if crd is None:
@@ -126,7 +161,7 @@ def _examine(target: Target, topic: Topic) -> Definition | Outcome | None:
     established_at = context.cluster.discovery.arrived_at(target.resource.api_version, target.manifest.kind)
     if established_at is None:
         established_at = context.loop.now() - _age(crd, date)
-    return Definition(crd, established_at + _POST_HOLD)
+    return _Definition(crd, established_at + _POST_DELAY)
 
 
 def _age(crd: Json, date: str) -> float:

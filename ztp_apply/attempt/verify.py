@@ -5,10 +5,10 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ztp_apply.attempt import turns
+from ztp_apply.attempt import wave_copies
 from ztp_apply.attempt.create import removes_itself
 from ztp_apply.attempt.owners import owners_are_gone
-from ztp_apply.done.wait import await_any, is_awaited, outstanding
+from ztp_apply.done.wait import for_any, is_awaited, outstanding
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
 from ztp_apply.kube.rules.replies import Response
@@ -26,9 +26,9 @@ from ztp_apply.model.objects import (
     uid_of,
 )
 from ztp_apply.model.options import OnMissing
-from ztp_apply.model.outcome import Cause, Outcome, Reason, State, failed
+from ztp_apply.model.outcome import Cause, Outcome, Reason, failed, requeued
 from ztp_apply.state.context import Context
-from ztp_apply.state.history import Placed
+from ztp_apply.state.row import Placed
 from ztp_apply.state.target import Target
 
 _PAGE = 500
@@ -51,7 +51,11 @@ class Finding(Enum):
 def recheck(targets: list[Target]) -> list[Finding] | Outcome:
     """For targets of one resource, in their order. An Outcome says that the look has to be repeated."""
     if not targets[0].manifest.name:
-        return [Finding.STANDS if await_any(t).state.succeeded else Finding.NO_LONGER_DONE for t in targets]
+        outcomes = list(map(for_any, targets))
+        found = [
+            Finding.STANDS if outcome.state.succeeded else Finding.NO_LONGER_DONE for outcome in outcomes
+        ]
+        return next((outcome for outcome in outcomes if outcome.is_unanswered), found)
     by_key = {(target.namespace, target.manifest.name): target for target in targets}
     findings = dict.fromkeys(by_key, Finding.LOST)
     for sighting in _sightings(targets):
@@ -73,38 +77,38 @@ def recheck(targets: list[Target]) -> list[Finding] | Outcome:
 
 def follow_up(target: Target, finding: Finding, before: Outcome) -> Outcome:
     """The row's new outcome. One that is pending asks for another attempt."""
-    history = target.history
+    state = target.state
     if finding is Finding.UNSEEN:
         warning = Cause(
             Reason.NOT_COMPARED, "the Job may not read it, so it has not seen that it is still there"
         )
         return replace(before, warnings=tuple(dict.fromkeys((*before.warnings, warning))))
     if finding is Finding.NO_LONGER_DONE:
-        return Outcome(State.PENDING, Reason.QUEUED, "it was done, and no longer is")
+        return requeued("it was done, and no longer is")
     if finding is Finding.STANDS:
         return before
-    copies = [*turns.earlier_copies(target.context, target.manifest), target.manifest]
+    copies = [*wave_copies.earlier_copies(target.context, target.manifest), target.manifest]
     is_ours = any(copy.options.on_missing is OnMissing.CREATE for copy in copies)
     if is_ours and target.manifest.group_kind in (JOB, POD):
-        has_ended = any(is_awaited(copy) and target.context.history(copy).has_run for copy in copies)
+        has_ended = any(is_awaited(copy) and target.context.state(copy).has_run for copy in copies)
         if has_ended or any(map(removes_itself, copies)):
             return before
         return failed(Reason.DISAPPEARED, "it has gone, and is not created again as it may have run")
-    if history.was_lost:
+    if state.was_lost:
         return failed(Reason.DISAPPEARED, "it has gone for the second time")
-    history.start_over()
-    history.was_lost = True
-    return Outcome(State.PENDING, Reason.QUEUED, "it has gone, or is going")
+    state.reset()
+    state.was_lost = True
+    return requeued("it has gone, or is going")
 
 
 def _judge(target: Target, live: Json) -> Finding | Outcome:
-    written = target.history.written
+    written = target.state.written
     if not written or uid_of(live) != written.uid or is_terminating(live):
         return Finding.LOST
     if going := owners_are_gone(target, live):
         return Finding.LOST if going.reason is Reason.BEING_DELETED else going
-    if is_awaited(target.manifest) and outstanding(target, Placed(written, live)):
-        return Finding.NO_LONGER_DONE
+    if is_awaited(target.manifest) and (wait := outstanding(target, Placed(written, live))):
+        return wait if wait.is_unanswered else Finding.NO_LONGER_DONE
     return Finding.STANDS
 
 
@@ -167,7 +171,7 @@ def _terminating(context: Context, resource: paths.Resource, names: set[str]) ->
             found.update(name_of(item) for item in page.items if is_terminating(item))
         return found
 
-    listed = context.once(("terminating", resource), list_all)
+    listed = context.cache.get(("terminating", resource), list_all)
     if listed is not None:
         return listed if isinstance(listed, Outcome) else listed & names
     responses = {name: context.client.get(resource.path(name=name), accept=METADATA) for name in names}

@@ -1,22 +1,25 @@
-"""One attempt at one manifest: discovery, then create. A worker reports and ends."""
+"""One attempt at one manifest, from top to bottom: locate, preflight, create or compare, wait.
+
+Each step gives a value, or an Outcome that ends the attempt. A worker reports that, and ends.
+"""
 
 from dataclasses import replace
 
-from ztp_apply.attempt import turns
-from ztp_apply.attempt.create import place
-from ztp_apply.attempt.delete import remove, remove_unserved
-from ztp_apply.done import soak
-from ztp_apply.done.wait import await_any, await_done, resume_wait
+from ztp_apply.attempt import create, delete, owners, preflight, wave_copies
+from ztp_apply.attempt.preflight import Verb
+from ztp_apply.done import soak, wait
+from ztp_apply.existing import compare, crd_upgrade
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
 from ztp_apply.loop import describe_bug
 from ztp_apply.model import kinds, redact
-from ztp_apply.model.objects import SECRET
-from ztp_apply.model.options import Management
-from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome, Reason, Subject, failed, skipped
+from ztp_apply.model.objects import CRD, SECRET
+from ztp_apply.model.options import Management, OnExisting
+from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome, Reason, State, Subject, failed, skipped
 from ztp_apply.olm.webhooks import requeue_on_webhook_change
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context, not_served, outside_version_range
+from ztp_apply.state.row import Placed
 from ztp_apply.state.target import Target
 
 _LONGEST_MESSAGE = 3000
@@ -35,56 +38,87 @@ def attempt(context: Context, manifest: Manifest) -> Outcome:
 def _attempt(context: Context, manifest: Manifest) -> Outcome:
     if manifest.options.management is Management.UNMANAGED:
         return skipped(Reason.UNMANAGED, "its management state is Unmanaged")
-    if outcome := outside_version_range(context, manifest) or turns.out_of_turn(context, manifest):
+    if outcome := outside_version_range(context, manifest) or wave_copies.out_of_turn(context, manifest):
         return outcome
     target = locate(context, manifest)
     if isinstance(target, Outcome):
         return target
-    outcome = requeue_on_webhook_change(target, turns.unless_rehearsal_is_to_blame(target, _work_on(target)))
-    warnings = (*target.history.warnings, *target.warnings)
-    return replace(outcome, namespace=target.namespace, warnings=warnings)
-
-
-def _work_on(target: Target) -> Outcome:
-    history = target.history
-    if target.manifest.options.deletes:
-        return soak.after_deletion(target, remove(target))
-    if failure := target.strict_failure():
-        return failure
-    if not target.manifest.name:
-        return await_any(target)
-    if history.written:
-        return resume_wait(target, history.written)
-    result = place(target)
-    if failure := target.strict_failure():  # an object that exists can have drawn a warning too
-        return failure
-    if isinstance(result, Outcome):
-        return result
-    history.written, history.warnings = result.written, tuple(target.warnings)
-    return result.written.outcome() if history.was_dry_run else await_done(target, result)
+    if manifest.options.deletes:
+        outcome = soak.after_deletion(target, delete.delete(target))
+    else:
+        outcome = wave_copies.unless_dry_run_is_to_blame(target, _apply(target))
+    if outcome.state is State.WAITING and outcome.webhook_namespace is not None:
+        outcome = requeue_on_webhook_change(target, outcome, preflight.crd_of(target))
+    return replace(outcome, namespace=target.namespace, warnings=(*target.state.warnings, *target.warnings))
 
 
 def locate(context: Context, manifest: Manifest) -> Target | Outcome:
-    resource = _discover(context, manifest)
-    if isinstance(resource, Outcome):
-        return resource
-    if not resource.namespaced:
+    """Asks discovery where the manifest's kind is served."""
+    resource = context.cluster.discovery.lookup(manifest.api_version, manifest.kind)
+    found = _without_its_kind(context, manifest, resource) if isinstance(resource, Unserved) else resource
+    if isinstance(found, Outcome):
+        return found
+    if not found.namespaced:
         if manifest.rival:
             places = f"{manifest.place}, {manifest.rival}"
             return failed(Reason.DUPLICATE, f"defined more than once, and the copies differ: {places}")
-        return Target(context, manifest, resource, "")
-    if namespace := context.namespace_for(manifest):
-        return Target(context, manifest, resource, namespace)
+        return Target(context, manifest, found, "")
+    if namespace := context.plan.namespace_of(manifest):
+        return Target(context, manifest, found, namespace)
     message = f"{manifest.place}: it has no metadata.namespace, and ZTP_NAMESPACE is not set"
     return failed(Reason.NAMESPACE_REQUIRED, message)
 
 
-def _discover(context: Context, manifest: Manifest) -> Resource | Outcome:
-    answer = context.cluster.discovery.lookup(manifest.api_version, manifest.kind)
-    if not isinstance(answer, Unserved):
-        return answer
+def _apply(target: Target) -> Outcome:
+    state = target.state
+    if failure := target.strict_failure():
+        return failure
+    if not target.manifest.name:
+        return wait.for_any(target)
+    if state.written:  # an earlier attempt got this far
+        return wait.resume(target, state.written)
+    placed = _create_or_compare(target)
+    if failure := target.strict_failure():  # an object that exists can have drawn a warning too
+        return failure
+    if isinstance(placed, Outcome):
+        return placed
+    state.written, state.warnings = placed.written, tuple(target.warnings)
+    if state.was_dry_run:
+        return placed.written.outcome()
+    return wait.outstanding(target, placed) or placed.written.outcome()
+
+
+def _create_or_compare(target: Target) -> Placed | Outcome:
+    if obstacle := preflight.check(target, Verb.GET):
+        return obstacle
+    body = owners.with_live_uids(target)
+    if not isinstance(body, Outcome):
+        target = target.declaring(body)
+        obstacle = preflight.check(target, Verb.CREATE)
+    elif target.manifest.options.on_existing is OnExisting.KEEP:
+        obstacle = body
+    else:  # a merge would write the dangling reference too
+        return body
+
+    result = create.unless_it_exists(target, obstacle) if obstacle else create.create(target)
+    if not isinstance(result, create.Exists):
+        return result
+    if obstacle := preflight.is_going(target, result.live, result.namespace_is_active):
+        return obstacle
+    target = wave_copies.without_later_fields(target)
+    preview = compare.compare(target, result.live)
+    if not isinstance(preview, compare.Preview):
+        return preview
+    if preview.changes and (obstacle := preflight.check(target, Verb.UPDATE)):
+        return obstacle
+    if target.manifest.group_kind == CRD:
+        return crd_upgrade.upgrade(target, preview)
+    return compare.merge(target, preview)
+
+
+def _without_its_kind(context: Context, manifest: Manifest, answer: Unserved) -> Resource | Outcome:
     if manifest.options.deletes and not answer.error:
-        return remove_unserved(context, manifest)
+        return delete.in_another_version(context, manifest)
     outcome = not_served(manifest.api_version, manifest.kind, answer)
     if answer.error:
         return outcome
@@ -93,9 +127,9 @@ def _discover(context: Context, manifest: Manifest) -> Resource | Outcome:
         return replace(outcome, message=f"{message}, which {successor} has replaced")
     if kinds.is_built_in(manifest.group_kind.group):  # which no operator brings
         return outcome
-    if crd := context.payload.definitions.get(manifest.group_kind):
+    if crd := context.plan.definitions.get(manifest.group_kind):
         return replace(outcome, message=f"{outcome.message}; the payload's {crd.title} defines it")
-    return replace(outcome, subject=Subject(*manifest.group_kind, context.namespace_for(manifest)))
+    return replace(outcome, subject=Subject(*manifest.group_kind, context.plan.namespace_of(manifest)))
 
 
 def presentable(outcome: Outcome, manifest: Manifest) -> Outcome:

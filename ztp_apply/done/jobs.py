@@ -8,7 +8,7 @@ from ztp_apply.kube.watches import Phase, Scope
 from ztp_apply.model import redact
 from ztp_apply.model.objects import JOB, Json, dig, entries_at, key_of, name_of, text_at, uid_of
 from ztp_apply.model.options import Wait
-from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, waiting
+from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, tentative, waiting
 from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
 
@@ -20,8 +20,8 @@ _CHARACTERS_SHOWN = 1200
 
 
 def scopes(context: Context) -> list[Scope]:
-    """A Job's TTL can remove it before anybody has looked; its last event still has the verdict."""
-    names = {(context.namespace_for(m), m.name) for m in context.payload.manifests if m.group_kind == JOB}
+    """A Job's TTL can remove it before anybody has read it; its last event still has the verdict."""
+    names = set(map(context.plan.key_of, context.plan.of_kind(JOB)))
 
     def last_status(job: Json) -> Json | None:
         return {"status": job.get("status")} if key_of(job) in names else None
@@ -41,14 +41,14 @@ def await_job_watch(target: Target) -> Outcome | None:
     watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
     if watch.listed or watch.phase is Phase.POLLING:
         return None
-    return waiting(Reason.QUEUED, "starting the watch on Jobs", paths.JOBS.topic())
+    return tentative("starting the watch on Jobs", paths.JOBS.topic())
 
 
 def last_state(target: Target, uid: str) -> Json | Outcome:
     """Of a Job that is gone; empty if the watch did not see it go."""
     watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
-    now = target.context.loop.now
-    if uid not in watch.deleted and now() - target.context.shared(("gone", uid), now) < _WATCH_LAG:
+    context = target.context
+    if uid not in watch.deleted and context.loop.now() < context.deadline(("gone", uid), _WATCH_LAG):
         return replace(
             waiting(Reason.NOT_READY, "it is gone; waiting for its last event", target.topic),
             pace=Pace.BACKOFF,

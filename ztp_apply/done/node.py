@@ -5,15 +5,16 @@ from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import partial
 
-from ztp_apply.done.recent import recent
 from ztp_apply.done.rules import openshift, pools
 from ztp_apply.done.rules.pools import GENERATORS, MACHINE_CONFIG, PERFORMANCE_PROFILE, POOL, Pool
 from ztp_apply.done.rules.verdict import READY
-from ztp_apply.kube.client import METADATA, METADATA_LIST
+from ztp_apply.kube import paths
+from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.replies import Response
-from ztp_apply.model.objects import Json, dig, is_true, mapping_at, name_of, uid_of
+from ztp_apply.model import kinds
+from ztp_apply.model.objects import Json, dig, is_true, mapping_at, name_of, text_at, uid_of
 from ztp_apply.model.options import Management, OnMissing
 from ztp_apply.model.outcome import Mode, Outcome, Reason, State, Topic, waiting
 from ztp_apply.payload.manifest import Manifest
@@ -26,6 +27,37 @@ MACHINE_CONFIGS = Resource("machineconfiguration.openshift.io/v1", "machineconfi
 # The operator renders 5 s after a change. One that renders to the same configuration leaves no trace,
 # so a pool that has not moved for this long is taken to have nothing to do.
 _RENDERED_WITHIN = 15
+_FRESH_FOR = 1
+
+
+def await_first_render(target: Target) -> Outcome | None:
+    """The nodes boot with the installer's render. The pool degrades if the cluster's first own differs."""
+    context = target.context
+    if target.manifest.group_kind not in kinds.NODE_CONFIGURATION | kinds.ROLLS_THE_NODE:
+        return None
+    if context.mode is not Mode.APPLY:
+        return None
+    return context.cache.get("first render", partial(_first_render, context))
+
+
+def _first_render(context: Context) -> Outcome | None:
+    listing = context.client.list(POOLS.collection, FROM_CACHE)
+    if not listing.found:  # without pools, or the right to see them, there is nothing to wait for
+        return (
+            None
+            if listing.reply.status in (403, 404) and context.cluster.health.is_stable
+            else listing.wait()
+        )
+    own = (pool for pool in listing.items if name_of(pool) in ("master", "worker"))
+    if not (names := [name_of(pool) for pool in own if not text_at(pool, "spec", "configuration", "name")]):
+        return None
+    version = context.client.get(paths.CLUSTER_VERSIONS.path(name="version"))
+    if version.unknown:
+        return version.wait()
+    if not (version.found and is_true(version.body, "Progressing")):
+        return None
+    message = f"the cluster has not made its first own render of MachineConfigPool {names[0]} yet"
+    return waiting(Reason.PLATFORM_PENDING, message, POOLS.topic(), paths.CLUSTER_VERSIONS.topic())
 
 
 def await_pools(target: Target, live: Json) -> Outcome | None:
@@ -65,11 +97,10 @@ def warn_of_pause(target: Target, name: str) -> None:
 
 def _await_each(target: Target, is_its: Callable[[Pool], bool], config: str = "") -> Outcome | None:
     context = target.context
-    declared = context.shared("declared pools", partial(_declared_pools, context))
+    declared = context.plan.of_kind(POOL)
     if first := next((manifest for manifest in declared if _is_due(target, manifest)), None):
         return _after(context, first)  # it may pick this one, or end a pause
-    writes = [context.history(manifest).wrote_at for manifest in declared]
-    found = recent(context, "pools", writes, partial(_list_pools, context))
+    found = context.cache.get(POOLS, partial(_list_pools, context), [POOLS.topic()], _FRESH_FOR)
     if isinstance(found, Outcome):
         return found
     its_pools = list(filter(is_its, found))
@@ -96,17 +127,13 @@ def _list_pools(context: Context) -> list[Pool] | Outcome:
     return [] if response.absent else response.wait()
 
 
-def _declared_pools(context: Context) -> list[Manifest]:
-    return [m for m in context.payload.manifests if m.group_kind == POOL and m.name and not m.verdict]
-
-
 def _is_due(target: Target, other: Manifest) -> bool:
     """It is to be written before the target's wave is over, or a dry run has only pretended to."""
     context, options = target.context, other.options
-    history = context.history(other)
+    state = context.state(other)
     if context.mode is not Mode.APPLY:
-        return history.was_dry_run
-    if history.written or history.has_ended or context.has_failure:
+        return state.was_dry_run
+    if state.written or state.has_ended or context.has_failure:
         return False
     is_only_observed = options.on_missing is OnMissing.WAIT and not options.on_existing.merges
     is_removed_at_the_end = options.management is Management.REMOVED
@@ -120,16 +147,14 @@ def _after(context: Context, other: Manifest) -> Outcome:
 
 
 def node_manifests(context: Context) -> list[Manifest]:
-    def index() -> list[Manifest]:
-        named = (m for m in context.payload.manifests if m.name and not m.verdict)
-        return [m for m in named if m.group_kind in pools.NODE_CONFIGURATION]
-
-    return context.shared("node configuration", index)
+    return [manifest for kind in sorted(kinds.NODE_CONFIGURATION) for manifest in context.plan.of_kind(kind)]
 
 
 def pending_render(context: Context, pool: Pool) -> Outcome | None:
-    writes = [context.history(manifest).wrote_at for manifest in node_manifests(context)]
-    return recent(context, ("render", pool.name), (pool.version, writes), partial(_survey, context, pool))
+    served = (context.cluster.discovery.peek(m.api_version, m.kind) for m in node_manifests(context))
+    inputs = {MACHINE_CONFIGS, *(resource for resource in served if isinstance(resource, Resource))}
+    until = [resource.topic() for resource in (POOLS, *inputs)]
+    return context.cache.get(("render", pool.name), partial(_survey, context, pool), until, _FRESH_FOR)
 
 
 def _survey(context: Context, pool: Pool) -> Outcome | None:
@@ -192,13 +217,13 @@ def _machine_configs(context: Context, pool: Pool) -> Iterator[Outcome | None]:
 def _own_writes(context: Context, pool: Pool) -> Iterator[Outcome | None]:
     """These leave no timestamp behind if they only remove something."""
     for manifest in node_manifests(context):
-        history, kind = context.history(manifest), manifest.group_kind
-        is_new = history.written and history.written.state is State.CREATED
+        state, kind = context.state(manifest), manifest.group_kind
+        is_new = state.written and state.written.state is State.CREATED
         will_be_listed = is_new and kind in (MACHINE_CONFIG, PERFORMANCE_PROFILE)
-        if history.wrote_at is None or will_be_listed:
+        if state.wrote_at is None or will_be_listed:
             continue
         if pools.is_meant_for(pool, kind, manifest.body()):
-            yield _until(context, pool, manifest.title, history.wrote_at + _RENDERED_WITHIN)
+            yield _until(context, pool, manifest.title, state.wrote_at + _RENDERED_WITHIN)
 
 
 def _just_changed(context: Context, pool: Pool, title: str, obj: Json, response: Response) -> Outcome | None:
@@ -206,11 +231,9 @@ def _just_changed(context: Context, pool: Pool, title: str, obj: Json, response:
     if pool.has_rendered(obj):
         return None
 
-    def deadline() -> float:
-        return context.loop.now() + _RENDERED_WITHIN - _age(response, pools.changed_at(obj))
-
     change = ("changed", uid_of(obj), dig(obj, "metadata", "generation"))
-    return _until(context, pool, title, context.shared(change, deadline))
+    seconds = _RENDERED_WITHIN - _age(response, pools.changed_at(obj))
+    return _until(context, pool, title, context.deadline(change, seconds))
 
 
 def _age(response: Response, changed_at: float) -> float:

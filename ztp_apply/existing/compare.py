@@ -1,6 +1,5 @@
 """What to do about an object that exists: keep it, fail on a difference, or merge."""
 
-import itertools
 from dataclasses import dataclass, replace
 
 from ztp_apply.existing.rules import difference
@@ -25,7 +24,7 @@ from ztp_apply.model.objects import (
 )
 from ztp_apply.model.options import REPLACE, OnExisting
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, failed, waiting
-from ztp_apply.state.history import Placed, placed
+from ztp_apply.state.row import Placed, placed
 from ztp_apply.state.target import Target, dry_run, send
 
 # Before keep does without the server's answer. A single pass fails a row after a few tries.
@@ -38,10 +37,17 @@ _TRIES = 12
 _BOOKKEEPING = {("status",), *(("metadata", k) for k in ("generation", "managedFields", "resourceVersion"))}
 
 
-def handle_existing(target: Target, live: Json) -> Placed | Outcome:
-    if is_terminating(live):
-        message = "it is being deleted, and will be created once gone"
-        return waiting(Reason.BEING_DELETED, message, target.topic)
+@dataclass(frozen=True)
+class Preview:
+    live: Json
+    wanted: Json  # as it is sent
+    stored: Json  # as the server would store it; `wanted` if it has refused
+    changes: list[Change]
+    refusal: Reply | None = None  # of the merged object itself
+
+
+def compare(target: Target, live: Json) -> Placed | Preview | Outcome:
+    """A Preview is for a merge to write. The other policies end here."""
     policy, declared = target.manifest.options.on_existing, declaration_of(target, live)
     if declared.overruled:
         fields = listing(list(declared.overruled))
@@ -51,35 +57,29 @@ def handle_existing(target: Target, live: Json) -> Placed | Outcome:
     if policy is OnExisting.KEEP:
         return _keep(target, live, declared)
     answer = preview(target, live, declared)
-    if isinstance(answer, Outcome):
+    if isinstance(answer, Outcome) or policy.merges:
         return answer
-    if policy.merges and target.manifest.group_kind == CRD:
-        from ztp_apply.existing.crd_upgrade import upgrade_crd  # which imports this module
-
-        return upgrade_crd(target, answer)
-    if not answer.changes:
-        return _unchanged(live)
-    if policy is OnExisting.FAIL:
+    if answer.changes:
         return failed(Reason.FIELDS_DIFFER, f"it exists, and differs in {in_words(answer.changes)}")
-    return refused(target, live, answer.refusal) if answer.refusal else write(target, answer)
+    return _unchanged(live)
 
 
 def _keep(target: Target, live: Json, declared: Declaration) -> Placed | Outcome:
     """Asks only if the merge is not the live object itself, and succeeds even without an answer."""
-    if not (doubts := _doubts(target, live, merged(live, declared, Schema()))):
+    if not (possible := _possible_changes(target, live, merged(live, declared, Schema()))):
         return _unchanged(live)  # even with every list set whole, so no schema is needed
     wanted = work_out(target, live, declared)
     if isinstance(wanted, Outcome):
-        return _unanswered(target, live, [], doubts, wanted)
-    if not (doubts := _doubts(target, live, wanted)):
+        return _unanswered(target, live, [], possible, wanted)
+    if not (possible := _possible_changes(target, live, wanted)):
         return _unchanged(live)
     answer = ask(target, live, wanted)
     if isinstance(answer, Preview):
         return _differs(live, answer.changes) if answer.changes else _unchanged(live)
-    return _unanswered(target, live, [c for c in doubts if not c.is_doubtful], doubts, answer)
+    return _unanswered(target, live, [c for c in possible if not c.is_doubtful], possible, answer)
 
 
-def _doubts(target: Target, live: Json, wanted: Json) -> list[Change]:
+def _possible_changes(target: Target, live: Json, wanted: Json) -> list[Change]:
     found = changes(live, wanted, changed_sections(live, wanted))
     if is_built_in(target.manifest.group_kind.group):
         return [change for change in found if not change.is_only_spelling]
@@ -87,23 +87,23 @@ def _doubts(target: Target, live: Json, wanted: Json) -> list[Change]:
 
 
 def _unanswered(
-    target: Target, live: Json, plain: list[Change], doubts: list[Change], obstacle: Outcome
+    target: Target, live: Json, plain: list[Change], possible: list[Change], obstacle: Outcome
 ) -> Placed | Outcome:
-    if obstacle.reason in (Reason.QUEUED, Reason.CONFLICT):
+    if obstacle.is_tentative or obstacle.reason is Reason.CONFLICT:
         return obstacle
     if obstacle.reason in SERVER_TROUBLE and _may_ask_again(target):
         return replace(obstacle, retry_by=target.context.loop.now() + _ASK_AGAIN_WITHIN)
     if plain:
         return _differs(live, plain)
-    message = f"left as it is; it may differ in {in_words(doubts)}, which the server has not said"
+    message = f"left as it is; it may differ in {in_words(possible)}, which the server has not said"
     return placed(live, State.SKIPPED, Reason.NOT_COMPARED, f"{message}: {obstacle.message}")
 
 
 def _may_ask_again(target: Target) -> bool:
     """A strict run cannot do without the answer, which may name an unknown field."""
-    context = target.context
-    faults = context.shared(("unanswered", id(target.manifest)), itertools.count)
-    return context.settings.strict or next(faults) < _FAULTS_BORNE[context.mode]
+    context, state = target.context, target.state
+    state.unanswered_dry_runs += 1
+    return context.settings.strict or state.unanswered_dry_runs <= _FAULTS_BORNE[context.mode]
 
 
 def _differs(live: Json, found: list[Change]) -> Placed:
@@ -115,21 +115,12 @@ def _unchanged(live: Json) -> Placed:
     return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
 
 
-@dataclass(frozen=True)
-class Preview:
-    live: Json
-    wanted: Json  # as it is sent
-    stored: Json  # as the server would store it; `wanted` if it has refused
-    changes: list[Change]
-    refusal: Reply | None = None  # of the merged object itself
-
-
 def declaration_of(target: Target, live: Json) -> Declaration:
     paths = target.manifest.options.replace
     whole = target.manifest.body() if paths else {}
     # What is left of a field after a later wave has had its say is not all that the field should hold.
     intact = tuple(path for path in paths if dig(whole, *path) == dig(target.declared, *path))
-    return declaration(target.declared, live, intact)
+    return declaration(target.declared, live, intact, target.manifest.options.has_own_wave)
 
 
 def work_out(target: Target, live: Json, declared: Declaration) -> Json | Outcome:
@@ -186,7 +177,7 @@ def paths_to_replace(target: Target, live: Json, declared: Declaration, refusal:
 def schema_of(target: Target) -> Schema | Outcome:
     # An earlier wave may have upgraded the CRD.
     question = ("schema", target.resource, target.manifest.wave)
-    return target.context.once(question, lambda: _from_crd(target) or _from_document(target))
+    return target.context.cache.get(question, lambda: _from_crd(target) or _from_document(target))
 
 
 def _from_crd(target: Target) -> Schema | Outcome | None:
@@ -214,13 +205,18 @@ def _from_document(target: Target) -> Schema | Outcome:
         return mapping_at(response.body, "components", "schemas")
 
     kind = target.manifest.group_kind
-    definitions = target.context.once(path, ask) if is_built_in(kind.group) else ask()
+    definitions = target.context.cache.get(path, ask) if is_built_in(kind.group) else ask()
     if isinstance(definitions, Outcome):
         return definitions
     return Schema.from_document(definitions, kind, version_of(target.resource.api_version)) or unpublished
 
 
-def write(target: Target, preview: Preview) -> Placed | Outcome:
+def merge(target: Target, preview: Preview) -> Placed | Outcome:
+    """Writes what the server has previewed, as an update of the very version that it was made from."""
+    if not preview.changes:
+        return _unchanged(preview.live)
+    if preview.refusal:
+        return refused(target, preview.live, preview.refusal)
     fields, wanted = in_words(preview.changes), preview.wanted
     for _ in range(_TRIES):
         metadata = {key: value for key, value in wanted["metadata"].items() if key != "managedFields"}
@@ -229,7 +225,7 @@ def write(target: Target, preview: Preview) -> Placed | Outcome:
         if isinstance(reply, Outcome):
             return reply
         if reply.ok:
-            message = f"it differs in {fields}" if target.history.was_dry_run else f"set {fields}"
+            message = f"it differs in {fields}" if target.state.was_dry_run else f"set {fields}"
             return placed(reply.body, State.MERGED, Reason.MERGED, message)
         if reason_for(reply) is not Reason.CONFLICT:
             return refused(target, preview.live, reply)
@@ -245,7 +241,7 @@ def _made_again(target: Target, preview: Preview) -> Json | None:
     if not isinstance(live, dict) or uid_of(live) != uid_of(preview.live) or is_terminating(live):
         return None
     moved = set(changed_sections(preview.live, live)) - _BOOKKEEPING
-    if target.manifest.group_kind == CRD:  # its check holds for one spec and its stored versions
+    if target.manifest.group_kind == CRD:  # its check is valid for one spec and its stored versions
         stored = ("status", "storedVersions")
         if moved or dig(live, *stored) != dig(preview.live, *stored):
             return None

@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_exponential
-
 from ztp_apply.existing.rules import crds
 from ztp_apply.existing.rules.crds import is_emptied
 from ztp_apply.kube import paths
@@ -12,6 +10,7 @@ from ztp_apply.kube.client import METADATA, METADATA_LIST, Client
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, Response, outcome_of, reason_for
+from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import (
     Json,
     is_terminating,
@@ -25,13 +24,15 @@ from ztp_apply.model.objects import (
 )
 from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Outcome, Reason, waiting
 from ztp_apply.state.context import Context
-from ztp_apply.state.history import History
 
 _PAGE = 20  # a resource can be a megabyte of text, and many times that as dicts
 _ENOUGH_VIOLATIONS = 5
 _ENOUGH_PRUNED = 100
-# Any other failure is an answer, or a certificate that is yet to be injected.
-_NOBODY_THERE = re.compile(r'dial tcp|no endpoints available|service ".*" not found|deadline exceeded')
+# Any other failure is the webhook's own word, or a certificate that is yet to be injected.
+_NOBODY_THERE = re.compile(
+    r'dial tcp|no endpoints available|service ".*" not found|deadline exceeded'
+    r"|failed: (the server |an error on the server)"  # an HTTP error in place of a ConversionReview
+)
 
 _TIME_TO_GO = 30  # a copy that is still there after this is left behind, with its warning
 _POLL = 0.25
@@ -43,8 +44,8 @@ class Scratch:
     """It lasts for all attempts at one CRD. Each method gives the wait that is due, or None."""
 
     context: Context
-    history: History
     name: str
+    _may_exist: bool = False
     _is_announced: bool = False
     _holds: str = ""  # the digest of what this run has put there
     _leave_at: float | None = None
@@ -65,7 +66,7 @@ class Scratch:
             version = resource_version_of(response.body)
             write = writes.update(self._path, with_metadata(crd, resourceVersion=version))
         reply = self.context.client.send(write)
-        self._note(may_exist=response.found or reply.ok or reason_for(reply) in SERVER_TROUBLE)
+        self._may_exist = response.found or reply.ok or reason_for(reply) in SERVER_TROUBLE
         if not reply.ok:
             return self._about_it(outcome_of(reply))
         self._holds, self._leave_at = crds.digest(crd), None
@@ -88,13 +89,13 @@ class Scratch:
         """None once it has gone, or cannot be made to."""
         now, client = self.context.loop.now(), self.context.client
         self._holds, self._leave_at = "", self._leave_at or now + _TIME_TO_GO
-        if not self.history.warnings or now > self._leave_at:
+        if not self._may_exist or now > self._leave_at:
             return None
         response = client.get(self._path, accept=METADATA)
         if response.found and not is_terminating(response.body):
             response = _delete(self.context, response.body)
         if response.absent:
-            self._note(may_exist=False)
+            self._may_exist = False
         if response.absent or response.denied:
             return None
         return self.wait(f"the scratch CRD {self.name} is not gone yet")
@@ -110,9 +111,9 @@ class Scratch:
     def _path(self) -> str:
         return paths.CRDS.path(name=self.name)
 
-    def _note(self, may_exist: bool) -> None:
-        """The history's warnings go with every outcome of the row, whatever ends an attempt."""
-        self.history.warnings = (_left(self.name),) if may_exist else ()
+    @property
+    def warnings(self) -> tuple[Cause, ...]:
+        return (_left(self.name),) if self._may_exist else ()
 
     def _about_it(self, outcome: Outcome) -> Outcome:
         return replace(outcome, message=f"the scratch CRD {self.name}: {outcome.message}")
@@ -244,28 +245,20 @@ def sweep_leftovers(context: Context) -> list[Cause]:
     query = {"labelSelector": f"{crds.LABEL}={crds.label_for(context.settings.payload_id)}"}
 
     left: list[str] = []
-
-    def is_unfinished() -> bool:
+    for tries in range(1, _SWEEP_TRIES + 1):
         found = context.client.list(paths.CRDS.collection, query, METADATA_LIST)
-        if not found.found:
-            return found.unknown and not found.is_unconfirmed
-        left[:] = map(name_of, found.items)
-        going = [is_terminating(crd) or not _delete(context, crd).denied for crd in found.items]
-        return any(going)
-
-    Retrying(
-        retry=retry_if_result(bool),
-        wait=wait_exponential(0.05, max=1),
-        stop=stop_after_attempt(_SWEEP_TRIES),
-        sleep=context.loop.sleep,
-        retry_error_callback=lambda _: None,
-    )(is_unfinished)
+        if found.found:
+            left = list(map(name_of, found.items))
+            if not [crd for crd in found.items if is_terminating(crd) or not _delete(context, crd).denied]:
+                break
+        elif found.is_unconfirmed or not found.unknown:
+            break
+        context.loop.sleep(backoff(tries, 0.05, 1))
     return list(map(_left, left))
 
 
 def _delete(context: Context, crd: Json) -> Response:
-    path = paths.CRDS.path(name=name_of(crd))
-    return context.client.classify("DELETE", path, context.client.send(writes.delete(path, uid_of(crd))))
+    return context.client.write(writes.delete(paths.CRDS.path(name=name_of(crd)), uid_of(crd)))
 
 
 def _left(name: str) -> Cause:

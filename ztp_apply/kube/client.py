@@ -1,6 +1,8 @@
-"""Looks and writes. Here alone is it decided whether a 403 or a 404 can be believed."""
+"""Reads and writes. Here alone is it decided whether a 403 or a 404 is final."""
 
 from collections.abc import Callable, Iterator
+
+from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt, stop_never
 
 from ztp_apply.kube.health import ServerHealth
 from ztp_apply.kube.rules.replies import Answer, Reply, Response
@@ -18,6 +20,8 @@ FROM_CACHE = {"resourceVersion": "0"}
 _TIMEOUT = 35
 _PAGE = 500
 _WATCH_GRACE = 5
+_RETRY_AFTER = 0.1
+INVALID = (400, 413, 422)  # the request itself is wrong
 # A server that has just started refuses for up to 0.3 s, and a pod may start without having seen it down.
 _DENIAL_MUST_LAST = 1
 
@@ -81,6 +85,25 @@ class Client:
             Request("GET", path, query, accept, timeout=seconds + _WATCH_GRACE), on_open
         )
 
+    def replay(self, collection: str, name: str, since: str) -> Iterator[Json | Reply]:
+        """The states that an object has had since that resourceVersion, without waiting for new ones.
+
+        A Reply is a failure, and the last item; 410 says that the server has forgotten them.
+        """
+        query = {"resourceVersion": since, "fieldSelector": f"metadata.name={name}"}
+        for event in self.watch(collection, query, JSON, seconds=1):
+            if isinstance(event, Reply):
+                yield event
+            elif event.get("type") == "ERROR":
+                yield Reply(410 if event["object"].get("code") == 410 else 500, event["object"])
+                return
+            elif event.get("type") != "BOOKMARK":
+                yield event["object"]
+
+    def write(self, write: Write) -> Response:
+        """For the Job's own objects, whose writes no manifest asks for."""
+        return self.classify(write.method, write.path, self.send(write))
+
     def classify(self, method: str, path: str, reply: Reply) -> Response:
         """A denial counts once the same request has been denied again, a while later."""
         if reply.status == 403:
@@ -93,3 +116,21 @@ class Client:
         if reply.not_found or (reply.status == 404 and self._health.is_stable):
             return Response(Answer.ABSENT, reply)
         return Response(Answer.UNKNOWN, reply)
+
+
+def insist(
+    request: Callable[[], Response], tries: int | None = None, final: tuple[int, ...] = INVALID
+) -> Response:
+    """Repeats a request on this thread while its answer is unknown. Without `tries`, the caller bounds it."""
+
+    def last(state: RetryCallState) -> Response:
+        assert state.outcome
+        response: Response = state.outcome.result()
+        return response
+
+    return Retrying(
+        retry=retry_if_result(lambda response: response.unknown and response.reply.status not in final),
+        wait=lambda state: max(_RETRY_AFTER, min(last(state).reply.retry_after, 1)),
+        stop=stop_after_attempt(tries) if tries else stop_never,
+        retry_error_callback=last,
+    )(request)

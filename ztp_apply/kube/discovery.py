@@ -13,7 +13,6 @@ from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.replies import Response
 from ztp_apply.kube.watches import Scope, Watch, Watches, short_metadata
 from ztp_apply.loop import Loop, Timer
-from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import entries_at, group_of
 from ztp_apply.model.outcome import Topic
 
@@ -22,11 +21,10 @@ _TIMEOUT = 10
 _MOST_FETCHES = 4
 # A new CRD changes three times: it is stored, its names are accepted, and it is established.
 _EVENTS_OF_A_NEW_CRD = 3
-# Discovery lags the last of these by milliseconds, and by more on a busy server.
-_AFTER_LAST_EVENT = (0.01, 0.03, 0.09, 0.3, 0.8, 1.6)
-_AFTER_OTHER_EVENT = (0.3, 0.8, 1.6)
-_AFTER_GAP = (0.15,)
-_FIRST_AFTER_ERROR, _LONGEST_AFTER_ERROR = 0.1, 2
+# Discovery lags the last of these by milliseconds, and by more on a busy server. Each fetch that is in vain
+# moves on to the next delay. After any other event, the short ones would be wasted.
+_DELAYS = (0.01, 0.03, 0.09, 0.3, 0.8, 1.6)
+_SOON, _LATER = 0, 3
 _SAFETY_NET = 15  # one group-version at a time, in turn
 
 
@@ -154,15 +152,15 @@ class Discovery:
 class _Refresh:
     """The plan for fetching one group-version again."""
 
-    delays: deque[float] = field(default_factory=deque)
+    step: int = len(_DELAYS)  # the position of the next delay
     announced: set[str] = field(default_factory=set)  # plurals whose CRDs have just changed
     crd_events: Counter[str] = field(default_factory=Counter)  # by plural
+    repeats: bool = False
     timer: Timer | None = None
-    failures: int = 0
 
 
 class DiscoveryRefresher:
-    """Main thread only."""
+    """Fetches a group-version that lacks a wanted kind again as its CRDs change. Main thread only."""
 
     def __init__(self, watches: Watches, loop: Loop) -> None:
         self._watches, self._loop = watches, loop
@@ -179,7 +177,7 @@ class DiscoveryRefresher:
         """The caller has seen a CRD of this group established, perhaps before any watch had begun."""
         for entry in self._refreshes:
             if entry.lacks_kinds and group_of(entry.name) == group:
-                self._plan(entry, _AFTER_LAST_EVENT)
+                self._plan(entry, _SOON)
 
     def keep_fresh(self, entry: GroupVersion) -> None:
         if not self._refreshes:
@@ -189,7 +187,7 @@ class DiscoveryRefresher:
         has_come = any(watch.listed and _may_serve(watch, entry) for watch in watches)
         # A new watch announces itself once it has listed, which covers what came since the fetch.
         if has_come or not entry.lacks_kinds or (entry.served and entry.served.error):
-            self._plan(entry, _AFTER_GAP)
+            self._fetch_once(entry)
 
     def _on_change(self, topic: Topic) -> None:
         is_crd = topic.collection == paths.CRDS.collection
@@ -201,33 +199,36 @@ class DiscoveryRefresher:
                 continue
             if not topic.name:
                 if _may_serve(self._watches.ensure(topic.collection), entry):
-                    self._plan(entry, _AFTER_GAP)
+                    self._fetch_once(entry)
             elif is_crd and group == group_of(entry.name):
                 refresh.announced.add(first_word)
                 refresh.crd_events[first_word] += 1
                 if refresh.crd_events[first_word] >= _EVENTS_OF_A_NEW_CRD:
-                    self._plan(entry, _AFTER_LAST_EVENT)
-                elif not refresh.delays:
-                    self._plan(entry, _AFTER_OTHER_EVENT)
+                    self._plan(entry, _SOON)
+                elif not refresh.repeats:
+                    self._plan(entry, _LATER)
             elif not is_crd and entry.name == f"{group}/{first_word}" and not refresh.crd_events:
-                self._plan(entry, _AFTER_OTHER_EVENT)
+                self._plan(entry, _LATER)
 
     def _safety_net(self) -> None:
         if entry := next((entry for entry in self._refreshes if entry.lacks_kinds), None):
             self._refreshes[entry] = self._refreshes.pop(entry)  # to the back
-            self._plan(entry, _AFTER_GAP)
+            self._fetch_once(entry)
         self._loop.after(_SAFETY_NET, self._safety_net)
 
-    def _plan(self, entry: GroupVersion, delays: tuple[float, ...]) -> None:
-        """Fetches after each delay in turn, while there is reason to."""
-        refresh = self._refreshes[entry]
-        if delays is _AFTER_GAP and refresh.announced:
-            return  # a quicker plan is under way
-        refresh.delays = deque(delays)
-        if entry not in self._fetching and entry not in self._due:
-            self._fetch_after(entry, refresh.delays.popleft())
+    def _fetch_once(self, entry: GroupVersion) -> None:
+        if not self._refreshes[entry].announced:  # else a quicker plan is under way
+            self._plan(entry, _LATER - 1, repeats=False)
 
-    def _fetch_after(self, entry: GroupVersion, delay: float) -> None:
+    def _plan(self, entry: GroupVersion, step: int, repeats: bool = True) -> None:
+        refresh = self._refreshes[entry]
+        refresh.step, refresh.repeats = step, repeats
+        if entry not in self._fetching and entry not in self._due:
+            self._fetch_after_delay(entry)
+        elif entry in self._fetching:  # that fetch may have been too early
+            refresh.repeats = True
+
+    def _fetch_after_delay(self, entry: GroupVersion) -> None:
         def fall_due() -> None:
             self._due.append(entry)
             self._start_fetches()
@@ -235,6 +236,8 @@ class DiscoveryRefresher:
         refresh = self._refreshes[entry]
         if refresh.timer:
             refresh.timer.cancel()
+        delay = _DELAYS[min(refresh.step, len(_DELAYS) - 1)]
+        refresh.step += 1
         refresh.timer = self._loop.after(max(delay, entry.not_before - self._loop.now()), fall_due)
 
     def _start_fetches(self) -> None:
@@ -245,16 +248,14 @@ class DiscoveryRefresher:
     def _fetched(self, entry: GroupVersion, served: Served) -> None:
         self._fetching.remove(entry)
         refresh = self._refreshes[entry]
-        refresh.failures = refresh.failures + 1 if served.error else 0
         plurals = {resource.plural for resource in served.kinds.values()}
         has_caught_up = bool(refresh.announced) and refresh.announced <= plurals
-        if entry.lacks_kinds and served.error:
-            self._fetch_after(entry, backoff(refresh.failures, _FIRST_AFTER_ERROR, _LONGEST_AFTER_ERROR))
-        elif entry.lacks_kinds and refresh.delays and not has_caught_up:
-            self._fetch_after(entry, refresh.delays.popleft())
+        may_still_come = refresh.repeats and refresh.step < len(_DELAYS) and not has_caught_up
+        if entry.lacks_kinds and (served.error or may_still_come):
+            self._fetch_after_delay(entry)
         else:
             refresh.announced.clear()
-            refresh.delays.clear()
+            refresh.repeats = False
         self._start_fetches()
 
 

@@ -27,7 +27,8 @@ class ServerHealth:
     @property
     def is_stable(self) -> bool:
         """The server is up, and has been for a while."""
-        return not self._is_probing and self._loop.now() - self._troubled_at > _STABLE_AFTER
+        is_in_doubt = self._is_probing and not self._loop.is_closed  # then no probe's answer is taken
+        return not is_in_doubt and self._loop.now() - self._troubled_at > _STABLE_AFTER
 
     @property
     def down_for(self) -> float:

@@ -41,7 +41,7 @@ class Scope:
     keep: Callable[[Json], Json] | None = None  # what to remember of each object
     keep_deleted: Callable[[Json], Json | None] | None = None  # and of each that goes, if anything
     from_cache: bool = False  # for a short list of large objects
-    poll: float = 2  # seconds between looks where it cannot watch
+    poll: float = 2  # seconds between lists where it cannot watch
 
 
 class Phase(Enum):
@@ -223,7 +223,6 @@ class Watches:
         self._most_streams = float("inf")
         self._lock = threading.Lock()
         self.listeners: list[Callable[[Topic], None]] = []  # called on the main thread
-        self.published = 0
         loop.on_thread_shortage = self._free_a_thread
 
     def define(self, *scopes: Scope) -> None:
@@ -251,7 +250,6 @@ class Watches:
         return self._start(scope, lambda _: None)
 
     def publish(self, topic: Topic) -> None:
-        self.published += 1
         for listener in self.listeners:
             listener(topic)
 

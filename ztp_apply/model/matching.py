@@ -19,7 +19,7 @@ _QUANTITY = re.compile(
 
 
 def first_mismatch(declared: Any, live: Any) -> FieldPath | None:
-    """The path, in `declared`, of the first field that does not hold; None if all do. () is a mismatch."""
+    """The path, in `declared`, of the first field that does not match; None if all do. () is a mismatch."""
     if isinstance(declared, dict):
         if not isinstance(live, dict):
             return ()
@@ -29,7 +29,7 @@ def first_mismatch(declared: Any, live: Any) -> FieldPath | None:
         return None
     if isinstance(declared, list):
         return _in_list(declared, live if isinstance(live, list) else [])
-    return None if _scalar_holds(declared, live) else ()
+    return None if _scalar_matches(declared, live) else ()
 
 
 def counterpart(entry: Any, live: Any) -> Any:
@@ -40,7 +40,7 @@ def counterpart(entry: Any, live: Any) -> Any:
     return None
 
 
-def _scalar_holds(declared: Any, live: Any) -> bool:
+def _scalar_matches(declared: Any, live: Any) -> bool:
     if declared is None:
         return live is None or isinstance(live, dict)
     if live is None:  # servers leave out a zero or a false
@@ -125,10 +125,12 @@ def parse_quantity(value: object) -> Fraction | None:
 def selects(selector: Json, labels: Json) -> bool:
     """An empty selector matches everything."""
     has_labels = mapping_at(selector, "matchLabels").items() <= labels.items()
-    return has_labels and all(_holds(entry, labels) for entry in entries_at(selector, "matchExpressions"))
+    return has_labels and all(
+        _expression_matches(entry, labels) for entry in entries_at(selector, "matchExpressions")
+    )
 
 
-def _holds(expression: Json, labels: Json) -> bool:
+def _expression_matches(expression: Json, labels: Json) -> bool:
     key, values = text_at(expression, "key"), expression.get("values")
     is_in = key in labels and isinstance(values, list) and labels[key] in values
     results = {"In": is_in, "NotIn": not is_in, "Exists": key in labels, "DoesNotExist": key not in labels}

@@ -71,6 +71,14 @@ def entries_at(value: Any, *path: str) -> list[Json]:
     return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
 
 
+def walk(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    """Every field and list entry below the value, parents first."""
+    for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+        yield (*path, step), child
+        if isinstance(child, dict | list):
+            yield from walk(child, (*path, step))
+
+
 def condition(obj: Json | None, condition_type: str) -> Json:
     """The status condition of that type; empty if there is none."""
     return next((c for c in entries_at(obj, "status", "conditions") if c.get("type") == condition_type), {})

@@ -18,7 +18,7 @@ REPLACE = "ztp-apply/replace"
 SOAK = "ztp-apply/soak"
 WAIT = "ztp-apply/wait"
 WAVE = "ztp-apply/wave"
-DEPLOY_WAVE = "ran.openshift.io/ztp-deploy-wave"  # TALM's, which is stored like any annotation
+DEPLOY_WAVE = "ran.openshift.io/ztp-deploy-wave"  # TALM's
 
 _WAVE_PREFIX = re.compile(r"[0-9]{1,18}(?![^\W_])")  # not the start of a word, as in 5g-core
 
@@ -65,6 +65,7 @@ class Options:
     on_missing: OnMissing = OnMissing.CREATE
     replace: tuple[tuple[str, ...], ...] = ()  # the paths that a merge sets exactly as declared
     soak: float = 0
+    has_own_wave: bool = False  # then DEPLOY_WAVE is no instruction, and is compared like any annotation
 
     @property
     def deletes(self) -> bool:
@@ -117,7 +118,7 @@ ANNOTATIONS: dict[str, Callable[[str], dict[str, Any]]] = {
     WAIT: _wait,
     SOAK: _soak,
     REPLACE: _replace,
-    WAVE: lambda _: {},  # see read_wave
+    WAVE: lambda _: {"has_own_wave": True},  # see read_wave
     MANAGEMENT_STATE: _management,
     "ztp-apply/cluster-version": lambda text: {"versions": parse_range(text)},
 }

@@ -204,11 +204,31 @@ class Outcome:
     subject: Subject | None = None
     warnings: tuple[Cause, ...] = ()
     namespace: str | None = None  # where the object lives, once discovery has told its scope
+    webhook_namespace: str | None = None  # a webhook is in the way; its Service's namespace, or "" if unknown
+
+    @property
+    def is_tentative(self) -> bool:
+        """The attempt has learnt nothing yet, and is repeated at once."""
+        return self.state is State.WAITING and self.reason is Reason.QUEUED
+
+    @property
+    def is_unanswered(self) -> bool:
+        """It says nothing about the object."""
+        return self.is_tentative or self.reason in SERVER_TROUBLE
 
 
 def waiting(reason: Reason, message: str, *topics: Topic, subject: Subject | None = None) -> Outcome:
     pace = Pace.WATCHED if topics else Pace.BACKOFF
     return Outcome(State.WAITING, reason, message, pace, topics, subject=subject)
+
+
+def tentative(message: str, *topics: Topic) -> Outcome:
+    return waiting(Reason.QUEUED, message, *topics)
+
+
+def requeued(message: str) -> Outcome:
+    """For a row that had succeeded, and needs another attempt."""
+    return Outcome(State.PENDING, Reason.QUEUED, message)
 
 
 def failed(reason: Reason, message: str) -> Outcome:

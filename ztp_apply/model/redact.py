@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from ztp_apply.model import names
-from ztp_apply.model.objects import Json, mapping_at, text_at
+from ztp_apply.model.objects import Json, mapping_at, text_at, walk
 
 MASK = "[redacted]"
 # Masking a value such as "1" or "admin" everywhere would wreck every message, so
@@ -150,14 +150,12 @@ def _slipped_key(key: str, value: Any) -> list[str]:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-        yield from _texts(list(value.values()))
-    elif isinstance(value, list):
-        for entry in value:
-            yield from _texts(entry)
-    elif value is not None:
-        yield value if isinstance(value, str) else json.dumps(value)
+    """Every key and every scalar in it."""
+    for path, entry in walk([value]):
+        if isinstance(key := path[-1], str):
+            yield key
+        if not isinstance(entry, dict | list | None):
+            yield entry if isinstance(entry, str) else json.dumps(entry)
 
 
 def _parts(secret: str) -> list[bytes]:

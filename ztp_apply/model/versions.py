@@ -17,7 +17,7 @@ class VersionRange(NamedTuple):
     high: Version  # excluded
     text: str
 
-    def holds(self, version: Version) -> bool:
+    def includes(self, version: Version) -> bool:
         return self.low <= version < self.high
 
     def overlaps(self, other: "VersionRange") -> bool:

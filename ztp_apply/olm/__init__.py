@@ -1,1 +1,1 @@
-"""Operators: why one has not installed, the hold for its webhook, and approval of its plan."""
+"""Operators: why one has not installed, the wait for its webhook, and approval of its plan."""

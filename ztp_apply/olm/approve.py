@@ -2,15 +2,16 @@
 
 import logging
 
+from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Response, outcome_of, reason_for
 from ztp_apply.model.objects import SUBSCRIPTION, Json, listing, name_of, resource_version_of, text_at
 from ztp_apply.model.outcome import Outcome, Reason, waiting
-from ztp_apply.olm import declared, resources
+from ztp_apply.olm import resources
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.approval import Action, NamespaceView, Pin, decide
-from ztp_apply.state.context import Context
+from ztp_apply.state.context import Context, for_this_version
 from ztp_apply.state.target import Target, send
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ def approve_first_install(target: Target, subscription: Json) -> Outcome | None:
     decision = decide(subscription, view)
     topics = [
         resource.topic(target.namespace)
-        for resource in (resources.SUBSCRIPTIONS, resources.INSTALL_PLANS, resources.CSVS)
+        for resource in (resources.SUBSCRIPTIONS, resources.INSTALL_PLANS, paths.CSVS)
     ]
     if decision.action is Action.WAIT:
         subject = target.subject(subscription=target.manifest.name)
@@ -35,11 +36,6 @@ def approve_first_install(target: Target, subscription: Json) -> Outcome | None:
     if decision.action is Action.REFUSE:
         return waiting(Reason.APPROVAL_REFUSED, decision.message, *topics)
     return _approve(target, decision.plan) if decision.plan else None
-
-
-def denied_approvals(context: Context) -> set[tuple[str, str]]:
-    """The Subscriptions that have been warned of for want of a right."""
-    return context.shared("denied approvals", set)
 
 
 def _approve(target: Target, plan: Json) -> Outcome | None:
@@ -51,7 +47,7 @@ def _approve(target: Target, plan: Json) -> Outcome | None:
         return reply
     answer = target.client.classify(write.method, write.path, reply)
     if reply.ok:
-        verb = "would approve" if target.history.was_dry_run else "approved"
+        verb = "would approve" if target.state.was_dry_run else "approved"
         log.info("%s %s, which installs %s", verb, olm.plan_title(plan), listing(olm.planned_csvs(plan)))
         return None
     if reason_for(reply) is not Reason.FORBIDDEN:
@@ -62,10 +58,10 @@ def _approve(target: Target, plan: Json) -> Outcome | None:
 def _view(target: Target, subscription: Json) -> NamespaceView | Outcome | None:
     """Read afresh, with the CSVs last: an approval must not rest on a cache. None if none is to be made."""
     context, client, namespace = target.context, target.client, target.namespace
-    manifests = declared.for_this_cluster(context, SUBSCRIPTION)
+    manifests = for_this_version(context, context.plan.wanted(SUBSCRIPTION))
     if isinstance(manifests, Outcome):
         return manifests
-    own = [manifest for manifest in manifests if context.namespace_for(manifest) == namespace]
+    own = [manifest for manifest in manifests if context.plan.namespace_of(manifest) == namespace]
     declares_manual = any(olm.is_manual(manifest.body()) for manifest in own)
 
     subscriptions = client.list(resources.SUBSCRIPTIONS.path(namespace))
@@ -76,11 +72,11 @@ def _view(target: Target, subscription: Json) -> NamespaceView | Outcome | None:
     plans = client.list(resources.INSTALL_PLANS.path(namespace))
     if not plans.found:
         return _without_an_answer(target, plans, is_manual=True)
-    csvs = client.list(resources.CSVS.path(namespace), accept=METADATA_LIST)
+    csvs = client.list(paths.CSVS.path(namespace), accept=METADATA_LIST)
     if not csvs.found:
         return _without_an_answer(target, csvs, is_manual=True)
     names = frozenset(manifest.name for manifest in own)
-    pins = context.once("pins", lambda: _pins(context))
+    pins = context.cache.get("pins", lambda: _pins(context))
     if isinstance(pins, Outcome):
         return pins
     return NamespaceView(subscriptions.items, plans.items, csvs.items, names, declares_manual, pins)
@@ -91,7 +87,6 @@ def _without_an_answer(target: Target, response: Response, is_manual: bool) -> O
     if not response.denied:
         return response.wait()
     if is_manual:
-        denied_approvals(target.context).add((target.namespace, target.manifest.name))
         message = (
             f"its InstallPlan needs approval, which the Job has no right to give: {response.reply.message}"
         )
@@ -101,13 +96,13 @@ def _without_an_answer(target: Target, response: Response, is_manual: bool) -> O
 
 def _pins(context: Context) -> tuple[Pin, ...] | Outcome:
     """A Subscription that is refused or left to others still says which version is meant."""
-    subscriptions = (m for m in context.payload.manifests if m.group_kind == SUBSCRIPTION)
-    manifests = declared.for_this_version(context, [m for m in subscriptions if not m.options.deletes])
+    subscriptions = (m for m in context.plan.manifests if m.group_kind == SUBSCRIPTION)
+    manifests = for_this_version(context, [m for m in subscriptions if not m.options.deletes])
     if isinstance(manifests, Outcome):
         return manifests
     pins = []
     for manifest in manifests:
         body = manifest.body()
         if csv := text_at(body, "spec", "startingCSV"):
-            pins.append(Pin(*declared.key_of(context, manifest), olm.package_of(body), csv))
+            pins.append(Pin(*context.plan.key_of(manifest), olm.package_of(body), csv))
     return tuple(pins)

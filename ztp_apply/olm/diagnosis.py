@@ -1,11 +1,11 @@
 """Keeps an explanation beside each manifest that waits for an operator. It only reads.
 
-One look serves every waiting manifest. Where OLM is absent or unreadable, it says nothing of OLM.
+One pass serves every waiting manifest. Where OLM is absent or unreadable, it says nothing of OLM.
 """
 
 import logging
 from enum import Enum, auto
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from ztp_apply.kube import paths
@@ -14,15 +14,14 @@ from ztp_apply.kube.paths import Resource
 from ztp_apply.loop import Timer
 from ztp_apply.model import redact
 from ztp_apply.model.objects import CLUSTER_VERSION, SUBSCRIPTION, Json, Key, Objects, is_true, namespace_of
-from ztp_apply.model.outcome import Cause, Outcome, Reason, Subject, Topic
-from ztp_apply.olm import declared, resources
-from ztp_apply.olm.approve import denied_approvals
-from ztp_apply.olm.reader import ASK_AGAIN_AFTER, OLM_ARRIVES, NoAnswerError, Reader, reader_of
+from ztp_apply.model.outcome import Cause, Outcome, Subject, Topic
+from ztp_apply.olm import resources
+from ztp_apply.olm.reader import ASK_AGAIN_AFTER, OLM_ARRIVES, NoAnswerError, Reader
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.diagnosis import NO_OLM, Diagnosis, Surroundings, says_the_same
 from ztp_apply.olm.rules.subscriptions import OlmView, why_it_cannot_install
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.state.context import Context
+from ztp_apply.state.context import Context, for_this_version
 from ztp_apply.status import StatusMap
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 _SETTLE = 0.25  # lets a burst of changes, seen by separate watches, pass as one
 _AFTER_ERROR = 2
 _LONGEST_MESSAGE = 1000
-_WATCHED = {scope.collection for scope in resources.SCOPES} - {resources.ENDPOINT_SLICES.collection}
+_WATCHED = {scope.collection for scope in resources.scopes(False)} - {resources.ENDPOINT_SLICES.collection}
 _ARRIVALS = (
     OLM_ARRIVES,
     kind_topic(resources.SUBSCRIPTIONS.api_version, SUBSCRIPTION.kind),
@@ -52,9 +51,9 @@ class TryAgain(NamedTuple):
 
 class _Phase(Enum):
     IDLE = auto()
-    DUE = auto()  # a timer will start the next look
-    LOOKING = auto()
-    OUTDATED = auto()  # still looking, and something has changed since it began
+    DUE = auto()  # a timer will start the next pass
+    READING = auto()
+    OUTDATED = auto()  # still reading, and something has changed since it began
 
 
 class _WatchIsStartingError(Exception):
@@ -64,31 +63,30 @@ class _WatchIsStartingError(Exception):
 class Diagnostician:
     def __init__(self, context: Context, status: StatusMap) -> None:
         self._context, self._status, self._loop = context, status, context.loop
-        self._reader, self._watches = reader_of(context), context.cluster.watches
+        self._reader, self._watches = Reader(context), context.cluster.watches
         self._phase = _Phase.IDLE
         self._reminder: Timer | None = None
         self._causes: dict[Subject, Cause | None] = {}
         self._bugs: set[str] = set()
-        self._cluster_version: tuple[Json | None, float] = None, -float("inf")  # and until when it holds
         self._watches.listeners.append(self._on_event)
 
     def refresh_soon(self) -> None:
-        if self._phase is _Phase.LOOKING:
+        if self._phase is _Phase.READING:
             self._phase = _Phase.OUTDATED
         elif self._phase is _Phase.IDLE and self._status.subjects:
-            self._look_after(_SETTLE)
+            self._refresh_after(_SETTLE)
 
     def _on_event(self, topic: Topic) -> None:
         if topic.collection in _WATCHED or topic in _ARRIVALS:
             self.refresh_soon()
 
-    def _look_after(self, seconds: float) -> None:
+    def _refresh_after(self, seconds: float) -> None:
         self._phase = _Phase.DUE
         self._loop.after(seconds, self._start)
 
     def _start(self) -> None:
-        self._phase, subjects = _Phase.LOOKING, self._status.subjects
-        self._loop.spawn(partial(self._look, subjects), self._finish, partial(self._on_bug, subjects))
+        self._phase, subjects = _Phase.READING, self._status.subjects
+        self._loop.spawn(partial(self._diagnose, subjects), self._finish, partial(self._on_bug, subjects))
 
     def _on_bug(self, subjects: list[Subject], bug: str) -> None:
         if bug not in self._bugs:
@@ -98,7 +96,7 @@ class Diagnostician:
 
     def _finish(self, result: Explained | TryAgain) -> None:
         if isinstance(result, TryAgain):
-            self._look_after(result.seconds)
+            self._refresh_after(result.seconds)
             return
         self._causes = result.causes
         self._status.explain(result.causes)
@@ -109,9 +107,9 @@ class Diagnostician:
         if is_outdated:
             self.refresh_soon()
 
-    # The rest runs on the looking thread.
+    # The rest runs on the reading thread.
 
-    def _look(self, subjects: list[Subject]) -> Explained | TryAgain:
+    def _diagnose(self, subjects: list[Subject]) -> Explained | TryAgain:
         if not subjects:
             return Explained({})
         try:
@@ -142,7 +140,7 @@ class Diagnostician:
         (subscriptions,) = self._watched(resources.SUBSCRIPTIONS)
         if not subscriptions:  # with none, or no right to them, asking for the rest would be noise
             return None if subscriptions is None else NO_OLM
-        self._watches.ensure(resources.CSVS.collection)
+        self._watches.ensure(paths.CSVS.collection)
         return self._reader.view_of(self._watched(*resources.LISTED))
 
     def _watched(self, *wanted: Resource) -> list[Objects | None]:
@@ -159,8 +157,8 @@ class Diagnostician:
 
     def _surroundings(self, view: OlmView | None) -> Surroundings:
         """OLM v1 is read only for a payload that has a ClusterExtension."""
-        context, cluster_version = self._context, cache(self._read_cluster_version)
-        manifests = declared.for_this_cluster(context, resources.EXTENSION)
+        context, cluster_version = self._context, self._cluster_version
+        manifests = for_this_version(context, context.plan.wanted(resources.EXTENSION))
         is_whole = view is not None or not self._reader.olm_is_served()
         if isinstance(manifests, Outcome) or not manifests:
             return Surroundings(cluster_version, is_whole=view is not None and manifests == [])
@@ -177,40 +175,34 @@ class Diagnostician:
             is_whole and keys <= live.keys() and all(is_true(x, "Installed") for x in live.values()),
         )
 
-    def _read_cluster_version(self) -> Json | None:
-        cluster_version, holds_until = self._cluster_version
-        if self._loop.now() < holds_until:
-            return cluster_version
-        if self._reader.serves(paths.CLUSTER_VERSIONS.api_version, CLUSTER_VERSION.kind):
-            response = self._context.client.get(paths.CLUSTER_VERSIONS.path(name="version"))
-            if response.unknown:
-                raise NoAnswerError(response)
-            cluster_version = response.body if response.found else {}
-        self._cluster_version = cluster_version, self._loop.now() + ASK_AGAIN_AFTER - 1
-        return cluster_version
+    def _cluster_version(self) -> Json | None:
+        if not self._reader.serves(paths.CLUSTER_VERSIONS.api_version, CLUSTER_VERSION.kind):
+            return None
+        path = paths.CLUSTER_VERSIONS.path(name="version")
+        response = self._context.cache.get(
+            path, partial(self._context.client.get, path), ttl=ASK_AGAIN_AFTER - 1
+        )
+        if response.unknown:
+            raise NoAnswerError(response)
+        return response.body if response.found else {}
 
 
 def subscription_warnings(context: Context) -> list[tuple[Manifest, Cause]] | Outcome:
-    """An Outcome says that the look has to be repeated."""
+    """An Outcome says that the check has to be repeated."""
     placed = {
-        declared.key_of(context, manifest): manifest
-        for manifest in declared.in_payload(context, SUBSCRIPTION)
-        if context.history(manifest).written
+        context.plan.key_of(manifest): manifest
+        for manifest in context.plan.wanted(SUBSCRIPTION)
+        if context.state(manifest).written
     }
     try:
         causes = _causes(context, set(placed)) if placed else {}
     except NoAnswerError as error:
         return [] if error.response.denied else error.response.wait()
-    warned = denied_approvals(context)
-    return [
-        (placed[key], cause)
-        for key, cause in causes.items()
-        if not (key in warned and cause.reason is Reason.APPROVAL_REQUIRED)
-    ]
+    return [(placed[key], cause) for key, cause in causes.items()]
 
 
 def _causes(context: Context, keys: set[Key]) -> dict[Key, Cause]:
-    reader = reader_of(context)
+    reader = Reader(context)
     # The watches cost no request, but may lag behind this run's writes: only good news is taken from them.
     followed = [context.cluster.watches.followed(resource.collection) for resource in resources.LISTED]
     is_followed = None not in followed and keys <= set(followed[0] or ())
@@ -245,7 +237,7 @@ def _judge(context: Context, reader: Reader, keys: set[Key], found: list[Objects
 def _new_catalogs(context: Context) -> set[Key]:
     since = context.loop.now() - _CATALOG_STARTS_WITHIN
     return {
-        declared.key_of(context, manifest)
-        for manifest in declared.in_payload(context, resources.CATALOG_SOURCE)
-        if (wrote_at := context.history(manifest).wrote_at) is not None and wrote_at > since
+        context.plan.key_of(manifest)
+        for manifest in context.plan.wanted(resources.CATALOG_SOURCE)
+        if (wrote_at := context.state(manifest).wrote_at) is not None and wrote_at > since
     }

@@ -1,9 +1,7 @@
-"""OLM's objects for the diagnosis, the webhook hold and the last look: from the watches where they run."""
+"""Reads OLM's objects for the diagnosis and the webhook check: from the watches, where they run."""
 
-import threading
-from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import partial
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.discovery import Unserved
@@ -13,7 +11,6 @@ from ztp_apply.kube.watches import Phase
 from ztp_apply.model.objects import (
     SUBSCRIPTION,
     Json,
-    Key,
     Objects,
     Store,
     entries_at,
@@ -22,8 +19,7 @@ from ztp_apply.model.objects import (
     name_of,
     text_at,
 )
-from ztp_apply.model.outcome import Topic
-from ztp_apply.olm import declared, resources
+from ztp_apply.olm import resources
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.subscriptions import OlmView
 from ztp_apply.state.context import Context
@@ -36,63 +32,38 @@ _CSV_SPEC = ("webhookdefinitions", "customresourcedefinitions", "apiservicedefin
 
 
 class NoAnswerError(Exception):
-    """Carries a look out of the pure rules, which ask for CSVs as they need them."""
+    """Carries a failed request out of the pure rules, which ask for CSVs as they need them."""
 
     def __init__(self, response: Response) -> None:
         self.response = response
-
-
-class _Listing(NamedTuple):
-    objects: Objects | None
-    expires_at: float
-
-
-def reader_of(context: Context) -> "Reader":
-    return context.shared(Reader, lambda: Reader(context))
 
 
 class Reader:
     """For any thread. A method that cannot tell raises NoAnswerError."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._client, self._now = context, context.client, context.loop.now
+        self._context, self._client, self._cache = context, context.client, context.cache
         self._watches = context.cluster.watches
-        self._lock = threading.Lock()
-        self._is_served, self._absent_until = False, -float("inf")
-        self._listings: dict[str, _Listing] = {}
-        self._events: Counter[Topic] = Counter()
-        self._csvs: dict[Key, tuple[Json | None, object]] = {}
-        self._packages: dict[tuple[str, str, str], tuple[Json | None, float]] = {}
-        self._watches.listeners.append(self._on_event)
-
-    def _on_event(self, topic: Topic) -> None:
-        self._listings.pop(topic.collection, None)
-        if topic.collection == resources.CSVS.collection:
-            self._events[topic] += 1
-        elif topic.collection == resources.CATALOG_SOURCES.collection:
-            self._packages = {key: entry for key, entry in self._packages.copy().items() if entry[0]}
-        elif topic == OLM_ARRIVES:
-            self._absent_until = -float("inf")
 
     def olm_is_served(self) -> bool:
         """Without a request that would fail where it is not."""
         api_version = resources.SUBSCRIPTIONS.api_version
-        if declared.in_payload(self._context, SUBSCRIPTION):  # so discovery is asked in any case
+        if self._context.plan.wanted(SUBSCRIPTION):  # so discovery is asked in any case
             return self.serves(api_version, SUBSCRIPTION.kind)
-        with self._lock:
-            if not self._is_served and self._now() >= self._absent_until:
-                response = self._client.get("/apis")
-                if not response.found:
-                    raise NoAnswerError(response)
-                versions = (
-                    v for group in entries_at(response.body, "groups") for v in entries_at(group, "versions")
-                )
-                self._is_served = any(version.get("groupVersion") == api_version for version in versions)
-                if (
-                    not self._is_served and self._context.cluster.health.is_stable
-                ):  # else groups may be missing
-                    self._absent_until = self._now() + ASK_AGAIN_AFTER - 1
-            return self._is_served
+
+        def fetch() -> bool:
+            response = self._client.get("/apis")
+            if not response.found:
+                raise NoAnswerError(response)
+            versions = (
+                v for group in entries_at(response.body, "groups") for v in entries_at(group, "versions")
+            )
+            return any(version.get("groupVersion") == api_version for version in versions)
+
+        ttl = (
+            ASK_AGAIN_AFTER - 1 if self._context.cluster.health.is_stable else 0
+        )  # else groups may be missing
+        return self._cache.get("OLM is served", fetch, [OLM_ARRIVES], ttl)
 
     def serves(self, api_version: str, kind: str) -> bool:
         answer = self._context.cluster.discovery.peek(api_version, kind)
@@ -108,7 +79,7 @@ class Reader:
         return OlmView(subscriptions, plans, groups, catalogs, self.csv, self.package)
 
     def view(self) -> OlmView | None:
-        """For a single look: it starts no watch."""
+        """It starts no watch."""
         if not self.olm_is_served():
             return None
         (subscriptions,) = self.collections(resources.SUBSCRIPTIONS)
@@ -127,14 +98,11 @@ class Reader:
     def _collection(self, resource: Resource, fresh: bool) -> Objects | Response | None:
         if not fresh and (followed := self._watches.followed(resource.collection)) is not None:
             return followed
-        with self._lock:
-            listing = self._listings.get(resource.collection)
-            if listing and not fresh and self._now() < listing.expires_at:
-                return listing.objects
-            objects = self._list(resource)
-            if not isinstance(objects, Response):
-                self._listings[resource.collection] = _Listing(objects, self._now() + _LIST_IS_FRESH_FOR)
-            return objects
+        if fresh:
+            return self._list(resource)
+        return self._cache.get(
+            resource, partial(self._list, resource), [resource.topic()], _LIST_IS_FRESH_FOR
+        )
 
     def _list(self, resource: Resource) -> Objects | Response | None:
         objects = Store()
@@ -147,35 +115,37 @@ class Reader:
 
     def csv(self, namespace: str, name: str, trust_absence: bool = True) -> Json | None:
         """Remembered until the watch on CSVs announces a change."""
-        watch = self._watches.running(resources.CSVS.collection)
-        events = self._events[resources.CSVS.topic()], self._events[resources.CSVS.topic(namespace, name)]
-        csv, asked_at = self._csvs.get((namespace, name), (None, None))
-        is_current = asked_at == events and watch and watch.phase is Phase.FOLLOWING
-        if not is_current or not (csv or trust_absence):
-            response = self._client.get(resources.CSVS.path(namespace, name))
+
+        def fetch() -> Json | None:
+            response = self._client.get(paths.CSVS.path(namespace, name))
             if not (response.found or response.absent):
                 raise NoAnswerError(response)
-            csv = _slim(response.body) if response.found else None
-            self._csvs[namespace, name] = csv, events
-        return csv
+            return _slim(response.body) if response.found else None
+
+        watch, topic = self._watches.running(paths.CSVS.collection), paths.CSVS.topic(namespace, name)
+        if not (watch and watch.phase is Phase.FOLLOWING):
+            return fetch()
+        return self._cache.get(topic, fetch, [topic]) or (None if trust_absence else fetch())
 
     def package(self, subscription: Json) -> Json | None:
         """Only ever a hint, so one that cannot be had is None."""
-        namespace, catalog = olm.catalog_of(subscription)
-        key = namespace, catalog, olm.package_of(subscription)
-        package, asked_at = self._packages.get(key, (None, -float("inf")))
-        if package is None and all(key) and self._now() - asked_at >= ASK_AGAIN_AFTER:
-            # Package names repeat across catalogs, and a get would return whichever comes first.
-            selectors = {
-                "labelSelector": f"catalog={catalog},catalog-namespace={namespace}",
-                "fieldSelector": f"metadata.name={key[2]}",
-            }
-            response = self._client.get(resources.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5)
-            package = (
-                next((x for x in response.items if name_of(x) == key[2]), None) if response.found else None
-            )
-            self._packages[key] = package, self._now()
-        return package
+        (namespace, catalog), name = olm.catalog_of(subscription), olm.package_of(subscription)
+        if not (namespace and catalog and name):
+            return None
+        # Package names repeat across catalogs, and a get would return whichever comes first.
+        selectors = {
+            "labelSelector": f"catalog={catalog},catalog-namespace={namespace}",
+            "fieldSelector": f"metadata.name={name}",
+        }
+        response = self._cache.get(
+            (resources.PACKAGE_MANIFESTS, namespace, catalog, name),
+            partial(self._client.get, resources.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5),
+            [resources.CATALOG_SOURCES.topic(namespace, catalog)],
+            ASK_AGAIN_AFTER,
+        )
+        return (
+            next((item for item in response.items if name_of(item) == name), None) if response.found else None
+        )
 
 
 def _slim(csv: Json) -> Json:

@@ -1,12 +1,11 @@
 """OLM's resources, and how they are watched."""
 
-from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.paths import CSVS, Resource
 from ztp_apply.kube.watches import Scope, without_managed_fields
 from ztp_apply.model.objects import GroupKind, Json, entries_at
 
 SUBSCRIPTIONS = Resource("operators.coreos.com/v1alpha1", "subscriptions", namespaced=True)
 INSTALL_PLANS = Resource("operators.coreos.com/v1alpha1", "installplans", namespaced=True)
-CSVS = Resource("operators.coreos.com/v1alpha1", "clusterserviceversions", namespaced=True)
 CATALOG_SOURCES = Resource("operators.coreos.com/v1alpha1", "catalogsources", namespaced=True)
 OPERATOR_GROUPS = Resource("operators.coreos.com/v1", "operatorgroups", namespaced=True)
 PACKAGE_MANIFESTS = Resource("packages.operators.coreos.com/v1", "packagemanifests", namespaced=True)
@@ -15,6 +14,7 @@ CLUSTER_CATALOGS = Resource("olm.operatorframework.io/v1", "clustercatalogs", na
 ENDPOINT_SLICES = Resource("discovery.k8s.io/v1", "endpointslices", namespaced=True)
 
 EXTENSION = GroupKind("olm.operatorframework.io", "ClusterExtension")
+CSV = GroupKind("operators.coreos.com", "ClusterServiceVersion")
 CATALOG_SOURCE = GroupKind("operators.coreos.com", "CatalogSource")
 # What the diagnosis holds whole. CSVs are large, so it gets only those that it needs.
 LISTED = (SUBSCRIPTIONS, INSTALL_PLANS, OPERATOR_GROUPS, CATALOG_SOURCES)
@@ -26,12 +26,11 @@ def without_bulk(obj: Json) -> Json:
     return without_managed_fields(obj)
 
 
-SCOPES = (
-    # OLM copies a CSV into every namespace that its operator serves.
-    Scope(CSVS.collection, labels="!olm.copiedFrom", poll=5),
-    Scope(ENDPOINT_SLICES.collection, poll=60),  # a refused create has its backoff too
-    *(
-        Scope(resource.collection, full=True, keep=without_bulk, poll=5)
-        for resource in (*LISTED, EXTENSIONS, CLUSTER_CATALOGS)
-    ),
-)
+def scopes(awaits_csvs: bool) -> list[Scope]:
+    """OLM copies a CSV into every namespace that its operator serves. Only a payload may care for those."""
+    held_whole = (*LISTED, EXTENSIONS, CLUSTER_CATALOGS)
+    return [
+        Scope(CSVS.collection, labels="" if awaits_csvs else "!olm.copiedFrom", poll=5),
+        Scope(ENDPOINT_SLICES.collection, poll=60),  # a refused create has its backoff too
+        *(Scope(resource.collection, full=True, keep=without_bulk, poll=5) for resource in held_whole),
+    ]

@@ -15,6 +15,7 @@ from ztp_apply.model.objects import (
     Json,
     format_path,
     mapping_at,
+    walk,
 )
 from ztp_apply.payload import limits, secrets
 from ztp_apply.payload.findings import Code, Level, Remark
@@ -89,7 +90,7 @@ def unfilled(kind: GroupKind, obj: Json) -> Iterator[Remark]:
     if kind == SECRET:
         yield from _unfilled_behind_base64(obj)
     resolves_templates = kind.group == POLICY_GROUP or kind == CRD  # a CRD only describes them
-    for path, value in fields(obj, ()):
+    for path, value in walk(obj):
         key, text = str(path[-1]), value if isinstance(value, str) else ""
         if not (_SIGNS.search(text) or _SIGNS.search(key)):
             continue
@@ -115,13 +116,6 @@ def is_label(kind: GroupKind, path: FieldPath, value: Any) -> bool:
     if isinstance(value, dict | list) or kind == CRD or kind.group == POLICY_GROUP:
         return False
     return any(path[-1 - len(ending) : -1] == ending for ending in _LABEL_MAPS)
-
-
-def fields(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
-    for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-        yield (*path, step), child
-        if isinstance(child, dict | list):
-            yield from fields(child, (*path, step))
 
 
 def _unfilled_behind_base64(secret: Json) -> Iterator[Remark]:

@@ -129,6 +129,7 @@ class _Loading:
             for m in self._manifests
         ]
         manifests, findings = duplicates.resolve(manifests, rules.namespace, rules.waves or rules.offline)
+        manifests = [replace(manifest, row=row) for row, manifest in enumerate(manifests)]
         definitions = {m.defines: m for m in manifests if m.defines and not m.verdict}
         empty = [] if manifests else [Cause(Reason.EMPTY_PAYLOAD, "the payload is empty")]
         warnings = first_warnings([*empty, *self._warnings], limits.PAYLOAD_WARNINGS)

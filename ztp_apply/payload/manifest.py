@@ -29,6 +29,7 @@ class Manifest:
     encoded_status: bytes = field(default=b"{}", repr=False)  # kept only if it is awaited, and never written
     warnings: tuple[Cause, ...] = ()  # what reading it has shown
     instructions: tuple[tuple[str, str], ...] = ()  # its ztp-apply/ annotations, which are never stored
+    row: int = 0  # its position in the payload, and so in the status map
 
     @property
     def group_kind(self) -> GroupKind:

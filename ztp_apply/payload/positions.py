@@ -1,12 +1,11 @@
 """Where things are in a document's text: the line of each field, and the keys that a mapping has twice."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import yaml
 
-from ztp_apply.model.objects import FieldPath, Json
+from ztp_apply.model.objects import FieldPath, Json, walk
 from ztp_apply.payload.findings import Code, Level, Remark
 
 # Past this many fields only the items of a List are indexed, so that the index stays small.
@@ -64,7 +63,7 @@ def remarks_on(document: Any, repeats: list[RepeatedKey]) -> list[Remark]:
     if not repeats:
         return []
     wanted = {id(repeat.mapping) for repeat in repeats}
-    paths = {id(mapping): path for path, mapping in _mappings(document, ()) if id(mapping) in wanted}
+    paths = {id(value): path[1:] for path, value in walk([document]) if id(value) in wanted}
     remarks = []
     for mapping, key, line in repeats:
         if id(mapping) in paths:
@@ -74,11 +73,3 @@ def remarks_on(document: Any, repeats: list[RepeatedKey]) -> list[Remark]:
         message = f"{what} appears twice; the last one wins"
         remarks.append(Remark(path, Level.WARNING, message, Code.REPEATED_KEY, line))
     return remarks
-
-
-def _mappings(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]:
-    if isinstance(value, dict):
-        yield path, value
-    if isinstance(value, dict | list):
-        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _mappings(child, (*path, step))

@@ -8,9 +8,8 @@ from contextlib import suppress
 from enum import IntEnum, auto
 from functools import partial
 
-from tenacity import RetryCallState, Retrying, retry_if_result
-
 from ztp_apply.kube import paths
+from ztp_apply.kube.client import insist
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Answer, Reply, Response
@@ -32,7 +31,6 @@ _READ_TIMEOUT = 5
 _FINAL_PATIENCE = 30
 _FINAL_PATIENCE_AFTER_TIMEOUT = 5
 _FINAL_PATIENCE_AFTER_SIGNAL = 1
-_FINAL_RETRY = 0.1
 _PATIENCE_FOR_EARLIER_WRITE = 0.3
 _NOTHING_TO_DO = Response(Answer.FOUND, Reply(200))
 
@@ -59,7 +57,7 @@ class Publisher:
         self._refusals = 0
         # Only whoever holds the lock.
         self._writing = threading.Lock()
-        self._version: str | None = None  # None: unknown, so look first. Empty: the Job may not look
+        self._version: str | None = None  # None: unknown, so get it first. Empty: the Job may not get it
         self._earlier: Earlier | None = None
         self._is_final = self._is_outrun = False
         self._last = Response(Answer.UNKNOWN, Reply(0, text="no answer in time"))
@@ -122,7 +120,7 @@ class Publisher:
     def _write_interim(self, snapshot: Snapshot, due: _Due) -> Response:
         with self._writing:
             if due is _Due.CHECK and (written := self._version):
-                response = self._look()
+                response = self._get()
                 if response.unknown or self._version == written:
                     return _NOTHING_TO_DO
             return self._write(snapshot)
@@ -134,21 +132,15 @@ class Publisher:
             self._last = self._write(snapshot)
             return self._last
 
-        def pause(_: RetryCallState) -> float:
-            return max(_FINAL_RETRY, min(self._last.reply.retry_after, 1))
-
-        may_pass = retry_if_result(
-            lambda result: result.unknown and result.reply.status not in (400, 413, 422)
-        )
         try:
-            return Retrying(retry=may_pass, wait=pause)(write)
+            return insist(write)
         finally:
             if is_locked:
                 self._writing.release()
 
     def _write(self, snapshot: Snapshot) -> Response:
         """With its precondition, a write that is stuck somewhere cannot land on top of a later one."""
-        if self._version is None and (response := self._look()).unknown:
+        if self._version is None and (response := self._get()).unknown:
             return response
         if self._is_outrun or (self._is_final and not snapshot.verdict):
             return _NOTHING_TO_DO
@@ -161,13 +153,12 @@ class Publisher:
             metadata["resourceVersion"] = self._version
         data = render(self._earlier.beneath(snapshot) if self._earlier else snapshot)
         body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
-        client = self._cluster.client
-        result = client.classify("PATCH", self._path, client.send(writes.apply(self._path, body, force=True)))
+        result = self._cluster.client.write(writes.apply(self._path, body, force=True))
         if self._version:
             self._version = resource_version_of(result.body) if result.found else None
         return result
 
-    def _look(self) -> Response:
+    def _get(self) -> Response:
         response = self._cluster.client.get(self._path, timeout=_READ_TIMEOUT)
         if response.found:
             self._version = resource_version_of(response.body)

@@ -3,16 +3,13 @@
 from collections import Counter
 from dataclasses import replace
 from functools import partial
-from itertools import filterfalse
 from random import Random
 
 from ztp_apply.attempt.worker import attempt
 from ztp_apply.done import jobs
 from ztp_apply.existing.crd_check import sweep_leftovers
 from ztp_apply.loop import Timer
-from ztp_apply.model.objects import SUBSCRIPTION
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Pace, Reason, State, Topic
-from ztp_apply.olm import declared
 from ztp_apply.olm import resources as olm_resources
 from ztp_apply.olm.diagnosis import Diagnostician
 from ztp_apply.run.rules import single_pass
@@ -22,7 +19,6 @@ from ztp_apply.state.context import Context
 from ztp_apply.status import StatusMap
 
 _NEVER = float("inf")
-_HEAD_START = 0.25
 _HEAVY = 2**20  # an attempt holds several parsed copies of its object, so such ones take turns
 
 
@@ -31,9 +27,7 @@ class Fanout:
         self._context, self._status, self._loop = context, status, context.loop
         self._cluster, settings = context.cluster, context.settings
         self._waits = context.mode is Mode.APPLY
-        self._order = self._order_of(
-            [row for row, m in enumerate(context.payload.manifests) if not m.verdict]
-        )
+        self._order = self._order_of([row for row, m in enumerate(context.plan.manifests) if not m.verdict])
         self._schedule = Schedule(settings.max_workers, Random())
         self._tries: Counter[int] = Counter()
         self._rejected_at: dict[int, float] = {}
@@ -42,7 +36,8 @@ class Fanout:
         self.had_to_wait = False
 
         self._cluster.discovery.follow_changes = self._waits
-        self._cluster.watches.define(*olm_resources.SCOPES, *jobs.scopes(context))
+        awaits_csvs = any(manifest.group_kind == olm_resources.CSV for manifest in context.plan.manifests)
+        self._cluster.watches.define(*olm_resources.scopes(awaits_csvs), *jobs.scopes(context))
         self._diagnostician = Diagnostician(context, status)
         self._cluster.watches.listeners.append(self._on_event)
         self._cluster.health.listeners.append(self._on_health_change)
@@ -54,7 +49,7 @@ class Fanout:
             self._sweep()
             self._mark_held(Reason.AWAITING_TURN, "{} has to finish first")
         else:  # a single pass has a word on every manifest, whatever becomes of the others
-            unread = (row for row, manifest in enumerate(self._context.payload.manifests) if manifest.verdict)
+            unread = (row for row, manifest in enumerate(self._context.plan.manifests) if manifest.verdict)
             rows += [follower for row in unread for follower in self._order.succeeded(row)]
         self._run(rows)
 
@@ -66,29 +61,20 @@ class Fanout:
     def _order_of(self, rows: list[int]) -> Order:
         settings = self._context.settings
         owner = settings.owner and (settings.owner.kind, settings.owner.namespace, settings.owner.name)
-        return Order(self._context.payload, rows, settings.waves, settings.namespace or "", owner)
+        return Order(self._context.plan.manifests, rows, settings.waves, settings.namespace or "", owner)
 
     def _run(self, rows: list[int]) -> None:
         try:
-            self._queue(self._after_head_start(rows))
+            self._queue(rows)
             self._dispatch()
             self._loop.run_until(lambda: self._schedule.is_empty)
         finally:
             self._status.abandon(self._schedule.running)
         self._mark_held(Reason.EARLIER_STEP_FAILED, "never started, as {} did not succeed")
 
-    def _after_head_start(self, rows: list[int]) -> list[int]:
-        """Operators take minutes to install, so for a moment what starts them has the CPU to itself."""
-        if not declared.in_payload(self._context, SUBSCRIPTION):
-            return rows
-        self._queue(list(filter(self._order.is_urgent, rows)))
-        self._dispatch()
-        self._loop.run_for(_HEAD_START, unless=lambda: not self._schedule.running)
-        return list(filterfalse(self._order.is_urgent, rows))
-
     def _sweep(self) -> None:
         """Before any worker makes a scratch CRD of its own, those of a run that was killed go."""
-        if any(manifest.options.on_existing.merges for manifest in self._context.payload.manifests):
+        if any(manifest.options.on_existing.merges for manifest in self._context.plan.manifests):
             for warning in self._loop.wait_for(partial(sweep_leftovers, self._context)):
                 self._status.warn(warning)
 
@@ -98,7 +84,7 @@ class Fanout:
 
     def _queue(self, rows: list[int]) -> None:
         for row in rows:
-            manifest = self._context.payload.manifests[row]
+            manifest = self._context.plan.manifests[row]
             is_alone = is_removal(manifest) or manifest.weight > _HEAVY
             self._schedule.add(row, ONE_AT_A_TIME if is_alone else manifest.api_version + manifest.kind)
 
@@ -108,7 +94,7 @@ class Fanout:
 
     def _dispatch(self) -> None:
         while not self._is_paused and (row := self._schedule.take()) is not None:
-            work = partial(attempt, self._context, self._context.payload.manifests[row])
+            work = partial(attempt, self._context, self._context.plan.manifests[row])
             self._loop.spawn(work, partial(self._on_report, row))
         due = self._schedule.next_due
         if due is not None and not (self._alarm and self._alarm.due <= due):
@@ -118,7 +104,7 @@ class Fanout:
 
     def _on_report(self, row: int, outcome: Outcome) -> None:
         now = self._loop.now()
-        if outcome.state is State.WAITING and outcome.reason is not Reason.QUEUED:
+        if outcome.state is State.WAITING and not outcome.is_tentative:
             self._tries[row] += 1
         if single_pass.is_conclusive(outcome, self._tries[row]):
             self._queue(self._order.had_its_turn(row))
@@ -136,9 +122,9 @@ class Fanout:
         self._dispatch()
 
     def _finish(self, row: int, outcome: Outcome) -> None:
-        manifest = self._context.payload.manifests[row]
+        manifest = self._context.plan.manifests[row]
         self._schedule.finish(row)
-        self._context.history(manifest).has_ended = True
+        self._context.state(manifest).has_ended = True
         self._context.has_failure |= outcome.state is State.FAILED
         if manifest.defines and outcome.state is State.CREATED:
             self._cluster.discovery.refresher.expect(manifest.defines.group)

@@ -3,10 +3,10 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
-from ztp_apply.attempt import turns
+from ztp_apply.attempt import wave_copies
 from ztp_apply.attempt.verify import Finding, follow_up, recheck
 from ztp_apply.attempt.worker import locate, presentable
 from ztp_apply.done.wait import is_awaited
@@ -35,14 +35,10 @@ class _Question(NamedTuple):
 class FinalCheck:
     def __init__(self, context: Context, status: StatusMap, fanout: Fanout, intake: Intake) -> None:
         self._context, self._status, self._fanout, self._intake = context, status, fanout, intake
-        self._loop, self._manifests = context.loop, context.payload.manifests
+        self._loop, self._manifests = context.loop, context.plan.manifests
         self._queue: deque[_Question] = deque()
         self._open = self._running = 0
         self._again: list[int] = []
-
-    @cached_property
-    def _row_of(self) -> dict[int, int]:
-        return {id(manifest): row for row, manifest in enumerate(self._manifests)}
 
     def run(self) -> None:
         """Returns once a look has found nothing to mend, or something has failed."""
@@ -51,7 +47,7 @@ class FinalCheck:
         may_be_stale = is_real and (self._fanout.had_to_wait or relies_on_others)
         while True:
             self._again = []
-            self._context.forget_answers()
+            self._context.cache.clear()
             if self._context.mode is not Mode.DRY_RUN:  # first, as it may take several requests
                 ask = partial(subscription_warnings, self._context)
                 self._add(_Question(ask, self._warn_of_subscriptions, self._warn_of_unseen_subscriptions))
@@ -71,14 +67,14 @@ class FinalCheck:
         found = 0
         while found < len(self._again):
             found = len(self._again)
-            self._context.forget_answers()
+            self._context.cache.clear()
             self._ask_about_objects()
             self._loop.run_until(lambda: not self._open)
 
     def _ask_about_objects(self) -> None:
         by_kind: dict[Hashable, list[int]] = defaultdict(list)
         for row, manifest in enumerate(self._manifests):
-            is_placed = self._context.history(manifest).written and not manifest.options.deletes
+            is_placed = self._context.state(manifest).written and not manifest.options.deletes
             has_matched = not manifest.name and self._status.rows[row].state is State.UNCHANGED
             if (is_placed or has_matched) and self._status.rows[row].state.succeeded:
                 by_kind[manifest.api_version, manifest.kind, not manifest.name].append(row)
@@ -91,7 +87,7 @@ class FinalCheck:
             target = locate(self._context, self._manifests[row])
             if isinstance(target, Outcome):  # its kind has gone
                 return target
-            if target.resource.can_be_read and not turns.later_copies(self._context, target.manifest):
+            if target.resource.can_be_read and not wave_copies.later_copies(self._context, target.manifest):
                 targets[row] = target
         findings = recheck(list(targets.values())) if targets else []
         if isinstance(findings, Outcome):
@@ -106,14 +102,14 @@ class FinalCheck:
                 if outcome.state is State.PENDING:
                     self._again.append(row)
                     if finding is Finding.LOST:
-                        self._start_over(turns.earlier_copies(self._context, target.manifest), outcome)
+                        self._start_over(wave_copies.earlier_copies(self._context, target.manifest), outcome)
 
     def _start_over(self, copies: list[Manifest], outcome: Outcome) -> None:
         """The last copy of an object may declare only a part of it."""
         for manifest in copies:
-            self._context.history(manifest).start_over()
-            self._status.record(self._row_of[id(manifest)], outcome)
-            self._again.append(self._row_of[id(manifest)])
+            self._context.state(manifest).reset()
+            self._status.record(manifest.row, outcome)
+            self._again.append(manifest.row)
 
     def _warn_of_change(self, change: Cause | None) -> None:
         if change:
@@ -121,9 +117,11 @@ class FinalCheck:
 
     def _warn_of_subscriptions(self, warnings: list[tuple[Manifest, Cause]]) -> None:
         for manifest, warning in warnings:
-            before = self._status.outcome(self._row_of[id(manifest)])
-            outcome = presentable(replace(before, warnings=(*before.warnings, warning)), manifest)
-            self._status.record(self._row_of[id(manifest)], outcome)
+            before = self._status.outcome(manifest.row)
+            is_said = warning.reason is Reason.APPROVAL_REQUIRED and warning.reason in dict(before.warnings)
+            if not is_said:  # for want of the right to approve
+                outcome = presentable(replace(before, warnings=(*before.warnings, warning)), manifest)
+                self._status.record(manifest.row, outcome)
 
     def _warn_of_unseen_subscriptions(self, failure: Outcome) -> None:
         message = f"cannot tell whether the payload's Subscriptions will install: {failure.message}"
@@ -162,7 +160,7 @@ class FinalCheck:
         return not question.give_up and self._status.all_succeeded
 
     def _ask_again(self, question: _Question, failure: Outcome) -> None:
-        if not question.give_up and failure.reason is not Reason.QUEUED:
+        if not question.give_up and not failure.is_tentative:
             self._status.obstacle = Cause(failure.reason, f"the last look has no answer: {failure.message}")
         again = question._replace(tries=question.tries + 1)
         pause = max(failure.retry_after, backoff(again.tries, _FIRST_PAUSE, _LONGEST_PAUSE))

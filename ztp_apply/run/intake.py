@@ -34,7 +34,7 @@ class Intake:
 
     def wait(self, mode: Mode) -> Payload:
         if not self._settings.manifest_dir:
-            configmap = self._await_configmap() if mode is Mode.APPLY else self._look_for_configmap(mode)
+            configmap = self._await_configmap() if mode is Mode.APPLY else self._get_configmap(mode)
             self._content = _fingerprint(configmap)
             self._load(partial(SourceReader().configmap, configmap))
         return self._loop.run_until(lambda: self._payload)
@@ -43,7 +43,7 @@ class Intake:
         """A warning if the ConfigMap no longer holds what was read. For a worker thread."""
         if not self._content:
             return None
-        response = self._look()
+        response = self._get()
         if response.unknown:
             return response.wait()
         if response.denied or (response.found and _fingerprint(response.body) == self._content):
@@ -55,7 +55,7 @@ class Intake:
 
     def _await_configmap(self) -> Json:
         namespace, name = self._settings.configmap_namespace, self._settings.configmap_name
-        if (response := self._loop.wait_for(self._look)).found:
+        if (response := self._loop.wait_for(self._get)).found:
             return response.body
         self._loop.run_for(response.reply.retry_after)
         watch = self._cluster.watches.follow_one(paths.CONFIG_MAPS, namespace, name)
@@ -71,9 +71,9 @@ class Intake:
         watch.close()
         return configmap
 
-    def _look_for_configmap(self, mode: Mode) -> Json:
+    def _get_configmap(self, mode: Mode) -> Json:
         for tries in range(1, single_pass.TRIES + 1):
-            if (response := self._loop.wait_for(self._look)).found:
+            if (response := self._loop.wait_for(self._get)).found:
                 return response.body
             self._reporter.blocked(self._why(response))
             if not response.unknown:
@@ -81,7 +81,7 @@ class Intake:
             self._loop.run_for(max(backoff(tries, 0.1, 4), response.reply.retry_after))
         raise Stopped(single_pass.ENDINGS[mode])
 
-    def _look(self) -> Response:
+    def _get(self) -> Response:
         path = paths.CONFIG_MAPS.path(self._settings.configmap_namespace, self._settings.configmap_name)
         return self._cluster.client.get(path, timeout=10)
 

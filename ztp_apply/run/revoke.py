@@ -1,10 +1,6 @@
 """ZTP_REVOKE_BINDING: after success the Job gives up its rights, so that no idle cluster-admin stays."""
 
-from collections.abc import Callable
-
-from tenacity import Retrying, retry_if_result, wait_exponential
-
-from ztp_apply.kube.client import Client
+from ztp_apply.kube.client import INVALID, Client, insist
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Response
@@ -30,7 +26,7 @@ def revoke_binding(client: Client, loop: Loop, name: str) -> Cause | None:
 def _revoke(client: Client, name: str) -> str:
     """Why the binding stays; empty if it has gone."""
     path = _BINDINGS.path(name=name)
-    binding = _insist(lambda: client.get(path))
+    binding = insist(lambda: client.get(path))
     if not binding.found:
         return (
             "it does not exist, so the Job's rights come from another"
@@ -38,7 +34,7 @@ def _revoke(client: Client, name: str) -> str:
             else binding.reply.message
         )
     review = {"apiVersion": _REVIEWS.api_version, "kind": "SelfSubjectReview"}
-    identity = _insist(lambda: _write(client, writes.create(_REVIEWS.collection, review)))
+    identity = insist(lambda: client.write(writes.create(_REVIEWS.collection, review)))
     if not identity.found:
         return f"cannot tell whose it is: {identity.reply.message}"
     user = text_at(identity.body, "status", "userInfo", "username")
@@ -50,10 +46,10 @@ def _revoke(client: Client, name: str) -> str:
     def delete() -> Response:
         write = writes.delete(path, uid_of(binding.body))
         write.body["preconditions"]["resourceVersion"] = resource_version_of(binding.body)
-        replies.append((answer := _write(client, write)).reply)
+        replies.append((answer := client.write(write)).reply)
         return answer
 
-    result = _insist(delete)
+    result = insist(delete, final=(*INVALID, 409))
     # A delete that went through unheard has taken the right to repeat it.
     took_the_right = result.denied and any(reply.status == 0 for reply in replies)
     return "" if result.found or result.absent or took_the_right else result.reply.message
@@ -63,15 +59,3 @@ def _user_name(subject: Json) -> str:
     if subject.get("kind") == "ServiceAccount":
         return f"system:serviceaccount:{subject.get('namespace')}:{subject.get('name')}"
     return text_at(subject, "name") if subject.get("kind") == "User" else ""
-
-
-def _write(client: Client, write: writes.Write) -> Response:
-    return client.classify(write.method, write.path, client.send(write))
-
-
-def _insist(request: Callable[[], Response]) -> Response:
-    """The caller's patience bounds this."""
-    may_pass = retry_if_result(
-        lambda response: response.unknown and response.reply.status not in (400, 409, 422)
-    )
-    return Retrying(retry=may_pass, wait=wait_exponential(multiplier=0.1, max=1))(request)

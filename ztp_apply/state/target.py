@@ -13,6 +13,7 @@ from ztp_apply.kube.rules.replies import (
     reason_for,
     uncallable_webhook,
     warnings_of,
+    webhook_namespace,
 )
 from ztp_apply.kube.rules.writes import Write
 from ztp_apply.kube.watches import Phase
@@ -33,7 +34,7 @@ from ztp_apply.model.outcome import (
 )
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
-from ztp_apply.state.history import History
+from ztp_apply.state.row import RowState
 
 
 @dataclass
@@ -47,7 +48,7 @@ class Target:
 
     @property
     def declared(self) -> Json:
-        """This attempt's own copy of the manifest."""
+        """The manifest's body, in the namespace that it has on this cluster."""
         if self._declared is None:
             self._declared = self.manifest.body()
             self._declared["metadata"].pop("namespace", None)
@@ -55,9 +56,13 @@ class Target:
                 self._declared["metadata"]["namespace"] = self.namespace
         return self._declared
 
+    def declaring(self, body: Json) -> "Target":
+        """The same attempt, with another body."""
+        return replace(self, _declared=body)
+
     @property
-    def history(self) -> History:
-        return self.context.history(self.manifest)
+    def state(self) -> RowState:
+        return self.context.state(self.manifest)
 
     @property
     def client(self) -> Client:
@@ -121,25 +126,29 @@ class Target:
             cluster.discovery.invalidate(self.resource.api_version, self.manifest.kind)
             return replace(outcome, topics=(kind_topic(self.resource.api_version, self.manifest.kind),))
         if outcome.reason is Reason.WEBHOOK_UNAVAILABLE:
-            return replace(outcome, subject=self.subject(webhook=uncallable_webhook(reply)))
-        return outcome
+            # Without a webhook's name, the diagnosis would take the kind for missing.
+            outcome = replace(
+                outcome, subject=self.subject(webhook=uncallable_webhook(reply) or "(conversion)")
+            )
+        return replace(outcome, webhook_namespace=webhook_namespace(reply))
 
 
 def send(target: Target, write: Write, due: str) -> Reply | Outcome:
     """The server's reply, or an Outcome if nothing was sent. `due` is what a late start says instead."""
-    context, history = target.context, target.history
+    context, state = target.context, target.state
     if failure := target.strict_failure():
         return failure
     if context.mode is Mode.VERIFY_ONLY:
         return waiting(Reason.NOT_IN_PLACE, due)
     if context.mode is Mode.DRY_RUN:
         result = dry_run(target, write, context.settings.strict)
-        history.was_dry_run |= isinstance(result, Reply) and result.ok
+        state.was_dry_run |= isinstance(result, Reply) and result.ok
         return result
     reply = target.client.send(write, strict=context.settings.strict)
     target.warnings += warnings_of(reply)
     if reply.ok or reason_for(reply) in SERVER_TROUBLE:
-        history.wrote_at = context.loop.now()
+        state.wrote_at = context.loop.now()
+        context.cache.invalidate(target.topic)
     return reply
 
 

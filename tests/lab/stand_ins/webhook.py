@@ -60,3 +60,21 @@ class Webhook(LoopbackServer):
             lambda: self._api.request("POST", f"{path}?dryRun=All", probe) and "probe" in self.reviewed
         )
         self.reviewed.clear()
+
+
+class Converter(LoopbackServer):
+    """A conversion webhook that only relabels. Its `result` is Success, Failure, or None for a 503."""
+
+    def __init__(self, plane):
+        super().__init__(plane.certificates)
+        self.result = None
+
+    def serve(self, request):
+        if not self.result:
+            request.reply(503, b"starting")
+            return
+        review = json.loads(request.body)
+        asked = review.pop("request")
+        converted = [obj | {"apiVersion": asked["desiredAPIVersion"]} for obj in asked["objects"]]
+        response = {"uid": asked["uid"], "convertedObjects": converted, "result": {"status": self.result}}
+        request.reply(200, json.dumps(review | {"response": response}).encode())

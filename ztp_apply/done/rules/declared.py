@@ -5,19 +5,23 @@ import json
 from typing import Any
 
 from ztp_apply.model.matching import counterpart, first_mismatch
-from ztp_apply.model.objects import SECRET, FieldPath, GroupKind, Json, format_path, mapping_at, text_at
+from ztp_apply.model.objects import SECRET, FieldPath, Json, format_path, mapping_at, text_at
 from ztp_apply.model.options import DEPLOY_WAVE
 from ztp_apply.model.redact import scrub, shorten
+from ztp_apply.payload.manifest import Manifest
 
 _LONGEST_VALUE = 240
 
 
-def pattern(kind: GroupKind, body: Json, status: Json) -> Json:
+def pattern(manifest: Manifest) -> Json:
     """What an object must have to match a manifest without a name."""
+    body, status = manifest.body(), manifest.declared_status()
     wanted = {key: value for key, value in body.items() if key not in ("apiVersion", "kind", "metadata")}
-    annotations = {k: v for k, v in mapping_at(body, "metadata", "annotations").items() if k != DEPLOY_WAVE}
+    annotations = mapping_at(body, "metadata", "annotations")
+    if not manifest.options.has_own_wave:
+        annotations.pop(DEPLOY_WAVE, None)
     metadata = {"labels": mapping_at(body, "metadata", "labels"), "annotations": annotations}
-    if kind == SECRET and (plain := mapping_at(wanted, "stringData")):
+    if manifest.group_kind == SECRET and (plain := mapping_at(wanted, "stringData")):
         encoded = {key: base64.b64encode(str(value).encode()).decode() for key, value in plain.items()}
         wanted["data"] = mapping_at(wanted, "data") | encoded
         del wanted["stringData"]
@@ -40,7 +44,7 @@ def shortfall(wanted: Json, live: Json) -> str:
 
 
 def closeness(wanted: Json, live: Json) -> int:
-    """How many of its fields hold, two levels down."""
+    """How many of its fields match, two levels down."""
     parts = ((key, {name: value}) for key in wanted for name, value in mapping_at(wanted, key).items())
     return sum(1 for key, part in parts if first_mismatch(part, live.get(key)) is None)
 

@@ -4,6 +4,7 @@ from ztp_apply.done.rules import pools
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
+    Other,
     Progress,
     Readiness,
     Rule,
@@ -15,10 +16,36 @@ from ztp_apply.done.rules.verdict import (
     lacks_condition,
     under_way,
 )
-from ztp_apply.model.objects import GroupKind, Json, condition, entries_at, mapping_at, text_at
+from ztp_apply.kube import paths
+from ztp_apply.model.objects import (
+    SUBSCRIPTION,
+    GroupKind,
+    Json,
+    condition,
+    entries_at,
+    mapping_at,
+    namespace_of,
+    text_at,
+)
 from ztp_apply.olm.rules.facts import csv_errors
 
 _FINAL_REASONS = ("Blocked", "InvalidConfiguration")
+
+
+def _csv_name(subscription: Json) -> str:
+    # An upgrade that awaits approval does not make the installed version unready.
+    return text_at(subscription, "status", "installedCSV") or text_at(subscription, "status", "currentCSV")
+
+
+def _its_csv(subscription: Json) -> list[Other]:
+    name = _csv_name(subscription)
+    return [Other(paths.CSVS, namespace_of(subscription), name)] if name else []
+
+
+def _subscription(live: Json, *csvs: Json | None) -> Readiness:
+    if not (name := _csv_name(live)):
+        return under_way("OLM has not chosen its CSV yet")
+    return first_unready(*(csv_succeeded(name, csv) for csv in csvs))
 
 
 def csv_succeeded(name: str, csv: Json | None) -> Readiness:
@@ -104,17 +131,18 @@ def _node_state(live: Json) -> Readiness:
     return has_value(live, "syncStatus", "Succeeded", explanation="lastSyncError")
 
 
-RULES: dict[GroupKind, Rule] = {
-    pools.POOL: pools.is_updated,
-    pools.KUBELET_CONFIG: _node_config,
-    pools.RUNTIME_CONFIG: _node_config,
-    pools.PERFORMANCE_PROFILE: _performance_profile,
-    GroupKind("config.openshift.io", "ClusterOperator"): lambda live: has_condition(live, "Available"),
-    GroupKind("lvm.topolvm.io", "LVMCluster"): lambda live: has_value(live, "state", "Ready"),
-    GroupKind("ocs.openshift.io", "StorageCluster"): lambda live: has_value(live, "phase", "Ready"),
-    GroupKind("olm.operatorframework.io", "ClusterCatalog"): _cluster_catalog,
-    GroupKind("olm.operatorframework.io", "ClusterExtension"): _cluster_extension,
-    GroupKind("operators.coreos.com", "CatalogSource"): _catalog_source,
-    GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodeState"): _node_state,
-    GroupKind("tuned.openshift.io", "Profile"): _tuned_profile,
+RULES = {
+    SUBSCRIPTION: Rule(_subscription, needs=_its_csv, stands_alone=True),
+    pools.POOL: Rule(pools.is_updated),
+    pools.KUBELET_CONFIG: Rule(_node_config),
+    pools.RUNTIME_CONFIG: Rule(_node_config),
+    pools.PERFORMANCE_PROFILE: Rule(_performance_profile),
+    GroupKind("config.openshift.io", "ClusterOperator"): Rule(lambda live: has_condition(live, "Available")),
+    GroupKind("lvm.topolvm.io", "LVMCluster"): Rule(lambda live: has_value(live, "state", "Ready")),
+    GroupKind("ocs.openshift.io", "StorageCluster"): Rule(lambda live: has_value(live, "phase", "Ready")),
+    GroupKind("olm.operatorframework.io", "ClusterCatalog"): Rule(_cluster_catalog),
+    GroupKind("olm.operatorframework.io", "ClusterExtension"): Rule(_cluster_extension),
+    GroupKind("operators.coreos.com", "CatalogSource"): Rule(_catalog_source),
+    GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodeState"): Rule(_node_state),
+    GroupKind("tuned.openshift.io", "Profile"): Rule(_tuned_profile),
 }

@@ -38,13 +38,6 @@ PERFORMANCE_PROFILE = GroupKind("performance.openshift.io", "PerformanceProfile"
 
 # An operator turns each of these into MachineConfigs, and says so in its status.
 GENERATORS = frozenset({KUBELET_CONFIG, RUNTIME_CONFIG, PERFORMANCE_PROFILE})
-NODE_CONFIGURATION = GENERATORS | {
-    MACHINE_CONFIG,
-    GroupKind("config.openshift.io", "ImageDigestMirrorSet"),
-    GroupKind("config.openshift.io", "ImageTagMirrorSet"),
-    GroupKind("operator.openshift.io", "ImageContentSourcePolicy"),
-    GroupKind("tuned.openshift.io", "Tuned"),
-}
 
 
 @dataclass(frozen=True, slots=True)

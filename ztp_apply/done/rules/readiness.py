@@ -1,11 +1,15 @@
 """Whether a live object is ready: rules for every kind, and then those of its own."""
 
+from collections.abc import Sequence
+
 from ztp_apply.done.rules import openshift, pools, workloads
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
+    Other,
     Progress,
     Readiness,
+    Rule,
     explained,
     first_unready,
     has_condition,
@@ -14,9 +18,10 @@ from ztp_apply.done.rules.verdict import (
     under_way,
 )
 from ztp_apply.model.kinds import is_built_in
-from ztp_apply.model.objects import POD, GroupKind, Json, condition, mapping_at, text_at
+from ztp_apply.model.objects import GroupKind, Json, condition, mapping_at, text_at
 
 _RULES = workloads.RULES | openshift.RULES
+_NO_RULE = Rule(lambda _: READY)
 _BROKEN = frozenset({"failed", "error"})
 # Operators have many words for ready (Active, Running, Bound), so those for not ready are listed.
 _UNFINISHED = frozenset(
@@ -37,14 +42,21 @@ _UNFINISHED = frozenset(
 )
 
 
-def readiness(kind: GroupKind, live: Json, wanted_condition: str = "") -> Readiness:
-    own = _RULES[kind](live) if kind in _RULES else READY
+def needs(kind: GroupKind, live: Json) -> list[Other]:
+    return _RULES.get(kind, _NO_RULE).needs(live)
+
+
+def readiness(
+    kind: GroupKind, live: Json, wanted_condition: str = "", others: Sequence[Json | None] = ()
+) -> Readiness:
+    rule = _RULES.get(kind, _NO_RULE)
+    own = rule.judge(live, *others)
     if wanted_condition:
         verdict = has_condition(live, wanted_condition)
         return own if own.progress is Progress.FAILED and verdict != READY else verdict
     if kind == pools.POOL and pools.is_paused(live):
         return READY
-    if own.progress is Progress.FAILED or kind == POD:  # a Pod that has succeeded says Ready=False
+    if own.progress is Progress.FAILED or rule.stands_alone:
         return own
     generic = _generic(kind, live)
     if own == READY:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
+from ztp_apply.kube.paths import Resource
 from ztp_apply.model.objects import Json, condition, dig, text_at
 
 
@@ -18,7 +19,23 @@ class Readiness(NamedTuple):
     message: str = ""
 
 
-Rule = Callable[[Json], Readiness]
+class Other(NamedTuple):
+    """An object that another's readiness depends on."""
+
+    resource: Resource
+    namespace: str
+    name: str
+
+
+class Rule(NamedTuple):
+    """How to judge one kind."""
+
+    # Given the live object, and then each of `needs`, or None for one that is absent.
+    # A state that is past is judged without them.
+    judge: Callable[..., Readiness]
+    needs: Callable[[Json], list[Other]] = lambda _: []
+    stands_alone: bool = False  # the generic rules would misread this kind
+
 
 READY = Readiness(Progress.READY)
 NOT_OBSERVED = Readiness(Progress.UNDER_WAY, "its controller has not seen this generation yet")

@@ -3,6 +3,7 @@
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
+    Other,
     Progress,
     Readiness,
     Rule,
@@ -13,16 +14,27 @@ from ztp_apply.done.rules.verdict import (
     number,
     under_way,
 )
+from ztp_apply.kube.paths import Resource
 from ztp_apply.model.objects import JOB, POD, GroupKind, Json, condition, dig, entries_at, is_true, text_at
 
-CLAIM = GroupKind("", "PersistentVolumeClaim")
+_STORAGE_CLASSES = Resource("storage.k8s.io/v1", "storageclasses", namespaced=False)
 
 
-def may_await_consumer(claim: Json) -> bool:
-    """It is Pending, and no pod has asked for it: only its class can tell whether anything is to come."""
+def _storage_class(claim: Json) -> list[Other]:
+    """Of a Pending claim that no pod has asked for, only its class can tell whether anything is to come."""
     is_asked_for = text_at(claim, "metadata", "annotations", "volume.kubernetes.io/selected-node")
-    is_pending = text_at(claim, "status", "phase") == "Pending"
-    return is_pending and not is_asked_for and not text_at(claim, "spec", "volumeName")
+    is_pending = text_at(claim, "status", "phase") == "Pending" and not text_at(claim, "spec", "volumeName")
+    name = text_at(claim, "spec", "storageClassName")
+    return [Other(_STORAGE_CLASSES, "", name)] if name and is_pending and not is_asked_for else []
+
+
+def _claim(live: Json, *classes: Json | None) -> Readiness:
+    verdict = has_value(live, "phase", "Bound")
+    if None in classes:
+        name = text_at(live, "spec", "storageClassName")
+        return under_way(verdict.message, f"its StorageClass {name} does not exist yet")
+    # Such a claim is as far as it gets without a pod, which may be in a later wave or in no payload.
+    return READY if any(dig(c, "volumeBindingMode") == "WaitForFirstConsumer" for c in classes) else verdict
 
 
 def _rollout(live: Json, unit: str, wanted: int, updated: int, available: int) -> Readiness:
@@ -104,12 +116,12 @@ def _container_trouble(pod: Json) -> str:
     return ""
 
 
-RULES: dict[GroupKind, Rule] = {
-    GroupKind("apps", "Deployment"): _deployment,
-    GroupKind("apps", "DaemonSet"): _daemon_set,
-    GroupKind("apps", "StatefulSet"): _stateful_set,
-    GroupKind("apiregistration.k8s.io", "APIService"): lambda live: has_condition(live, "Available"),
-    CLAIM: lambda live: has_value(live, "phase", "Bound"),
-    JOB: _job,
-    POD: _pod,
+RULES = {
+    GroupKind("apps", "Deployment"): Rule(_deployment),
+    GroupKind("apps", "DaemonSet"): Rule(_daemon_set),
+    GroupKind("apps", "StatefulSet"): Rule(_stateful_set),
+    GroupKind("apiregistration.k8s.io", "APIService"): Rule(lambda live: has_condition(live, "Available")),
+    GroupKind("", "PersistentVolumeClaim"): Rule(_claim, needs=_storage_class),
+    JOB: Rule(_job),
+    POD: Rule(_pod, stands_alone=True),  # one that has succeeded says Ready=False
 }

@@ -91,10 +91,20 @@ def stops_serving(live: Json, wanted: Json) -> bool:
 
 def relies_on_a_new_webhook(live: Json, wanted: Json) -> bool:
     """The stored resources could then be listed only through a webhook that has converted none so far."""
-    if not _has_webhook(wanted) or _webhook_address(live) == _webhook_address(wanted):
-        return False
-    storage = _storage_version(wanted)
-    return stored_versions(live) != [storage] or storage not in served_versions(wanted)
+    is_new = _webhook_address(live) != _webhook_address(wanted)
+    return is_new and needs_conversion(wanted | {"status": {"storedVersions": stored_versions(live)}})
+
+
+def needs_conversion(crd: Json) -> bool:
+    """Some of its resources can be read only through its webhook."""
+    is_served = bool(served_versions(crd))
+    return _has_webhook(crd) and is_served and stored_versions(crd) != [readable_version(crd)]
+
+
+def readable_version(crd: Json) -> str:
+    """The storage version, or else the first that is served."""
+    storage, served = _storage_version(crd), served_versions(crd)
+    return storage if storage in served else served[0]
 
 
 def _storage_version(crd: Json) -> str:

@@ -73,7 +73,9 @@ class Declaration:
         return not (self.fields or self.replaced)
 
 
-def declaration(manifest: Json, live: Json, replace: tuple[tuple[str, ...], ...] = ()) -> Declaration:
+def declaration(
+    manifest: Json, live: Json, replace: tuple[tuple[str, ...], ...] = (), has_own_wave: bool = False
+) -> Declaration:
     """A placeholder takes the live value, so that it changes nothing in what is set whole either."""
     kind = kind_of(manifest)
     fields = _settled(kind, _as_stored(kind, manifest), live, ())
@@ -82,8 +84,21 @@ def declaration(manifest: Json, live: Json, replace: tuple[tuple[str, ...], ...]
         replaced.add(("spec", "conversion"))  # which allows no webhook beside it
     if ("metadata", "annotations") in replaced:
         fields.setdefault("metadata", {}).setdefault("annotations", {})
+    if not has_own_wave and kind != POLICY:  # on a Policy, the hub reads it
+        _keep_deploy_wave(fields, live, ("metadata", "annotations") in replaced)
     overruled = keep_what_it_added(kind, fields, live)
     return Declaration(fields, frozenset(replaced), tuple(overruled))
+
+
+def _keep_deploy_wave(fields: Json, live: Json, are_annotations_replaced: bool) -> None:
+    """Where that annotation gives the Job's order, a difference in it is none."""
+    annotations = mapping_at(fields, "metadata", "annotations")
+    if are_annotations_replaced:
+        _take(annotations, mapping_at(live, "metadata", "annotations"), DEPLOY_WAVE)
+    elif annotations.pop(DEPLOY_WAVE, None) is not None and not annotations:
+        del fields["metadata"]["annotations"]
+        if not fields["metadata"]:
+            del fields["metadata"]
 
 
 def is_empty_selector(key: str | int, value: Any) -> bool:
@@ -99,12 +114,6 @@ def _as_stored(kind: GroupKind, manifest: Json) -> Json:
     metadata = fields["metadata"] = dict(manifest["metadata"])
     for key in ("name", "namespace"):
         metadata.pop(key, None)
-    if kind != POLICY and DEPLOY_WAVE in mapping_at(
-        metadata, "annotations"
-    ):  # only the hub reads it, on Policies
-        metadata["annotations"] = {
-            k: v for k, v in metadata["annotations"].items() if k != DEPLOY_WAVE
-        } or None
     section = {SECRET: "data", CONFIG_MAP: "binaryData"}.get(kind, "")
     if encoded := _texts(fields.get(section)):
         fields[section] = {key: "".join(text.split()) for key, text in encoded.items()}  # it may be wrapped
@@ -214,9 +223,7 @@ def _keep_annotations(declared: Any, live: Json) -> list[str]:
             if declared.get(key) and declared[key] != value:
                 overruled.append(f"metadata.annotations.{key}")
             declared[key] = value
-        elif (
-            key.startswith(PREFIX) or key == DEPLOY_WAVE
-        ):  # this Job's mark, and instructions stored in the past
+        elif key.startswith(PREFIX):  # this Job's mark, and instructions stored in the past
             declared.setdefault(key, value)
     return overruled
 

@@ -142,7 +142,7 @@ class _Merge:
         return [entry for slot in slots for entry in slot] + new
 
     def _extended(self, live: list[Any], declared: list[Any], path: FieldPath) -> list[Any]:
-        """An entry that holds already takes no other's place, as names repeat in some lists."""
+        """An entry that matches already takes no other's place, as names repeat in some lists."""
         names = [text_at(entry, "name") for entry in declared]
         free: dict[str, list[int]] = defaultdict(list)
         for place, entry in enumerate(live):

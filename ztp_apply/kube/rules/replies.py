@@ -6,11 +6,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ztp_apply.model.objects import Json, entries_at, text_at
-from ztp_apply.model.outcome import Cause, Outcome, Pace, Reason, State, failed, waiting
+from ztp_apply.model.outcome import Cause, Outcome, Pace, Reason, State, failed, tentative
 
 _NO_RESOURCE = "could not find the requested resource"
 
 _ANY_ERROR = range(400, 600)
+_DENIED_BY_WEBHOOK = r'^admission webhook "[^"]*" denied the request'
 _FAILED_CALL = r'failed calling webhook "([^"]*)"'
 _WHETHER_OR_NOT_IT_EXISTS = (Reason.NAMESPACE_TERMINATING, Reason.KIND_TERMINATING, Reason.UNKNOWN_FIELD)
 _BY_STATUS = {
@@ -57,7 +58,7 @@ class _Rule(NamedTuple):
 # For replies with a Status body. The first match wins.
 _RULES = (
     # A webhook picks its own status code.
-    _Rule(_ANY_ERROR, r'^admission webhook "[^"]*" denied the request', Reason.ADMISSION_DENIED),
+    _Rule(_ANY_ERROR, _DENIED_BY_WEBHOOK, Reason.ADMISSION_DENIED),
     _Rule(_ANY_ERROR, r"is forbidden: ValidatingAdmissionPolicy ", Reason.ADMISSION_DENIED),
     _Rule((500,), _FAILED_CALL, Reason.WEBHOOK_UNAVAILABLE),
     _Rule((500,), r"conversion webhook for .* (failed|returned)", Reason.WEBHOOK_UNAVAILABLE),
@@ -113,12 +114,21 @@ def is_restarting(text_of_a_429: str) -> bool:
 
 
 def may_hide_existing(reply: Reply) -> bool:
-    """Validation and admission come before the check for an existing object, so look after these."""
+    """Validation and admission come before the check for an existing object, so a GET follows these."""
     reason = reason_for(reply)
     return reason not in _WHETHER_OR_NOT_IT_EXISTS and (
         reply.status in (400, 403, 409, 422, 500)
         or reason in (Reason.ADMISSION_DENIED, Reason.DEPENDENCY_MISSING)
     )
+
+
+def webhook_namespace(reply: Reply) -> str | None:
+    """If a webhook has failed or refused the request: its Service's namespace, or "" if that is not told."""
+    reason = reason_for(reply)
+    if reason is Reason.ADMISSION_DENIED:
+        return "" if re.search(_DENIED_BY_WEBHOOK, reply.message) else None
+    found = re.search(r"https://[-a-z0-9]+\.([-a-z0-9]+)\.svc\b", reply.message)
+    return (found[1] if found else "") if reason is Reason.WEBHOOK_UNAVAILABLE else None
 
 
 def uncallable_webhook(reply: Reply) -> str:
@@ -156,7 +166,7 @@ class Response:
 
     @property
     def is_unconfirmed(self) -> bool:
-        """A 403 or a 404 that cannot be believed yet."""
+        """A 403 or a 404 that is not known to be final yet."""
         return self.unknown and self.reply.status in (403, 404)
 
     @property
@@ -174,5 +184,5 @@ class Response:
         """What becomes of a manifest that cannot go on without a better answer."""
         if self.is_unconfirmed:
             message = f"asking again, as a server that has just started refuses wrongly: {self.reply.message}"
-            return waiting(Reason.QUEUED, message)
+            return tentative(message)
         return outcome_of(self.reply)

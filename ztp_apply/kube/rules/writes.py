@@ -1,4 +1,4 @@
-"""A write as a value: decided in one place, and sent, rehearsed or only reported in another."""
+"""A write as a value: decided in one place, and sent, dry run or only reported in another."""
 
 import re
 from dataclasses import dataclass, field

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from ztp_apply.model.kinds import capability_for
 from ztp_apply.model.objects import (
     GroupKind,
     Json,
@@ -34,69 +35,6 @@ from ztp_apply.olm.rules.subscriptions import (
 )
 
 NO_OLM = OlmView({}, {}, None, None, lambda *_: None, lambda _: None)
-
-_ALWAYS = ""
-# Groups in which every kind is the platform's.
-_GROUPS = {
-    "apiserver.openshift.io": _ALWAYS,
-    "apps.openshift.io": "DeploymentConfig",
-    "authorization.openshift.io": _ALWAYS,
-    "autoscaling.openshift.io": "MachineAPI",
-    "build.openshift.io": "Build",
-    "cloudcredential.openshift.io": "CloudCredential",
-    "config.openshift.io": _ALWAYS,
-    "console.openshift.io": "Console",
-    "helm.openshift.io": "Console",
-    "image.openshift.io": _ALWAYS,
-    "imageregistry.operator.openshift.io": "ImageRegistry",
-    "ingress.operator.openshift.io": "Ingress",
-    "insights.openshift.io": "Insights",
-    "k8s.ovn.org": _ALWAYS,
-    "machine.openshift.io": "MachineAPI",
-    "machineconfiguration.openshift.io": _ALWAYS,
-    "metal3.io": "baremetal",
-    "monitoring.coreos.com": _ALWAYS,
-    "monitoring.openshift.io": _ALWAYS,
-    "network.operator.openshift.io": _ALWAYS,
-    "oauth.openshift.io": _ALWAYS,
-    "olm.operatorframework.io": "OperatorLifecycleManagerV1",
-    "operators.coreos.com": "OperatorLifecycleManager",
-    "performance.openshift.io": "NodeTuning",
-    "project.openshift.io": _ALWAYS,
-    "quota.openshift.io": _ALWAYS,
-    "route.openshift.io": _ALWAYS,
-    "samples.operator.openshift.io": "openshift-samples",
-    "security.openshift.io": _ALWAYS,
-    "snapshot.storage.k8s.io": "CSISnapshot",
-    "template.openshift.io": _ALWAYS,
-    "tuned.openshift.io": "NodeTuning",
-    "user.openshift.io": _ALWAYS,
-}
-# Kinds that differ from their group, or that share it with add-ons, as KubeDescheduler does.
-_KINDS = {
-    GroupKind(group, kind): capability
-    for group, kinds, capability in (
-        ("config.openshift.io", "Build", "Build"),
-        ("config.openshift.io", "InsightsDataGather", "Insights"),
-        ("config.openshift.io", "OperatorHub", "marketplace"),
-        ("k8s.cni.cncf.io", "NetworkAttachmentDefinition", _ALWAYS),
-        ("operator.openshift.io", "CSISnapshotController", "CSISnapshot"),
-        ("operator.openshift.io", "CloudCredential", "CloudCredential"),
-        ("operator.openshift.io", "ClusterCSIDriver Storage", "Storage"),
-        ("operator.openshift.io", "Console", "Console"),
-        ("operator.openshift.io", "IngressController", "Ingress"),
-        ("operator.openshift.io", "InsightsOperator", "Insights"),
-        ("operator.openshift.io", "OLM", "OperatorLifecycleManagerV1"),
-        (
-            "operator.openshift.io",
-            "Authentication Config DNS Etcd ImageContentSourcePolicy KubeAPIServer KubeControllerManager"
-            " KubeScheduler KubeStorageVersionMigrator MachineConfiguration Network OpenShiftAPIServer"
-            " OpenShiftControllerManager ServiceCA",
-            _ALWAYS,
-        ),
-    )
-    for kind in kinds.split()
-}
 
 
 @dataclass(frozen=True)
@@ -140,7 +78,7 @@ class Diagnosis:
         if found := self._providers(kind):
             nearest = sorted(found, key=lambda key: key[0] != subject.namespace)
             return next(filter(None, map(self._why, nearest)), None)
-        if is_platforms(kind) and (cause := why_missing(kind, self._around.cluster_version())):
+        if capability_for(kind) is not None and (cause := why_missing(kind, self._around.cluster_version())):
             return cause
         near = [suspect for suspect in self._unplanned() if suspect.namespace == subject.namespace]
         if suspects := near + self._unfinished_extensions():
@@ -224,13 +162,9 @@ def says_the_same(one: Cause, other: Cause) -> bool:
     return one.reason is other.reason and words(one) == words(other)
 
 
-def is_platforms(kind: GroupKind) -> bool:
-    return kind in _KINDS or kind.group in _GROUPS
-
-
 def why_missing(kind: GroupKind, cluster_version: Json | None) -> Cause | None:
     """For a kind that is the platform's. `cluster_version` is None where that API is not served."""
-    capability, what = _KINDS.get(kind, _GROUPS.get(kind.group)), f"{kind.kind} in {kind.group}"
+    capability, what = capability_for(kind), f"{kind.kind} in {kind.group}"
     pending = f"OpenShift itself brings {what}, and has not yet"
     if cluster_version is None:
         if not kind.group.endswith(".openshift.io"):  # elsewhere, operators bring these

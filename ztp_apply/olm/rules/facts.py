@@ -1,4 +1,4 @@
-"""Facts read off OLM's objects, for the diagnosis, the webhook hold and plan approval."""
+"""Facts read off OLM's objects, for the diagnosis, the webhook check and plan approval."""
 
 import json
 import re
@@ -183,12 +183,6 @@ def is_registered(definition: Json, owned_configurations: list[Json]) -> bool:
 def is_skipped_while_down(definition: Json) -> bool:
     """Its registration protects nothing: until it serves, the server lets every create past."""
     return definition.get("failurePolicy") == "Ignore"
-
-
-def service_namespace(refusal: str) -> str:
-    """Where the Service is that the server could not call, from the URL in its error."""
-    found = re.search(r"https://[-a-z0-9]+\.([-a-z0-9]+)\.svc\b", refusal)
-    return found[1] if found else ""
 
 
 def _covers(rule: Json, definition: Json, group: str, version: str, plural: str) -> bool:

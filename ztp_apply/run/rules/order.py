@@ -17,7 +17,7 @@ from ztp_apply.model.objects import (
     text_at,
 )
 from ztp_apply.model.options import Management
-from ztp_apply.payload.manifest import Manifest, Payload
+from ztp_apply.payload.manifest import Manifest
 from ztp_apply.run.rules import admission
 from ztp_apply.run.rules.admission import reach_of
 
@@ -43,9 +43,14 @@ def is_removal(manifest: Manifest) -> bool:
 
 class Order:
     def __init__(
-        self, payload: Payload, rows: list[int], waves: bool, namespace: str, owner: Name | None = None
+        self,
+        manifests: Sequence[Manifest],
+        rows: list[int],
+        waves: bool,
+        namespace: str,
+        owner: Name | None = None,
     ) -> None:
-        self._manifests, self._waves, self._namespace = payload.manifests, waves, namespace
+        self._manifests, self._waves, self._namespace = manifests, waves, namespace
         # Barriers, by the rows that they wait for.
         self._on_success: dict[int, list[_Barrier]] = defaultdict(list)
         self._on_turn: dict[int, list[_Barrier]] = defaultdict(list)
@@ -64,7 +69,7 @@ class Order:
             self._order_namespaces(ordered, governed=self._order_admission(ordered))
         self.first = [row for row in applies + removals if not self._holds[row]]
 
-    def is_urgent(self, row: int) -> bool:
+    def _is_urgent(self, row: int) -> bool:
         """It starts an operator's install, or may be needed for that."""
         manifest = self._manifests[row]
         return manifest.group_kind in (*_RANK, *_OPERATOR_STARTERS) and not is_removal(manifest)
@@ -99,7 +104,7 @@ class Order:
         return _RANK.get(self._manifests[row].group_kind, len(_RANK))
 
     def _urgency(self, row: int) -> tuple[int, bool]:
-        return self._rank(row), not self.is_urgent(row)
+        return self._rank(row), not self._is_urgent(row)
 
     def _order_steps(self, applies: list[int], removals: list[int]) -> None:
         steps = [(f"wave {number}", rows) for number, rows in _grouped(applies, self._wave) if self._waves]

@@ -28,7 +28,7 @@ def is_conclusive(outcome: Outcome, tries: int) -> bool:
     """False while another try, at once, may well give another result."""
     if outcome.state is not State.WAITING:
         return True
-    if outcome.reason is Reason.QUEUED:
+    if outcome.is_tentative:
         return False
     return outcome.reason not in _MAY_PASS_AT_ONCE or tries >= TRIES
 
@@ -38,7 +38,7 @@ def conclude(outcome: Outcome, mode: Mode, tries: int) -> Outcome:
         is_hopeless = outcome.state is State.WAITING and outcome.reason is Reason.CANNOT_CHECK_YET
         return replace(outcome, state=State.FAILED, reason=Reason.NOT_COMPARED) if is_hopeless else outcome
     if mode is Mode.VERIFY_ONLY and outcome.reason is Reason.SOAKING:
-        return outcome  # one look cannot tell, and this wait has an end
+        return outcome  # one GET cannot tell, and this wait has an end
     if not is_conclusive(outcome, tries):
         return replace(outcome, pace=Pace.BACKOFF, topics=(), subject=None)
     if outcome.state is not State.WAITING:

@@ -1,12 +1,13 @@
 """Fills in a Policy's hub templates: each field gets the value that ACM's hub gives it, or a Problem."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cmp_to_key, lru_cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from ztp_apply.model.objects import FieldPath, Json, text_at
+from ztp_apply.model.objects import FieldPath, Json, text_at, walk
 from ztp_apply.tools.templates import acm, parse, yaml_text
 from ztp_apply.tools.templates.evaluate import Evaluator
 from ztp_apply.tools.templates.values import MissingValueError, TemplateError
@@ -42,8 +43,7 @@ def fill(definition: Json, scope: Scope) -> tuple[Json, list[Problem]]:
     A field that fails keeps its text, and spoils only the fields that use its variables. The result shares
     with `definition` whatever has not changed.
     """
-    fields: list[_Field] = []
-    _collect(definition, (), fields)
+    fields = tuple(_fields(definition))
     is_disabled = text_at(scope.policy, "metadata", "annotations", _DISABLE) in acm.TRUE
     if is_disabled or not any(parse.START in field.text for field in fields):
         return definition, []
@@ -51,7 +51,7 @@ def fill(definition: Json, scope: Scope) -> tuple[Json, list[Problem]]:
     evaluator = Evaluator(hub.context(), hub.functions())
     results: list[tuple[_Field, Any]] = []
     errors: list[tuple[FieldPath, TemplateError]] = []
-    for field in _in_order(tuple(fields)):
+    for field in _in_order(fields):
         value, failures = _evaluate(field, evaluator)
         errors += [(field.path, error) for error in failures]
         if not failures:
@@ -66,15 +66,12 @@ def fill(definition: Json, scope: Scope) -> tuple[Json, list[Problem]]:
     return definition, [*dict.fromkeys(problems + _spanning_blocks(errors))]
 
 
-def _collect(value: Any, path: FieldPath, fields: list[_Field]) -> None:
-    for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-        if isinstance(step, str) and parse.START in step:
-            fields.append(_Field((*path, step), False, step))
-        if isinstance(child, str):
-            if parse.START in child or yaml_text.is_altered(child):
-                fields.append(_Field((*path, step), True, child))
-        elif isinstance(child, dict | list):
-            _collect(child, (*path, step), fields)
+def _fields(definition: Json) -> Iterator[_Field]:
+    for path, value in walk(definition):
+        if isinstance(key := path[-1], str) and parse.START in key:
+            yield _Field(path, False, key)
+        if isinstance(value, str) and (parse.START in value or yaml_text.is_altered(value)):
+            yield _Field(path, True, value)
 
 
 @lru_cache(maxsize=256)

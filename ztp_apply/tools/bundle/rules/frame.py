@@ -100,7 +100,7 @@ def read_assignments(assignments: list[str]) -> dict[str, str]:
 
 def settings_of(variables: dict[str, str]) -> Settings:
     """As the Job will read them. What it would only warn of is refused too, while it is cheap to mend."""
-    settings, errors = read_settings(variables, {})
-    if problems := [*errors, *(warning.partition("; using")[0] for warning in settings.warnings)]:
+    settings, problems = read_settings(variables, {}, lenient=False)
+    if problems:
         raise RefusedError(*(f"--set: {problem}" for problem in problems))
     return settings

@@ -16,11 +16,12 @@ from ztp_apply.model.objects import (
     Json,
     dig,
     mapping_at,
+    walk,
 )
 from ztp_apply.model.options import Management, OnMissing
 from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Code, Level, Remark
-from ztp_apply.payload.lint import PLACEHOLDER_IN_NAME, fields, is_label
+from ztp_apply.payload.lint import PLACEHOLDER_IN_NAME, is_label
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.shape import Problem, type_name
 
@@ -184,7 +185,7 @@ def _bad_labels(kind: GroupKind, obj: Json) -> Iterator[Problem]:
     for key in mapping_at(obj, "metadata", "annotations"):
         if not names.is_label_key(key.lower()) and "{{" not in key:
             yield ("metadata", "annotations", key), f"annotation key {key!r} is invalid: {key_rule}"
-    for path, value in fields(obj, ()):
+    for path, value in walk(obj):
         if not is_label(kind, path, value):
             continue
         key = str(path[-1])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ztp_apply.model.objects import FieldPath, Json, text_at
+from ztp_apply.model.objects import FieldPath, Json, text_at, walk
 
 TEMPLATE = "{{"
 DISABLE = "policy.open-cluster-management.io/disable-templates"
@@ -12,15 +12,10 @@ def are_enabled(configuration_policy: Json) -> bool:
     return text_at(configuration_policy, "metadata", "annotations", DISABLE).lower() not in ("true", "t", "1")
 
 
-def find(marker: str, value: Any, path: FieldPath = ()) -> tuple[FieldPath, str] | None:
+def find(marker: str, obj: Json) -> tuple[FieldPath, str] | None:
     """The first key or text that holds the marker, and where."""
-    if isinstance(value, str):
-        return (path, value) if marker in value else None
-    if isinstance(value, dict | list):
-        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            if found := find(marker, step, (*path, step)) or find(marker, child, (*path, step)):
-                return found
-    return None
+    texts = ((path, text) for path, value in walk(obj) for text in (path[-1], value))
+    return next(((path, text) for path, text in texts if isinstance(text, str) and marker in text), None)
 
 
 def is_templated(value: Any, path: FieldPath) -> bool:

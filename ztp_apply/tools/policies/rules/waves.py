@@ -69,7 +69,7 @@ def slot(template: ObjectTemplate) -> tuple[Any, ...]:
 
 
 def combined(earlier: ObjectTemplate, later: ObjectTemplate) -> ObjectTemplate:
-    """One template that holds when both do. Raises NotCarriedError, with a path in the later one's object."""
+    """Compliant when both are. Raises NotCarriedError, with a path in the later one's object."""
     types = {(template.compliance, template.metadata_compliance) for template in (earlier, later)}
     soak = max(earlier.soak, later.soak)
     if types == {(Compliance.MUST_HAVE, Compliance.MUST_HAVE)}:

@@ -1,0 +1,54 @@
+"""The payload as one run reads it: each manifest's namespace and wave, and the indexes that attempts need."""
+
+from collections import defaultdict
+
+from ztp_apply.model.objects import GroupKind, Key
+from ztp_apply.model.options import Management
+from ztp_apply.payload.manifest import Manifest, Payload
+
+
+class Plan:
+    """Built once, on the main thread. Nothing changes it, so any thread may read it."""
+
+    def __init__(self, payload: Payload, default_namespace: str, has_waves: bool) -> None:
+        self.manifests, self.definitions = payload.manifests, payload.definitions
+        self.default_namespace, self.has_waves = default_namespace, has_waves
+        self._by_kind: dict[GroupKind, list[Manifest]] = defaultdict(list)
+        self._by_name: dict[tuple[GroupKind, str], list[Manifest]] = defaultdict(list)
+        for manifest in sorted((m for m in self.manifests if m.name and not m.verdict), key=self.wave_of):
+            self._by_kind[manifest.group_kind].append(manifest)
+            self._by_name[manifest.group_kind, manifest.name].append(manifest)
+        self._by_key: dict[tuple[GroupKind, Key], list[Manifest]] = defaultdict(list)
+        for namesakes in (namesakes for namesakes in self._by_name.values() if len(namesakes) > 1):
+            for manifest in namesakes:
+                self._by_key[manifest.group_kind, self.key_of(manifest)].append(manifest)
+        quotas = self.of_kind(GroupKind("", "ResourceQuota"))
+        self.namespaces_with_quota = frozenset(map(self.namespace_of, quotas))
+
+    def namespace_of(self, manifest: Manifest) -> str:
+        """Should its kind be namespaced."""
+        return manifest.namespace or self.default_namespace
+
+    def key_of(self, manifest: Manifest) -> Key:
+        return self.namespace_of(manifest), manifest.name
+
+    def wave_of(self, manifest: Manifest) -> int:
+        return manifest.wave if self.has_waves else 0
+
+    def of_kind(self, kind: GroupKind) -> list[Manifest]:
+        """The readable manifests that have a name, by wave."""
+        return self._by_kind.get(kind, [])
+
+    def wanted(self, kind: GroupKind) -> list[Manifest]:
+        """Those that are to exist, in any wave and whatever the cluster's version."""
+        managed = (m for m in self.of_kind(kind) if m.options.management is Management.MANAGED)
+        return [manifest for manifest in managed if not manifest.options.deletes]
+
+    def namesakes(self, kind: GroupKind, name: str) -> list[Manifest]:
+        return self._by_name.get((kind, name), [])
+
+    def copies(self, manifest: Manifest) -> list[Manifest]:
+        """The manifests of the same object in other waves, by wave."""
+        found = self._by_key.get((manifest.group_kind, self.key_of(manifest)), ())
+        others = (copy for copy in found if self.wave_of(copy) != self.wave_of(manifest))
+        return [copy for copy in others if copy.options.management is not Management.UNMANAGED]
