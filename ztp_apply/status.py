@@ -1,5 +1,6 @@
 """The central status map, and the verdict that is read from it. Only the main thread writes here."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -26,6 +27,27 @@ _SYMPTOMS = (
 )
 
 
+class Span(NamedTuple):
+    """On the loop's clock in the status map, and on the wall clock in a snapshot of it."""
+
+    start: float | None = None
+    end: float | None = None
+
+    def seconds(self, now: float) -> float:
+        return 0 if self.start is None else max(0, (now if self.end is None else self.end) - self.start)
+
+    def shifted(self, offset: float) -> "Span":
+        return Span(*(None if moment is None else moment + offset for moment in self))
+
+
+class Record(NamedTuple):
+    """What earlier tries at the same payload have left in the status ConfigMap."""
+
+    begun: frozenset[float] = frozenset()  # waves
+    ended: frozenset[float] = frozenset()
+    succeeded: frozenset[int] = frozenset()  # rows
+
+
 class Row(NamedTuple):
     """What is shown of a manifest: its last outcome, or OLM's explanation of it."""
 
@@ -36,6 +58,8 @@ class Row(NamedTuple):
     message: str
     news: str = ""  # the part of the message that changes with the facts, unlike a retried error's words
     warnings: tuple[Cause, ...] = ()
+    span: Span = Span()  # from its first attempt to its result
+    since: float | None = None  # when it got its reason
 
     @property
     def title(self) -> str:
@@ -52,8 +76,9 @@ class Verdict(NamedTuple):
 
 
 class StatusMap:
-    def __init__(self, strict: bool = False) -> None:
-        self._strict = strict
+    def __init__(self, strict: bool = False, clock: Callable[[], float] = time.monotonic) -> None:
+        self._strict, self._now = strict, clock
+        self.waves: dict[int, Span] = {}  # those that this try has begun
         self.payload: Payload | None = None
         self.rows: list[Row] = []
         self.obstacle: Cause | None = None  # what the run waits for that is no one object's matter
@@ -82,6 +107,16 @@ class StatusMap:
         if warning not in self.warnings:
             self.warnings.append(warning)
             self.on_warning(warning)
+
+    def begin_wave(self, number: int) -> None:
+        self.waves[number] = Span(self._now())
+
+    def end_wave(self, number: int) -> None:
+        self.waves[number] = self.waves[number]._replace(end=self._now())
+
+    def begin(self, index: int) -> None:
+        if self.rows[index].span.start is None:
+            self.rows[index] = self.rows[index]._replace(span=Span(self._now()))
 
     @property
     def all_succeeded(self) -> bool:
@@ -153,6 +188,7 @@ class StatusMap:
             reason, message = explanation.reason, own_words + explanation.message
         namespace = row.namespace if outcome.namespace is None else outcome.namespace
         news = message if outcome.pace is Pace.WATCHED else explanation.message if explanation else ""
+        has_ended = row.span.start is not None and outcome.state not in (State.PENDING, State.WAITING)
         self.rows[index] = Row(
             row.manifest,
             namespace,
@@ -161,6 +197,8 @@ class StatusMap:
             message,
             news,
             row.manifest.warnings + outcome.warnings,
+            Span(row.span.start, (row.span.end or self._now()) if has_ended else None),
+            row.since if reason is row.reason else self._now(),
         )
         self.on_change(index)
 
@@ -176,3 +214,9 @@ def commonest(rows: list[Row], state: State) -> Cause | None:
 
     chosen = max(rows, key=weight, default=None)
     return chosen and Cause(chosen.reason, f"{chosen.title}: {chosen.message}")
+
+
+def culprit(rows: list[Row], reason: Reason) -> Row | None:
+    """The row that a cause with this reason is about."""
+    found = (row for row in rows if row.reason is reason and not row.state.succeeded)
+    return max(found, key=lambda row: row.state is State.FAILED, default=None)

@@ -105,7 +105,7 @@ def test_a_released_status_is_read_whole():
         assert only_keys_of(released[key], kept[key]) == released[key]
 
 
-def test_success_needs_the_last_look():
+def test_success_needs_the_final_check():
     status = status_of(Outcome(State.CREATED, Reason.CREATED))
     status.is_confirmed = False
     assert status.verdict(TIMED_OUT) == (False, TIMED_OUT, TIMED_OUT)

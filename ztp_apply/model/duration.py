@@ -17,8 +17,11 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds, 2), 60)
-    return f"{minutes:.0f}m{rest:.0f}s".replace("m0s", "m") if minutes else f"{rest:g}s"
+    if round(seconds, 2) < 60:
+        return f"{round(seconds, 2):g}s"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
+    return "".join(f"{count}{unit}" for count, unit in parts if count)
 
 
 def backoff(failures: int, first: float, longest: float) -> float:

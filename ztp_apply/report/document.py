@@ -3,19 +3,21 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ztp_apply.model import redact
 from ztp_apply.model.objects import Json
 from ztp_apply.model.outcome import Cause, State
-from ztp_apply.report import summary
+from ztp_apply.report import summary, timeline
 from ztp_apply.report.log import timestamp
-from ztp_apply.status import Row, Verdict
+from ztp_apply.report.timeline import Wave
+from ztp_apply.status import Row, Span, Verdict, culprit
 
 # Together well under a ConfigMap's 1 MiB.
-_OBJECTS_BYTES = 800_000
+_OBJECTS_BYTES = 780_000
 _TABLE_BYTES = 100_000
 _WARNING_BYTES = 20_000
+_MOST_WAVES = 200
 _LONGEST_CELL = 100
 _LONGEST_SHORT_MESSAGE = 300
 
@@ -51,6 +53,18 @@ class Snapshot:
     conditions: list[Json]
     rows: list[Row]
     warnings: tuple[Cause, ...] = ()
+    settings: str = ""  # their fingerprint
+    since: float | None = None  # when the cause began
+    waves: tuple[Wave, ...] = ()
+    # Of all tries at this payload.
+    whole: Span = field(default_factory=Span)
+    tries: int = 1
+
+    @property
+    def title(self) -> str:
+        """Of the object that the cause is about, if any."""
+        row = culprit(self.rows, self.cause.reason)
+        return redact.shorten(redact.printable(row.title), _LONGEST_SHORT_MESSAGE) if row else ""
 
 
 def object_fields(row: Row) -> Json:
@@ -72,8 +86,11 @@ def object_fields(row: Row) -> Json:
 def render(snapshot: Snapshot) -> dict[str, str]:
     verdict, rows = snapshot.verdict, summary.worst_first(snapshot.rows)
     result = "Running" if verdict is None else "Succeeded" if verdict.succeeded else "Failed"
-    objects = _as_many_as_fit((_compact(object_fields(row)) for row in rows), _OBJECTS_BYTES)
-    states = Counter(row.state for row in rows)
+    objects = _as_many_as_fit(
+        (_compact(object_fields(row) | _times(row.span)) for row in rows), _OBJECTS_BYTES
+    )
+    states, whole = Counter(row.state for row in rows), snapshot.whole
+    waves = snapshot.waves[-_MOST_WAVES:]
     head = {
         "version": 1,
         "result": result,
@@ -82,7 +99,11 @@ def render(snapshot: Snapshot) -> dict[str, str]:
         "endedBy": verdict.ending.reason if verdict else None,
         "startTime": timestamp(snapshot.started_at),
         "endTime": timestamp(snapshot.taken_at) if verdict else None,
+        "firstStartTime": timestamp(whole.start or 0),
+        "tries": snapshot.tries,
+        "waves": [{"wave": w.number, **_times(w.span), "slowest": w.slowest} for w in waves],
         "payloadHash": snapshot.digest,
+        "settingsHash": snapshot.settings,
         "counts": {
             "total": len(rows),
             **{state.lower(): states[state] for state in State},
@@ -98,14 +119,25 @@ def render(snapshot: Snapshot) -> dict[str, str]:
         else f"Running: {snapshot.cause.message}"
     )
     short = headline if result == "Succeeded" else snapshot.cause.message
+    bars = timeline.draw(list(snapshot.waves), whole, snapshot.taken_at, snapshot.tries)
+    lines = [headline, *_warning_lines(snapshot), *([""] if bars else []), *bars]
     return {
+        # A hub keeps a copy of the short keys for each of thousands of sites.
         "result": result,
         "reason": snapshot.cause.reason,
-        # A hub keeps a copy of this for each of thousands of sites.
         "message": redact.shorten(redact.printable(short), _LONGEST_SHORT_MESSAGE),
-        "summary": "\n".join([redact.printable(headline), *_warning_lines(snapshot), *_table(rows), ""]),
+        "object": snapshot.title,
+        "since": timestamp(snapshot.since or snapshot.taken_at),
+        "progress": f"{sum(row.state.succeeded for row in rows)}/{len(rows)}",
+        **({"seconds": str(round(whole.seconds(snapshot.taken_at)))} if verdict else {}),
+        "summary": "\n".join([*map(redact.printable, lines), *_table(rows), ""]),
         "status.json": _compact(head)[:-1] + ',"objects":[\n' + ",\n".join(objects) + "\n]}\n",
     }
+
+
+def _times(span: Span) -> Json:
+    start, end = (None if moment is None else timestamp(moment) for moment in span)
+    return {"startTime": start, "endTime": end}
 
 
 def _entries(warnings: Iterable[Cause]) -> list[Json]:

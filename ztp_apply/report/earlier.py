@@ -1,50 +1,126 @@
-"""What an earlier run left in the status ConfigMap. A retry must not erase why the first try failed."""
+"""What earlier tries left in the status ConfigMap: how far they got, their times, and why they failed."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from datetime import datetime
+from typing import Any, Self
 
-from ztp_apply.model.objects import Json, entries_at
-from ztp_apply.model.outcome import LOST_DATA, Cause, Reason, State
+from ztp_apply.model.objects import Json, entries_at, text_at
+from ztp_apply.model.outcome import LOST_DATA, SERVER_TROUBLE, Cause, Reason, State
 from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.report.document import Snapshot
-from ztp_apply.status import Row, commonest
+from ztp_apply.report.timeline import Wave
+from ztp_apply.status import Record, Row, Span, commonest
 
 _RECALLED = "not in place; an earlier run left it with: "
 _NOT_ATTEMPTED = (Reason.QUEUED, Reason.IN_FLIGHT, Reason.AWAITING_TURN)
 _NO_SUCH_PAYLOAD = (Reason.PAYLOAD_REFUSED, Reason.CONFIG_MAP_MISSING)
 _SAYS_NOTHING_NEW = (Reason.NOT_IN_PLACE, Reason.INTERRUPTED, Reason.WAITING_FOR_START)
+# A try with one of these causes has seen nothing against the end state.
+_NO_EVIDENCE = SERVER_TROUBLE | {
+    Reason.APPLYING,
+    Reason.CLUSTER_VERSION_UNREADABLE,
+    Reason.INSTALL_ENDED,
+    Reason.INTERRUPTED,
+    Reason.SOAKING,
+    Reason.TIMED_OUT,
+    Reason.WAITING_FOR_START,
+}
 
 
 @dataclass(frozen=True)
 class Earlier:
-    digest: str
+    digest: str | None
+    settings: str  # empty in a status of the first releases, which has no waves or times either
+    has_succeeded: bool
     rows: dict[tuple[object, ...], Row]
+    waves: dict[int, Wave]
+    first_start: float | None
+    tries: int
+    seconds: float | None  # of all tries, if the last one has ended
+    cause: tuple[str, str]  # its reason and its object
+    since: float | None
 
     @classmethod
     def read(cls, data: Json) -> Self | None:
         try:
             status = json.loads(data["status.json"])
             rows = [_row(entry) for entry in status["objects"] if entry["reason"] in tuple(Reason)]
-            return cls(status["payloadHash"], {_identity(row): row for row in rows})
+            waves = [
+                Wave(int(w["wave"]), _span(w), text_at(w, "slowest")) for w in entries_at(status, "waves")
+            ]
+            return cls(
+                status["payloadHash"],
+                text_at(status, "settingsHash"),
+                status["result"] == "Succeeded",
+                {_identity(row): row for row in rows},
+                {wave.number: wave for wave in waves},
+                _seconds(status.get("firstStartTime") or status["startTime"]),
+                int(status.get("tries", 1)),
+                int(data["seconds"]) if "seconds" in data else None,
+                (text_at(data, "reason"), text_at(data, "object")),
+                _seconds(data.get("since")),
+            )
         except (KeyError, TypeError, ValueError):  # there is none, or it is not ours
             return None
 
+    def record(self, snapshot: Snapshot, waves: list[float]) -> Record:
+        """`waves` are the payload's."""
+        if not self._is_retried_by(snapshot):
+            return Record()
+        if self.has_succeeded:
+            return Record(frozenset(waves), frozenset(waves), frozenset(range(len(snapshot.rows))))
+        before = (self.rows.get(_identity(row)) for row in snapshot.rows)
+        return Record(
+            frozenset(self.waves),
+            frozenset(number for number, wave in self.waves.items() if wave.span.end is not None),
+            frozenset(index for index, row in enumerate(before) if row and row.state.succeeded),
+        )
+
+    def outweighs(self, snapshot: Snapshot) -> bool:
+        """A success stays until a retry sees an object that is no longer as the payload wants it."""
+        return self.has_succeeded and self._is_retried_by(snapshot) and snapshot.cause.reason in _NO_EVIDENCE
+
+    def _is_retried_by(self, snapshot: Snapshot) -> bool:
+        is_same = None in (snapshot.digest, self.digest) or snapshot.digest == self.digest
+        return is_same and self.settings in ("", snapshot.settings)
+
     def beneath(self, snapshot: Snapshot) -> Snapshot:
-        """The snapshot, with the earlier run's word on whatever this one has not got to."""
-        if snapshot.digest not in (None, self.digest) or not self.rows:
-            return snapshot
+        """The snapshot, with the earlier tries' times, and their word on whatever this one has not got to."""
         if snapshot.verdict and snapshot.cause.reason in _NO_SUCH_PAYLOAD:
             return snapshot
+        is_retry = self._is_retried_by(snapshot)
+        if is_retry and self.rows:
+            snapshot = self._with_rows(snapshot)
+        return self._with_times(snapshot) if is_retry else snapshot
+
+    def _with_times(self, snapshot: Snapshot) -> Snapshot:
+        """The wall clock may have stepped back between two tries, so nothing ends before it has begun."""
+        waves = {wave.number: wave for wave in snapshot.waves}
+        for number, before in self.waves.items():
+            own = waves.get(number) if before.span.end is None else None
+            waves[number] = own._replace(span=_joined(before.span.start, own.span)) if own else before
+        whole = _joined(self.first_start, snapshot.whole)
+        if self.has_succeeded and whole.start is not None and self.seconds is not None:
+            whole = Span(whole.start, whole.start + self.seconds)
+        is_same_cause = self.since and self.cause == (snapshot.cause.reason, snapshot.title)
+        return replace(
+            snapshot,
+            digest=snapshot.digest or self.digest,
+            waves=tuple(waves[number] for number in sorted(waves)),
+            whole=whole,
+            tries=self.tries + 1,
+            since=self.since if is_same_cause else snapshot.since,
+        )
+
+    def _with_rows(self, snapshot: Snapshot) -> Snapshot:
         rows = (
             list(self.rows.values()) if snapshot.digest is None else list(map(self._row_for, snapshot.rows))
         )
         cause, verdict = snapshot.cause, snapshot.verdict
-        was_cut_short = verdict is not None and verdict.ending.reason in (
-            Reason.INTERRUPTED,
-            Reason.LATE_START,
-        )
+        was_cut_short = verdict and verdict.ending.reason in (Reason.INTERRUPTED, Reason.LATE_START)
         if verdict and was_cut_short and cause.reason in _SAYS_NOTHING_NEW:
             telling = [row for row in rows if row.reason not in _SAYS_NOTHING_NEW]
             cause = commonest(telling, State.FAILED) or commonest(telling, State.WAITING) or cause
@@ -84,4 +160,20 @@ def _row(entry: Json) -> Row:
     )
     manifest = Manifest(Place(str(entry["source"]), int(entry["line"])), api_version, kind, namespace, name)
     warnings = tuple(_cause(w) for w in entries_at(entry, "warnings") if w.get("reason") in tuple(Reason))
-    return Row(manifest, namespace, State(entry["state"]), *_cause(entry), warnings=warnings)
+    return Row(
+        manifest, namespace, State(entry["state"]), *_cause(entry), warnings=warnings, span=_span(entry)
+    )
+
+
+def _span(entry: Json) -> Span:
+    return Span(_seconds(entry.get("startTime")), _seconds(entry.get("endTime")))
+
+
+def _joined(earlier_start: float | None, own: Span) -> Span:
+    return Span(min(filter(None, (earlier_start, own.start)), default=None), own.end)
+
+
+def _seconds(timestamp: Any) -> float | None:
+    with suppress(TypeError, ValueError):
+        return datetime.fromisoformat(timestamp).timestamp()
+    return None

@@ -1,5 +1,6 @@
 """Writes the status ConfigMap: throttled during the run, and once more at its end."""
 
+import itertools
 import logging
 import threading
 import time
@@ -9,12 +10,13 @@ from enum import IntEnum, auto
 from functools import partial
 
 from ztp_apply.kube import paths
-from ztp_apply.kube.client import insist
+from ztp_apply.kube.client import INVALID, insist
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Answer, Reply, Response
 from ztp_apply.loop import Loop
 from ztp_apply.model import redact
+from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import Json, mapping_at, resource_version_of, text_at
 from ztp_apply.model.outcome import Reason
 from ztp_apply.report.document import Snapshot, render
@@ -27,6 +29,7 @@ _GATHER = 0.25  # a change rarely comes alone, and the work that causes it goes 
 _EVERY = 2
 _ROWS_PER_EXTRA_SECOND = 1000
 _LONGEST_PAUSE = 60  # while the write is refused
+_FIRST_PAUSE, _TRIES = 0.1, 18  # about 30 s
 _READ_TIMEOUT = 5
 _FINAL_PATIENCE = 30
 _FINAL_PATIENCE_AFTER_TIMEOUT = 5
@@ -55,10 +58,14 @@ class Publisher:
         self._due = _Due.NOTHING
         self._is_idle = True  # no round is running, and no timer will start one
         self._refusals = 0
+        self._sequence = itertools.count()
+        self.failure = ""  # why the run has given up on reading or flushing it
         # Only whoever holds the lock.
         self._writing = threading.Lock()
         self._version: str | None = None  # None: unknown, so get it first. Empty: the Job may not get it
         self._earlier: Earlier | None = None
+        self._has_read = False
+        self._latest = -1  # the number of the latest snapshot that was sent
         self._is_final = self._is_outrun = False
         self._last = Response(Answer.UNKNOWN, Reply(0, text="no answer in time"))
 
@@ -67,6 +74,31 @@ class Publisher:
 
     def verify(self) -> None:
         self._ask_for(_Due.CHECK)
+
+    def recall(self) -> Earlier | None:
+        """What the status ConfigMap contained before this try. Waits for the answer."""
+        self._insist(self._read_once)
+        return self._earlier
+
+    def flush(self) -> None:
+        """Writes the status now, and waits until that is through."""
+        self._insist(partial(self._write_interim, self._take_snapshot(), _Due.WRITE))
+
+    def _insist(self, request: Callable[[], Response]) -> None:
+        """An outage is waited out. A refusal or a long spell of errors is not: the payload matters more."""
+        tries = 0
+        while not self.failure:
+            self._loop.run_until(lambda: not self._cluster.health.outage)
+            result, tries = self._loop.wait_for(request), tries + 1
+            if result.found:
+                return
+            if not result.unknown or result.reply.status in INVALID or tries >= _TRIES:
+                self.failure = redact.scrub(result.reply.message)
+            else:
+                self._loop.run_for(backoff(tries, _FIRST_PAUSE, _EVERY))
+
+    def _take_snapshot(self) -> tuple[int, Snapshot]:
+        return next(self._sequence), self._snapshot()
 
     def finish(self, snapshot: Snapshot) -> Snapshot:
         """Never raises. Returns the snapshot as written, with what it keeps of an earlier run."""
@@ -78,6 +110,10 @@ class Publisher:
         )
         if self._is_outrun:
             log.info("a newer run has written the status ConfigMap, so it is left as it is")
+        elif self._earlier and self._earlier.outweighs(snapshot):
+            log.info(
+                "an earlier try has succeeded, and this one has seen nothing against that: the status stays"
+            )
         elif not (result and result.found):
             self._warn((result or self._last).reply.message)
         return self._earlier.beneath(snapshot) if self._earlier else snapshot
@@ -94,9 +130,9 @@ class Publisher:
         elif self._cluster.health.outage:
             self._loop.after(_EVERY, self._start)
         else:
-            snapshot, due, self._due = self._snapshot(), self._due, _Due.NOTHING
-            then = partial(self._written, len(snapshot.rows))
-            self._loop.spawn(partial(self._write_interim, snapshot, due), then, self._on_bug)
+            taken, due, self._due = self._take_snapshot(), self._due, _Due.NOTHING
+            then = partial(self._written, len(taken[1].rows))
+            self._loop.spawn(partial(self._write_interim, taken, due), then, self._on_bug)
 
     def _on_bug(self, bug: str) -> None:
         self._warn(bug)
@@ -117,8 +153,17 @@ class Publisher:
 
     # The rest runs on the writing thread.
 
-    def _write_interim(self, snapshot: Snapshot, due: _Due) -> Response:
+    def _read_once(self) -> Response:
         with self._writing:
+            response = _NOTHING_TO_DO if self._has_read else self._get()
+            return _NOTHING_TO_DO if response.absent else response
+
+    def _write_interim(self, taken: tuple[int, Snapshot], due: _Due) -> Response:
+        number, snapshot = taken
+        with self._writing:
+            if number < self._latest:  # a flush has overtaken it
+                return _NOTHING_TO_DO
+            self._latest = number
             if due is _Due.CHECK and (written := self._version):
                 response = self._get()
                 if response.unknown or self._version == written:
@@ -142,7 +187,8 @@ class Publisher:
         """With its precondition, a write that is stuck somewhere cannot land on top of a later one."""
         if self._version is None and (response := self._get()).unknown:
             return response
-        if self._is_outrun or (self._is_final and not snapshot.verdict):
+        is_outweighed = self._earlier and self._earlier.outweighs(snapshot)
+        if self._is_outrun or is_outweighed or (self._is_final and not snapshot.verdict):
             return _NOTHING_TO_DO
         metadata: Json = {
             "name": self._name,
@@ -160,6 +206,7 @@ class Publisher:
 
     def _get(self) -> Response:
         response = self._cluster.client.get(self._path, timeout=_READ_TIMEOUT)
+        self._has_read |= response.found or response.absent
         if response.found:
             self._version = resource_version_of(response.body)
             started_at = text_at(response.body, "metadata", "annotations", _RUN_STARTED)

@@ -10,18 +10,20 @@ from ztp_apply.model import redact
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Reason, State
 from ztp_apply.payload.manifest import Payload
-from ztp_apply.report import summary
+from ztp_apply.payload.plan import REMOVALS, Plan
+from ztp_apply.report import summary, timeline
 from ztp_apply.report.document import Conditions, Snapshot, object_fields
 from ztp_apply.report.log import has_live_line, show_live_line, write_termination_message
 from ztp_apply.report.publisher import Publisher
 from ztp_apply.settings import Settings
-from ztp_apply.status import Row, StatusMap, Verdict
+from ztp_apply.status import Record, Row, Span, StatusMap, Verdict, culprit
 
 log = logging.getLogger(__name__)
 
 _LIVE_LINE_EVERY = 0.2
 _TROUBLE_LINE_EVERY = 10
 _LONGEST_MESSAGE = 1000
+_CLOCK_STEP = 2  # seconds; any less is drift, which would only make every time in the status jitter
 _STARTING = Cause(Reason.WAITING_FOR_START, "starting")
 
 
@@ -30,7 +32,9 @@ class Reporter:
         self._settings, self._status, self._loop = settings, status, loop
         self._cluster: Cluster | None = None
         self._publisher: Publisher | None = None
-        self._started_at = time.time()
+        self._started_at = loop.now()
+        self._offset = time.time() - loop.now()  # from the loop's clock to the wall clock
+        self._cause: tuple[Reason, float] = _STARTING.reason, loop.now()  # the run's reason, and since when
         self._conditions = Conditions()
         self._step = "Started"  # the condition that the run is working towards
         self._logged: dict[int, tuple[State, Reason, str]] = {}
@@ -78,6 +82,27 @@ class Reporter:
         for index, manifest in enumerate(payload.manifests):
             if manifest.verdict:
                 self._on_row(index)
+
+    def recall(self, plan: Plan) -> Record:
+        """Waits until the status ConfigMap has been read."""
+        earlier = self._publisher.recall() if self._publisher else None
+        self._warn_of_lost_record()
+        return (
+            earlier.record(self._snapshot(), [t for t in plan.turns if t != REMOVALS])
+            if earlier
+            else Record()
+        )
+
+    def flush(self) -> None:
+        """Waits until the status ConfigMap says how far the run is."""
+        if self._publisher:
+            self._publisher.flush()
+            self._warn_of_lost_record()
+
+    def _warn_of_lost_record(self) -> None:
+        if self._publisher and (why := self._publisher.failure):
+            message = f"without the status ConfigMap, a retry plays every wave again: {why}"
+            self._status.warn(Cause(Reason.PROGRESS_NOT_RECORDED, message))
 
     def progress(self) -> None:
         log.info("progress: %s", self._progress())
@@ -218,18 +243,32 @@ class Reporter:
             self._publisher.changed()
 
     def _snapshot(self, verdict: Verdict | None = None) -> Snapshot:
-        now, cause, payload = time.time(), verdict.cause if verdict else self._now(), self._status.payload
-        self._conditions.set("Succeeded", str(verdict.succeeded) if verdict else "Unknown", cause, now)
-        digest = payload.digest if payload else None
+        """Times are taken on the loop's clock and only here put on the wall clock, which NTP may step."""
+        status, now = self._status, self._loop.now()
+        if abs(time.time() - now - self._offset) > _CLOCK_STEP:
+            self._offset = time.time() - now
+        offset, cause = self._offset, verdict.cause if verdict else self._now()
+        self._conditions.set(
+            "Succeeded", str(verdict.succeeded) if verdict else "Unknown", cause, time.time()
+        )
+        if cause.reason is not self._cause[0]:
+            self._cause = cause.reason, now
+        row = culprit(status.rows, cause.reason)
+        numbered = ((row.manifest.wave if self._settings.waves else 0, row) for row in status.rows)
+        waves = timeline.waves_of(status.waves, numbered, now)
         return Snapshot(
-            self._started_at,
-            now,
+            self._started_at + offset,
+            now + offset,
             cause,
             verdict,
-            digest,
+            status.payload.digest if status.payload else None,
             self._conditions.snapshot(),
-            list(self._status.rows),
-            tuple(self._status.warnings),
+            [row._replace(span=row.span.shifted(offset)) for row in status.rows],
+            tuple(status.warnings),
+            self._settings.fingerprint,
+            ((row and row.since) or self._cause[1]) + offset,
+            tuple(wave._replace(span=wave.span.shifted(offset)) for wave in waves),
+            Span(self._started_at, now if verdict else None).shifted(offset),
         )
 
 
