@@ -9,6 +9,7 @@ from ztp_apply.kube.rules.replies import Response
 from ztp_apply.loop import Loop, Stopped, describe_bug
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.outcome import Cause, Mode, Reason
+from ztp_apply.payload.plan import Plan
 from ztp_apply.report.reporter import Reporter
 from ztp_apply.run import gate
 from ztp_apply.run.fanout import Fanout
@@ -19,7 +20,8 @@ from ztp_apply.run.revoke import revoke_binding
 from ztp_apply.run.rules import single_pass
 from ztp_apply.settings import Gate, Settings
 from ztp_apply.state.context import Context
-from ztp_apply.status import StatusMap
+from ztp_apply.state.progress import needs_record
+from ztp_apply.status import Record, StatusMap
 
 _MOST_BLIND_TICKS = 20
 _SINGLE_PASS_PATIENCE = 15  # seconds of outage after which a run that never waits gives up
@@ -27,7 +29,7 @@ _SINGLE_PASS_PATIENCE = 15  # seconds of outage after which a run that never wai
 
 def run(settings: Settings, loop: Loop) -> int:
     """Wait for the start condition, read the payload, fan out the workers, and decide: 0 or 1."""
-    status, cluster, mode = StatusMap(settings.strict), None, Mode.APPLY
+    status, cluster, mode = StatusMap(settings.strict, loop.now), None, Mode.APPLY
     reporter = Reporter(settings, status, loop)
     deadline = loop.now() + (settings.timeout or float("inf"))
     if settings.timeout:
@@ -46,8 +48,12 @@ def run(settings: Settings, loop: Loop) -> int:
         status.fill(payload)
         reporter.payload_read(payload)
 
-        context = Context(settings, cluster, loop, payload, mode)
-        fanout = Fanout(context, status)
+        plan = Plan(payload, settings.namespace or "", settings.waves)
+        record = reporter.recall(plan) if needs_record(plan) else Record()
+        context = Context(settings, cluster, loop, plan, record, mode)
+        fanout = Fanout(context, status, reporter)
+        if mode is Mode.APPLY:
+            intake.follow(status)
         fanout.run()
         FinalCheck(context, status, fanout, intake).run()
         ending = single_pass.ENDINGS[mode]

@@ -1,5 +1,6 @@
 """Environment variables and their flag twins, read once into a frozen Settings."""
 
+import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -73,6 +74,12 @@ class Settings:
     def payload_id(self) -> str:
         """The value of the created-by mark."""
         return f"{self.configmap_namespace}/{self.configmap_name}"
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the settings that change what a payload asks for. A try under others is no retry."""
+        chosen = (self.on_existing, self.wait, self.management_state, self.waves, self.namespace)
+        return hashlib.sha256(" ".join(map(str, chosen)).encode()).hexdigest()[:16]
 
     @property
     def default_options(self) -> Options:

@@ -10,6 +10,7 @@ from tests.lab import objects as o
 from tests.lab import proxy as faults
 from tests.lab.waiting import eventually
 from ztp_apply.payload.loader import LoadRules, load
+from ztp_apply.payload.plan import Plan
 from ztp_apply.payload.sources import Source
 from ztp_apply.run.rules.order import Order
 
@@ -55,11 +56,11 @@ def owned_by(configmap, obj):
 def rounds(objects):
     """The names that may run together, round by round, if every attempt succeeds."""
     payload = load([Source("all.yaml", o.to_yaml(*objects).encode())], LoadRules())
-    order, found = Order(payload.manifests, list(range(len(objects))), waves=False, namespace="ns"), []
+    order, found = Order(Plan(payload, "ns", has_waves=False), list(range(len(objects)))), []
     rows = order.first
     while rows:
         found.append(sorted(payload.manifests[row].name for row in rows))
-        rows = [follower for row in rows for follower in order.had_its_turn(row) + order.succeeded(row)]
+        rows = [follower for row in rows for follower in order.answered(row) + order.written(row)]
     return found
 
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from ztp_apply.attempt import preflight
 from ztp_apply.attempt.owners import owner_reference
+from ztp_apply.done import jobs
 from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, Response, may_hide_existing, outcome_of, reason_for
 from ztp_apply.model.objects import (
     CREATED_BY,
-    JOB,
     FieldPath,
     Json,
     dig,
@@ -24,7 +24,6 @@ from ztp_apply.model.objects import (
 )
 from ztp_apply.model.options import ANNOTATIONS, OnExisting, Wait
 from ztp_apply.model.outcome import Mode, Outcome, Reason, State, failed, skipped, waiting
-from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.row import Placed, placed
 from ztp_apply.state.target import Target, send
 
@@ -127,17 +126,13 @@ def _not_compared(target: Target, response: Response) -> Outcome | None:
     return None
 
 
-def removes_itself(manifest: Manifest) -> bool:
-    return manifest.group_kind == JOB and dig(manifest.body(), "spec", "ttlSecondsAfterFinished") is not None
-
-
 def earlier_run(target: Target) -> Placed | Outcome | None:
     """A Job with a TTL removes itself, so after a create whose reply was lost it may be absent and have run.
 
     None if it is safe to create. The collection's resourceVersion is then noted, to replay its events from.
     """
     state = target.state
-    if target.context.mode is not Mode.APPLY or not removes_itself(target.manifest):
+    if target.context.mode is not Mode.APPLY or not jobs.removes_itself(target.manifest):
         return None
     listing = target.client.get(target.collection, {"limit": 1}, METADATA_LIST)
     if listing.unknown:

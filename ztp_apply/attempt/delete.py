@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from ztp_apply.attempt import preflight
 from ztp_apply.attempt.cascade import cost_of_deleting, in_any_version, needs_annotation
+from ztp_apply.existing.compare import yields_to_acm
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
 from ztp_apply.model.objects import CREATED_BY, NAMESPACE, Json, dig, is_terminating, listing, text_at, uid_of
-from ztp_apply.model.options import MANAGEMENT_STATE, Management
+from ztp_apply.model.options import MANAGEMENT_STATE
 from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
@@ -30,7 +31,7 @@ def delete(target: Target) -> Outcome:
     if state.written:
         if uid_of(live) == state.written.uid:
             return _going(target, live)
-        if _is_removal(target):  # another UID is somebody else's new object
+        if target.manifest.is_removal:  # another UID is somebody else's new object
             return _DELETED
         state.written = None
         return waiting(Reason.BEING_DELETED, "it was deleted, and somebody has made it again")
@@ -53,14 +54,13 @@ def in_another_version(context: Context, manifest: Manifest) -> Resource | Outco
     return found or replace(_ABSENT, message="its kind does not exist")
 
 
-def _is_removal(target: Target) -> bool:
-    return target.manifest.options.management is Management.REMOVED
-
-
 def _reason_to_keep(target: Target, live: Json) -> Outcome | None:
     payload_id = target.context.settings.payload_id
-    if _is_removal(target) and text_at(live, "metadata", "annotations", CREATED_BY) != payload_id:
+    if target.manifest.is_removal and text_at(live, "metadata", "annotations", CREATED_BY) != payload_id:
         return skipped(Reason.NOT_CREATED_HERE, f"left alone: it is not marked {CREATED_BY}: {payload_id}")
+    if yields_to_acm(target, target.manifest, live):
+        target.warn(Reason.SUPERSEDED, "not deleted again: ACM's policy controller has written it since")
+        return skipped(Reason.SUPERSEDED, "the hub has the last word on it")
     if is_terminating(live) and not needs_annotation(target.manifest):
         return None  # there is nothing left to decide
     cost = cost_of_deleting(target)

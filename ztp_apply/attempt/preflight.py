@@ -36,7 +36,7 @@ class _Definition(NamedTuple):
 
 
 def check(target: Target, verb: Verb) -> Outcome | None:
-    """The wait that the first failing check calls for."""
+    """The outcome that the first failing check calls for."""
     waits = (function(target) for verbs, function in _CHECKS if verb in verbs)
     return next(filter(None, waits), None)
 
@@ -70,6 +70,7 @@ def _webhook_is_registered(target: Target) -> Outcome | None:
 _CHECKS: tuple[tuple[Verb, Callable[[Target], Outcome | None]], ...] = (
     (Verb.GET, _namespace_exists),
     (Verb.GET, _crd_is_staying),
+    (Verb.CREATE, jobs.has_run_before),
     (Verb.CREATE, _is_ours_to_create),
     (Verb.CREATE | Verb.UPDATE | Verb.DELETE, node.await_first_render),
     (Verb.CREATE, _webhook_is_registered),

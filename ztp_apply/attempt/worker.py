@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ztp_apply.attempt import create, delete, owners, preflight, wave_copies
 from ztp_apply.attempt.preflight import Verb
+from ztp_apply.attempt.rules import end_state
 from ztp_apply.done import soak, wait
 from ztp_apply.existing import compare, crd_upgrade
 from ztp_apply.kube.discovery import Unserved
@@ -38,7 +39,7 @@ def attempt(context: Context, manifest: Manifest) -> Outcome:
 def _attempt(context: Context, manifest: Manifest) -> Outcome:
     if manifest.options.management is Management.UNMANAGED:
         return skipped(Reason.UNMANAGED, "its management state is Unmanaged")
-    if outcome := outside_version_range(context, manifest) or wave_copies.out_of_turn(context, manifest):
+    if outcome := outside_version_range(context, manifest):
         return outcome
     target = locate(context, manifest)
     if isinstance(target, Outcome):
@@ -53,20 +54,27 @@ def _attempt(context: Context, manifest: Manifest) -> Outcome:
 
 
 def locate(context: Context, manifest: Manifest) -> Target | Outcome:
-    """Asks discovery where the manifest's kind is served."""
+    """Asks discovery where the manifest's kind is served, and the plan what later waves have left of it."""
     resource = context.cluster.discovery.lookup(manifest.api_version, manifest.kind)
     found = _without_its_kind(context, manifest, resource) if isinstance(resource, Unserved) else resource
+    copies = wave_copies.copies_of(context, manifest, isinstance(found, Outcome) or found.namespaced)
+    if isinstance(copies, Outcome):
+        return copies
+    if later := end_state.superseded_by(manifest, copies):
+        return wave_copies.superseded(context, later)
     if isinstance(found, Outcome):
-        return found
-    if not found.namespaced:
-        if manifest.rival:
-            places = f"{manifest.place}, {manifest.rival}"
-            return failed(Reason.DUPLICATE, f"defined more than once, and the copies differ: {places}")
-        return Target(context, manifest, found, "")
-    if namespace := context.plan.namespace_of(manifest):
-        return Target(context, manifest, found, namespace)
-    message = f"{manifest.place}: it has no metadata.namespace, and ZTP_NAMESPACE is not set"
-    return failed(Reason.NAMESPACE_REQUIRED, message)
+        # A later wave may have retired this version of the kind.
+        moved = (copy for copy in copies.later if copy.api_version != manifest.api_version)
+        later = next(moved, None) if found.reason is Reason.KIND_NOT_SERVED else None
+        return wave_copies.superseded(context, later) if later else found
+    namespace = context.plan.namespace_of(manifest) if found.namespaced else ""
+    if found.namespaced and not namespace:
+        message = f"{manifest.place}: it has no metadata.namespace, and ZTP_NAMESPACE is not set"
+        return failed(Reason.NAMESPACE_REQUIRED, message)
+    if manifest.rival and not found.namespaced:
+        places = f"{manifest.place}, {manifest.rival}"
+        return failed(Reason.DUPLICATE, f"defined more than once, and the copies differ: {places}")
+    return Target(context, end_state.with_remaining_wait(manifest, copies), found, namespace, copies)
 
 
 def _apply(target: Target) -> Outcome:
@@ -105,7 +113,7 @@ def _create_or_compare(target: Target) -> Placed | Outcome:
         return result
     if obstacle := preflight.is_going(target, result.live, result.namespace_is_active):
         return obstacle
-    target = wave_copies.without_later_fields(target)
+    target.layers = end_state.layers(target.manifest, target.declared, target.copies)
     preview = compare.compare(target, result.live)
     if not isinstance(preview, compare.Preview):
         return preview

@@ -6,9 +6,22 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.transport import TEXT
 from ztp_apply.kube.watches import Phase, Scope
 from ztp_apply.model import redact
-from ztp_apply.model.objects import JOB, Json, dig, entries_at, key_of, name_of, text_at, uid_of
-from ztp_apply.model.options import Wait
-from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, tentative, waiting
+from ztp_apply.model.objects import (
+    JOB,
+    POD,
+    GroupKind,
+    Json,
+    dig,
+    entries_at,
+    is_true,
+    key_of,
+    name_of,
+    text_at,
+    uid_of,
+)
+from ztp_apply.model.options import OnMissing, Wait
+from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, State, tentative, waiting
+from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
 
@@ -29,14 +42,34 @@ def scopes(context: Context) -> list[Scope]:
     return [Scope(paths.JOBS.collection, full=True, keep_deleted=last_status)]
 
 
+def removes_itself(manifest: Manifest) -> bool:
+    return manifest.group_kind == JOB and dig(manifest.body(), "spec", "ttlSecondsAfterFinished") is not None
+
+
+def has_finished(kind: GroupKind, live: Json) -> bool:
+    """Successfully. That is final: such an object stays done when it is cleaned up."""
+    if kind == JOB:
+        return is_true(live, "Complete")
+    return kind == POD and text_at(live, "status", "phase") == "Succeeded"
+
+
+def has_run_before(target: Target) -> Outcome | None:
+    """For one that is absent. An earlier try has seen it done, and it has rightly gone since."""
+    manifest = target.manifest
+    is_anothers = manifest.options.on_missing is OnMissing.WAIT and manifest.options.wait is not Wait.NONE
+    awaits_its_end = manifest.group_kind == JOB or manifest.declared_status().get("phase") == "Succeeded"
+    may_go = removes_itself(manifest) or (
+        is_anothers and manifest.group_kind in (JOB, POD) and awaits_its_end
+    )
+    if may_go and target.context.progress.had_succeeded(manifest):
+        return Outcome(State.UNCHANGED, Reason.ALREADY_EXISTS, "it has run in an earlier try, and gone since")
+    return None
+
+
 def await_job_watch(target: Target) -> Outcome | None:
     """A Job that removes itself is created only once the watch that will see its end is running."""
-    if target.manifest.group_kind != JOB or target.manifest.options.wait is Wait.NONE:
-        return None
-    if (
-        target.context.mode is not Mode.APPLY
-        or dig(target.declared, "spec", "ttlSecondsAfterFinished") is None
-    ):
+    is_awaited = target.manifest.options.wait is not Wait.NONE and target.context.mode is Mode.APPLY
+    if not (is_awaited and removes_itself(target.manifest)):
         return None
     watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
     if watch.listed or watch.phase is Phase.POLLING:

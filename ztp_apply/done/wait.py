@@ -6,10 +6,11 @@ from functools import partial
 from ztp_apply.done import jobs, node, soak
 from ztp_apply.done.node import MACHINE_CONFIGS, POOLS
 from ztp_apply.done.rules import pools
-from ztp_apply.done.rules.declared import closeness, pattern, shortfall
+from ztp_apply.done.rules.declared import closeness, is_outdated, pattern, shortfall
 from ztp_apply.done.rules.readiness import established, needs, readiness
-from ztp_apply.done.rules.verdict import NOT_OBSERVED, READY, Progress, is_behind
+from ztp_apply.done.rules.verdict import NOT_OBSERVED, READY, Progress
 from ztp_apply.existing.crd_upgrade import await_upgrade
+from ztp_apply.model import kinds
 from ztp_apply.model.matching import first_mismatch
 from ztp_apply.model.objects import (
     CRD,
@@ -19,9 +20,7 @@ from ztp_apply.model.objects import (
     Json,
     is_terminating,
     is_true,
-    mapping_at,
     name_of,
-    text_at,
     uid_of,
 )
 from ztp_apply.model.options import OnMissing, Wait
@@ -33,7 +32,7 @@ from ztp_apply.state.target import Target
 
 _THROUGH_POOLS = pools.GENERATORS | {pools.MACHINE_CONFIG}
 
-_PAGE = 50
+_PAGE, _BULKY_PAGE = 50, 10
 # In a busy namespace every event calls for a search, so each search is followed by a rest.
 _SHORTEST_REST = 0.25
 _REST_PER_SECOND_SEARCHED = 5
@@ -68,8 +67,9 @@ def outstanding(target: Target, placed: Placed) -> Outcome | None:
         outcome = _crd_served(target, live)
     elif kind == SUBSCRIPTION and target.context.settings.approve_install_plans:
         outcome = approve_first_install(target, live)
+    target.state.is_through = not outcome
     outcome = outcome or unmet(target, live)
-    target.state.has_run = not outcome and (kind == JOB or text_at(live, "status", "phase") == "Succeeded")
+    target.state.has_run = not outcome and jobs.has_finished(kind, live)
     if outcome:
         return soak.interrupt(target, outcome)
     return soak.remaining(target, live, partial(seems_met, target.manifest), topics_of(target, live))
@@ -142,8 +142,7 @@ def _declared_status(target: Target, live: Json) -> Outcome | None:
         if verdict.progress is Progress.FAILED:
             return _failure(target, live, f"{verdict.message}; {words}")
         return waiting(Reason.NOT_AS_DECLARED, words, target.topic)
-    written = target.state.written
-    if written and written.state is State.MERGED and is_behind(live, mapping_at(live, "status")):
+    if is_outdated(target.manifest.declared_status(), live):
         return waiting(Reason.NOT_READY, NOT_OBSERVED.message, target.topic)
     return None
 
@@ -181,7 +180,8 @@ def for_any(target: Target) -> Outcome:
     search = target.state.search = target.state.search or SearchState()
     found = _same_again(target, wanted, search) or _search_after_rest(target, wanted, search)
     if isinstance(found, Outcome):
-        return soak.interrupt(target, found)
+        return jobs.has_run_before(target) or soak.interrupt(target, found)
+    target.state.has_run = jobs.has_finished(manifest.group_kind, found)
     if uid_of(found) != search.uid:
         search.name, search.uid = name_of(found), uid_of(found)
         soak.restart(target)
@@ -220,7 +220,8 @@ def _search(target: Target, wanted: Json) -> Json | Outcome:
     """A page at a time. Of those that fall short, only the nearest is remembered."""
     unready: Outcome | None = None
     nearest, score = None, -1
-    for page in target.client.pages(target.collection, size=_PAGE):
+    size = _BULKY_PAGE if target.manifest.group_kind in kinds.BULKY else _PAGE
+    for page in target.client.pages(target.collection, size=size):
         if not page.found:
             return target.unanswered(page)
         for live in page.items:

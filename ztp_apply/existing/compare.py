@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ztp_apply.existing.rules import difference
+from ztp_apply.existing.rules import difference, managers
 from ztp_apply.existing.rules.declaration import Declaration, declaration
 from ztp_apply.existing.rules.difference import Change, as_patch, changed_sections, changes, in_words
 from ztp_apply.existing.rules.merging import Schema, merged, needs_schema, without_echoes
@@ -12,6 +12,7 @@ from ztp_apply.kube.rules.replies import Reply, reason_for
 from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.objects import (
     CRD,
+    FIELD_MANAGER,
     Json,
     dig,
     entries_at,
@@ -24,6 +25,8 @@ from ztp_apply.model.objects import (
 )
 from ztp_apply.model.options import REPLACE, OnExisting
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, failed, waiting
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.payload.plan import Layer
 from ztp_apply.state.row import Placed, placed
 from ztp_apply.state.target import Target, dry_run, send
 
@@ -35,6 +38,8 @@ _ASK_AGAIN_WITHIN = 0.5
 # run in it, so the gap that it needs is no longer than the write itself.
 _TRIES = 12
 _BOOKKEEPING = {("status",), *(("metadata", k) for k in ("generation", "managedFields", "resourceVersion"))}
+
+Paths = frozenset[tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -48,15 +53,15 @@ class Preview:
 
 def compare(target: Target, live: Json) -> Placed | Preview | Outcome:
     """A Preview is for a merge to write. The other policies end here."""
-    policy, declared = target.manifest.options.on_existing, declaration_of(target, live)
-    if declared.overruled:
-        fields = listing(list(declared.overruled))
-        target.warn(Reason.FIELD_KEPT, f"the cluster's own value stays, as the platform sets it: {fields}")
-    if declared.is_empty:
-        return _unchanged(live)
+    policy = target.manifest.options.on_existing
+    for layer in target.layers[-1:]:
+        if fields := listing(list(_declaration(layer, live).overruled)):
+            target.warn(
+                Reason.FIELD_KEPT, f"the cluster's own value stays, as the platform sets it: {fields}"
+            )
     if policy is OnExisting.KEEP:
-        return _keep(target, live, declared)
-    answer = preview(target, live, declared)
+        return _keep(target, live)
+    answer = preview(target, live)
     if isinstance(answer, Outcome) or policy.merges:
         return answer
     if answer.changes:
@@ -64,11 +69,25 @@ def compare(target: Target, live: Json) -> Placed | Preview | Outcome:
     return _unchanged(live)
 
 
-def _keep(target: Target, live: Json, declared: Declaration) -> Placed | Outcome:
+def undone(target: Target, live: Json) -> list[Change] | Outcome:
+    """For the final check: the declared fields that the object no longer has."""
+    answer = preview(target, live)
+    if isinstance(answer, Preview):
+        return [change for change in answer.changes if not (answer.refusal and change.is_doubtful)]
+    if answer.reason not in (Reason.FORBIDDEN, Reason.CANNOT_CHECK_YET):
+        return answer
+    wanted = work_out(target, live)  # there is no dry run to be had
+    if isinstance(wanted, Outcome):
+        return wanted
+    return [change for change in _possible_changes(target, live, wanted) if not change.is_doubtful]
+
+
+def _keep(target: Target, live: Json) -> Placed | Outcome:
     """Asks only if the merge is not the live object itself, and succeeds even without an answer."""
-    if not (possible := _possible_changes(target, live, merged(live, declared, Schema()))):
+    roughly = merged(live, _declaration(target.layers[0], live), Schema())
+    if not (possible := _possible_changes(target, live, roughly)):
         return _unchanged(live)  # even with every list set whole, so no schema is needed
-    wanted = work_out(target, live, declared)
+    wanted = work_out(target, live)
     if isinstance(wanted, Outcome):
         return _unanswered(target, live, [], possible, wanted)
     if not (possible := _possible_changes(target, live, wanted)):
@@ -115,23 +134,45 @@ def _unchanged(live: Json) -> Placed:
     return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
 
 
-def declaration_of(target: Target, live: Json) -> Declaration:
-    paths = target.manifest.options.replace
-    whole = target.manifest.body() if paths else {}
-    # What is left of a field after a later wave has had its say is not all that the field should hold.
-    intact = tuple(path for path in paths if dig(whole, *path) == dig(target.declared, *path))
-    return declaration(target.declared, live, intact, target.manifest.options.has_own_wave)
+def _declaration(layer: Layer, live: Json, more_replaced: Paths = frozenset()) -> Declaration:
+    options = layer.manifest.options
+    whole = layer.manifest.body() if options.replace else {}
+    # What is left of a field after a later wave has had its say is not all that the field should contain.
+    intact = [path for path in options.replace if dig(whole, *path) == dig(layer.body, *path)]
+    return declaration(layer.body, live, (*intact, *more_replaced), options.has_own_wave)
 
 
-def work_out(target: Target, live: Json, declared: Declaration) -> Json | Outcome:
-    extend = target.manifest.options.on_existing is OnExisting.EXTEND
-    schema = schema_of(target) if not extend and needs_schema(live, declared) else Schema()
-    return schema if isinstance(schema, Outcome) else merged(live, declared, schema, extend)
+def work_out(target: Target, live: Json, more_replaced: Paths = frozenset()) -> Json | Outcome:
+    """The live object, with each of the target's layers merged into it."""
+    wanted = live
+    for layer in target.layers:
+        declared = _declaration(layer, wanted, more_replaced)
+        extend = layer.manifest.options.on_existing is OnExisting.EXTEND
+        schema = schema_of(target) if not extend and needs_schema(wanted, declared) else Schema()
+        if isinstance(schema, Outcome):
+            return schema
+        wanted = merged(wanted, declared, schema, extend)
+        if layer.manifest.options.on_existing is not OnExisting.KEEP and yields_to_acm(
+            target, layer.manifest, live
+        ):
+            wanted, ours = managers.with_acms_fields(wanted, live), wanted
+            if left := in_words(changes(wanted, ours, changed_sections(wanted, ours))):
+                target.warn(Reason.SUPERSEDED, f"left as ACM's policy controller has set it since: {left}")
+    return wanted
 
 
-def preview(target: Target, live: Json, declared: Declaration) -> Preview | Outcome:
+def yields_to_acm(target: Target, manifest: Manifest, live: Json) -> bool:
+    """The Job has applied this manifest before, and ACM has written too, perhaps a corrected Policy."""
+    writers, context = managers.writers(live), target.context
+    if managers.ACM not in writers:
+        return False
+    was_cut_short = FIELD_MANAGER in writers and context.progress.had_begun(manifest)
+    return context.state(manifest).has_ended or context.progress.had_succeeded(manifest) or was_cut_short
+
+
+def preview(target: Target, live: Json, more_replaced: Paths = frozenset()) -> Preview | Outcome:
     """An Outcome if the server has not said."""
-    wanted = work_out(target, live, declared)
+    wanted = work_out(target, live, more_replaced)
     if isinstance(wanted, Outcome):
         return wanted
     result = ask(target, live, wanted)
@@ -144,6 +185,8 @@ def preview(target: Target, live: Json, declared: Declaration) -> Preview | Outc
 
 def ask(target: Target, live: Json, wanted: Json) -> Preview | Outcome:
     sections, known = changed_sections(live, wanted), len(target.warnings)
+    if not sections:
+        return Preview(live, wanted, live, [])
     reply = dry_run(target, writes.json_patch(target.path, as_patch(wanted, sections)))
     # Any other warning may be about what the live object holds.
     target.warnings[known:] = [w for w in target.warnings[known:] if w.reason is Reason.UNKNOWN_FIELD]
@@ -162,12 +205,13 @@ def ask(target: Target, live: Json, wanted: Json) -> Preview | Outcome:
     return Preview(live, wanted, wanted, changes(live, wanted, sections), refusal)
 
 
-def paths_to_replace(target: Target, live: Json, declared: Declaration, refusal: Reply) -> list[str]:
+def paths_to_replace(target: Target, live: Json, refusal: Reply) -> list[str]:
     """The fields that are invalid through what the merge keeps: set exactly, they draw no complaint."""
+    declared = _declaration(target.layers[-1], live)
     paths = difference.replaceable_around(refusal, declared.fields) - declared.replaced
     if not paths:
         return []
-    trial = preview(target, live, replace(declared, replaced=declared.replaced | paths))
+    trial = preview(replace(target, layers=target.layers[-1:]), live, frozenset(paths))
     if isinstance(trial, Outcome):
         return []
     remaining = difference.complaints(trial.refusal) if trial.refusal else set()
@@ -250,7 +294,7 @@ def _made_again(target: Target, preview: Preview) -> Json | None:
         return with_metadata(preview.wanted | status, resourceVersion=live["metadata"]["resourceVersion"])
     if target.manifest.options.on_existing is OnExisting.EXTEND:  # which entries are new is the server's word
         return None
-    wanted = work_out(target, live, declaration_of(target, live))
+    wanted = work_out(target, live)
     return None if isinstance(wanted, Outcome) else wanted
 
 
@@ -260,7 +304,7 @@ def refused(target: Target, live: Json, reply: Reply) -> Outcome:
     outcome = target.refused(reply)
     if outcome.reason is not Reason.INVALID:
         return outcome
-    if paths := paths_to_replace(target, live, declaration_of(target, live), reply):
+    if paths := paths_to_replace(target, live, reply):
         advice = f'the merge keeps fields that do not fit; {REPLACE}: "{", ".join(paths)}" would drop them'
         return replace(outcome, message=f"{advice}: {outcome.message}")
     return outcome

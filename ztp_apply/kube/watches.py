@@ -233,7 +233,7 @@ class Watches:
         with self._lock:
             if collection not in self._shared:
                 scope = self._scopes.get(collection) or Scope(collection)
-                self._shared[collection] = self._start(scope, self.publish)
+                self._shared[collection] = self.follow(scope, self.publish)
             return self._shared[collection]
 
     def running(self, collection: str) -> Watch | None:
@@ -247,13 +247,13 @@ class Watches:
     def follow_one(self, resource: paths.Resource, namespace: str, name: str) -> Watch:
         """A private watch on one object. Its events wake the main loop and nothing else."""
         scope = Scope(resource.path(namespace), name, full=True, keep=without_managed_fields, poll=1)
-        return self._start(scope, lambda _: None)
+        return self.follow(scope, lambda _: None)
 
     def publish(self, topic: Topic) -> None:
         for listener in self.listeners:
             listener(topic)
 
-    def _start(self, scope: Scope, notify: Callable[[Topic], None]) -> Watch:
+    def follow(self, scope: Scope, notify: Callable[[Topic], None]) -> Watch:
         watch = Watch(
             scope, self._client, self._loop, notify, lambda: len(self._streams) < self._most_streams
         )

@@ -53,6 +53,16 @@ NAMESPACED = _kinds(
     }
 )
 
+# One of these may take a megabyte or more.
+BULKY = _kinds(
+    {
+        "": "ConfigMap Secret",
+        "apiextensions.k8s.io": "CustomResourceDefinition",
+        "machineconfiguration.openshift.io": "MachineConfig",
+        "operators.coreos.com": "ClusterServiceVersion",
+    }
+)
+
 # OpenShift's own API servers take no notice of dryRun for these, and write.
 IGNORE_DRY_RUN = _kinds(
     {

@@ -130,6 +130,7 @@ class Reason(_CamelCase):
     JOB_FAILED = auto()
     POD_FAILED = auto()
     DISAPPEARED = auto()
+    REVERTED = auto()
 
     # Warnings
     UNKNOWN_FIELD = auto()
@@ -139,6 +140,7 @@ class Reason(_CamelCase):
     SERVER_WARNING = auto()
     PAYLOAD_WARNING = auto()
     PAYLOAD_CHANGED = auto()
+    PROGRESS_NOT_RECORDED = auto()
     FIELD_KEPT = auto()
     OWNER_NOT_SET = auto()
     POOL_PAUSED = auto()

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field, replace
 
 from ztp_apply.model.objects import GroupKind, Json, group_of, title
-from ztp_apply.model.options import OnMissing, Options
+from ztp_apply.model.options import Management, OnMissing, Options
 from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome
 from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Finding, Place
@@ -42,6 +42,10 @@ class Manifest:
         if self.kind and self.options.on_missing is OnMissing.WAIT:
             return f"any {self.kind} in {self.namespace}" if self.namespace else f"any {self.kind}"
         return str(self.place)
+
+    @property
+    def is_removal(self) -> bool:
+        return self.options.management is Management.REMOVED
 
     @property
     def weight(self) -> int:

@@ -1,10 +1,28 @@
 """The payload as one run reads it: each manifest's namespace and wave, and the indexes that attempts need."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
-from ztp_apply.model.objects import GroupKind, Key
+from ztp_apply.model.objects import GroupKind, Json, Key
 from ztp_apply.model.options import Management
 from ztp_apply.payload.manifest import Manifest, Payload
+
+REMOVALS = float("inf")
+
+
+class Copies(NamedTuple):
+    """The other manifests of one manifest's object, in order."""
+
+    earlier: tuple[Manifest, ...] = ()
+    later: tuple[Manifest, ...] = ()  # those whose turn has begun, in this try or an earlier one
+    to_come: tuple[Manifest, ...] = ()
+
+
+class Layer(NamedTuple):
+    """The fields that one copy contributes to a merge."""
+
+    manifest: Manifest
+    body: Json
 
 
 class Plan:
@@ -18,12 +36,9 @@ class Plan:
         for manifest in sorted((m for m in self.manifests if m.name and not m.verdict), key=self.wave_of):
             self._by_kind[manifest.group_kind].append(manifest)
             self._by_name[manifest.group_kind, manifest.name].append(manifest)
-        self._by_key: dict[tuple[GroupKind, Key], list[Manifest]] = defaultdict(list)
-        for namesakes in (namesakes for namesakes in self._by_name.values() if len(namesakes) > 1):
-            for manifest in namesakes:
-                self._by_key[manifest.group_kind, self.key_of(manifest)].append(manifest)
         quotas = self.of_kind(GroupKind("", "ResourceQuota"))
         self.namespaces_with_quota = frozenset(map(self.namespace_of, quotas))
+        self.turns = sorted({self.turn_of(manifest) for manifest in self.manifests if not manifest.verdict})
 
     def namespace_of(self, manifest: Manifest) -> str:
         """Should its kind be namespaced."""
@@ -34,6 +49,10 @@ class Plan:
 
     def wave_of(self, manifest: Manifest) -> int:
         return manifest.wave if self.has_waves else 0
+
+    def turn_of(self, manifest: Manifest) -> float:
+        """When it is applied: in its wave, but a removal after all waves."""
+        return REMOVALS if manifest.is_removal and self.has_waves else self.wave_of(manifest)
 
     def of_kind(self, kind: GroupKind) -> list[Manifest]:
         """The readable manifests that have a name, by wave."""
@@ -47,8 +66,15 @@ class Plan:
     def namesakes(self, kind: GroupKind, name: str) -> list[Manifest]:
         return self._by_name.get((kind, name), [])
 
-    def copies(self, manifest: Manifest) -> list[Manifest]:
-        """The manifests of the same object in other waves, by wave."""
-        found = self._by_key.get((manifest.group_kind, self.key_of(manifest)), ())
-        others = (copy for copy in found if self.wave_of(copy) != self.wave_of(manifest))
-        return [copy for copy in others if copy.options.management is not Management.UNMANAGED]
+    def copies(self, manifest: Manifest, is_namespaced: bool) -> list[Manifest]:
+        """The manifests of the same object in other turns, in order, whatever version they name it in."""
+        if len(self.turns) < 2:
+            return []
+        found = (
+            other
+            for other in self.namesakes(manifest.group_kind, manifest.name)
+            if self.turn_of(other) != self.turn_of(manifest)
+            and other.options.management is not Management.UNMANAGED
+            and not (is_namespaced and self.namespace_of(other) != self.namespace_of(manifest))
+        )
+        return sorted(found, key=self.turn_of)

@@ -1,42 +1,53 @@
 """A worker thread per attempt, and each report into the status map and back into the schedule."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import groupby, pairwise
 from random import Random
 
 from ztp_apply.attempt.worker import attempt
 from ztp_apply.done import jobs
 from ztp_apply.existing.crd_check import sweep_leftovers
 from ztp_apply.loop import Timer
+from ztp_apply.model import kinds
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Pace, Reason, State, Topic
 from ztp_apply.olm import resources as olm_resources
 from ztp_apply.olm.diagnosis import Diagnostician
+from ztp_apply.payload.plan import REMOVALS
+from ztp_apply.report.reporter import Reporter
 from ztp_apply.run.rules import single_pass
-from ztp_apply.run.rules.order import Order, is_removal
+from ztp_apply.run.rules.order import Order
 from ztp_apply.run.rules.schedule import ONE_AT_A_TIME, Schedule
 from ztp_apply.state.context import Context
+from ztp_apply.state.progress import needs_record
 from ztp_apply.status import StatusMap
 
 _NEVER = float("inf")
-_HEAVY = 2**20  # an attempt holds several parsed copies of its object, so such ones take turns
+_HEAVY = 2**20  # an attempt keeps several parsed copies of its object, so such ones take turns
+_WRITES = (State.CREATED, State.MERGED, State.DELETED)
 
 
 class Fanout:
-    def __init__(self, context: Context, status: StatusMap) -> None:
-        self._context, self._status, self._loop = context, status, context.loop
-        self._cluster, settings = context.cluster, context.settings
+    def __init__(self, context: Context, status: StatusMap, reporter: Reporter) -> None:
+        self._context, self._status, self._reporter, self._loop = context, status, reporter, context.loop
+        self._cluster, self._plan = context.cluster, context.plan
         self._waits = context.mode is Mode.APPLY
-        self._order = self._order_of([row for row, m in enumerate(context.plan.manifests) if not m.verdict])
-        self._schedule = Schedule(settings.max_workers, Random())
+        self._schedule = Schedule(context.settings.max_workers, Random())
         self._tries: Counter[int] = Counter()
         self._rejected_at: dict[int, float] = {}
         self._deferred_polls: set[Topic] = set()
         self._alarm: Timer | None = None
         self.had_to_wait = False
+        # Of the present wave: its order, the rows that are not done, and those with a write still to make.
+        self._order = Order(self._plan, [])
+        self._undone: set[int] = set()
+        self._unwritten: set[int] = set()
+        self._began_at, self._has_written = 0.0, False  # since the first wave of this round
 
         self._cluster.discovery.follow_changes = self._waits
-        awaits_csvs = any(manifest.group_kind == olm_resources.CSV for manifest in context.plan.manifests)
+        awaits_csvs = any(manifest.group_kind == olm_resources.CSV for manifest in self._plan.manifests)
         self._cluster.watches.define(*olm_resources.scopes(awaits_csvs), *jobs.scopes(context))
         self._diagnostician = Diagnostician(context, status)
         self._cluster.watches.listeners.append(self._on_event)
@@ -44,48 +55,97 @@ class Fanout:
 
     def run(self) -> None:
         """Returns when nothing is left that could still run, or raises Stopped."""
-        rows = list(self._order.first)
+        rows = [manifest.row for manifest in self._plan.manifests if not manifest.verdict]
+        is_broken = any(m.verdict and not m.verdict.state.succeeded for m in self._plan.manifests)
+        if self._waits and is_broken and self._plan.has_waves:  # no wave is known to be whole
+            self._never_start(rows, "the payload, which has unreadable parts,")
+            return
         if self._waits:
             self._sweep()
-            self._mark_held(Reason.AWAITING_TURN, "{} has to finish first")
-        else:  # a single pass has a word on every manifest, whatever becomes of the others
-            unread = (row for row, manifest in enumerate(self._context.plan.manifests) if manifest.verdict)
-            rows += [follower for row in unread for follower in self._order.succeeded(row)]
-        self._run(rows)
+        self._run(rows, is_first_round=True)
 
     def run_again(self, rows: list[int]) -> None:
-        """Rows that had succeeded, in the order that holds among them."""
-        self._order = self._order_of(sorted(rows))
-        self._run(self._order.first)
+        """Rows that had succeeded, in the order that there is among them."""
+        self._run(sorted(rows), is_first_round=False)
 
-    def _order_of(self, rows: list[int]) -> Order:
-        settings = self._context.settings
-        owner = settings.owner and (settings.owner.kind, settings.owner.namespace, settings.owner.name)
-        return Order(self._context.plan.manifests, rows, settings.waves, settings.namespace or "", owner)
+    def _run(self, rows: list[int], is_first_round: bool) -> None:
+        def turn_of(row: int) -> float:
+            return self._plan.turn_of(self._plan.manifests[row])
 
-    def _run(self, rows: list[int]) -> None:
+        waves = [(turn, list(members)) for turn, members in groupby(sorted(rows, key=turn_of), turn_of)]
+        self._began_at, self._has_written = self._loop.now(), False
+        if self._waits and is_first_round:
+            for (turn, _), (_, later) in pairwise(waves):
+                self._await_turn((row, f"wave {turn}") for row in later)
         try:
-            self._queue(rows)
-            self._dispatch()
+            for index, (turn, members) in enumerate(waves):
+                if not self._run_wave(turn, members, is_first_round):
+                    self._never_start(
+                        (row for _, later in waves[index + 1 :] for row in later), f"wave {turn}"
+                    )
+                    break
             self._loop.run_until(lambda: self._schedule.is_empty)
         finally:
             self._status.abandon(self._schedule.running)
-        self._mark_held(Reason.EARLIER_STEP_FAILED, "never started, as {} did not succeed")
+
+    def _run_wave(self, turn: float, rows: list[int], is_first_round: bool) -> bool:
+        """Returns once the next wave may start, or with False if it never may.
+
+        A wave that was done before, and finds nothing to write, does not make the next one wait again.
+        Its waits go on beside the later waves, which may be what ends them.
+        """
+        is_recorded = self._waits and is_first_round and turn != REMOVALS
+        if self._waits and is_first_round:
+            self._record_start(turn)
+        was_done = not is_first_round or self._context.progress.had_ended(turn)
+        owner = self._context.settings.owner
+        self._order = Order(self._plan, rows, owner and (owner.kind, owner.namespace, owner.name))
+        self._undone, self._unwritten = set(rows), set(rows)
+        self._await_turn(self._order.blocked.items() if self._waits else ())
+        self._queue(self._order.first)
+        self._dispatch()
+
+        def is_over() -> bool:
+            return not self._undone or (was_done and not self._unwritten and not self._has_written)
+
+        self._loop.run_until(lambda: is_over() or self._schedule.is_empty)
+        for row, label in self._order.blocked.items():
+            self._never_start([row], label)
+        if is_recorded and is_over():
+            self._status.end_wave(int(turn))
+        return is_over()
+
+    def _record_start(self, turn: float) -> None:
+        """Before the wave's first write, so that a retry never takes that back."""
+        progress = self._context.progress
+        if turn != REMOVALS:
+            self._status.begin_wave(int(turn))
+        if turn > progress.begun and needs_record(self._plan):
+            self._reporter.flush()
+        progress.begun = max(progress.begun, turn)
 
     def _sweep(self) -> None:
         """Before any worker makes a scratch CRD of its own, those of a run that was killed go."""
-        if any(manifest.options.on_existing.merges for manifest in self._context.plan.manifests):
+        if any(manifest.options.on_existing.merges for manifest in self._plan.manifests):
             for warning in self._loop.wait_for(partial(sweep_leftovers, self._context)):
                 self._status.warn(warning)
 
-    def _mark_held(self, reason: Reason, template: str) -> None:
-        for row, label in self._order.held.items():
-            self._status.record(row, Outcome(State.PENDING, reason, template.format(label)))
+    def _await_turn(self, blocked: Iterable[tuple[int, str]]) -> None:
+        for row, label in blocked:
+            self._status.record(
+                row, Outcome(State.PENDING, Reason.AWAITING_TURN, f"{label} has to finish first")
+            )
+
+    def _never_start(self, rows: Iterable[int], label: str) -> None:
+        message = f"never started, as {label} did not succeed"
+        for row in rows:
+            self._status.record(row, Outcome(State.PENDING, Reason.EARLIER_STEP_FAILED, message))
 
     def _queue(self, rows: list[int]) -> None:
         for row in rows:
-            manifest = self._context.plan.manifests[row]
-            is_alone = is_removal(manifest) or manifest.weight > _HEAVY
+            manifest = self._plan.manifests[row]
+            is_bulky_search = not manifest.name and manifest.group_kind in kinds.BULKY
+            is_alone = manifest.is_removal or manifest.weight > _HEAVY or is_bulky_search
             self._schedule.add(row, ONE_AT_A_TIME if is_alone else manifest.api_version + manifest.kind)
 
     @property
@@ -94,7 +154,8 @@ class Fanout:
 
     def _dispatch(self) -> None:
         while not self._is_paused and (row := self._schedule.take()) is not None:
-            work = partial(attempt, self._context, self._context.plan.manifests[row])
+            self._status.begin(row)
+            work = partial(attempt, self._context, self._plan.manifests[row])
             self._loop.spawn(work, partial(self._on_report, row))
         due = self._schedule.next_due
         if due is not None and not (self._alarm and self._alarm.due <= due):
@@ -107,7 +168,7 @@ class Fanout:
         if outcome.state is State.WAITING and not outcome.is_tentative:
             self._tries[row] += 1
         if single_pass.is_conclusive(outcome, self._tries[row]):
-            self._queue(self._order.had_its_turn(row))
+            self._queue(self._order.answered(row))
         if outcome.reason is Reason.NAMESPACE_MISSING:
             self._queue(self._order.lacks_its_namespace(row))
         outcome = single_pass.conclude(outcome, self._context.mode, self._tries[row])
@@ -115,22 +176,35 @@ class Fanout:
         if give_up_at <= now:
             outcome = replace(outcome, state=State.FAILED)
         self._status.record(row, outcome)
+        self._note_write(row, outcome)
         if outcome.state is State.WAITING:
             self._park(row, outcome, now, min(give_up_at, outcome.retry_by))
         else:
             self._finish(row, outcome)
         self._dispatch()
 
+    def _note_write(self, row: int, outcome: Outcome) -> None:
+        manifest = self._plan.manifests[row]
+        state = self._context.state(manifest)
+        if state.written and state.written.state in _WRITES and (state.wrote_at or 0) >= self._began_at:
+            self._has_written = True
+        # A single pass has a word on every manifest, whatever becomes of the others.
+        is_done = outcome.state.succeeded or (not self._waits and outcome.state is not State.WAITING)
+        if is_done:
+            self._undone.discard(row)
+        if is_done or state.is_through:
+            self._queue(self._order.written(row))
+        if is_done or state.is_through or not manifest.name or outcome.reason is Reason.NOT_CREATED_YET:
+            self._unwritten.discard(row)
+
     def _finish(self, row: int, outcome: Outcome) -> None:
-        manifest = self._context.plan.manifests[row]
+        manifest = self._plan.manifests[row]
         self._schedule.finish(row)
         self._context.state(manifest).has_ended = True
         self._context.has_failure |= outcome.state is State.FAILED
         if manifest.defines and outcome.state is State.CREATED:
             self._cluster.discovery.refresher.expect(manifest.defines.group)
-        self._queue(self._order.had_its_turn(row))
-        if outcome.state.succeeded or not self._waits:
-            self._queue(self._order.succeeded(row))
+        self._queue(self._order.answered(row))
 
     def _park(self, row: int, outcome: Outcome, now: float, latest: float) -> None:
         self.had_to_wait = True

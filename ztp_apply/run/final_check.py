@@ -1,4 +1,4 @@
-"""Before it ends, a run looks once more: at what it has applied, at the payload, and at its Subscriptions."""
+"""The final check: that the whole end state is still in place, and that the Subscriptions can install."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from ztp_apply.attempt import wave_copies
 from ztp_apply.attempt.verify import Finding, follow_up, recheck
 from ztp_apply.attempt.worker import locate, presentable
 from ztp_apply.done.wait import is_awaited
@@ -41,10 +40,11 @@ class FinalCheck:
         self._again: list[int] = []
 
     def run(self) -> None:
-        """Returns once a look has found nothing to mend, or something has failed."""
+        """Returns once a pass has found nothing to mend, or something has failed."""
         is_real = self._context.mode is Mode.APPLY
         relies_on_others = self._context.settings.owner or any(map(is_awaited, self._manifests))
-        may_be_stale = is_real and (self._fanout.had_to_wait or relies_on_others)
+        took_a_while = self._fanout.had_to_wait or len(self._context.plan.turns) > 1
+        may_be_stale = is_real and (took_a_while or relies_on_others)
         while True:
             self._again = []
             self._context.cache.clear()
@@ -58,12 +58,12 @@ class FinalCheck:
             self._loop.run_until(lambda: not self._open)
             if not self._again:
                 break
-            self._look_until_nothing_more_is_found()
+            self._check_until_nothing_more_is_found()
             self._fanout.run_again(self._again)
         self._status.obstacle, self._status.is_confirmed = None, True
 
-    def _look_until_nothing_more_is_found(self) -> None:
-        """An owner may go just after its own look. Its dependent would then wait for it in vain."""
+    def _check_until_nothing_more_is_found(self) -> None:
+        """An owner may go just after its own check. Its dependent would then wait for it in vain."""
         found = 0
         while found < len(self._again):
             found = len(self._again)
@@ -72,44 +72,40 @@ class FinalCheck:
             self._loop.run_until(lambda: not self._open)
 
     def _ask_about_objects(self) -> None:
-        by_kind: dict[Hashable, list[int]] = defaultdict(list)
-        for row, manifest in enumerate(self._manifests):
-            is_placed = self._context.state(manifest).written and not manifest.options.deletes
-            has_matched = not manifest.name and self._status.rows[row].state is State.UNCHANGED
-            if (is_placed or has_matched) and self._status.rows[row].state.succeeded:
-                by_kind[manifest.api_version, manifest.kind, not manifest.name].append(row)
-        for rows in by_kind.values():
-            self._add(_Question(partial(self._recheck, rows), self._take_findings))
+        by_kind: dict[Hashable, list[Manifest]] = defaultdict(list)
+        for manifest in filter(self._can_be_undone, self._manifests):
+            by_kind[manifest.api_version, manifest.kind, not manifest.name].append(manifest)
+        for manifests in by_kind.values():
+            self._add(_Question(partial(self._recheck, manifests), self._take_findings))
 
-    def _recheck(self, rows: list[int]) -> list[tuple[int, Target, Finding]] | Outcome:
-        targets: dict[int, Target] = {}
-        for row in rows:
-            target = locate(self._context, self._manifests[row])
-            if isinstance(target, Outcome):  # its kind has gone
+    def _can_be_undone(self, manifest: Manifest) -> bool:
+        """What is back after a removal is another's, and a Job that has finished stays so."""
+        state, result = self._context.state(manifest), self._status.rows[manifest.row].state
+        if manifest.options.deletes:
+            return result is State.DELETED and not manifest.is_removal
+        if not manifest.name:
+            return result is State.UNCHANGED and bool(state.search and state.search.uid) and not state.has_run
+        return result.succeeded and state.written is not None
+
+    def _recheck(self, manifests: list[Manifest]) -> list[tuple[Target, Finding]] | Outcome:
+        targets = []
+        for manifest in manifests:
+            target = locate(self._context, manifest)
+            if isinstance(target, Target):
+                targets += [target] if target.resource.can_be_read else []
+            elif not target.state.succeeded:  # its kind has gone
                 return target
-            if target.resource.can_be_read and not wave_copies.later_copies(self._context, target.manifest):
-                targets[row] = target
-        findings = recheck(list(targets.values())) if targets else []
-        if isinstance(findings, Outcome):
-            return findings
-        return [(*pair, found) for pair, found in zip(targets.items(), findings, strict=True)]
+        findings = recheck(targets) if targets else []
+        return findings if isinstance(findings, Outcome) else list(zip(targets, findings, strict=True))
 
-    def _take_findings(self, findings: list[tuple[int, Target, Finding]]) -> None:
-        for row, target, finding in findings:
+    def _take_findings(self, findings: list[tuple[Target, Finding]]) -> None:
+        for target, finding in findings:
+            row = target.manifest.row
             before = self._status.outcome(row)
             if (outcome := follow_up(target, finding, before)) is not before:
-                self._status.record(row, outcome)
+                self._status.record(row, presentable(outcome, target.manifest))
                 if outcome.state is State.PENDING:
                     self._again.append(row)
-                    if finding is Finding.LOST:
-                        self._start_over(wave_copies.earlier_copies(self._context, target.manifest), outcome)
-
-    def _start_over(self, copies: list[Manifest], outcome: Outcome) -> None:
-        """The last copy of an object may declare only a part of it."""
-        for manifest in copies:
-            self._context.state(manifest).reset()
-            self._status.record(manifest.row, outcome)
-            self._again.append(manifest.row)
 
     def _warn_of_change(self, change: Cause | None) -> None:
         if change:
@@ -161,7 +157,7 @@ class FinalCheck:
 
     def _ask_again(self, question: _Question, failure: Outcome) -> None:
         if not question.give_up and not failure.is_tentative:
-            self._status.obstacle = Cause(failure.reason, f"the last look has no answer: {failure.message}")
+            self._status.obstacle = Cause(failure.reason, f"the final check has no answer: {failure.message}")
         again = question._replace(tries=question.tries + 1)
         pause = max(failure.retry_after, backoff(again.tries, _FIRST_PAUSE, _LONGEST_PAUSE))
         self._loop.after(pause, partial(self._start, again))

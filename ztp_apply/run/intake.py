@@ -10,6 +10,7 @@ from pathlib import Path
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.rules.replies import Response, reason_for
+from ztp_apply.kube.watches import Scope
 from ztp_apply.loop import Loop, Stopped
 from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import POLICY, Json, mapping_at
@@ -20,7 +21,11 @@ from ztp_apply.payload.manifest import Payload
 from ztp_apply.payload.sources import Source, SourceReader
 from ztp_apply.report.reporter import Reporter
 from ztp_apply.run.rules import single_pass
-from ztp_apply.settings import Settings
+from ztp_apply.settings import Gate, Settings
+from ztp_apply.status import StatusMap
+
+_FOLLOW_AFTER = 2
+_POLL = 10
 
 
 class Intake:
@@ -28,8 +33,9 @@ class Intake:
         self._settings, self._cluster, self._loop, self._reporter = settings, cluster, loop, reporter
         self._title = f"ConfigMap {settings.payload_id}"
         self._payload: Payload | None = None
-        self._content = b""  # the ConfigMap's fingerprint
+        self._content = b""  # a fingerprint of what was read
         if settings.manifest_dir:  # needs no cluster, so a wrong path need not wait for the gate
+            self._title, self._content = settings.manifest_dir, self._mount_version()
             self._load(partial(SourceReader().directory, Path(settings.manifest_dir)))
 
     def wait(self, mode: Mode) -> Payload:
@@ -40,18 +46,55 @@ class Intake:
         return self._loop.run_until(lambda: self._payload)
 
     def change(self) -> Cause | Outcome | None:
-        """A warning if the ConfigMap no longer holds what was read. For a worker thread."""
-        if not self._content:
-            return None
+        """A warning if the payload is no longer what was read. For a worker thread."""
+        if self._settings.manifest_dir:
+            return self._changed() if self._mount_version() != self._content else None
         response = self._get()
         if response.unknown:
             return response.wait()
         if response.denied or (response.found and _fingerprint(response.body) == self._content):
             return None
-        what = "has changed" if response.found else "was deleted"
-        return Cause(
-            Reason.PAYLOAD_CHANGED, f"{self._title} {what} during the run, which applied what it held before"
+        if not response.found:
+            return Cause(
+                Reason.PAYLOAD_CHANGED, f"{self._title} was deleted; this run goes on with what it had read"
+            )
+        return self._changed()
+
+    def _changed(self) -> Cause:
+        remedy = "while the Job runs, delete its pod, and the retry reads it; later, create the Job again"
+        if self._settings.gate is Gate.INSTALL and not self._settings.override:
+            remedy += ". Once the install is over, that takes ZTP_OVERRIDE=true"
+        message = (
+            f"{self._title} has changed, and this run goes on with what it had read. To apply it: {remedy}"
         )
+        return Cause(Reason.PAYLOAD_CHANGED, message)
+
+    def follow(self, status: StatusMap) -> None:
+        """Warns as soon as the payload changes. A run that ends quickly needs no watch for that."""
+
+        def warn(change: Cause | Outcome | None) -> None:
+            if isinstance(change, Cause):
+                status.warn(change)
+            elif change:
+                self._loop.after(_FOLLOW_AFTER, ask)
+
+        def ask(*_: object) -> None:
+            self._loop.spawn(self.change, warn)
+
+        def poll_mount() -> None:
+            ask()
+            self._loop.after(_POLL, poll_mount)
+
+        if self._settings.manifest_dir:
+            self._loop.after(_FOLLOW_AFTER, poll_mount)
+        else:
+            path = paths.CONFIG_MAPS.path(self._settings.configmap_namespace)
+            scope = Scope(path, self._settings.configmap_name, poll=_POLL)
+            self._loop.after(_FOLLOW_AFTER, partial(self._cluster.watches.follow, scope, ask))
+
+    def _mount_version(self) -> bytes:
+        """The kubelet updates a mounted Secret or ConfigMap by pointing this link at a new folder."""
+        return bytes(Path(self._settings.manifest_dir or "", "..data").resolve())
 
     def _await_configmap(self) -> Json:
         namespace, name = self._settings.configmap_namespace, self._settings.configmap_name

@@ -9,23 +9,25 @@ from ztp_apply.loop import Loop
 from ztp_apply.model.objects import text_at
 from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, State, skipped, waiting
 from ztp_apply.model.versions import Version, parse_version
-from ztp_apply.payload.manifest import Manifest, Payload
+from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Plan
 from ztp_apply.settings import Settings
 from ztp_apply.state.cache import Cache
+from ztp_apply.state.progress import Progress
 from ztp_apply.state.row import RowState
+from ztp_apply.status import Record
 
 
 class Context:
     def __init__(
-        self, settings: Settings, cluster: Cluster, loop: Loop, payload: Payload, mode: Mode
+        self, settings: Settings, cluster: Cluster, loop: Loop, plan: Plan, record: Record, mode: Mode
     ) -> None:
         self.settings, self.cluster, self.loop, self.mode = settings, cluster, loop, mode
-        self.plan = Plan(payload, settings.namespace or "", settings.waves)
+        self.plan, self.progress = plan, Progress(plan, record, mode)
         self.client = cluster.client if mode is Mode.APPLY else cluster.client.without_writes()
         self.cache = Cache(loop.now)
         cluster.watches.listeners.append(self.cache.invalidate)
-        self._states = [RowState() for _ in payload.manifests]
+        self._states = [RowState() for _ in plan.manifests]
         self.has_failure = False  # some row has failed; only the main thread sets this
         # Any thread may set these two, and the first value stands: after an upgrade, a second version
         # could give the run two variants of one object.

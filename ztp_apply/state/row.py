@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from ztp_apply.model.objects import Json, uid_of
+from ztp_apply.model.objects import Json, resource_version_of, uid_of
 from ztp_apply.model.outcome import Cause, Outcome, Reason, State
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ class Written(NamedTuple):
     reason: Reason
     message: str
     uid: str
+    version: str = ""  # the resourceVersion that was last seen to have the declared fields
 
     def outcome(self) -> Outcome:
         return Outcome(self.state, self.reason, self.message)
@@ -30,7 +31,7 @@ class Placed(NamedTuple):
 
 
 def placed(live: Json, state: State, reason: Reason, message: str = "") -> Placed:
-    return Placed(Written(state, reason, message, uid_of(live)), live)
+    return Placed(Written(state, reason, message, uid_of(live), resource_version_of(live)), live)
 
 
 @dataclass(slots=True)
@@ -57,6 +58,7 @@ class RowState:
     """While an attempt at the row runs, only that changes this. At other times only the main thread does."""
 
     written: Written | None = None
+    is_through: bool = False  # all its writes are, and only its wait is left
     warnings: tuple[Cause, ...] = ()  # those that came with the write
     soak: SoakState | None = None
     search: SearchState | None = None
@@ -69,9 +71,9 @@ class RowState:
     sent_at: float = 0
     has_run: bool = False  # it is a Job or a Pod, and was seen at its successful end
     has_ended: bool = False  # the row has had a final outcome
-    was_lost: bool = False  # the final check has found the object gone once
+    was_mended: bool = False  # the final check has found it undone once
 
     def reset(self) -> None:
-        """The object has gone, so the next attempt starts from the top."""
+        """The object has gone or was changed, so the next attempt starts from the top."""
         self.written = self.soak = self.search = self.crd_upgrade = None
-        self.warnings, self.unanswered_dry_runs = (), 0
+        self.warnings, self.unanswered_dry_runs, self.is_through = (), 0, False

@@ -33,6 +33,7 @@ from ztp_apply.model.outcome import (
     waiting,
 )
 from ztp_apply.payload.manifest import Manifest
+from ztp_apply.payload.plan import Copies, Layer
 from ztp_apply.state.context import Context
 from ztp_apply.state.row import RowState
 
@@ -43,6 +44,8 @@ class Target:
     manifest: Manifest
     resource: paths.Resource
     namespace: str
+    copies: Copies = field(default_factory=Copies)
+    layers: list[Layer] = field(default_factory=list)  # what to compare with the live object
     warnings: list[Cause] = field(default_factory=list)
     _declared: Json | None = None
 

@@ -4,8 +4,18 @@ import base64
 import json
 from typing import Any
 
+from ztp_apply.done.rules.verdict import is_behind
 from ztp_apply.model.matching import counterpart, first_mismatch
-from ztp_apply.model.objects import SECRET, FieldPath, Json, format_path, mapping_at, text_at
+from ztp_apply.model.objects import (
+    SECRET,
+    FieldPath,
+    Json,
+    condition,
+    entries_at,
+    format_path,
+    mapping_at,
+    text_at,
+)
 from ztp_apply.model.options import DEPLOY_WAVE
 from ztp_apply.model.redact import scrub, shorten
 from ztp_apply.payload.manifest import Manifest
@@ -41,6 +51,13 @@ def shortfall(wanted: Json, live: Json) -> str:
         return f"{format_path(path[:-1])} has no entry like {_shown(declared)}"
     actual = "absent" if found is None else _shown(found)
     return f"{format_path(path)} is {actual}, not {_shown(declared)}{words}"
+
+
+def is_outdated(declared: Json, live: Json) -> bool:
+    """Its status, or a declared condition in it, says that it is about an earlier spec."""
+    conditions = (condition(live, text_at(entry, "type")) for entry in entries_at(declared, "conditions"))
+    reports = [] if "observedGeneration" in declared else [mapping_at(live, "status"), *conditions]
+    return any(report.get("observedGeneration") and is_behind(live, report) for report in reports)
 
 
 def closeness(wanted: Json, live: Json) -> int:

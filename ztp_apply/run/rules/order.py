@@ -1,27 +1,19 @@
-"""Which rows may start, and which must first see others tried or succeed."""
+"""Order within one wave: which rows may start, and which must first see others tried or written.
+
+A write waits only for another write, never for an object to be done, so the Job cannot wait for itself.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import TypeVar
+from itertools import groupby, pairwise
 
+from ztp_apply.model import objects
 from ztp_apply.model.kinds import CLUSTER_SCOPED
-from ztp_apply.model.objects import (
-    CRD,
-    NAMESPACE,
-    OPERATOR_GROUP,
-    SUBSCRIPTION,
-    GroupKind,
-    entries_at,
-    text_at,
-)
-from ztp_apply.model.options import Management
+from ztp_apply.model.objects import CRD, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, GroupKind, text_at
 from ztp_apply.payload.manifest import Manifest
+from ztp_apply.payload.plan import Plan
 from ztp_apply.run.rules import admission
-from ztp_apply.run.rules.admission import reach_of
-
-Key = TypeVar("Key", int, tuple[int, int])
 
 # Others need these, so they are queued first and removed last.
 _RANK = {NAMESPACE: 0, CRD: 1}
@@ -34,90 +26,65 @@ Name = tuple[str, str, str]  # kind, namespace, name
 @dataclass
 class _Barrier:
     unfinished: int
-    holds: list[int]
-
-
-def is_removal(manifest: Manifest) -> bool:
-    return manifest.options.management is Management.REMOVED
+    followers: list[int]
 
 
 class Order:
-    def __init__(
-        self,
-        manifests: Sequence[Manifest],
-        rows: list[int],
-        waves: bool,
-        namespace: str,
-        owner: Name | None = None,
-    ) -> None:
-        self._manifests, self._waves, self._namespace = manifests, waves, namespace
+    def __init__(self, plan: Plan, rows: list[int], owner: Name | None = None) -> None:
+        self._plan, self._manifests = plan, plan.manifests
         # Barriers, by the rows that they wait for.
-        self._on_success: dict[int, list[_Barrier]] = defaultdict(list)
-        self._on_turn: dict[int, list[_Barrier]] = defaultdict(list)
-        self._neighbours: dict[int, list[int]] = {}  # of each namespaced governor, in its wave
-        self._holds: Counter[int] = Counter()
-        self.held: dict[int, str] = {}  # row: what has to succeed first
+        self._on_write: dict[int, list[_Barrier]] = defaultdict(list)
+        self._on_answer: dict[int, list[_Barrier]] = defaultdict(list)
+        self._neighbours: dict[int, list[int]] = {}  # of each namespaced governor
+        self._barriers: Counter[int] = Counter()  # how many each row is behind
+        self.blocked: dict[int, str] = {}  # row: what has to be written first
 
-        in_payload_order = [row for row in rows if not is_removal(self._manifests[row])]
-        applies = sorted(in_payload_order, key=self._urgency)
-        by_rank = sorted(rows, key=self._rank)
-        removals = [row for row in reversed(by_rank) if is_removal(self._manifests[row])]
-        self._order_steps(applies, removals)
-        for _, wave in _grouped(in_payload_order, self._wave):
-            self._order_crd_upgrades(wave)
-            ordered = needs_first(wave, self._manifests, namespace, owner)
-            self._order_namespaces(ordered, governed=self._order_admission(ordered))
-        self.first = [row for row in applies + removals if not self._holds[row]]
+        applies = [row for row in rows if not self._manifests[row].is_removal]
+        removals = [row for row in sorted(rows, key=self._rank)[::-1] if self._manifests[row].is_removal]
+        self._order_removals(removals)
+        self._order_crd_upgrades(applies)
+        ordered = needs_first(plan, applies, owner)
+        self._order_namespaces(ordered, governed=self._order_admission(ordered))
+        self.first = [row for row in sorted(applies, key=self._urgency) + removals if not self._barriers[row]]
 
-    def _is_urgent(self, row: int) -> bool:
-        """It starts an operator's install, or may be needed for that."""
-        manifest = self._manifests[row]
-        return manifest.group_kind in (*_RANK, *_OPERATOR_STARTERS) and not is_removal(manifest)
-
-    def had_its_turn(self, row: int) -> list[int]:
+    def answered(self, row: int) -> list[int]:
         """The rows that may start now that the server has had its say on this one."""
-        return self._release(self._on_turn.pop(row, []))
+        return self._release(self._on_answer.pop(row, []))
 
     def lacks_its_namespace(self, row: int) -> list[int]:
-        """What a governor holds back in its missing namespace would have had the same answer."""
-        return [follower for other in self._neighbours.pop(row, ()) for follower in self.had_its_turn(other)]
+        """The rows behind a governor in its missing namespace would have had the same answer."""
+        return [follower for other in self._neighbours.pop(row, ()) for follower in self.answered(other)]
 
-    def succeeded(self, row: int) -> list[int]:
-        """The rows that may start now. After a failure, those that it held never do."""
-        return self._release(self._on_success.pop(row, []))
+    def written(self, row: int) -> list[int]:
+        """The rows that may start now. If its write fails, those behind it never do."""
+        return self._release(self._on_write.pop(row, []))
 
     def _release(self, barriers: list[_Barrier]) -> list[int]:
         released = []
         for barrier in barriers:
             barrier.unfinished -= 1
-            for follower in () if barrier.unfinished else barrier.holds:
-                self._holds[follower] -= 1
-                if not self._holds[follower]:
-                    self.held.pop(follower, None)
+            for follower in () if barrier.unfinished else barrier.followers:
+                self._barriers[follower] -= 1
+                if not self._barriers[follower]:
+                    self.blocked.pop(follower, None)
                     released.append(follower)
         return released
-
-    def _wave(self, row: int) -> int:
-        return self._manifests[row].wave if self._waves else 0
 
     def _rank(self, row: int) -> int:
         return _RANK.get(self._manifests[row].group_kind, len(_RANK))
 
     def _urgency(self, row: int) -> tuple[int, bool]:
-        return self._rank(row), not self._is_urgent(row)
+        """Operators take minutes to install, so what starts them goes first."""
+        return self._rank(row), self._manifests[row].group_kind not in _OPERATOR_STARTERS
 
-    def _order_steps(self, applies: list[int], removals: list[int]) -> None:
-        steps = [(f"wave {number}", rows) for number, rows in _grouped(applies, self._wave) if self._waves]
-        for (number, rank), rows in reversed(
-            _grouped(removals, lambda row: (self._wave(row), self._rank(row)))
-        ):
-            in_wave = f" in wave {number}" if self._waves else ""
-            steps.append((f"the removal of {_REMOVAL_STEPS[rank]}{in_wave}", rows))
-        broken = [row for row, m in enumerate(self._manifests) if m.verdict and not m.verdict.state.succeeded]
-        if self._waves and broken:  # its wave is unknown, so no wave is known to be whole
-            self._after_success("the payload, which has unreadable parts,", broken, applies + removals)
-        for (label, earlier), (_, later) in pairwise(steps):
-            self._after_success(label, earlier, later)
+    def _order_removals(self, rows: list[int]) -> None:
+        def step(row: int) -> tuple[int, int]:
+            return self._plan.wave_of(self._manifests[row]), self._rank(row)
+
+        steps = [(key, list(members)) for key, members in groupby(sorted(rows, key=step, reverse=True), step)]
+        for ((wave, rank), earlier), (_, later) in pairwise(steps):
+            in_wave = f" in wave {wave}" if self._plan.has_waves else ""
+            self._after_write(f"the removal of {_REMOVAL_STEPS[rank]}{in_wave}", earlier, later)
 
     def _order_crd_upgrades(self, rows: list[int]) -> None:
         """Under the old schema, a resource would silently lose its new fields."""
@@ -127,111 +94,113 @@ class Order:
         for row in users[CRD]:
             crd = self._manifests[row]
             if crd.defines and crd.options.on_existing.merges:
-                self._after_success(crd.title, [row], users[crd.defines])
+                self._after_write(crd.title, [row], users[crd.defines])
 
     def _order_admission(self, rows: list[int]) -> set[int]:
-        """What governs admission keeps its place in the payload. Returns the rows that this holds back."""
+        """Webhooks, quotas and the like are applied in payload order. Returns the rows behind one."""
         latest: dict[admission.Reach, int] = {}
         since_last_governor: dict[str, list[int]] = defaultdict(list)  # by namespace, and for all
         inhabitants: dict[str, list[int]] = defaultdict(list)
-        held = set()
+        governed = set()
         for row in rows:
             manifest = self._manifests[row]
-            namespace = namespace_of(manifest, self._namespace)
+            namespace = _namespace_of(self._plan, manifest)
             own_reach = admission.reach_of(manifest, namespace)
             # Governors of one reach follow each other, so it is enough to wait for the latest.
             reaches = [*admission.reaches_over(manifest, namespace), *own_reach] if latest else []
             for governor in {latest[reach] for reach in reaches if reach in latest}:
-                self._after_success(self._manifests[governor].title, [governor], [row])
-                held.add(row)
+                self._after_write(self._manifests[governor].title, [governor], [row])
+                governed.add(row)
             if own_reach:
                 scope = next(iter(own_reach)).namespace
-                self._hold(self._on_turn, since_last_governor.pop(scope, []), [row])
+                self._add(self._on_answer, since_last_governor.pop(scope, []), [row])
                 latest |= dict.fromkeys(own_reach, row)
                 if scope != admission.ANY:
                     self._neighbours[row] = inhabitants[scope]
             inhabitants[namespace].append(row)
             for scope in (namespace, admission.ANY):
                 since_last_governor[scope].append(row)
-        return held
+        return governed
 
     def _order_namespaces(self, rows: list[int], governed: set[int]) -> None:
         """A create that overtook its own Namespace would only be sent again."""
         inhabitants: dict[str, list[int]] = defaultdict(list)
         for row in rows:
             if self._rank(row) == len(_RANK):
-                inhabitants[namespace_of(self._manifests[row], self._namespace)].append(row)
+                inhabitants[_namespace_of(self._plan, self._manifests[row])].append(row)
         place = {row: index for index, row in enumerate(rows)}
         for row in rows:
             if self._manifests[row].group_kind == NAMESPACE:
                 # If the Namespace waits for a governor, that in turn waits for all before it.
-                followers = [
-                    r
-                    for r in inhabitants[self._manifests[row].name]
-                    if place[r] > place[row] or row not in governed
-                ]
-                self._hold(self._on_turn, [row], followers)
+                inside = inhabitants[self._manifests[row].name]
+                followers = [other for other in inside if place[other] > place[row] or row not in governed]
+                self._add(self._on_answer, [row], followers)
 
-    def _after_success(self, label: str, awaited: list[int], followers: list[int]) -> None:
-        self._hold(self._on_success, awaited, followers)
+    def _after_write(self, label: str, awaited: list[int], followers: list[int]) -> None:
+        self._add(self._on_write, awaited, followers)
         for follower in followers:
-            self.held.setdefault(follower, label)
+            self.blocked.setdefault(follower, label)
 
-    def _hold(self, barriers: dict[int, list[_Barrier]], awaited: list[int], followers: list[int]) -> None:
+    def _add(self, barriers: dict[int, list[_Barrier]], awaited: list[int], followers: list[int]) -> None:
         if awaited:
             barrier = _Barrier(len(awaited), followers)
             for row in awaited:
                 barriers[row].append(barrier)
-            self._holds.update(followers)
+            self._barriers.update(followers)
 
 
-def _grouped(rows: Iterable[int], key: Callable[[int], Key]) -> list[tuple[Key, list[int]]]:
-    groups: dict[Key, list[int]] = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
-    return sorted(groups.items())
+def _namespace_of(plan: Plan, manifest: Manifest) -> str:
+    return "" if manifest.group_kind in CLUSTER_SCOPED else plan.namespace_of(manifest)
 
 
-def namespace_of(manifest: Manifest, default: str) -> str:
-    return "" if manifest.group_kind in CLUSTER_SCOPED else manifest.namespace or default
-
-
-def needs_first(
-    rows: list[int], manifests: Sequence[Manifest], default: str, owner: Name | None
-) -> list[int]:
-    """The payload's order, but with the Namespace, CRD and owners of a governor moved up before it."""
-    named = {(manifests[r].kind, namespace_of(manifests[r], default), manifests[r].name): r for r in rows}
+def needs_first(plan: Plan, rows: list[int], owner: Name | None) -> list[int]:
+    """The payload's order, but a write that others wait for comes after all that it needs."""
+    manifests, default = plan.manifests, plan.default_namespace
+    named = {(manifests[r].kind, _namespace_of(plan, manifests[r]), manifests[r].name): r for r in rows}
     crds = {manifests[row].defines: row for row in rows if manifests[row].defines}
+    upgrades = {kind: row for kind, row in crds.items() if manifests[row].options.on_existing.merges}
 
     def needs(row: int) -> Iterator[int]:
         manifest = manifests[row]
-        namespace = namespace_of(manifest, default)
-        names = [(NAMESPACE.kind, "", namespace)]
-        if owner:
-            names += [owner] if owner[1] else [owner, (owner[0], default, owner[2])]
-        if b'"ownerReferences"' in manifest.encoded:
-            for reference in entries_at(manifest.body(), "metadata", "ownerReferences"):
-                kind, name = text_at(reference, "kind"), text_at(reference, "name")
-                names += [(kind, where, name) for where in (namespace, "", default)]
+        names = _prerequisites(manifest, _namespace_of(plan, manifest), default, owner)
         yield from (named[name] for name in names if name in named)
         if manifest.group_kind in crds:
             yield crds[manifest.group_kind]
 
-    def needs_that_could_block(row: int) -> Iterator[int]:
-        crd = crds.get(manifests[row].group_kind)
-        if reach_of(manifests[row], default):
+    blocking = {row for row in rows if admission.reach_of(manifests[row], default)} | {*upgrades.values()}
+    queue = list(blocking)
+    while queue:
+        found = set(needs(queue.pop())) - blocking
+        blocking |= found
+        queue += found
+
+    def goes_after(row: int) -> Iterator[int]:
+        if row in blocking:
             yield from needs(row)
-        elif crd is not None and manifests[crd].options.on_existing.merges:  # its resources wait for it
-            yield crd
+        elif manifests[row].group_kind in upgrades:
+            yield upgrades[manifests[row].group_kind]
 
     ordered, seen = [], set()
     for first in rows:
-        stack = [] if first in seen else [(first, needs_that_could_block(first))]
+        stack = [] if first in seen else [(first, goes_after(first))]
         seen.add(first)
         while stack:
             if (needed := next((row for row in stack[-1][1] if row not in seen), None)) is None:
                 ordered.append(stack.pop()[0])
             else:
                 seen.add(needed)
-                stack.append((needed, needs(needed)))
+                stack.append((needed, goes_after(needed)))
     return ordered
+
+
+def _prerequisites(manifest: Manifest, namespace: str, default: str, owner: Name | None) -> Iterator[Name]:
+    """Its Namespace, its owners and a token's ServiceAccount, under each name that they may have."""
+    yield NAMESPACE.kind, "", namespace
+    if owner:
+        yield from (owner, (owner[0], owner[1] or default, owner[2]))
+    if b'"ownerReferences"' in manifest.encoded or manifest.group_kind == objects.SECRET:
+        metadata = manifest.body()["metadata"]
+        yield "ServiceAccount", namespace, text_at(metadata, "annotations", objects.ACCOUNT_NAME)
+        for reference in objects.entries_at(metadata, "ownerReferences"):
+            kind, name = text_at(reference, "kind"), text_at(reference, "name")
+            yield from ((kind, where, name) for where in (namespace, "", default))

@@ -1,0 +1,105 @@
+"""An object's end state, from all its copies: present or absent, its fields, and the waits that remain.
+
+A copy always works towards the state after the latest copy that has begun, and so never goes back.
+"""
+
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+from ztp_apply.done.rules.readiness import readiness
+from ztp_apply.done.rules.verdict import READY
+from ztp_apply.model.matching import counterpart
+from ztp_apply.model.objects import Json, compact_json, condition, mapping_at, with_metadata
+from ztp_apply.model.options import Wait, declares_status
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.payload.plan import Copies, Layer
+
+
+def superseded_by(manifest: Manifest, copies: Copies) -> Manifest | None:
+    """The later copy after which this one has nothing left to say: one of the two deletes the object."""
+    return next((copy for copy in copies.later if copy.options.deletes or manifest.options.deletes), None)
+
+
+def with_remaining_wait(manifest: Manifest, copies: Copies) -> Manifest:
+    """A wait lasts to the end of the run, unless a later copy declares a status that contradicts it."""
+    status, options = manifest.declared_status(), manifest.options
+    later = [copy.declared_status() for copy in copies.later if copy.options.wait is Wait.STATUS]
+    if not later or options.wait is Wait.NONE:
+        return manifest
+    if options.wait is Wait.STATUS:
+        for other in later:
+            status = _status_left(status, other)
+        if declares_status({"status": status}):
+            return replace(manifest, encoded_status=compact_json(status).encode())
+    elif not any(_contradicts(manifest, {"status": other}) for other in later):
+        return manifest
+    return replace(manifest, options=replace(options, wait=Wait.NONE, wait_condition="", soak=0))
+
+
+def _contradicts(manifest: Manifest, declared: Json) -> bool:
+    if wanted := manifest.options.wait_condition:
+        return condition(declared, wanted).get("status") not in (None, "True")
+    return readiness(manifest.group_kind, declared) != READY
+
+
+def _status_left(earlier: Json, later: Json) -> Json:
+    left: Json = {}
+    for key, value in earlier.items():
+        rest: Any = None
+        if key not in later:
+            left[key] = value
+        elif isinstance(value, dict) and isinstance(later[key], dict):
+            rest = _status_left(value, later[key])
+        elif isinstance(value, list):  # conditions of other types remain
+            rest = [
+                entry for entry in value if counterpart(entry, value) and not counterpart(entry, later[key])
+            ]
+        if rest:
+            left[key] = rest
+    return left
+
+
+def layers(manifest: Manifest, body: Json, copies: Copies) -> list[Layer]:
+    """What this copy compares with the live object, in the order in which it is merged.
+
+    The latest merge in each apiVersion makes the earlier ones with it, in one write. Where that cannot be,
+    a copy leaves out the fields that a later one merges.
+    """
+    if not manifest.options.on_existing.merges:
+        later = takewhile(lambda copy: not copy.options.deletes, (*copies.later, *copies.to_come))
+        return [_yielding(Layer(manifest, body), [c for c in later if c.options.on_existing.merges])]
+    earlier = list(takewhile(lambda copy: not copy.options.deletes, reversed(copies.earlier)))[::-1]
+    merges = [copy for copy in (*earlier, manifest, *copies.later) if copy.options.on_existing.merges]
+    own = [copy for copy in merges if copy.api_version == manifest.api_version]
+    if own[-1] is not manifest:
+        return []
+    return [
+        _yielding(
+            Layer(copy, body if copy is manifest else with_metadata(copy.body(), ownerReferences=None)),
+            [other for other in merges[merges.index(copy) :] if other not in own],
+        )
+        for copy in own
+    ]
+
+
+def _yielding(layer: Layer, later: list[Manifest]) -> Layer:
+    manifest, body = layer
+    frame = {"apiVersion": body["apiVersion"], "kind": body["kind"]}
+    for copy in later:
+        body = _fields_left(body, copy.body(), manifest.options.replace + copy.options.replace, ())
+    return Layer(manifest, body | frame | {"metadata": mapping_at(body, "metadata")})
+
+
+def _fields_left(
+    earlier: Json, later: Json, replaced: tuple[tuple[str, ...], ...], path: tuple[str, ...]
+) -> Json:
+    """A field that either copy replaces goes whole."""
+    left = {}
+    for key, value in earlier.items():
+        if later.get(key) is None and (key not in later or (*path, key) not in replaced):
+            left[key] = value
+        elif isinstance(value, dict) and isinstance(later[key], dict) and (*path, key) not in replaced:
+            rest = _fields_left(value, later[key], replaced, (*path, key))
+            left |= {key: rest} if rest else {}
+    return left
