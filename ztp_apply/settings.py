@@ -58,6 +58,7 @@ class Settings:
     wait: Wait
     waves: bool
     management_state: Management
+    mark_created: bool
     owner: Owner | None
     dry_run: bool
     strict: bool
@@ -118,10 +119,10 @@ def _name(is_valid: Callable[[str], bool], text: str) -> str:
 
 
 def _on_existing(text: str) -> OnExisting:
-    """One variable must not be able to delete a whole site, whoever made it."""
-    allowed = [policy for policy in OnExisting if policy is not OnExisting.DELETE]
+    """One variable must not be able to delete or empty a whole site, whoever made it."""
+    allowed = [policy for policy in OnExisting if policy not in (OnExisting.DELETE, OnExisting.EXACT)]
     if text not in allowed:
-        raise ValueError(f"takes one of: {', '.join(allowed)} (delete is an annotation only)")
+        raise ValueError(f"takes one of: {', '.join(allowed)} (exact or delete is an annotation only)")
     return OnExisting(text)
 
 
@@ -189,6 +190,7 @@ VARIABLES = (
     Variable("ZTP_WAIT", partial(choose, Wait), "none", "what to wait for: none, ready or status"),
     Variable("ZTP_WAVES", _boolean, "false", "apply wave by wave"),
     Variable("ZTP_MANAGEMENT_STATE", partial(choose, Management), "Managed", "Managed, Unmanaged or Removed"),
+    Variable("ZTP_MARK_CREATED", _boolean, "true", "annotate what is created, so that Removed can delete it"),
     Variable("ZTP_OWNER", _owner, None, "owner of what is created: <apiVersion>/<Kind>/[<namespace>/]<name>"),
     Variable("ZTP_DRY_RUN", _boolean, "false", "say what would happen and write nothing"),
     Variable("ZTP_STRICT", _boolean, "false", "fail on a warning about lost data, such as an unknown field"),

@@ -359,3 +359,14 @@ def just_established(proxy, request):
             (name, "Thu, 01 Jan 2015 00:00:00 GMT" if name == "Date" else value) for name, value in headers
         ]
         request.reply(response.status, response.read(), headers)
+
+
+def test_an_error_on_the_list_of_quotas_is_not_remembered(site, proxy, ns):
+    proxy.inject("GET /api/v1/resourcequotas", refuse(500, "InternalError", "no leader"))
+    job = site.apply(*(o.configmap(f"c{n}", ns) for n in range(20)), via=proxy, ZTP_MAX_WORKERS=1).exits(0)
+    assert len([e for e in job.requests("get", "configmaps") if e["objectRef"]["name"].startswith("c")]) == 1
+
+
+def test_the_mark_can_be_left_out(site, api, ns):
+    site.apply(settings := o.configmap("c", ns), ZTP_MARK_CREATED="false").exits(0)
+    assert "annotations" not in api.get(settings)["metadata"]

@@ -49,7 +49,10 @@ def test_no_dry_run_is_sent_where_the_server_would_write(site, api, proxy, proje
 @pytest.mark.parametrize("annotations", [{"a": "b"}, {}])
 def test_a_tags_annotations_stay_equal_to_its_own(annotations):
     declared = o.obj("image.openshift.io/v1", "ImageStreamTag", "a:b", "ns", annotations)
-    body = marked(declared | {"tag": {"annotations": annotations | {"ztp-apply/wait": "none"}}}, "x/y", None)
+    body = marked(
+        declared | {"tag": {"annotations": annotations | {"ztp-apply/wait": "none"}}},
+        {"ztp-apply/created-by": "x/y"},
+    )
     assert body["tag"]["annotations"] == body["metadata"]["annotations"] != annotations
 
 

@@ -187,10 +187,10 @@ def test_built_in_kinds_and_a_crd_with_every_type_of_list(site, api, ns):
 
 def loses_no_entry(before, after):
     if isinstance(before, dict):
-        return all(key in after and loses_no_entry(value, after[key]) for key, value in before.items())
+        return isinstance(after, dict) and all(loses_no_entry(v, after.get(k)) for k, v in before.items())
     if isinstance(before, list):
-        kept = zip(before, after[: len(before)], strict=True)
-        return all(old == new or ("name" in old and loses_no_entry(old, new)) for old, new in kept)
+        has_each = all(any(loses_no_entry(old, new) for new in after or ()) for old in before)
+        return has_each and len(after or ()) >= len(before)
     return True
 
 

@@ -4,9 +4,12 @@ import base64
 import itertools
 from typing import NamedTuple
 
+import pytest
+
 from tests.lab import objects as o
 from tests.lab import proxy as faults
 from tests.lab.job import DRIVEN
+from tests.lab.soak.plan import instruct
 
 MERGE = {"ZTP_ON_EXISTING": "merge", "ZTP_REJECT_TIMEOUT": "1ms"}
 ROLE_REF = {"apiGroup": o.RBAC, "kind": "Role", "name": "r"}
@@ -200,8 +203,8 @@ def test_extend_adds_and_never_removes(site, api, ns):
     extend = annotated(on_existing="extend")
 
     def extended(live):
-        pod_of(live)["tolerations"].append(ours)
-        pod_of(live)["containers"][0].update(args=["-a", "-b"], env=[env[0], {"name": "B", "value": "2"}])
+        pod_of(live)["tolerations"].insert(0, ours)
+        pod_of(live)["containers"][0].update(args=["-b", "-a"], env=[{"name": "B", "value": "2"}, env[0]])
 
     rerun = assert_merges(
         site,
@@ -223,7 +226,6 @@ def test_extend_adds_and_never_removes(site, api, ns):
     )
     assert {event["objectRef"]["name"] for event in rerun.requests("patch")} == {
         "app",
-        "more",
         "ztp-apply-status",
     }
 
@@ -353,3 +355,24 @@ def test_a_status_that_changes_in_every_gap_of_a_slow_attempt_does_not_starve_it
     job = site.apply(change, **MERGE).exits(0)
     assert api.get(busy)["spec"]["replicas"] == 3
     assert not job.said("Conflict")
+
+
+def test_exact_leaves_what_the_server_has_added_to_its_own_job_pod_and_claim(site, api, ns):
+    api.create(o.obj("v1", "ServiceAccount", "default", ns))
+    room = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    objects = (
+        o.batch_job("job", ns),
+        o.obj("v1", "Pod", "pod", ns, spec=o.pod_template("pod")["spec"]),
+        o.obj("v1", "PersistentVolumeClaim", "claim", ns, spec=room),
+    )
+    site.apply(*(instruct(obj, on_existing="exact") for obj in objects)).exits(0)
+    assert set(site.start().exits(0).states.values()) == {"Unchanged"}
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_strict_object_fails_on_an_unknown_field_before_it_is_stored(site, api, ns, exists):
+    api.create(o.crd(site.group, schema=o.spec_schema({"size": {"type": "integer"}})))
+    widget = o.widget(site.group, "w", ns)
+    before = api.create(widget) if exists else None
+    typo = instruct(widget | {"spec": {"size": 2, "sise": 2}}, on_existing="extend", validate="strict")
+    assert (site.apply(typo).exits(1).reasons, api.get(widget)) == ({"w": "UnknownField"}, before)

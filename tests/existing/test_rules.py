@@ -2,6 +2,7 @@
 
 import base64
 import copy
+from pathlib import Path
 
 import pytest
 import yaml
@@ -13,6 +14,7 @@ from ztp_apply.existing.rules.difference import changed_sections, changes
 from ztp_apply.existing.rules.merging import Schema, merged
 from ztp_apply.model.matching import first_mismatch
 from ztp_apply.model.objects import format_path
+from ztp_apply.model.options import OnExisting, Options
 
 CERT = base64.b64encode(b"-----BEGIN CERTIFICATE-----").decode()
 BY_NAME = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
@@ -45,13 +47,18 @@ def build(kind, text):
 
 def merge(kind, live, manifest, replace="", extend=False):
     live, paths = build(kind, live), tuple(tuple(path.split(".")) for path in replace.split())
-    return merged(live, declaration(build(kind, manifest), live, paths), SCHEMA, extend)
+    return merge_objects(live, build(kind, manifest), extend, paths)
+
+
+def merge_objects(live, manifest, extend, paths=()):
+    options = Options(OnExisting.EXTEND if extend else OnExisting.MERGE, replace=paths)
+    return merged(live, declaration(manifest, live, options), SCHEMA, options.on_existing)
 
 
 @pytest.mark.parametrize(
     ("kind", "live", "manifest"),
     [
-        (THING, "spec: {a: 1}", "spec: {a: null, b: null, c: {d: null}, resources: {}}"),
+        (THING, "spec: {a: 1}", "spec: {b: null, c: {d: null}, resources: {}}"),
         (THING, "spec: {resources: {limits: {cpu: 1}}}", "spec: {resources: {}}"),
         (THING, "spec: {podSelector: {matchLabels: {a: b}}}", "spec: {podSelector: null}"),
         (THING, "spec: [{resources: {}, a: null}]", "spec: [{resources: {}, a: null}]"),
@@ -125,13 +132,21 @@ def test_merge(kind, live, manifest, result):
 @pytest.mark.parametrize(
     ("live", "declared", "result"),
     [
-        ("[a, b]", "[c, b]", "[a, b, c]"),
+        ("[a, b]", "[c, b]", "[c, b, a]"),
+        ("[a, b]", "[b, a]", "[a, b]"),
         ("[a]", "[]", "[a]"),
         ("[-v, a]", "[-v, a, -v, b]", "[-v, a, -v, b]"),
-        ("[{name: a, x: 1, l: [1]}]", "[{name: a, l: [2]}]", "[{name: a, x: 1, l: [1, 2]}]"),
+        ("[{name: a, x: 1, l: [1]}]", "[{name: a, l: [2]}]", "[{name: a, x: 1, l: [2, 1]}]"),
         ("[{name: a, x: 1}, {name: a, x: 2}]", "[{name: a, x: 1}]", "[{name: a, x: 1}, {name: a, x: 2}]"),
         ("[{x: 1, z: 2}]", "[{x: 1}, {x: 2}]", "[{x: 1, z: 2}, {x: 2}]"),
-        ("[{cpu: '1'}]", "[{cpu: 1000m, off_: false}]", "[{cpu: '1'}]"),
+        ("[{cpu: '1'}]", "[{cpu: 1000m}]", "[{cpu: '1'}]"),
+        ("[{x: 1}]", "[{x: 1, stdin: false}]", "[{x: 1, stdin: false}, {x: 1}]"),
+        ("[{name: a, x: 1, z: [1]}]", "[{name: a, x: null, z: null}]", "[{name: a, x: null, z: null}]"),
+        (
+            "[{name: a, namespace: b}]",
+            "[{name: a, namespace: c}]",
+            "[{name: a, namespace: c}, {name: a, namespace: b}]",
+        ),
     ],
 )
 def test_extend(live, declared, result):
@@ -192,7 +207,16 @@ trees = st.recursive(
 def test_what_is_declared_holds_and_a_second_merge_changes_nothing(declared, live, extend):
     manifest, live = (build(THING, "") | {"env": value} for value in (declared, live))
     untouched = copy.deepcopy((manifest, live))
-    once = merged(live, declaration(manifest, live), SCHEMA, extend)
+    once = merge_objects(live, manifest, extend)
     assert first_mismatch(manifest, once) is None
-    assert merged(once, declaration(manifest, once), SCHEMA, extend) == once
+    assert merge_objects(once, manifest, extend) == once
     assert (manifest, live) == untouched
+
+
+@pytest.mark.parametrize("row", Path(__file__).with_name("acm-verdicts.txt").read_text().splitlines()[2:])
+def test_nothing_is_written_exactly_where_acm_is_content(row):
+    compliance, verdict, live, spec = row.split(" | ")
+    live, manifest = build(THING, live[1:-1]), build(THING, f"spec: {spec}")
+    options = Options(OnExisting.EXTEND if compliance == "musthave" else OnExisting.EXACT)
+    wanted = merged(live, declaration(manifest, live, options), Schema(), options.on_existing)
+    assert (not changed_sections(live, wanted)) == (verdict == "Compliant")

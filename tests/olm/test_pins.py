@@ -115,3 +115,15 @@ def test_a_pin_on_a_subscription_that_is_left_to_others_binds_too(site, api, ns,
     with StandInOlm(api, [Package("app", [], requires=("lib",)), Package("lib", [], versions=VERSIONS)]):
         job = site.apply(o.operator_group(ns), o.subscription("app", ns, "Manual"), unmanaged, **APPROVE)
         job.says("ApprovalRefused", "the payload pins lib.v1.0.0")
+
+
+def test_upgrades_are_approved_only_by_annotation(site, api, olm_objects, ns):
+    subscription = o.subscription("old", ns, "Manual", status={"installedCSV": "old.v3.0.0"})
+    subscription["spec"]["startingCSV"] = "old.v1.0.0"
+    settings = {"ZTP_WAIT": "status", "ZTP_APPROVE_INSTALL_PLANS": "true"}
+    with StandInOlm(api, [Package("old", [], versions=("1.0.0", "2.0.0", "3.0.0"))]):
+        job = site.apply(o.operator_group(ns), subscription, **settings)
+        job.says("ApprovalRequired", "the upgrade from old.v1.0.0 to old.v2.0.0")
+        job.kill()
+        subscription["metadata"]["annotations"] = {"ztp-apply/approve": "upgrades"}
+        site.apply(o.operator_group(ns), subscription, **settings).exits(0)

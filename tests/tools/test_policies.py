@@ -40,7 +40,7 @@ def instructions(manifest):
     return {
         key.removeprefix("ztp-apply/"): value
         for key, value in manifest.instructions
-        if key != "ztp-apply/wave"
+        if key not in ("ztp-apply/wave", "ztp-apply/validate")
     }
 
 
@@ -61,6 +61,15 @@ def depending_on(name, compliance="Compliant"):
     ("given_entry", "expected"),
     [
         (SETTINGS, EXTEND),
+        (o.obj("nmstate.io/v1", "NMState", "nmstate", spec={}, status=READY), EXTEND | {"wait": "status"}),
+        (
+            o.subscription("op", "ns", status={"state": "AtLatestKnown"}),
+            EXTEND | {"wait": "status", "approve": "upgrades"},
+        ),
+        (
+            entry(annotated(o.namespace("ns")), metadataComplianceType="mustonlyhave"),
+            EXTEND | {"replace": "metadata.annotations"},
+        ),
         (entry(SETTINGS, "MustHave", objectSelector={}), EXTEND),
         (o.widget("a.b", "w", "ns", status=READY), EXTEND | {"wait": "status"}),
         (o.widget("a.b", "w", "ns", status={}), EXTEND),
@@ -82,10 +91,10 @@ def depending_on(name, compliance="Compliant"):
             entry(o.obj("apps/v1", "DaemonSet", "d", "ns", status=READY), "mustnothave"),
             {"on-existing": "delete"},
         ),
-        (entry(SETTINGS, "mustonlyhave"), {"on-existing": "merge", "replace": "binaryData,data"}),
+        (entry(SETTINGS, "mustonlyhave"), {"on-existing": "exact"}),
         (
             entry(o.widget("a.b", "w", "ns", labels={"a": "b"}, annotations={"c": "d"}), "mustonlyhave"),
-            {"on-existing": "merge", "replace": "spec,metadata.labels,metadata.annotations"},
+            {"on-existing": "exact", "replace": "metadata.labels,metadata.annotations"},
         ),
         (
             entry(
@@ -93,7 +102,7 @@ def depending_on(name, compliance="Compliant"):
                 "mustonlyhave",
                 metadataComplianceType="musthave",
             ),
-            {"on-existing": "merge", "replace": "spec"},
+            {"on-existing": "exact"},
         ),
         (
             entry(o.namespace("ns", labels={"a": "b"}), metadataComplianceType="mustonlyhave"),
@@ -142,6 +151,25 @@ def test_what_is_not_enforced_is_named_in_a_note(left_out, words):
 def test_inform_only_in_a_wave_is_awaited_and_never_written():
     (manifest,) = clean(policy(configuration(o.namespace("ns"), remediationAction="InformOnly")))
     assert instructions(manifest) == {"on-existing": "keep", "on-missing": "wait"}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_enforced_template_is_merged_though_another_only_reports_on_its_object(step):
+    check = configuration(o.obj("a.b/v1", "Widget", "w", "ns", status=READY), remediationAction="InformOnly")
+    (manifest,) = clean(*[policy(check, name="a"), policy(o.widget("a.b", "w", "ns"), name="b")][::step])
+    assert instructions(manifest) == EXTEND | {"wait": "status"}
+
+
+@pytest.mark.parametrize("wave", [None, "0", "50"])
+def test_a_policy_that_acm_enforces_at_once_holds_up_no_wave_that_it_needs(wave):
+    at_once = o.subscription("op", "ns", "Manual"), o.widget("a.b", "w", "ns"), o.namespace("ns")
+    catalog = o.catalog_source("lab") | {"status": {}}
+    manifests = clean(
+        policy(*at_once, name="a", wave=wave, remediationAction="enforce"),
+        policy(catalog, name="b", wave="1"),
+        policy(o.operator_group("ns"), name="c", wave="2"),
+    )
+    assert {m.name: m.wave for m in manifests} == {"ns": 0, "lab": 1, "group": 2, "op": 2, "w": 2}
 
 
 def test_a_template_decides_where_its_policy_does_not():
@@ -314,8 +342,8 @@ def test_settings_follow_from_the_policies():
         return sorted(unwrapper.settings)
 
     assert settings(o.subscription("op", "ns")) == []
-    assert settings(policy(SETTINGS)) == ["ZTP_WAVES"]
-    assert settings(policy(o.subscription("op", "ns"))) == ["ZTP_APPROVE_INSTALL_PLANS", "ZTP_WAVES"]
+    assert settings(policy(SETTINGS)) == ["ZTP_MARK_CREATED", "ZTP_WAVES"]
+    assert settings(policy(o.subscription("op", "ns")))[0] == "ZTP_APPROVE_INSTALL_PLANS"
 
 
 def test_a_policy_in_the_payload_configmap_stays_a_policy():

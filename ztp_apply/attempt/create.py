@@ -25,7 +25,7 @@ from ztp_apply.model.objects import (
 from ztp_apply.model.options import ANNOTATIONS, OnExisting, Wait
 from ztp_apply.model.outcome import Mode, Outcome, Reason, State, failed, skipped, waiting
 from ztp_apply.state.row import Placed, placed
-from ztp_apply.state.target import Target, send
+from ztp_apply.state.target import Target, dry_run, send
 
 _DUE = "it does not exist"
 
@@ -47,7 +47,8 @@ def create(target: Target) -> Placed | Exists | Outcome:
             return target.unanswered(response)
     if earlier := earlier_run(target):
         return earlier
-    body = marked(target.declared, target.context.settings.payload_id, owner)
+    body, settings = with_owner(target.declared, owner), target.context.settings
+    body = marked(body, {CREATED_BY: settings.payload_id} if settings.mark_created else {})
     reply = _apply_to_new_kind(target, body) or send(target, writes.create(target.collection, body), _DUE)
     if isinstance(reply, Outcome):
         return unless_it_exists(target, reply)
@@ -67,15 +68,15 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
     """The server sleeps 2 s on a POST to a brand-new CRD, but not on an apply. None leaves it to a POST.
 
     Apply reads null differently from POST, so a body that may hold one does not take the short cut.
-    Nor does a strict run: under some schemas an apply drops an unknown field and says nothing.
+    Under some schemas an apply drops an unknown field and says nothing, so a strict one is dry run first.
     """
-    if (
-        not preflight.delays_posts(target)
-        or b"null" in target.manifest.encoded
-        or target.context.settings.strict
-    ):
+    if not preflight.delays_posts(target) or b"null" in target.manifest.encoded:
         return None
     write = writes.apply(target.path, with_metadata(body, resourceVersion=writes.CREATE_ONLY))
+    if target.is_strict:
+        trial = dry_run(target, write)
+        if isinstance(trial, Outcome) or not trial.ok or any(dropped_fields(body, trial.body)):
+            return None
     reply = send(target, write, _DUE)
     if isinstance(reply, Outcome):
         return None
@@ -169,12 +170,15 @@ def _last_event(target: Target) -> Json | Outcome | None:
     return last_state
 
 
-def marked(declared: Json, payload_id: str, owner: Json | None) -> Json:
-    mark = {CREATED_BY: payload_id}
-    body = with_metadata(declared, annotations=mapping_at(declared, "metadata", "annotations") | mark)
-    owners = entries_at(declared, "metadata", "ownerReferences")
-    if owner and all(other.get("uid") != owner["uid"] for other in owners):
-        body = with_metadata(body, ownerReferences=[*owners, owner])
+def with_owner(body: Json, owner: Json | None) -> Json:
+    owners = entries_at(body, "metadata", "ownerReferences")
+    is_new = owner and all(other.get("uid") != owner["uid"] for other in owners)
+    return with_metadata(body, ownerReferences=[*owners, owner]) if is_new else body
+
+
+def marked(declared: Json, mark: dict[str, str]) -> Json:
+    annotations = mapping_at(declared, "metadata", "annotations") | mark
+    body = with_metadata(declared, annotations=annotations) if annotations else dict(declared)
     if body["kind"] == "ImageStreamTag" and isinstance(repeated := dig(body, "tag", "annotations"), dict):
         # OpenShift refuses a tag whose annotations differ from the object's own.
         kept = {key: value for key, value in repeated.items() if key not in ANNOTATIONS}

@@ -8,7 +8,7 @@ from ztp_apply.existing.compare import yields_to_acm
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
 from ztp_apply.model.objects import CREATED_BY, NAMESPACE, Json, dig, is_terminating, listing, text_at, uid_of
-from ztp_apply.model.options import MANAGEMENT_STATE
+from ztp_apply.model.options import MANAGEMENT_STATE, ON_EXISTING
 from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
@@ -57,7 +57,9 @@ def in_another_version(context: Context, manifest: Manifest) -> Resource | Outco
 def _reason_to_keep(target: Target, live: Json) -> Outcome | None:
     payload_id = target.context.settings.payload_id
     if target.manifest.is_removal and text_at(live, "metadata", "annotations", CREATED_BY) != payload_id:
-        return skipped(Reason.NOT_CREATED_HERE, f"left alone: it is not marked {CREATED_BY}: {payload_id}")
+        message = f"left alone: it is not marked {CREATED_BY}: {payload_id}"
+        target.warn(Reason.NOT_CREATED_HERE, f"{message}; to delete it, annotate it {ON_EXISTING}: delete")
+        return skipped(Reason.NOT_CREATED_HERE, message)
     if yields_to_acm(target, target.manifest, live):
         target.warn(Reason.SUPERSEDED, "not deleted again: ACM's policy controller has written it since")
         return skipped(Reason.SUPERSEDED, "the hub has the last word on it")

@@ -56,7 +56,9 @@ def _is_ours_to_create(target: Target) -> Outcome | None:
     if target.manifest.options.on_missing is OnMissing.CREATE:
         return None
     message = "it does not exist yet, and is not this Job's to create"
-    return waiting(Reason.NOT_CREATED_YET, message, target.topic)
+    return waiting(
+        Reason.NOT_CREATED_YET, message, target.topic, subject=target.olm_subject(target.manifest.name)
+    )
 
 
 def _webhook_is_registered(target: Target) -> Outcome | None:

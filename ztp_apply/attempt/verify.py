@@ -126,7 +126,10 @@ def _reverted_fields(target: Target, sighted: Json, written: Written) -> Finding
         return None
     if is_untouched and not (target.copies.earlier and written.state is State.CREATED):
         return None
-    body, live = owners.with_live_uids(target), target.live()
+    body = owners.with_live_uids(target)
+    live = (
+        sighted if sighted.get("kind") == target.manifest.kind else target.live()
+    )  # it may be only metadata
     if isinstance(live, Outcome):
         return live
     if live is None or isinstance(body, Outcome):

@@ -50,6 +50,8 @@ def _attempt(context: Context, manifest: Manifest) -> Outcome:
         outcome = wave_copies.unless_dry_run_is_to_blame(target, _apply(target))
     if outcome.state is State.WAITING and outcome.webhook_namespace is not None:
         outcome = requeue_on_webhook_change(target, outcome, preflight.crd_of(target))
+    if target.remark and outcome.state.succeeded:
+        outcome = replace(outcome, message="; ".join(filter(None, (outcome.message, target.remark))))
     return replace(outcome, namespace=target.namespace, warnings=(*target.state.warnings, *target.warnings))
 
 

@@ -10,6 +10,7 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, reason_for
 from ztp_apply.model.kinds import is_built_in
+from ztp_apply.model.matching import first_mismatch
 from ztp_apply.model.objects import (
     CRD,
     FIELD_MANAGER,
@@ -122,7 +123,7 @@ def _may_ask_again(target: Target) -> bool:
     """A strict run cannot do without the answer, which may name an unknown field."""
     context, state = target.context, target.state
     state.unanswered_dry_runs += 1
-    return context.settings.strict or state.unanswered_dry_runs <= _FAULTS_BORNE[context.mode]
+    return target.is_strict or state.unanswered_dry_runs <= _FAULTS_BORNE[context.mode]
 
 
 def _differs(live: Json, found: list[Change]) -> Placed:
@@ -139,7 +140,9 @@ def _declaration(layer: Layer, live: Json, more_replaced: Paths = frozenset()) -
     whole = layer.manifest.body() if options.replace else {}
     # What is left of a field after a later wave has had its say is not all that the field should contain.
     intact = [path for path in options.replace if dig(whole, *path) == dig(layer.body, *path)]
-    return declaration(layer.body, live, (*intact, *more_replaced), options.has_own_wave)
+    if options.on_existing is OnExisting.EXACT and layer.body.keys() < layer.manifest.body().keys():
+        options = replace(options, on_existing=OnExisting.MERGE)
+    return declaration(layer.body, live, replace(options, replace=(*intact, *more_replaced)))
 
 
 def work_out(target: Target, live: Json, more_replaced: Paths = frozenset()) -> Json | Outcome:
@@ -147,14 +150,13 @@ def work_out(target: Target, live: Json, more_replaced: Paths = frozenset()) -> 
     wanted = live
     for layer in target.layers:
         declared = _declaration(layer, wanted, more_replaced)
-        extend = layer.manifest.options.on_existing is OnExisting.EXTEND
-        schema = schema_of(target) if not extend and needs_schema(wanted, declared) else Schema()
+        policy = layer.manifest.options.on_existing
+        is_by_schema = policy not in (OnExisting.EXTEND, OnExisting.EXACT) and needs_schema(wanted, declared)
+        schema = schema_of(target) if is_by_schema else Schema()
         if isinstance(schema, Outcome):
             return schema
-        wanted = merged(wanted, declared, schema, extend)
-        if layer.manifest.options.on_existing is not OnExisting.KEEP and yields_to_acm(
-            target, layer.manifest, live
-        ):
+        wanted = merged(wanted, declared, schema, policy)
+        if policy is not OnExisting.KEEP and yields_to_acm(target, layer.manifest, live):
             wanted, ours = managers.with_acms_fields(wanted, live), wanted
             if left := in_words(changes(wanted, ours, changed_sections(wanted, ours))):
                 target.warn(Reason.SUPERSEDED, f"left as ACM's policy controller has set it since: {left}")
@@ -176,11 +178,23 @@ def preview(target: Target, live: Json, more_replaced: Paths = frozenset()) -> P
     if isinstance(wanted, Outcome):
         return wanted
     result = ask(target, live, wanted)
+    if isinstance(result, Preview) and _is_only_defaulted(target, result):
+        target.warn(Reason.FIELD_KEPT, f"set by the cluster, and immutable: {in_words(result.changes)}")
+        return Preview(live, live, live, [])
     if isinstance(result, Preview) and target.manifest.options.on_existing is OnExisting.EXTEND:
         shorter = without_echoes(live, wanted, result.stored)
         if shorter != wanted:
             return ask(target, live, shorter)
     return result
+
+
+def _is_only_defaulted(target: Target, preview: Preview) -> bool:
+    """A Job, a Pod or a claim that this Job has created cannot be rid of what the server has added to it."""
+    if not (preview.refusal and difference.is_immutable(preview.refusal)):
+        return False
+    declared = _declaration(target.layers[-1], preview.live)
+    is_ours = bool(declared.replaced) and FIELD_MANAGER in managers.writers(preview.live)
+    return is_ours and first_mismatch(declared.fields, preview.live) is None
 
 
 def ask(target: Target, live: Json, wanted: Json) -> Preview | Outcome:

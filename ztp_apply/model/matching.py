@@ -32,6 +32,25 @@ def first_mismatch(declared: Any, live: Any) -> FieldPath | None:
     return None if _scalar_matches(declared, live) else ()
 
 
+def is_equivalent(declared: Any, live: Any, is_field: bool = True) -> bool:
+    """As ACM sees it: lists in any order, a live "1" for a declared 1, and 1Gi for 1024Mi."""
+    if isinstance(declared, dict) and isinstance(live, dict):
+        return all(is_equivalent(declared.get(key), live.get(key)) for key in declared | live)
+    if isinstance(declared, list) and isinstance(live, list):
+        rest = list(live)
+        for entry in declared:
+            twins = (index for index, other in enumerate(rest) if is_equivalent(entry, other, is_field=False))
+            if (index := next(twins, None)) is None:
+                return False
+            del rest[index]
+        return not rest
+    if any(isinstance(value, dict | list | None) for value in (declared, live)):
+        return declared is live
+    if is_field and isinstance(declared, str) and (quantity := parse_quantity(declared)) is not None:
+        return isinstance(live, str) and parse_quantity(live) == quantity
+    return as_text(declared) == as_text(live)
+
+
 def counterpart(entry: Any, live: Any) -> Any:
     """The entry of a live list that has the same name, or else the same type, as conditions do."""
     for key in ("name", "type"):
@@ -47,10 +66,10 @@ def _scalar_matches(declared: Any, live: Any) -> bool:
         return not isinstance(declared, str) and not declared
     if isinstance(live, dict | list):
         return False
-    return _as_text(declared) == _as_text(live) or same_quantity(declared, live)
+    return as_text(declared) == as_text(live) or same_quantity(declared, live)
 
 
-def _as_text(scalar: Any) -> str:
+def as_text(scalar: Any) -> str:
     """ACM compares what Go would print, so 1 equals "1", and true equals "true" but not "True"."""
     if isinstance(scalar, bool):
         return str(scalar).lower()
@@ -59,14 +78,14 @@ def _as_text(scalar: Any) -> str:
 
 def _in_list(declared: list[Any], live: list[Any]) -> FieldPath | None:
     """Each declared entry needs a live entry of its own, in any order."""
-    scalars = Counter(_as_text(entry) for entry in live if not isinstance(entry, dict | list))
+    scalars = Counter(as_text(entry) for entry in live if not isinstance(entry, dict | list))
     pairing = _Pairing(declared, live)
     for index, entry in enumerate(declared):
         if isinstance(entry, dict | list):
             if not pairing.add(index):
                 return (index, *(first_mismatch(entry, counterpart(entry, live)) or ()))
-        elif scalars[_as_text(entry)]:
-            scalars[_as_text(entry)] -= 1
+        elif scalars[as_text(entry)]:
+            scalars[as_text(entry)] -= 1
         else:
             return (index,)
     return None

@@ -11,11 +11,13 @@ from ztp_apply.model.objects import CLUSTER_VERSION, GroupKind, Json, dig, mappi
 from ztp_apply.model.versions import VersionRange, parse_range
 
 PREFIX = "ztp-apply/"
+APPROVE = "ztp-apply/approve"
 MANAGEMENT_STATE = "ztp-apply/management-state"
 ON_EXISTING = "ztp-apply/on-existing"
 ON_MISSING = "ztp-apply/on-missing"
 REPLACE = "ztp-apply/replace"
 SOAK = "ztp-apply/soak"
+VALIDATE = "ztp-apply/validate"
 WAIT = "ztp-apply/wait"
 WAVE = "ztp-apply/wave"
 DEPLOY_WAVE = "ran.openshift.io/ztp-deploy-wave"  # TALM's
@@ -30,11 +32,12 @@ class OnExisting(StrEnum):
     FAIL = "fail"
     MERGE = "merge"
     EXTEND = "extend"
+    EXACT = "exact"
     DELETE = "delete"
 
     @property
     def merges(self) -> bool:
-        return self in (OnExisting.MERGE, OnExisting.EXTEND)
+        return self in (OnExisting.MERGE, OnExisting.EXTEND, OnExisting.EXACT)
 
 
 class OnMissing(StrEnum):
@@ -65,6 +68,8 @@ class Options:
     on_missing: OnMissing = OnMissing.CREATE
     replace: tuple[tuple[str, ...], ...] = ()  # the paths that a merge sets exactly as declared
     soak: float = 0
+    approves_upgrades: bool = False
+    is_strict: bool = False  # an unknown field fails it
     has_own_wave: bool = False  # then DEPLOY_WAVE is no instruction, and is compared like any annotation
 
     @property
@@ -112,12 +117,23 @@ def _replace(text: str) -> dict[str, Any]:
     return {"replace": paths}
 
 
+def _switch(word: str, option: str) -> Callable[[str], dict[str, Any]]:
+    def parse(text: str) -> dict[str, Any]:
+        if text not in (word, "default"):
+            raise ValueError(f"takes one of: {word}, default")
+        return {option: text == word}
+
+    return parse
+
+
 ANNOTATIONS: dict[str, Callable[[str], dict[str, Any]]] = {
     ON_EXISTING: lambda text: {"on_existing": choose(OnExisting, text)},
     ON_MISSING: lambda text: {"on_missing": choose(OnMissing, text)},
     WAIT: _wait,
     SOAK: _soak,
     REPLACE: _replace,
+    APPROVE: _switch("upgrades", "approves_upgrades"),
+    VALIDATE: _switch("strict", "is_strict"),
     WAVE: lambda _: {"has_own_wave": True},  # see read_wave
     MANAGEMENT_STATE: _management,
     "ztp-apply/cluster-version": lambda text: {"versions": parse_range(text)},

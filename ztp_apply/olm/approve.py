@@ -1,4 +1,4 @@
-"""ZTP_APPROVE_INSTALL_PLANS: approves the first install of a payload's Subscription."""
+"""Approves the first install of a payload's Subscription, and with ztp-apply/approve its upgrades."""
 
 import logging
 
@@ -17,9 +17,12 @@ from ztp_apply.state.target import Target, send
 log = logging.getLogger(__name__)
 
 
-def approve_first_install(target: Target, subscription: Json) -> Outcome | None:
+def approve_plan(target: Target, subscription: Json) -> Outcome | None:
     """None once there is nothing (more) that the Job may approve."""
-    if olm.installed_csv_of(subscription):
+    installed, may_upgrade = olm.installed_csv_of(subscription), target.manifest.options.approves_upgrades
+    if not (may_upgrade or target.context.settings.approve_install_plans):
+        return None
+    if installed and not (may_upgrade and olm.current_csv_of(subscription) not in ("", installed)):
         return None
     view = _view(target, subscription)
     if not isinstance(view, NamespaceView):
@@ -79,7 +82,10 @@ def _view(target: Target, subscription: Json) -> NamespaceView | Outcome | None:
     pins = context.cache.get("pins", lambda: _pins(context))
     if isinstance(pins, Outcome):
         return pins
-    return NamespaceView(subscriptions.items, plans.items, csvs.items, names, declares_manual, pins)
+    upgradable = frozenset(manifest.name for manifest in own if manifest.options.approves_upgrades)
+    return NamespaceView(
+        subscriptions.items, plans.items, csvs.items, names, declares_manual, pins, upgradable
+    )
 
 
 def _without_an_answer(target: Target, response: Response, is_manual: bool) -> Outcome | None:

@@ -55,6 +55,7 @@ class Code(StrEnum):
     SCHEMAS_UNAVAILABLE = "SchemasUnavailable"
     NAMESPACE_REQUIRED = "NamespaceRequired"
     MANUAL_APPROVAL = "ManualApproval"
+    PIN_UPGRADED = "PinUpgraded"
     OPERATOR_GROUP_MISSING = "OperatorGroupMissing"
     OPERATOR_GROUP_AMBIGUOUS = "OperatorGroupAmbiguous"
     NAMESPACE_MISSING = "NamespaceMissing"

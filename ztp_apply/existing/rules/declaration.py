@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ztp_apply.model.kinds import is_built_in
+from ztp_apply.model.matching import counterpart
 from ztp_apply.model.objects import (
     CLUSTER_VERSION,
     CONFIG_MAP,
@@ -27,13 +28,20 @@ from ztp_apply.model.objects import (
     name_of,
     text_at,
 )
-from ztp_apply.model.options import DEPLOY_WAVE, PREFIX
+from ztp_apply.model.options import DEPLOY_WAVE, PREFIX, OnExisting, Options
 
 # Generators and templates leave these empty. Any other empty mapping may switch something on, as emptyDir.
 _MEANINGLESS_IF_EMPTY = frozenset(
     {"affinity", "annotations", "labels", "limits", "metadata", "requests", "resources", "securityContext"}
 )
 _NOTHING = object()
+_FRAME = {"apiVersion", "kind", "metadata", "status"}
+_GENERATED_SECRETS = ("imagePullSecrets", "secrets")
+# Their operator replaces all annotations when it first takes one up.
+_LOSE_ANNOTATIONS = {
+    GroupKind("machineconfiguration.openshift.io", kind)
+    for kind in ("ContainerRuntimeConfig", "KubeletConfig")
+}
 
 _CLUSTER_ROLE = GroupKind("rbac.authorization.k8s.io", "ClusterRole")
 _NODE = GroupKind("", "Node")
@@ -68,26 +76,43 @@ class Declaration:
     replaced: frozenset[tuple[str, ...]] = frozenset()  # a path that `fields` lacks is to be removed
     overruled: tuple[str, ...] = ()  # fields with a value of their own, which yet stay the platform's
 
-    @property
-    def is_empty(self) -> bool:
-        return not (self.fields or self.replaced)
 
-
-def declaration(
-    manifest: Json, live: Json, replace: tuple[tuple[str, ...], ...] = (), has_own_wave: bool = False
-) -> Declaration:
+def declaration(manifest: Json, live: Json, options: Options) -> Declaration:
     """A placeholder takes the live value, so that it changes nothing in what is set whole either."""
-    kind = kind_of(manifest)
-    fields = _settled(kind, _as_stored(kind, manifest), live, ())
-    replaced = {("data",) if kind == SECRET and path == ("stringData",) else path for path in replace}
+    kind, stored = kind_of(manifest), _as_stored(kind_of(manifest), manifest)
+    if kind in _LOSE_ANNOTATIONS and not options.on_existing.merges:
+        stored["metadata"].pop("annotations", None)
+    fields = _settled(kind, stored, live, ())
+    replaced = {("data",) if kind == SECRET and path == ("stringData",) else path for path in options.replace}
+    if options.on_existing is OnExisting.EXACT:
+        spared = {*_FRAME, *(_GENERATED_SECRETS if kind == SERVICE_ACCOUNT else ())}
+        replaced |= {(key,) for key in stored.keys() - _FRAME | live.keys() - spared}
+    elif options.on_existing is OnExisting.EXTEND:
+        fields = _with_nulls({key: value for key, value in stored.items() if key != "metadata"}, fields, live)
     if kind == CRD and text_at(fields, "spec", "conversion", "strategy") == "None":
         replaced.add(("spec", "conversion"))  # which allows no webhook beside it
     if ("metadata", "annotations") in replaced:
         fields.setdefault("metadata", {}).setdefault("annotations", {})
-    if not has_own_wave and kind != POLICY:  # on a Policy, the hub reads it
+    if not options.has_own_wave and kind != POLICY:  # on a Policy, the hub reads it
         _keep_deploy_wave(fields, live, ("metadata", "annotations") in replaced)
     overruled = keep_what_it_added(kind, fields, live)
     return Declaration(fields, frozenset(replaced), tuple(overruled))
+
+
+def _with_nulls(declared: Any, settled: Any, live: Any) -> Any:
+    """To ACM a null removes a live scalar or list, and leaves a mapping as it is."""
+    if isinstance(declared, list) and isinstance(settled, list) and len(declared) == len(settled):
+        pairs = zip(declared, settled, strict=True)
+        return [_with_nulls(entry, own, counterpart(entry, live)) for entry, own in pairs]
+    if not (isinstance(declared, dict) and isinstance(live, dict) and isinstance(settled, dict)):
+        return settled
+    result = dict(settled)
+    for key, value in declared.items():
+        if value is None and not isinstance(live.get(key), dict | None):
+            result[key] = None
+        elif key in settled:
+            result[key] = _with_nulls(value, settled[key], live.get(key))
+    return result
 
 
 def _keep_deploy_wave(fields: Json, live: Json, are_annotations_replaced: bool) -> None:
@@ -110,7 +135,7 @@ def is_empty_selector(key: str | int, value: Any) -> bool:
 
 
 def _as_stored(kind: GroupKind, manifest: Json) -> Json:
-    fields = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind", "status")}
+    fields = {key: value for key, value in manifest.items() if key not in _FRAME}
     metadata = fields["metadata"] = dict(manifest["metadata"])
     for key in ("name", "namespace"):
         metadata.pop(key, None)
@@ -201,7 +226,7 @@ def keep_what_it_added(kind: GroupKind, fields: Json, live: Json) -> list[str]:
             _keep_node_conditions(spec, mapping_at(live, "spec"), conditions)
     if kind == SERVICE_ACCOUNT:
         is_generated = re.compile(rf"{re.escape(name_of(live))}-dockercfg-[a-z0-9]{{5}}").fullmatch
-        for key in ("imagePullSecrets", "secrets"):
+        for key in _GENERATED_SECRETS:
             _keep_entries(fields, live, key, lambda entry: is_generated(text_at(entry, "name")))
     if kind == _CLUSTER_ROLE and "rules" in fields and (live | fields).get("aggregationRule"):
         if fields["rules"] and fields["rules"] != live.get("rules"):

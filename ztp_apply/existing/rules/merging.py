@@ -2,13 +2,18 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ztp_apply.existing.rules.declaration import Declaration, is_empty_selector
 from ztp_apply.existing.rules.difference import same
-from ztp_apply.model.matching import first_mismatch
+from ztp_apply.model.matching import as_text, counterpart, first_mismatch, is_equivalent
 from ztp_apply.model.objects import FieldPath, GroupKind, Json, dig, entries_at, mapping_at, text_at
+from ztp_apply.model.options import OnExisting
+
+_AS_ACM = (OnExisting.EXTEND, OnExisting.EXACT)
+_IDENTITY = ("kind", "namespace")  # beside the name, in a reference to an object
 
 # A CRD does not spell out metadata, which is the same for every kind.
 _METADATA = {
@@ -71,11 +76,19 @@ class Schema:
         return Schema(mapping_at(self.definitions, reference.rpartition("/")[2]) | node, self.definitions)
 
 
-def merged(live: Json, declared: Declaration, schema: Schema, extend: bool = False) -> Json:
-    """With `extend`, lists go by musthave's rules and not by the schema's."""
-    result: Json = _Merge(declared.replaced, extend).value(live, declared.fields, schema, ())
+def merged(live: Json, declared: Declaration, schema: Schema, policy: OnExisting = OnExisting.MERGE) -> Json:
+    """`merge` goes by the schema's rules, `extend` by those of ACM's musthave, `exact` by mustonlyhave's."""
+    if policy in _AS_ACM and same(
+        _merged(live, declared, schema, _Merge(declared.replaced, policy, True)), live
+    ):
+        return live  # ACM is content. Once it writes anything, it writes each value as it is declared
+    return _merged(live, declared, schema, _Merge(declared.replaced, policy))
+
+
+def _merged(live: Json, declared: Declaration, schema: Schema, merge: "_Merge") -> Json:
+    result: Json = merge.value(live, declared.fields, schema, ())
     for path in declared.replaced:
-        if dig(declared.fields, *path) is None and dig(result, *path) is not None:
+        if dig(declared.fields, *path) is None and path[-1] in mapping_at(result, *path[:-1]):
             result = _without(result, path)
     return result
 
@@ -100,23 +113,28 @@ def without_echoes(live: Any, sent: Any, answer: Any) -> Any:
     """
     if all(isinstance(value, dict) for value in (live, sent, answer)):
         return {key: without_echoes(live.get(key), value, answer.get(key)) for key, value in sent.items()}
-    if all(isinstance(value, list) for value in (live, sent, answer)) and len(sent) == len(answer):
-        added = zip(sent[len(live) :], answer[len(live) :], strict=True)
-        return [
-            *map(without_echoes, live, sent, answer),
-            *(new for new, stored in added if new == stored or first_mismatch([stored], live) is not None),
-        ]
-    return sent
+    if not (all(isinstance(value, list) for value in (live, sent, answer)) and len(sent) == len(answer)):
+        return sent
+    kept = [
+        without_echoes(counterpart(entry, live), entry, stored)
+        for entry, stored in zip(sent, answer, strict=True)
+        if entry == stored
+        or entry in live
+        or text_at(entry, "name")
+        or first_mismatch([stored], live) is not None
+    ]
+    return live if is_equivalent(kept, live) and not is_equivalent(sent, live) else kept
 
 
 @dataclass(frozen=True)
 class _Merge:
     replaced: frozenset[tuple[str, ...]]
-    extend: bool
+    policy: OnExisting
+    keeps_equivalents: bool = False
 
     def value(self, live: Any, declared: Any, schema: Schema, path: FieldPath) -> Any:
         if path in self.replaced or (path and is_empty_selector(path[-1], declared)):
-            return declared
+            return self._whole(live, declared)
         if isinstance(live, dict) and isinstance(declared, dict):
             result = dict(live)
             for key, value in declared.items():
@@ -124,11 +142,15 @@ class _Merge:
                 result[key] = self.value(live.get(key), value, inner, (*path, key))
             return result
         if isinstance(live, list) and isinstance(declared, list):
-            if self.extend:
-                return self._extended(live, declared, path)
+            if self.policy in _AS_ACM:
+                is_compliant = is_equivalent(self._extended(live, declared, path, _has_its_name), live)
+                return live if is_compliant else self._extended(live, declared, path, _names_the_same)
             if schema.is_keyed:
                 return self._keyed(live, declared, schema, path)
-        return declared
+        return self._whole(live, declared)
+
+    def _whole(self, live: Any, declared: Any) -> Any:
+        return live if self.keeps_equivalents and is_equivalent(declared, live) else declared
 
     def _keyed(self, live: list[Any], declared: list[Any], schema: Schema, path: FieldPath) -> list[Any]:
         """Live entries keep their order. A new one goes before the one that follows it in the manifest."""
@@ -141,30 +163,45 @@ class _Merge:
                 slots[place], new = [*new, self.value(live[place], entry, schema.items, (*path, index))], []
         return [entry for slot in slots for entry in slot] + new
 
-    def _extended(self, live: list[Any], declared: list[Any], path: FieldPath) -> list[Any]:
-        """An entry that matches already takes no other's place, as names repeat in some lists."""
-        names = [text_at(entry, "name") for entry in declared]
-        free: dict[str, list[int]] = defaultdict(list)
-        for place, entry in enumerate(live):
-            free[text_at(entry, "name")].append(place)
-        places = {}
-        named = [index for index, name in enumerate(names) if name]
-        for index in named:
-            holding = (p for p in free[names[index]] if first_mismatch(declared[index], live[p]) is None)
-            if (found := next(holding, None)) is not None:
-                places[index] = found
-                free[names[index]].remove(found)
-        for index in reversed(named):
-            if index not in places and free[names[index]]:
-                places[index] = free[names[index]].pop()
-        result = list(live)
-        for index, place in places.items():
-            result[place] = self.value(live[place], declared[index], Schema(), (*path, index))
-        nameless = [index for index, name in enumerate(names) if not name]
-        while nameless and (missing := first_mismatch([declared[index] for index in nameless], result)):
-            del nameless[int(missing[0])]
-        present = {*places, *nameless}
-        return result + [entry for index, entry in enumerate(declared) if index not in present]
+    def _extended(
+        self, live: list[Any], declared: list[Any], path: FieldPath, is_same: Callable[[Any, Any], bool]
+    ) -> list[Any]:
+        """In ACM's order: the declared entries, each merged into its live one, then the other live ones."""
+        unpaired: dict[str, list[int]] = defaultdict(list)
+        for index, entry in enumerate(declared):
+            unpaired[_sort_of(entry)].append(index)
+        result, rest = list(declared), []
+        for entry in live:
+            for index in unpaired[_sort_of(entry)]:
+                both = self.value(entry, declared[index], Schema(), (*path, index))
+                if (
+                    is_same(declared[index], entry)
+                    or is_equivalent(both, entry)
+                    or is_equivalent(entry, both)
+                ):
+                    result[index] = both
+                    unpaired[_sort_of(entry)].remove(index)
+                    break
+            else:
+                rest.append(entry)
+        return result + rest
+
+
+def _sort_of(entry: Any) -> str:
+    """Only entries of one sort can be paired."""
+    return text_at(entry, "name") if isinstance(entry, dict | list) else f"={as_text(entry)}"
+
+
+def _has_its_name(declared: Any, _: Any) -> bool:
+    return bool(text_at(declared, "name"))
+
+
+def _names_the_same(declared: Any, live: Any) -> bool:
+    """ACM would overwrite a binding's subject with its namesake from another namespace. Both can stay."""
+    clashes = (
+        text_at(declared, key) not in ("", text_at(live, key)) for key in _IDENTITY if text_at(live, key)
+    )
+    return _has_its_name(declared, live) and not any(clashes)
 
 
 def _pair(live: list[str], declared: list[str]) -> dict[int, int]:

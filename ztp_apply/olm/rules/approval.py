@@ -1,4 +1,4 @@
-"""Which InstallPlan may be approved: a first install at the pinned version, and never an upgrade."""
+"""Which InstallPlan may be approved: a first install at the pinned version; an upgrade by annotation."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -35,6 +35,7 @@ class NamespaceView:
     payload_subscriptions: frozenset[str]
     payload_has_manual: bool  # counts even before that Subscription is created
     pins: tuple[Pin, ...] = ()  # of every wave and namespace
+    upgradable: frozenset[str] = frozenset()  # the Subscriptions that are annotated so
 
 
 class Action(Enum):
@@ -60,9 +61,10 @@ _OWN_NAMESPACE = "delete this Subscription and rerun with it in a namespace of i
 
 def decide(subscription: Json, view: NamespaceView) -> Decision:
     has_manual = view.payload_has_manual or any(map(olm.is_manual, view.subscriptions))
-    if not has_manual or not _is_new(subscription, view):
-        return Decision(Action.DONE)
     current = olm.current_csv_of(subscription)
+    is_upgrade = name_of(subscription) in view.upgradable and current != olm.installed_csv_of(subscription)
+    if not has_manual or not (is_upgrade or _is_new(subscription, view)):
+        return Decision(Action.DONE)
     own = next((plan for plan in view.plans if name_of(plan) == olm.plan_name_of(subscription)), None)
     own_is_pending = own is not None and olm.awaits_approval(own)
     for plan in view.plans:
@@ -126,6 +128,8 @@ def _objection(csv: str, plan: Json, view: NamespaceView) -> _Objection | None:
     subscribers = [s for s in view.subscriptions if olm.current_csv_of(s) == csv]
     for subscription in subscribers:
         if not _is_new(subscription, view):
+            if name_of(subscription) in view.upgradable:
+                return None
             return _Objection(f"{csv} (an upgrade of Subscription {name_of(subscription)})", _OWN_NAMESPACE)
     ours = {name_of(subscription) for subscription in subscribers} & view.payload_subscriptions
     pins = _pins_on(csv, plan, subscribers, view, only_here=bool(ours))

@@ -103,6 +103,7 @@ class PolicyReader:
 
     def _read_template(self, part: Part, terms: Terms, root: Json) -> None:
         only_reports = not policy.is_enforced(terms, policy.remediation(part.value))
+        terms = replace(terms, action=terms.action or policy.remediation(part.value))
         kind = kind_of(part.value)
         if only_reports and (terms.wave is None or kind != policy.CONFIGURATION_POLICY):
             raise NotCarriedError(Code.POLICY_SKIPPED, (), "left out: it only reports")
@@ -217,7 +218,7 @@ class PolicyReader:
             if templates.is_templated(part.value, ("metadata", "annotations")):
                 raise NotCarriedError(Code.POLICY_SKIPPED, path, "not checked: its metadata is a template")
             part = replace(part, has_templates=True)
-        template = read_template(entry.value, terms, len(self.origins))
+        template = read_template(entry.value, terms, len(self.origins), terms.action == "enforce")
         if only_reports:  # TALM still waits for it
             template = observation(template)
         if (recreate := entry.value.get("recreateOption")) in ("IfRequired", "Always"):

@@ -100,7 +100,7 @@ class PolicyUnwrapper:
             except NotCarriedError as error:
                 yield self._finding(template, error)
         for template in slots.values():
-            self.settings["ZTP_WAVES"] = "true"
+            self.settings |= {"ZTP_WAVES": "true", "ZTP_MARK_CREATED": "false"}  # ACM owns them afterwards
             if kind_of(template.obj) == SUBSCRIPTION:  # TALM approves these
                 self.settings["ZTP_APPROVE_INSTALL_PLANS"] = "true"
             yield replace(self._reader.origins[template.origin], value=to_manifest(template))

@@ -87,7 +87,14 @@ def bound_to_fail(manifest: Manifest, obj: Json, is_whole: bool) -> Iterator[Rem
     if sum(len(f"{key}{value or ''}".encode()) for key, value in annotations.items()) > _ANNOTATION_BYTES:
         message = "its annotations are over the limit of 256 KiB"
         yield Remark(("metadata", "annotations"), Level.ERROR, message, Code.TOO_LARGE)
-    if kind == SUBSCRIPTION and dig(obj, "spec", "installPlanApproval") == "Manual":
+    if kind == SUBSCRIPTION and manifest.options.approves_upgrades:
+        if dig(obj, "spec", "startingCSV"):
+            message = (
+                "its upgrades are approved, so it will not stay at its startingCSV; to keep it there, "
+                "declare neither AtLatestKnown nor ztp-apply/approve: upgrades"
+            )
+            yield Remark(("spec", "startingCSV"), Level.WARNING, message, Code.PIN_UPGRADED)
+    elif kind == SUBSCRIPTION and dig(obj, "spec", "installPlanApproval") == "Manual":
         message = (
             "approval is Manual: nothing installs until its plan is approved (see ZTP_APPROVE_INSTALL_PLANS)"
         )

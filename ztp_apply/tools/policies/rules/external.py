@@ -88,8 +88,9 @@ def is_made_by_others(obj: Json) -> bool:
         return True
     if kind in _WORKLOADS:
         return not dig(obj, "spec", _WORKLOADS[kind])
-    # A Namespace or an OperatorGroup is whole with no more than its name.
-    return bool(obj.get("status")) and not has_content(obj) and kind not in (NAMESPACE, OPERATOR_GROUP)
+    # A Namespace or an OperatorGroup is whole with no more than its name, and an NMState with `spec: {}`.
+    is_whole = kind in (NAMESPACE, OPERATOR_GROUP) or has_content(obj) or obj.get("spec") == {}
+    return bool(obj.get("status")) and not is_whole
 
 
 def is_left_to_the_user(obj: Json, lacks: Callable[[str | None], bool]) -> bool:

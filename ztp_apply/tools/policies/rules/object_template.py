@@ -8,10 +8,8 @@ from typing import Any
 from ztp_apply.model import options
 from ztp_apply.model.objects import (
     CLUSTER_VERSION,
-    CONFIG_MAP,
-    SECRET,
+    SUBSCRIPTION,
     FieldPath,
-    GroupKind,
     Json,
     dig,
     kind_of,
@@ -26,18 +24,6 @@ from ztp_apply.payload.findings import Code
 from ztp_apply.tools.policies.rules import external
 from ztp_apply.tools.policies.rules.policy import NotCarriedError, Terms, whole_number
 
-_RBAC = "rbac.authorization.k8s.io"
-# What mustonlyhave empties even if it is not declared.
-_EMPTIED: dict[GroupKind, Json] = {
-    CONFIG_MAP: {"data": {}, "binaryData": {}},
-    SECRET: {"data": {}},
-    GroupKind(_RBAC, "ClusterRole"): {"rules": []},
-    GroupKind(_RBAC, "ClusterRoleBinding"): {"subjects": []},
-    GroupKind(_RBAC, "Role"): {"rules": []},
-    GroupKind(_RBAC, "RoleBinding"): {"subjects": []},
-}
-_NOT_REPLACED = ("apiVersion", "kind", "metadata", "status", "stringData")
-
 
 class Compliance(StrEnum):
     MUST_HAVE = "musthave"
@@ -49,12 +35,14 @@ class Compliance(StrEnum):
 class ObjectTemplate:
     obj: Json  # with the user's annotations, less ztp-apply/wave
     compliance: Compliance
-    metadata_compliance: Compliance
+    exact_metadata: tuple[str, ...]  # the paths of the maps that mustonlyhave covers
     policy: str
     wave: int | None
     soak: int
     origin: int  # the caller's number for where it was written
     is_left_to_the_user: bool = False  # though it is a platform default
+    is_observed: bool = False  # nothing enforces it
+    is_enforced_at_once: bool = False  # by ACM, whatever its wave
 
     @property
     def annotations(self) -> Json:
@@ -65,6 +53,8 @@ class ObjectTemplate:
         """Rather than created."""
         if ON_MISSING in self.annotations:
             return bool(self.annotations[ON_MISSING] == options.OnMissing.WAIT)
+        if self.is_observed:
+            return True
         is_ours = self.compliance is Compliance.MUST_NOT_HAVE or self.is_left_to_the_user
         return not is_ours and external.is_made_by_others(self.obj)
 
@@ -79,7 +69,7 @@ def leave_it(obj: Json) -> str:
     return f"or leave it to ACM with --exclude {shlex.quote('/'.join(steps))}"
 
 
-def read_template(entry: Json, terms: Terms, origin: int) -> ObjectTemplate:
+def read_template(entry: Json, terms: Terms, origin: int, is_enforced_at_once: bool) -> ObjectTemplate:
     """From an entry of object-templates. The paths in errors start there."""
     obj = entry["objectDefinition"]
     compliance = _compliance(entry, "complianceType", None)
@@ -90,15 +80,19 @@ def read_template(entry: Json, terms: Terms, origin: int) -> ObjectTemplate:
     if kind_of(obj).kind.endswith("List") and "items" in obj:
         message = "a List is no object; give each item an entry of its own"
         raise NotCarriedError(Code.POLICY_MALFORMED, ("objectDefinition",), message)
-    annotations = terms.instructions | mapping_at(obj, "metadata", "annotations")
+    own_annotations = mapping_at(obj, "metadata", "annotations")
+    annotations = terms.instructions | own_annotations
     wave = terms.wave
     if options.WAVE in annotations:
         wave = whole_number(annotations, options.WAVE, "[-+]?", below=("objectDefinition",))
         del annotations[options.WAVE]
+    metadata_compliance = _compliance(entry, "metadataComplianceType", compliance)
+    exact_metadata = _mentioned_metadata(obj) if metadata_compliance is Compliance.MUST_ONLY_HAVE else ()
     if annotations or wave != terms.wave:
         obj = with_metadata(obj, annotations=annotations)
-    metadata_compliance = _compliance(entry, "metadataComplianceType", compliance)
-    template = ObjectTemplate(obj, compliance, metadata_compliance, terms.name, wave, terms.soak, origin)
+    template = ObjectTemplate(obj, compliance, exact_metadata, terms.name, wave, terms.soak, origin)
+    if is_enforced_at_once and options.WAVE not in terms.instructions | own_annotations:
+        template = replace(template, is_enforced_at_once=True)
     if refusal := _refusal(template, entry):
         raise NotCarriedError(*refusal)
     return template
@@ -109,8 +103,7 @@ def observation(template: ObjectTemplate) -> ObjectTemplate:
     is_observable = not name_of(template.obj) or not external.has_content(template.obj)
     if template.compliance is Compliance.MUST_NOT_HAVE or not is_observable:
         raise NotCarriedError(Code.POLICY_SKIPPED, (), "left out: under InformOnly it is only reported on")
-    instructions = {ON_MISSING: options.OnMissing.WAIT.value, ON_EXISTING: options.OnExisting.KEEP.value}
-    return replace(template, obj=with_metadata(template.obj, annotations=instructions | template.annotations))
+    return replace(template, is_observed=True)
 
 
 def to_manifest(template: ObjectTemplate) -> Json:
@@ -121,16 +114,18 @@ def to_manifest(template: ObjectTemplate) -> Json:
         obj = {key: obj[key] for key in ("apiVersion", "kind") if key in obj}
         obj["metadata"] = identity | {"annotations": kept}
         instructions[ON_EXISTING] = options.OnExisting.DELETE.value
+    elif template.is_observed:
+        instructions[ON_EXISTING] = options.OnExisting.KEEP.value
     elif name_of(obj):
         is_exact = template.compliance is Compliance.MUST_ONLY_HAVE
         instructions[ON_EXISTING] = (
-            options.OnExisting.MERGE if is_exact else options.OnExisting.EXTEND
+            options.OnExisting.EXACT if is_exact else options.OnExisting.EXTEND
         ).value
-        merges = template.annotations.get(ON_EXISTING, "merge") in ("merge", "extend")
-        if is_exact and merges and REPLACE not in template.annotations:
-            obj = obj | {k: v for k, v in _EMPTIED.get(kind_of(obj), {}).items() if k not in obj}
-        if merges and (paths := _exact_paths(template, obj)):
-            instructions[REPLACE] = ",".join(paths)
+        instructions[options.VALIDATE] = "strict"
+        if template.exact_metadata and template.annotations.get(ON_EXISTING) not in ("keep", "fail"):
+            instructions[REPLACE] = ",".join(template.exact_metadata)
+        if kind_of(obj) == SUBSCRIPTION and dig(obj, "status", "state") == "AtLatestKnown":
+            instructions[options.APPROVE] = "upgrades"  # as TALM does
     if template.is_awaited:
         instructions[ON_MISSING] = options.OnMissing.WAIT.value
     if obj.get("status"):
@@ -141,17 +136,15 @@ def to_manifest(template: ObjectTemplate) -> Json:
     return with_metadata(obj, annotations=instructions | written | {options.WAVE: str(template.wave)})
 
 
-def _exact_paths(template: ObjectTemplate, obj: Json) -> list[str]:
-    paths = []
-    if template.compliance is Compliance.MUST_ONLY_HAVE:
-        paths += sorted(key for key in obj if key not in _NOT_REPLACED)
-    if template.metadata_compliance is Compliance.MUST_ONLY_HAVE:
-        # ACM leaves alone a map that the Policy does not mention.
-        if "labels" in obj["metadata"]:
-            paths.append("metadata.labels")
-        if any(not key.startswith(options.PREFIX) for key in template.annotations):
-            paths.append("metadata.annotations")
-    return paths
+def _mentioned_metadata(obj: Json) -> tuple[str, ...]:
+    """ACM leaves alone a map that the Policy does not mention. Our own instructions do not count."""
+    metadata = mapping_at(obj, "metadata")
+    annotations = metadata.get("annotations")
+    has_annotations = annotations == {} or any(
+        not key.startswith(options.PREFIX) for key in annotations or ()
+    )
+    mentioned = {"metadata.labels": "labels" in metadata, "metadata.annotations": has_annotations}
+    return tuple(path for path, is_mentioned in mentioned.items() if is_mentioned)
 
 
 def _compliance(entry: Json, field: str, default: Compliance | None) -> Compliance:

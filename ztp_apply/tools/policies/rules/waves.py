@@ -1,6 +1,7 @@
 """Fits templates into the Job's waves, where one object is named once and a wave holds up the next."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,8 +9,10 @@ from typing import Any
 from ztp_apply.model.objects import (
     CRD,
     NAMESPACE,
+    OPERATOR_GROUP,
     SUBSCRIPTION,
     FieldPath,
+    Json,
     format_path,
     kind_of,
     name_of,
@@ -24,24 +27,24 @@ from ztp_apply.tools.policies.rules.policy import NotCarriedError
 
 
 def with_waves(templates: list[ObjectTemplate]) -> Iterator[ObjectTemplate]:
-    """ACM enforces a Policy with no wave at once, and retries while the waves go on.
+    """ACM acts at once on a Policy that is set to enforce, and retries while TALM's waves go on.
 
-    So its objects go in the first wave in which they can be written, and are awaited in the last.
+    So its objects go in the first wave in which they can be written, and are awaited in the last. Only where
+    several waves name one object does the wave of such a Policy count, as nothing else says which is to win.
     """
+    waves_of = defaultdict(set)
+    for template in templates:
+        waves_of[slot(replace(template, wave=None))].add(template.wave)
+    templates = [
+        replace(t, wave=None)
+        if t.is_enforced_at_once and len(waves_of[slot(replace(t, wave=None))]) == 1
+        else t
+        for t in templates
+    ]
     numbers = [template.wave for template in templates if template.wave is not None]
     first = min(min(numbers, default=1) - 1, 0)
     last = max(numbers, default=first)
-    namespaces, groups, operators = dict[str, int](), dict[str, int](), first
-    for template in templates:
-        if template.wave is not None and template.compliance is not Compliance.MUST_NOT_HAVE:
-            kind, obj = kind_of(template.obj), template.obj
-            if kind == NAMESPACE:
-                namespaces[name_of(obj)] = min(template.wave, namespaces.get(name_of(obj), last))
-            elif kind == CRD:
-                group = text_at(obj, "spec", "group")
-                groups[group] = max(template.wave, groups.get(group, first))
-            elif kind == SUBSCRIPTION:
-                operators = max(operators, template.wave)
+    earliest = _Earliest(templates, first)
     for template in templates:
         obj = template.obj
         if template.wave is not None:
@@ -51,13 +54,47 @@ def with_waves(templates: list[ObjectTemplate]) -> Iterator[ObjectTemplate]:
         elif template.is_awaited and not (external.is_platform_default(obj) and external.has_content(obj)):
             yield replace(template, wave=last)
         else:
-            served = operators if external.may_need_an_operator(kind_of(obj)) else first
-            wave = max(namespaces.get(namespace_of(obj), first), groups.get(kind_of(obj).group, served))
+            wave = earliest.wave_for(obj)
             if obj.get("status") and wave < last and WAIT not in template.annotations:
                 unawaited = {key: value for key, value in obj.items() if key != "status"}
                 yield replace(template, obj=unawaited, wave=wave, soak=0)
                 wave = last
             yield replace(template, wave=wave)
+
+
+class _Earliest:
+    """The first wave in which an object can be written, given what the payload's waves bring."""
+
+    def __init__(self, templates: list[ObjectTemplate], first: int) -> None:
+        self._first = first
+        self._brought: dict[tuple[str, str], int] = {}  # by kind, and by the name that others know it by
+        present = [t for t in templates if t.compliance is not Compliance.MUST_NOT_HAVE]
+        for template in present:
+            obj, kind = template.obj, kind_of(template.obj)
+            names = {CRD: text_at(obj, "spec", "group"), OPERATOR_GROUP: namespace_of(obj)}
+            key, wave = (
+                (kind.kind, names.get(kind, name_of(obj))),
+                first if template.wave is None else template.wave,
+            )
+            self._brought[key] = (max if kind == CRD else min)(wave, self._brought.get(key, wave))
+        subscriptions = (t for t in present if kind_of(t.obj) == SUBSCRIPTION)
+        self._operators = max(
+            (self.wave_for(t.obj) if t.wave is None else t.wave for t in subscriptions), default=first
+        )
+
+    def wave_for(self, obj: Json) -> int:
+        kind = kind_of(obj)
+        needs = [(NAMESPACE.kind, namespace_of(obj)), (CRD.kind, kind.group)]
+        if kind == SUBSCRIPTION:
+            needs += [
+                (OPERATOR_GROUP.kind, namespace_of(obj)),
+                ("CatalogSource", text_at(obj, "spec", "source")),
+            ]
+        needs_operator = external.may_need_an_operator(kind) and (CRD.kind, kind.group) not in self._brought
+        return max(
+            self._operators if needs_operator else self._first,
+            *(self._brought.get(n, self._first) for n in needs),
+        )
 
 
 def slot(template: ObjectTemplate) -> tuple[Any, ...]:
@@ -70,9 +107,12 @@ def slot(template: ObjectTemplate) -> tuple[Any, ...]:
 
 def combined(earlier: ObjectTemplate, later: ObjectTemplate) -> ObjectTemplate:
     """Compliant when both are. Raises NotCarriedError, with a path in the later one's object."""
-    types = {(template.compliance, template.metadata_compliance) for template in (earlier, later)}
+    if earlier.is_observed and not later.is_observed:
+        earlier, later = later, earlier
+    types = {(template.compliance, template.exact_metadata) for template in (earlier, later)}
     soak = max(earlier.soak, later.soak)
-    if types == {(Compliance.MUST_HAVE, Compliance.MUST_HAVE)}:
+    only_adds_a_wait = later.is_observed and earlier.compliance is not Compliance.MUST_NOT_HAVE
+    if types == {(Compliance.MUST_HAVE, ())} or only_adds_a_wait:
         return replace(earlier, obj=_union(earlier.obj, later.obj, (), earlier), soak=soak)
     if len(types) == 1 and (earlier.obj == later.obj or earlier.compliance is Compliance.MUST_NOT_HAVE):
         return replace(earlier, soak=soak)
