@@ -104,7 +104,7 @@ def test_a_nameless_secret_matches_by_value_and_shows_none(site, api, ns):
 def test_a_nameless_manifest_honours_ready(site, api, widget):
     api.create(widget("broken", status={"state": "Failed"}))
     job = site.apply(nameless(widget("", annotations=OTHERS | {"ztp-apply/wait": "ready"})))
-    job.says("NotReady", "broken: its state is Failed")
+    job.says("Degraded", "broken: its state is Failed")
     api.create(widget("sound"))
     job.exits(0).says("sound matches")
 

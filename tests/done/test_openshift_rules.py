@@ -17,6 +17,16 @@ GROUPS = {
     "APIService": "apiregistration.k8s.io",
     "ClusterCatalog": "olm.operatorframework.io",
     "ClusterExtension": "olm.operatorframework.io",
+    "CephCluster": "ceph.rook.io",
+    "ClusterOperator": "config.openshift.io",
+    "DataProtectionApplication": "oadp.openshift.io",
+    "DeploymentConfig": "apps.openshift.io",
+    "IngressController": "operator.openshift.io",
+    "MetalLB": "metallb.io",
+    "NodeNetworkConfigurationPolicy": "nmstate.io",
+    "PtpConfig": "ptp.openshift.io",
+    "Route": "route.openshift.io",
+    "StatefulSet": "apps",
     "KubeletConfig": "machineconfiguration.openshift.io",
     "LVMCluster": "lvm.topolvm.io",
     "MachineConfigPool": "machineconfiguration.openshift.io",
@@ -40,7 +50,9 @@ def test_the_done_table(row):
     status = {"conditions": list(map(parse_condition, conditions.split()))} | flow(status)
     live = {"metadata": {"generation": 2}, "spec": flow(spec), "status": status}
     verdict = readiness(GroupKind(GROUPS.get(kind, "a.b"), kind), live)
-    progress = next((word for word in ("READY", "FAILED") if expected.startswith(word)), "UNDER_WAY")
+    progress = next(
+        (word for word in ("READY", "FAILED", "DEGRADED") if expected.startswith(word)), "UNDER_WAY"
+    )
     assert verdict.progress.name == progress
     assert verdict.message.count(expected.removeprefix(progress).strip()) == 1
 

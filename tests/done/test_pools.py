@@ -195,7 +195,7 @@ def test_a_paused_pool_holds_nothing_up_until_it_is_unpaused(site, api, operator
     assert job.exits(0).warnings == {}
 
 
-def test_the_last_look_sees_a_later_wave_s_machine_config(site, api, operator, role):
+def test_the_final_check_sees_a_later_wave_s_machine_config(site, api, operator, role):
     operator.may_render.clear()
     config = mco.machine_config("new", role, "quiet", annotations=wave(1))
     job = site.apply(observed_pool(role, "ready"), config, ZTP_WAVES="true")
@@ -216,3 +216,58 @@ def test_a_dry_run_and_a_late_start_do_not_take_a_stale_pool_s_word(site, api, i
     operator.release()
     eventually(lambda: operator.is_settled(role))
     site.start_gated().exits(0)
+
+
+@pytest.mark.parametrize("wait", ["ready", "status", "condition=Updated", "nameless"])
+def test_a_failed_render_is_quoted_under_every_wait(site, api, operator, role, wait):
+    api.create(bad := mco.machine_config("bad", role) | {"spec": {"kernelType": mco.BAD_KERNEL}})
+    job = site.apply(observed_pool(role, wait), command=DRIVEN).reaches("Degraded")
+    assert "kernelType=turbo is invalid" in job.result["message"]
+    api.delete(bad)
+    job.hurry_until(step=5).exits(0)
+
+
+def test_anothers_refused_kubelet_config_is_named_and_the_render_is_awaited_after_it(
+    site, api, operator, role
+):
+    installed(api, operator, role, mco.machine_config("old", role, "quiet"))
+    refused = generator("KubeletConfig", role)
+    refused["spec"]["kubeletConfig"] = mco.REFUSED
+    installed(api, operator, role, refused)
+    job = site.apply(mco.machine_config("old", role, "loud", annotations=MERGE | READY), command=DRIVEN)
+    job.reaches("Degraded").says("KubeletConfig kubeletconfig is refused", "clusterDomain is not allowed")
+    operator.may_render.clear()  # as in the operator's backoff
+    api.delete(refused)
+    job.says("a refused config was in the way")
+    finish(job, operator, role)
+
+
+def test_a_mirror_set_is_ready_only_with_its_pools(site, api, operator, role):
+    api.ensure(o.crd("config.openshift.io", "ImageDigestMirrorSet", scope="Cluster"))
+    mirrors = o.obj("config.openshift.io/v1", "ImageDigestMirrorSet", role, annotations=READY, spec={"a": 1})
+    job = site.apply(mirrors, command=DRIVEN)
+    job.says(f"may not have been rendered since ImageDigestMirrorSet {role} changed")
+    operator.may_update.clear()
+    api.create(mco.machine_config(f"99-{role}-generated-registries", role, "mirrors"))
+    job.says("Updated is not True")
+    finish(job, operator, role)
+
+
+def test_a_kubelet_configs_erased_annotations_are_no_difference_and_its_removal_warns(
+    site, api, operator, role
+):
+    site.apply(config := generator("KubeletConfig", role, annotations={"note": "mine"})).exits(0)
+    eventually(lambda: api.get(config).get("status"))
+    assert site.start(ZTP_ON_EXISTING="fail").exits(0).states == {"kubeletconfig": "Unchanged"}
+    job = site.start(ZTP_MANAGEMENT_STATE="Removed").exits(0)
+    assert job.warnings == {"kubeletconfig": ["NotCreatedHere"]}
+
+
+def test_during_an_install_node_configuration_waits_for_the_first_render(site, api, install, operator, role):
+    install.begin()
+    operator.may_render.clear()
+    api.create(mco.pool("master"))
+    job = site.apply(mco.machine_config("new", role, "quiet")).reaches("PlatformPending")
+    assert job.writes() == []
+    operator.release()
+    job.exits(0)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
+from tests.lab.job import STILL
 from tests.lab.waiting import eventually
 
 READY = {"ZTP_WAIT": "ready"}
@@ -203,3 +204,18 @@ def test_a_claim_must_be_bound_unless_it_awaits_its_first_consumer(site, api, ns
     for pending in (immediate, used):
         api.set_status(pending, {"phase": "Bound"})
     job.exits(0)
+
+
+def test_an_object_that_is_ready_only_for_want_of_a_status_says_so(site, api, ns):
+    api.create(o.crd(site.group))
+    job = site.apply(o.widget(site.group, "w", ns), ZTP_WAIT="ready").exits(0)
+    assert "only because it has no status" in job.rows["w"]["message"]
+
+
+def test_a_copied_csv_is_noticed_by_its_event(site, api, olm_objects, ns):
+    csv = o.obj("operators.coreos.com/v1alpha1", "ClusterServiceVersion", "op.v1", ns)
+    awaited = csv | {"metadata": csv["metadata"] | {"annotations": {"ztp-apply/on-missing": "wait"}}}
+    job = site.apply(awaited, command=STILL)  # so that no timer can notice it
+    job.says("NotCreatedYet")
+    api.create(csv | {"metadata": csv["metadata"] | {"labels": {"olm.copiedFrom": "elsewhere"}}})
+    job.says("op.v1: unchanged")

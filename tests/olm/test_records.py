@@ -76,6 +76,30 @@ def test_the_reason_and_the_approval(site, api, replay, name):
     assert approved - before == {api.get(s)["status"]["installPlanRef"]["name"] for s in to_approve}
 
 
+FAILURES = [name for name, rows in EXPECTED.items() if all(reason for reason, _ in rows.values())]
+
+
+@pytest.mark.parametrize("name", FAILURES[::2])
+def test_the_reason_is_the_same_under_the_waits_of_a_policy(site, api, replay, name):
+    api.ensure(o.crd("operators.coreos.com", "Operator", scope="Cluster"))
+    subscription = replay(name, with_crds=False)[0]
+    metadata = subscription["metadata"]
+    operator = f"{subscription['spec']['name']}.{metadata['namespace']}"
+    job = site.apply(
+        subscription | {"status": {"state": "Unreachable"}},
+        o.obj(
+            "operators.coreos.com/v1", "Operator", operator, status={"components": {"refs": [{"kind": "A"}]}}
+        ),
+        ZTP_WAIT="status",
+    )
+    reason, _ = EXPECTED[name][metadata["name"]]
+    job.says(f"Subscription {metadata['namespace']}/{metadata['name']}: waiting, {reason}")
+    if (
+        not api.get(subscription).get("status", {}).get("installedCSV")
+    ):  # else an earlier version may be running
+        job.says(f"Operator {operator}: waiting, {reason}")
+
+
 @pytest.mark.parametrize(
     ("name", "words"),
     [
@@ -87,7 +111,7 @@ def test_the_reason_and_the_approval(site, api, replay, name):
         ("upgrade-done", ("created",)),
     ],
 )
-def test_the_webhook_hold(site, replay, name, words):
+def test_the_wait_for_a_webhook(site, replay, name, words):
     (subscription,) = replay(name, with_crds=True)
     job = site.apply(
         o.widget(f"{subscription['spec']['name']}.example.com", "w", subscription["metadata"]["namespace"])

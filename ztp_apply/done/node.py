@@ -1,39 +1,45 @@
-"""Node configuration is done when the pools that it is meant for are."""
+"""The node's waits: for the pools that node configuration is meant for, and for SR-IOV's daemon."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import partial
+from itertools import chain
 
-from ztp_apply.done.rules import openshift, pools
-from ztp_apply.done.rules.pools import GENERATORS, MACHINE_CONFIG, PERFORMANCE_PROFILE, POOL, Pool
-from ztp_apply.done.rules.verdict import READY
+from ztp_apply.done.rules import openshift, pools, render, sriov
+from ztp_apply.done.rules.pools import (
+    KUBELET_CONFIG,
+    MACHINE_CONFIG,
+    PERFORMANCE_PROFILE,
+    POOL,
+    RUNTIME_CONFIG,
+    Pool,
+)
+from ztp_apply.done.rules.settling import Obstacle
+from ztp_apply.done.rules.verdict import READY, first_unready, has_condition, under_way
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.replies import Response
-from ztp_apply.model import kinds
-from ztp_apply.model.objects import Json, dig, is_true, mapping_at, name_of, text_at, uid_of
-from ztp_apply.model.options import Management, OnMissing
+from ztp_apply.kube.transport import JSON
+from ztp_apply.model.objects import Json, condition, is_true, mapping_at, name_of, text_at
+from ztp_apply.model.options import OnMissing
 from ztp_apply.model.outcome import Mode, Outcome, Reason, State, Topic, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
 
-POOLS = Resource("machineconfiguration.openshift.io/v1", "machineconfigpools", namespaced=False)
-MACHINE_CONFIGS = Resource("machineconfiguration.openshift.io/v1", "machineconfigs", namespaced=False)
-
-# The operator renders 5 s after a change. One that renders to the same configuration leaves no trace,
-# so a pool that has not moved for this long is taken to have nothing to do.
-_RENDERED_WITHIN = 15
+_MCO = "machineconfiguration.openshift.io/v1"
+POOLS = Resource(_MCO, "machineconfigpools", namespaced=False)
+MACHINE_CONFIGS = Resource(_MCO, "machineconfigs", namespaced=False)
 _FRESH_FOR = 1
 
 
 def await_first_render(target: Target) -> Outcome | None:
     """The nodes boot with the installer's render. The pool degrades if the cluster's first own differs."""
     context = target.context
-    if target.manifest.group_kind not in kinds.NODE_CONFIGURATION | kinds.ROLLS_THE_NODE:
+    if target.manifest.group_kind not in pools.INPUTS:
         return None
     if context.mode is not Mode.APPLY:
         return None
@@ -61,13 +67,12 @@ def _first_render(context: Context) -> Outcome | None:
 
 
 def await_pools(target: Target, live: Json) -> Outcome | None:
-    """For a MachineConfig, or something that generates one and says that it has."""
+    """For node configuration that is ready as far as it can tell itself."""
     kind = target.manifest.group_kind
     if kind == MACHINE_CONFIG:
         return _await_each(target, lambda pool: pool.picks(live), name_of(live))
     if kind != PERFORMANCE_PROFILE:
-        selector = mapping_at(live, "spec", "machineConfigPoolSelector")
-        return _await_each(target, lambda pool: pools.selects(selector, pool.labels))
+        return _await_each(target, lambda pool: pools.is_meant_for(pool, kind, live))
     name = pools.profile_config(live)
     response = target.client.get(MACHINE_CONFIGS.path(name=name), accept=METADATA)
     if response.absent:
@@ -79,16 +84,32 @@ def await_pools(target: Target, live: Json) -> Outcome | None:
 
 
 def await_fresh_status(target: Target, live: Json) -> Outcome | None:
-    """For a pool that seems to be as awaited. An Updated=True that is about to end does not count."""
-    pool = pools.read_pool(live)
-    if pool.is_paused or not is_true(live, "Updated"):
+    """For a pool that seems to be as awaited, in whatever way. Its status may be about to change."""
+    pool, manifest = pools.read_pool(live), target.manifest
+    if pool.is_paused or pools.asks_for_unrest(manifest.options.wait_condition, manifest.declared_status()):
         return None
-    if (verdict := pools.is_current(live)) != READY:
-        return waiting(Reason.NOT_READY, verdict.message, target.topic)
+    updated = has_condition(live, "Updated") if condition(live, "Updated") else READY
+    if (verdict := first_unready(pools.failure(live), updated, pools.is_current(live))) != READY:
+        return waiting(verdict.reason, verdict.message, target.topic)
     context = target.context
-    unwritten = (m for m in node_manifests(context) if _is_due(target, m))
+    unwritten = (m for m in _node_manifests(context) if _is_due(target, m))
     first = next((m for m in unwritten if pools.is_meant_for(pool, m.group_kind, m.body())), None)
-    return _after(context, first) if first else pending_render(context, pool)
+    return _after(context, first) if first else _pending_render(context, pool)
+
+
+def await_sriov(target: Target, state: Json) -> Outcome | None:
+    """For a node state that seems to be as awaited."""
+    context = target.context
+    if first := next((m for m in context.plan.of_kind(sriov.NODE_POLICY) if _is_due(target, m)), None):
+        return _after(context, first)
+    reader = _Reader(context)
+    policies = reader.all(target.resource.api_version, sriov.NODE_POLICY.kind, target.namespace)
+    states = (
+        reader.all(target.resource.api_version, sriov.NODE_STATE.kind, target.namespace) if policies else []
+    )
+    labels = reader.node_labels().get(name_of(state)) if policies else None
+    found = sriov.obstacles(state, policies, labels, states, reader.now)
+    return reader.failure or _first_obstacle(context, found, "", [target.topic, *reader.topics])
 
 
 def warn_of_pause(target: Target, name: str) -> None:
@@ -114,10 +135,12 @@ def _await_each(target: Target, is_its: Callable[[Pool], bool], config: str = ""
 def _await_pool(context: Context, pool: Pool, config: str) -> Outcome | None:
     title, topic = f"MachineConfigPool {pool.name}", POOLS.topic(name=pool.name)
     if pool.verdict != READY:
-        return waiting(Reason.NOT_READY, f"{title}: {pool.verdict.message}", topic)
-    if config and config not in pool.sources:
-        return waiting(Reason.NOT_READY, f"{title} does not list MachineConfig {config} yet", topic)
-    return pending_render(context, pool)
+        return waiting(pool.verdict.reason, f"{title}: {pool.verdict.message}", topic)
+    pending = _pending_render(context, pool)
+    if config and config not in pool.sources and not (pending and pending.reason is not Reason.NOT_READY):
+        message = f"{title} does not list MachineConfig {config} yet"
+        return waiting(Reason.NOT_READY, message, topic, *(pending.topics if pending else ()))
+    return pending
 
 
 def _list_pools(context: Context) -> list[Pool] | Outcome:
@@ -136,9 +159,8 @@ def _is_due(target: Target, other: Manifest) -> bool:
     if state.written or state.has_ended or context.has_failure:
         return False
     is_only_observed = options.on_missing is OnMissing.WAIT and not options.on_existing.merges
-    is_removed_at_the_end = options.management is Management.REMOVED
     is_in_wave = not context.settings.waves or other.wave == target.manifest.wave
-    return is_in_wave and not is_only_observed and not is_removed_at_the_end
+    return is_in_wave and not is_only_observed and not other.is_removal
 
 
 def _after(context: Context, other: Manifest) -> Outcome:
@@ -146,110 +168,100 @@ def _after(context: Context, other: Manifest) -> Outcome:
     return waiting(Reason.NOT_READY, f"{other.title} {verb} first")
 
 
-def node_manifests(context: Context) -> list[Manifest]:
-    return [manifest for kind in sorted(kinds.NODE_CONFIGURATION) for manifest in context.plan.of_kind(kind)]
+def _node_manifests(context: Context) -> list[Manifest]:
+    return [manifest for kind in sorted(pools.INPUTS) for manifest in context.plan.of_kind(kind)]
 
 
-def pending_render(context: Context, pool: Pool) -> Outcome | None:
-    served = (context.cluster.discovery.peek(m.api_version, m.kind) for m in node_manifests(context))
-    inputs = {MACHINE_CONFIGS, *(resource for resource in served if isinstance(resource, Resource))}
-    until = [resource.topic() for resource in (POOLS, *inputs)]
-    return context.cache.get(("render", pool.name), partial(_survey, context, pool), until, _FRESH_FOR)
+def _pending_render(context: Context, pool: Pool) -> Outcome | None:
+    """Nothing of it is cached: the answer must be newer than the pool's status that it is to vouch for."""
+    manifests, reader = _node_manifests(context), _Reader(context)
+    inputs = [*reader.all(_MCO, KUBELET_CONFIG.kind), *reader.all(_MCO, RUNTIME_CONFIG.kind)]
+    listed = (MACHINE_CONFIG, KUBELET_CONFIG, RUNTIME_CONFIG)
+    inputs += filter(None, (reader.get(m) for m in manifests if m.group_kind not in listed))
+    profiles = reader.all("tuned.openshift.io/v1", "Profile")
+    around = render.Surroundings(
+        inputs,
+        profiles,
+        reader.node_labels() if profiles else {},
+        reader.all(_MCO, MACHINE_CONFIG.kind, accept=METADATA_LIST, is_needed=True),
+        frozenset(m.name for m in manifests if m.group_kind == MACHINE_CONFIG),
+        reader.now,
+    )
+    if any(render.blocks_render(pool, obj) and openshift.latest_attempt(obj) for obj in inputs):
+        context.blocked_pools.add(pool.name)
+    deletes_a_config = any(m.options.deletes and m.group_kind in listed[1:] for m in manifests)
+    found = render.obstacles(pool, around, deletes_a_config or pool.name in context.blocked_pools)
+    title, topics = f"MachineConfigPool {pool.name} ", [POOLS.topic(name=pool.name), *reader.topics]
+    return reader.failure or _first_obstacle(context, chain(found, _own_writes(context, pool)), title, topics)
 
 
-def _survey(context: Context, pool: Pool) -> Outcome | None:
-    """In the order of cause and effect, so that nothing moves on unseen between two of the looks."""
-    for check in (_generators, _machine_configs, _own_writes):
-        if outcome := next(filter(None, check(context, pool)), None):
+def _own_writes(context: Context, pool: Pool) -> Iterator[Obstacle]:
+    """A deletion leaves no timestamp behind, and nor does a merge that only removes something."""
+    for manifest in _node_manifests(context):
+        state = context.state(manifest)
+        if state.wrote_at is None or (state.written and state.written.state is State.CREATED):
+            continue
+        if pools.is_meant_for(pool, manifest.group_kind, manifest.body()):
+            words = under_way(f"may not have been rendered since {manifest.title} changed")
+            seconds = state.wrote_at + render.RENDERED_WITHIN - context.loop.now()
+            yield Obstacle(words, seconds, (manifest.row, state.wrote_at))
+
+
+def _first_obstacle(
+    context: Context, found: Iterable[Obstacle], title: str, topics: list[Topic]
+) -> Outcome | None:
+    """One that lasts goes before those that time will end, and of those the longest."""
+    latest, passing = context.loop.now(), None
+    for verdict, seconds, change in found:
+        outcome = waiting(verdict.reason, title + verdict.message, *topics)
+        if change is None:
             return outcome
-    return None
+        if (deadline := context.deadline(change, seconds)) > latest:
+            latest, passing = deadline, replace(outcome, retry_by=deadline)
+    return passing
 
 
-def _generators(context: Context, pool: Pool) -> Iterator[Outcome | None]:
-    """The payload's profiles and the like, whose MachineConfigs may be still to come."""
-    for manifest in node_manifests(context):
-        if manifest.group_kind not in GENERATORS:
-            continue
-        resource = context.cluster.discovery.peek(manifest.api_version, manifest.kind)
-        if isinstance(resource, Unserved):
-            yield resource.error.wait() if resource.error else None
-            continue
-        response = context.client.get(resource.path(name=manifest.name))
-        if not response.found:
-            yield None if response.absent else response.wait()
-        elif pools.is_meant_for(pool, manifest.group_kind, response.body):
-            topic = resource.topic(name=manifest.name)
-            if not _has_generated(pool, manifest, response.body):
-                yield _wait(pool, f"is yet to get what {manifest.title} configures", topic)
-            elif (
-                manifest.group_kind == PERFORMANCE_PROFILE
-                and dig(response.body, "metadata", "generation") != 1
-            ):
-                # Its status does not say which generation it is about.
-                yield _just_changed(context, pool, manifest.title, response.body, response)
+class _Reader:
+    """Reads what bears on a status. A kind that is not served, or that the Job may not read, has nothing."""
 
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.failure: Outcome | None = None  # of the first request without an answer
+        self.topics: list[Topic] = []
+        self.now = 0.0  # by the server's clock
 
-def _has_generated(pool: Pool, manifest: Manifest, live: Json) -> bool:
-    """Also if its operator has refused it, as nothing comes of it then."""
-    if manifest.group_kind != PERFORMANCE_PROFILE:
-        return bool(openshift.latest_attempt(live))
-    is_listed = pools.profile_config(live) in pool.sources
-    return is_true(live, "Degraded") or (is_listed and not is_true(live, "Progressing"))
+    def all(
+        self, api_version: str, kind: str, namespace: str = "", accept: str = JSON, is_needed: bool = False
+    ) -> list[Json]:
+        if not (resource := self._resource(api_version, kind)):
+            return []
+        self.topics.append(resource.topic(namespace))
+        pages = self._context.client.pages(resource.path(namespace), accept=accept)
+        return [item for page in pages if self._is_found(page, is_needed) for item in page.items]
 
+    def get(self, manifest: Manifest) -> Json | None:
+        if not (resource := self._resource(manifest.api_version, manifest.kind)):
+            return None
+        namespace = self._context.plan.namespace_of(manifest) if resource.namespaced else ""
+        self.topics.append(resource.topic(namespace, manifest.name))
+        response = self._context.client.get(resource.path(namespace, manifest.name))
+        return response.body if self._is_found(response, is_needed=True) else None
 
-def _machine_configs(context: Context, pool: Pool) -> Iterator[Outcome | None]:
-    unseen = {m.name for m in node_manifests(context) if m.group_kind == MACHINE_CONFIG} & pool.sources
-    for page in context.client.pages(MACHINE_CONFIGS.collection, accept=METADATA_LIST):
-        if not page.found:
-            yield None if page.absent else page.wait()
-            return
-        unseen -= set(map(name_of, page.items))
-        for config in filter(pool.picks, page.items):
-            title = f"MachineConfig {name_of(config)}"
-            if name_of(config) in pool.sources:
-                yield _just_changed(context, pool, title, config, page)
-            else:
-                yield _wait(pool, f"does not list {title} yet", MACHINE_CONFIGS.topic(name=name_of(config)))
-    if unseen:
-        yield _wait(pool, f"still lists MachineConfig {min(unseen)}, which is gone")
+    def node_labels(self) -> dict[str, Json]:
+        """Nodes report their status all the time, so they are not watched."""
+        pages = self._context.client.pages(paths.NODES.collection, accept=METADATA_LIST)
+        nodes = (node for page in pages if self._is_found(page, is_needed=False) for node in page.items)
+        return {name_of(node): mapping_at(node, "metadata", "labels") for node in nodes}
 
+    def _resource(self, api_version: str, kind: str) -> Resource | None:
+        answer = self._context.cluster.discovery.peek(api_version, kind)
+        if isinstance(answer, Unserved) and answer.error:
+            self.failure = self.failure or answer.error.wait()
+        return None if isinstance(answer, Unserved) else answer
 
-def _own_writes(context: Context, pool: Pool) -> Iterator[Outcome | None]:
-    """These leave no timestamp behind if they only remove something."""
-    for manifest in node_manifests(context):
-        state, kind = context.state(manifest), manifest.group_kind
-        is_new = state.written and state.written.state is State.CREATED
-        will_be_listed = is_new and kind in (MACHINE_CONFIG, PERFORMANCE_PROFILE)
-        if state.wrote_at is None or will_be_listed:
-            continue
-        if pools.is_meant_for(pool, kind, manifest.body()):
-            yield _until(context, pool, manifest.title, state.wrote_at + _RENDERED_WITHIN)
-
-
-def _just_changed(context: Context, pool: Pool, title: str, obj: Json, response: Response) -> Outcome | None:
-    """By the server's timestamps, which also tell of others' writes and of an earlier run's."""
-    if pool.has_rendered(obj):
-        return None
-
-    change = ("changed", uid_of(obj), dig(obj, "metadata", "generation"))
-    seconds = _RENDERED_WITHIN - _age(response, pools.changed_at(obj))
-    return _until(context, pool, title, context.deadline(change, seconds))
-
-
-def _age(response: Response, changed_at: float) -> float:
-    """What is unknown counts as just now."""
-    if not (changed_at and response.reply.date):
-        return 0
-    return max(0, parsedate_to_datetime(response.reply.date).timestamp() - changed_at)
-
-
-def _until(context: Context, pool: Pool, title: str, deadline: float) -> Outcome | None:
-    if context.loop.now() >= deadline:
-        return None
-    outcome = _wait(pool, f"may not have been rendered since {title} changed")
-    return replace(outcome, retry_by=deadline)
-
-
-def _wait(pool: Pool, words: str, *topics: Topic) -> Outcome:
-    message = f"MachineConfigPool {pool.name} {words}"
-    return waiting(Reason.NOT_READY, message, POOLS.topic(name=pool.name), *topics)
+    def _is_found(self, response: Response, is_needed: bool) -> bool:
+        if response.reply.date:
+            self.now = parsedate_to_datetime(response.reply.date).timestamp()
+        if response.unknown or (response.denied and is_needed):
+            self.failure = self.failure or response.wait()
+        return response.found

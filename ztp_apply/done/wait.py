@@ -5,9 +5,9 @@ from functools import partial
 
 from ztp_apply.done import jobs, node, soak
 from ztp_apply.done.node import MACHINE_CONFIGS, POOLS
-from ztp_apply.done.rules import pools
-from ztp_apply.done.rules.declared import closeness, is_outdated, pattern, shortfall
-from ztp_apply.done.rules.readiness import established, needs, readiness
+from ztp_apply.done.rules import pools, sriov
+from ztp_apply.done.rules.declared import closeness, complaint, is_outdated, pattern, shortfall
+from ztp_apply.done.rules.readiness import established, has_rule, needs, readiness
 from ztp_apply.done.rules.verdict import NOT_OBSERVED, READY, Progress
 from ztp_apply.existing.crd_upgrade import await_upgrade
 from ztp_apply.model import kinds
@@ -21,16 +21,15 @@ from ztp_apply.model.objects import (
     is_terminating,
     is_true,
     name_of,
+    text_at,
     uid_of,
 )
 from ztp_apply.model.options import OnMissing, Wait
 from ztp_apply.model.outcome import Outcome, Pace, Reason, State, Topic, failed, waiting
-from ztp_apply.olm.approve import approve_first_install
+from ztp_apply.olm.approve import approve_plan
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.row import Placed, SearchState, Written
 from ztp_apply.state.target import Target
-
-_THROUGH_POOLS = pools.GENERATORS | {pools.MACHINE_CONFIG}
 
 _PAGE, _BULKY_PAGE = 50, 10
 # In a busy namespace every event calls for a search, so each search is followed by a rest.
@@ -65,8 +64,8 @@ def outstanding(target: Target, placed: Placed) -> Outcome | None:
     outcome = None
     if kind == CRD:
         outcome = _crd_served(target, live)
-    elif kind == SUBSCRIPTION and target.context.settings.approve_install_plans:
-        outcome = approve_first_install(target, live)
+    elif kind == SUBSCRIPTION:
+        outcome = approve_plan(target, live)
     target.state.is_through = not outcome
     outcome = outcome or unmet(target, live)
     target.state.has_run = not outcome and jobs.has_finished(kind, live)
@@ -109,6 +108,10 @@ def unmet(target: Target, live: Json) -> Outcome | None:
     outcome = _declared_status(target, live) if options.wait is Wait.STATUS else _ready(target, live)
     if not outcome and kind == pools.POOL:
         outcome = node.await_fresh_status(target, live)
+    elif not outcome and kind == sriov.NODE_STATE and text_at(live, "status", "syncStatus") == "Succeeded":
+        outcome = node.await_sriov(target, live)
+    if outcome and outcome.state is State.WAITING and not outcome.is_unanswered:
+        outcome = replace(outcome, subject=target.olm_subject(name_of(live)))
     if outcome and outcome.topics:  # the object itself may change or go, whatever else it waits for
         return replace(outcome, topics=tuple(dict.fromkeys((target.topic, *outcome.topics))))
     return outcome
@@ -126,7 +129,7 @@ def topics_of(target: Target, live: Json) -> tuple[Topic, ...]:
     """All that could end its being done."""
     kind, is_plain_ready = target.manifest.group_kind, _is_plain_ready(target.manifest)
     own = target.resource.topic(target.namespace, name_of(live))
-    if kind == pools.POOL or (is_plain_ready and kind in _THROUGH_POOLS):
+    if kind == pools.POOL or (is_plain_ready and kind in pools.INPUTS):
         return own, POOLS.topic(), MACHINE_CONFIGS.topic()
     others = needs(kind, live) if is_plain_ready else ()
     return own, *(resource.topic(namespace, name) for resource, namespace, name in others)
@@ -136,12 +139,20 @@ def _is_plain_ready(manifest: Manifest) -> bool:
     return manifest.options.wait is Wait.READY and not manifest.options.wait_condition
 
 
+def _as_unmet(target: Target, live: Json, words: str) -> Outcome:
+    """The wait for a status that is not as declared, with what the object itself says is wrong."""
+    verdict = complaint(target.manifest.group_kind, target.manifest.declared_status(), live)
+    if verdict.progress is Progress.FAILED:
+        return _failure(target, live, f"{verdict.message}; {words}")
+    if verdict.progress is Progress.DEGRADED:
+        return waiting(verdict.reason, f"{verdict.message}; {words}", target.topic)
+    is_news = verdict.message.rpartition(": ")[2] not in words and target.manifest.group_kind != SUBSCRIPTION
+    return waiting(Reason.NOT_AS_DECLARED, f"{words}; {verdict.message}" if is_news else words, target.topic)
+
+
 def _declared_status(target: Target, live: Json) -> Outcome | None:
     if words := shortfall({"status": target.manifest.declared_status()}, live):
-        verdict = readiness(target.manifest.group_kind, live)
-        if verdict.progress is Progress.FAILED:
-            return _failure(target, live, f"{verdict.message}; {words}")
-        return waiting(Reason.NOT_AS_DECLARED, words, target.topic)
+        return _as_unmet(target, live, words)
     if is_outdated(target.manifest.declared_status(), live):
         return waiting(Reason.NOT_READY, NOT_OBSERVED.message, target.topic)
     return None
@@ -158,15 +169,18 @@ def _ready(target: Target, live: Json) -> Outcome | None:
     verdict = readiness(kind, live, target.manifest.options.wait_condition, others)
     if verdict.progress is Progress.FAILED:
         return _failure(target, live, verdict.message)
-    if verdict == READY:
-        return node.await_pools(target, live) if is_plain and kind in _THROUGH_POOLS else None
-    subject = target.subject(subscription=name_of(live)) if is_plain and kind == SUBSCRIPTION else None
-    return waiting(Reason.NOT_READY, verdict.message, *topics_of(target, live), subject=subject)
+    if verdict != READY:
+        return waiting(verdict.reason, verdict.message, *topics_of(target, live))
+    if is_plain and kind in pools.INPUTS:
+        return node.await_pools(target, live)
+    if not (live.get("status") or has_rule(kind) or kinds.is_built_in(kind.group)):
+        target.remark = "taken as ready only because it has no status"
+    return None
 
 
 def _failure(target: Target, live: Json, message: str) -> Outcome:
     if not target.manifest.name:  # one of many, and another may still come
-        return waiting(Reason.NOT_READY, message, target.topic)
+        return waiting(Reason.DEGRADED, message, target.topic)
     if target.manifest.group_kind == JOB:
         return failed(Reason.JOB_FAILED, message + jobs.log_tail(target, live))
     if target.manifest.group_kind == POD:
@@ -234,8 +248,9 @@ def _search(target: Target, wanted: Json) -> Json | Outcome:
     if unready:
         return unready
     if nearest:
-        message = f"none matches yet; the nearest is {name_of(nearest)}: {shortfall(wanted, nearest)}"
-        return waiting(Reason.NOT_AS_DECLARED, message, target.topic)
+        outcome = _as_unmet(target, nearest, shortfall(wanted, nearest))
+        message = f"none matches yet; the nearest is {name_of(nearest)}: {outcome.message}"
+        return replace(outcome, message=message, subject=target.olm_subject(name_of(nearest)))
     return waiting(
         Reason.NOT_CREATED_YET, "none exists yet, and it is not this Job's to create", target.topic
     )

@@ -95,6 +95,7 @@ class Reason(_CamelCase):
     BEING_DELETED = auto()
     NOT_ESTABLISHED = auto()
     NOT_READY = auto()
+    DEGRADED = auto()
     NOT_AS_DECLARED = auto()
     NOT_CREATED_YET = auto()
     SOAKING = auto()
@@ -152,6 +153,25 @@ class Reason(_CamelCase):
 SERVER_TROUBLE = frozenset(
     {Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR, Reason.THROTTLED, Reason.UNAUTHORIZED}
 )
+# A healthy site passes through these. With any other reason, a run is in trouble.
+UNDER_WAY = frozenset(
+    {
+        Reason.APPLYING,
+        Reason.BEING_DELETED,
+        Reason.BUNDLE_UNPACKING,
+        Reason.KIND_NOT_SERVED,
+        Reason.NOT_AS_DECLARED,
+        Reason.NOT_CREATED_YET,
+        Reason.NOT_ESTABLISHED,
+        Reason.NOT_READY,
+        Reason.OPERATOR_INSTALLING,
+        Reason.PLATFORM_PENDING,
+        Reason.SOAKING,
+        Reason.SUBSCRIPTION_PENDING,
+        Reason.WAITING_FOR_START,
+        Reason.WEBHOOK_NOT_REGISTERED,
+    }
+)
 # Warnings about lost data, which ZTP_STRICT makes failures.
 LOST_DATA = frozenset({Reason.UNKNOWN_FIELD, Reason.FIELDS_PRUNED, Reason.EMPTY_PAYLOAD, Reason.EMPTY_FILE})
 
@@ -185,6 +205,7 @@ class Subject(NamedTuple):
     kind: str
     namespace: str
     subscription: str = ""  # the manifest is this Subscription
+    operator: str = ""  # or this Operator, which is named after a package and a namespace
     csv: tuple[str, str] | None = None  # the CSV that is known to be in the way
     webhook: str = ""  # the webhook that could not be called
 

@@ -29,6 +29,7 @@ class Context:
         cluster.watches.listeners.append(self.cache.invalidate)
         self._states = [RowState() for _ in plan.manifests]
         self.has_failure = False  # some row has failed; only the main thread sets this
+        self.blocked_pools: set[str] = set()  # a refused config has stopped their render; any thread adds
         # Any thread may set these two, and the first value stands: after an upgrade, a second version
         # could give the run two variants of one object.
         self.cluster_version: Version | None = None

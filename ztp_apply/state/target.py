@@ -18,7 +18,7 @@ from ztp_apply.kube.rules.replies import (
 from ztp_apply.kube.rules.writes import Write
 from ztp_apply.kube.watches import Phase
 from ztp_apply.model import kinds, redact
-from ztp_apply.model.objects import SECRET, Json
+from ztp_apply.model.objects import SECRET, SUBSCRIPTION, Json
 from ztp_apply.model.outcome import (
     LOST_DATA,
     SERVER_TROUBLE,
@@ -47,6 +47,7 @@ class Target:
     copies: Copies = field(default_factory=Copies)
     layers: list[Layer] = field(default_factory=list)  # what to compare with the live object
     warnings: list[Cause] = field(default_factory=list)
+    remark: str = ""  # for the message of a success
     _declared: Json | None = None
 
     @property
@@ -86,13 +87,29 @@ class Target:
     def subject(self, **known: Any) -> Subject:
         return Subject(*self.manifest.group_kind, self.namespace, **known)
 
+    def olm_subject(self, name: str) -> Subject | None:
+        """If the object of that name is OLM's to bring about: what to ask the diagnosis."""
+        if self.manifest.group_kind.group != SUBSCRIPTION.group:
+            return None
+        known = {
+            SUBSCRIPTION.kind: self.subject(subscription=name),
+            "ClusterServiceVersion": self.subject(csv=(self.namespace, name)),
+            "Operator": self.subject(operator=name),
+        }
+        return known.get(self.manifest.kind)
+
     def warn(self, reason: Reason, message: str) -> None:
         self.warnings.append(Cause(reason, message))
 
+    @property
+    def is_strict(self) -> bool:
+        return self.context.settings.strict or self.manifest.options.is_strict
+
     def strict_failure(self) -> Outcome | None:
-        if not self.context.settings.strict:
+        if not self.is_strict:
             return None
-        lost = [cause for cause in (*self.manifest.warnings, *self.warnings) if cause.reason in LOST_DATA]
+        fatal = LOST_DATA if self.context.settings.strict else {Reason.UNKNOWN_FIELD}
+        lost = [cause for cause in (*self.manifest.warnings, *self.warnings) if cause.reason in fatal]
         return failed(lost[0].reason, "; ".join(dict.fromkeys(c.message for c in lost))) if lost else None
 
     def get(self) -> Response:
@@ -144,10 +161,10 @@ def send(target: Target, write: Write, due: str) -> Reply | Outcome:
     if context.mode is Mode.VERIFY_ONLY:
         return waiting(Reason.NOT_IN_PLACE, due)
     if context.mode is Mode.DRY_RUN:
-        result = dry_run(target, write, context.settings.strict)
+        result = dry_run(target, write, target.is_strict)
         state.was_dry_run |= isinstance(result, Reply) and result.ok
         return result
-    reply = target.client.send(write, strict=context.settings.strict)
+    reply = target.client.send(write, strict=target.is_strict)
     target.warnings += warnings_of(reply)
     if reply.ok or reason_for(reply) in SERVER_TROUBLE:
         state.wrote_at = context.loop.now()

@@ -1,6 +1,7 @@
 """A stand-in machine config operator, with the part of the node tuning operator that feeds it.
 
-Like the real one, it leaves a pool saying Updated=True for a while after a MachineConfig has changed.
+Like the real one, it leaves a pool saying Updated=True for a while after a MachineConfig has changed, and
+after a failed render. While a KubeletConfig of a pool is refused or unread, it renders nothing for that pool.
 """
 
 import hashlib
@@ -26,6 +27,8 @@ KINDS = {
     "PerformanceProfile": PERFORMANCE,
 }
 _SUFFIXES = {"KubeletConfig": "kubelet", "ContainerRuntimeConfig": "containerruntime"}
+BAD_KERNEL = "turbo"  # a kernelType that the render refuses
+REFUSED = {"clusterDomain": "example.com"}  # in a KubeletConfig
 _SINCE = "2026-01-01T00:00:00Z"
 
 
@@ -126,7 +129,12 @@ class StandInMachineConfig:
             self._after("generate", 0, self.may_generate, self._generate)
         for live in self._list("MachineConfigPool"):
             role, spec, status = live["metadata"]["name"], live["spec"], live.get("status", {})
-            if spec.get("configuration") != self._configuration(live):
+            is_stale = spec.get("configuration") != self._configuration(live)
+            if self._render_error(live) != _render_error_in(live):
+                self._after(
+                    (role, "status"), self._delays.render, self.may_render, partial(self._report, role)
+                )
+            elif is_stale and not (self._render_error(live) or self._is_blocked(role)):
                 self._after(
                     (role, "render"), self._delays.render, self.may_render, partial(self._render, role)
                 )
@@ -149,8 +157,19 @@ class StandInMachineConfig:
         source = [{"apiVersion": V1, "kind": "MachineConfig", "name": c["metadata"]["name"]} for c in picked]
         return {"name": f"rendered-{live['metadata']['name']}-{digest}", "source": source}
 
+    def _render_error(self, live):
+        picked = (
+            c for c in self._list("MachineConfig") if _selects(live["spec"]["machineConfigSelector"], c)
+        )
+        is_bad = any(config["spec"].get("kernelType") == BAD_KERNEL for config in picked)
+        return f"Failed to render configuration: kernelType={BAD_KERNEL} is invalid" if is_bad else ""
+
+    def _is_blocked(self, role):
+        configs = (g for kind in _SUFFIXES for g in self._list(kind) if role in self._roles_of(g))
+        return any(_is_refused(config) or not _is_observed(config) for config in configs)
+
     def _render(self, role):
-        if live := self._api.get(pool(role)):
+        if (live := self._api.get(pool(role))) and not (self._render_error(live) or self._is_blocked(role)):
             path = f"{self._api.path(live)}?fieldManager=machine-config-controller"
             patch = {"spec": {"configuration": self._configuration(live)}}
             self._api.request("PATCH", path, patch, "application/merge-patch+json")
@@ -172,7 +191,8 @@ class StandInMachineConfig:
         conditions = [
             _condition("Updated", is_updated),
             _condition("Updating", is_updating, f"All nodes are updating to {wanted.get('name')}"),
-            _condition("Degraded", False),
+            _condition("RenderDegraded", bool(error := self._render_error(live)), error),
+            _condition("Degraded", bool(error)),
         ]
         status = {
             "observedGeneration": live["metadata"]["generation"],
@@ -190,7 +210,8 @@ class StandInMachineConfig:
             argument for c in self._list("MachineConfig") for argument in c["spec"].get("kernelArguments", [])
         }
         generators = (g for kind in ("PerformanceProfile", *_SUFFIXES) for g in self._list(kind))
-        return [g for g in generators if _fingerprint(g) not in made and self._roles_of(g)]
+        unread = (g for g in generators if not (_is_refused(g) and _is_observed(g)))
+        return [g for g in unread if _fingerprint(g) not in made and self._roles_of(g)]
 
     def _roles_of(self, generator):
         selector = generator["spec"].get("machineConfigPoolSelector", {})
@@ -201,7 +222,9 @@ class StandInMachineConfig:
     def _generate(self):
         for generator in self._unobserved():
             kind, metadata = generator["kind"], generator["metadata"]
-            for role in self._roles_of(generator):
+            if kind in _SUFFIXES and not generator.get("status") and not _is_refused(generator):
+                self._api.patch(generator, {"metadata": {"annotations": None}})
+            for role in () if _is_refused(generator) else self._roles_of(generator):
                 if kind == "PerformanceProfile":
                     self._api.ensure(machine_config(f"50-nto-{role}", role, "tuned"))
                     name = f"50-performance-{metadata['name']}"
@@ -213,11 +236,25 @@ class StandInMachineConfig:
             ):  # it has no observedGeneration, and is Available before the reboot
                 status = {"conditions": [_condition("Available", True), _condition("Degraded", False)]}
             else:
-                status = {
-                    "observedGeneration": metadata["generation"],
-                    "conditions": [_condition("Success", True)],
+                refusal = _condition("Failure", False) | {
+                    "message": "Error: clusterDomain is not allowed to be set"
                 }
+                latest = refusal if _is_refused(generator) else _condition("Success", True)
+                status = {"observedGeneration": metadata["generation"], "conditions": [latest]}
             self._api.set_status(generator, status)
+
+
+def _is_refused(generator):
+    return REFUSED.items() <= generator["spec"].get("kubeletConfig", {}).items()
+
+
+def _is_observed(generator):
+    return generator.get("status", {}).get("observedGeneration") == generator["metadata"]["generation"]
+
+
+def _render_error_in(live):
+    conditions = live.get("status", {}).get("conditions", [])
+    return "".join(c.get("message", "") for c in conditions if c["type"] == "RenderDegraded")
 
 
 def _fingerprint(generator):

@@ -1,6 +1,7 @@
 """A single-node cluster for the published RAN reference, with each of its operators played."""
 
 import threading
+import time
 from contextlib import ExitStack, suppress
 
 import urllib3
@@ -30,11 +31,11 @@ def declared_in(policies):
 
 
 class RanSite(ExitStack):
-    """Set `sync_error` to have SR-IOV fail, or clear `may_sync` to hold it."""
+    """Set `sync_error` to have SR-IOV fail, clear `may_sync` to stall it, or change its `nics`."""
 
-    def __init__(self, api, data, delays=mco.QUICK, plays_olm=True):
+    def __init__(self, api, data, delays=mco.QUICK, approves=False):
         super().__init__()
-        self._api, self._delays, self._plays_olm = api, delays, plays_olm
+        self._api, self._delays, self._approves = api, delays, approves
         self.policies = read(data / f"repos/ran/expected/{SITE}.yaml")
         self.profile = published_profile(data, "full")
         crds = [*self.profile.platform_crds, *read(*(data / "crds/node").iterdir())]
@@ -44,10 +45,20 @@ class RanSite(ExitStack):
             api.create(obj)
         self.sync_error, self.may_sync, self._stopped = "", threading.Event(), threading.Event()
         self.may_sync.set()
+        policies = (obj for obj in declared_in(self.policies) if obj["kind"] == "SriovNetworkNodePolicy")
+        models = {name: policy["spec"]["nicSelector"] for policy in policies for name in _nics_of(policy)}
+        self.nics = [
+            {
+                "name": name,
+                "pciAddress": f"0000:51:00.{n}",
+                **{k: model.get(k) for k in ("vendor", "deviceID")},
+            }
+            for n, (name, model) in enumerate(models.items())
+        ]
+        self._notices_at = float("inf")
 
     def __enter__(self):
-        if self._plays_olm:
-            self.olm = self.enter_context(StandInOlm(self._api, self.profile.packages))
+        self.olm = self.enter_context(StandInOlm(self._api, self.profile.packages, self._approves))
         self.nodes = self.enter_context(mco.StandInMachineConfig(self._api, self._delays))
         thread = threading.Thread(target=self._run, daemon=True)
         thread.start()
@@ -92,15 +103,28 @@ class RanSite(ExitStack):
         """The node's state gets each policy in its spec, and says Succeeded until its daemon notices."""
         policies = self._api.list(f"{SRIOV}/v1", "SriovNetworkNodePolicy")
         if not (state := self._api.get(NODE_STATE)):
-            state = self._api.create(NODE_STATE | {"spec": {}, "status": {"syncStatus": "Succeeded"}})
-        groups = [
-            {"policyName": p["metadata"]["name"], "resourceName": p["spec"]["resourceName"]} for p in policies
-        ]
-        if groups and state.get("spec", {}).get("interfaces", [{}])[0].get("vfGroups") != groups:
-            self._api.patch(
-                state, {"spec": {"interfaces": [{"pciAddress": "0000:51:00.0", "vfGroups": groups}]}}
+            status = {"syncStatus": "Succeeded", "interfaces": self.nics}
+            state = self._api.create(NODE_STATE | {"spec": {}, "status": status})
+        wanted = [
+            {"pciAddress": nic["pciAddress"], "numVfs": 8, "vfGroups": groups}
+            for nic in self.nics
+            if (
+                groups := [
+                    {"policyName": p["metadata"]["name"]} for p in policies if nic["name"] in _nics_of(p)
+                ]
             )
+        ]
+        if state["spec"].get("interfaces", []) != wanted:
+            self._api.patch(state, {"spec": {"interfaces": wanted}})
+            self._notices_at = time.monotonic() + self._delays.status
+        elif self._notices_at < time.monotonic():
             self._api.set_status(state, {"syncStatus": "InProgress"})
+            self._notices_at = float("inf")
         elif self.may_sync.is_set() and state["status"]["syncStatus"] == "InProgress":
-            result = "Failed" if self.sync_error else "Succeeded"
-            self._api.set_status(state, {"syncStatus": result, "lastSyncError": self.sync_error or None})
+            status = {"syncStatus": "Succeeded", "interfaces": [nic | {"numVfs": 8} for nic in self.nics]}
+            failure = {"syncStatus": "Failed", "lastSyncError": self.sync_error}
+            self._api.set_status(state, failure if self.sync_error else status)
+
+
+def _nics_of(policy):
+    return [name.partition("#")[0] for name in policy["spec"]["nicSelector"]["pfNames"]]

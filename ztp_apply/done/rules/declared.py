@@ -4,11 +4,13 @@ import base64
 import json
 from typing import Any
 
-from ztp_apply.done.rules.verdict import is_behind
+from ztp_apply.done.rules.readiness import readiness
+from ztp_apply.done.rules.verdict import Progress, Readiness, first_unready, has_condition, is_behind
 from ztp_apply.model.matching import counterpart, first_mismatch
 from ztp_apply.model.objects import (
     SECRET,
     FieldPath,
+    GroupKind,
     Json,
     condition,
     entries_at,
@@ -35,8 +37,14 @@ def pattern(manifest: Manifest) -> Json:
         encoded = {key: base64.b64encode(str(value).encode()).decode() for key, value in plain.items()}
         wanted["data"] = mapping_at(wanted, "data") | encoded
         del wanted["stringData"]
-    wanted = {"metadata": {key: value for key, value in metadata.items() if value}} | wanted
+    wanted = _without_empty_mappings({"metadata": metadata} | wanted)
     return wanted | {"status": status} if status else wanted
+
+
+def _without_empty_mappings(fields: Json) -> Json:
+    """A server may drop these, and ACM is content without them."""
+    pruned = {key: _without_empty_mappings(v) if isinstance(v, dict) else v for key, v in fields.items()}
+    return {key: value for key, value in pruned.items() if value != {}}
 
 
 def shortfall(wanted: Json, live: Json) -> str:
@@ -51,6 +59,16 @@ def shortfall(wanted: Json, live: Json) -> str:
         return f"{format_path(path[:-1])} has no entry like {_shown(declared)}"
     actual = "absent" if found is None else _shown(found)
     return f"{format_path(path)} is {actual}, not {_shown(declared)}{words}"
+
+
+def complaint(kind: GroupKind, declared: Json, live: Json) -> Readiness:
+    """What `ready` makes of the object, or else a declared condition that reports a failure."""
+    wanted = [
+        entry for entry in entries_at(declared, "conditions") if condition(live, text_at(entry, "type"))
+    ]
+    own = (has_condition(live, entry["type"], str(entry.get("status", "True"))) for entry in wanted)
+    failures = (verdict for verdict in own if verdict.progress is Progress.DEGRADED)
+    return first_unready(readiness(kind, live), *failures)
 
 
 def is_outdated(declared: Json, live: Json) -> bool:

@@ -1,6 +1,6 @@
-"""Readiness of OpenShift's kinds and its operators', as far as the object alone can tell."""
+"""Readiness of the kinds that OpenShift itself brings, OLM's among them."""
 
-from ztp_apply.done.rules import pools
+from ztp_apply.done.rules import pools, workloads
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
@@ -8,10 +8,10 @@ from ztp_apply.done.rules.verdict import (
     Progress,
     Readiness,
     Rule,
+    degraded,
     explained,
     first_unready,
     has_condition,
-    has_value,
     is_behind,
     lacks_condition,
     under_way,
@@ -22,14 +22,16 @@ from ztp_apply.model.objects import (
     GroupKind,
     Json,
     condition,
+    dig,
     entries_at,
     mapping_at,
     namespace_of,
     text_at,
 )
-from ztp_apply.olm.rules.facts import csv_errors
+from ztp_apply.model.outcome import Reason
+from ztp_apply.olm.rules.facts import catalog_trouble, csv_errors
 
-_FINAL_REASONS = ("Blocked", "InvalidConfiguration")
+_FINAL_REASONS = ("Blocked", "InvalidConfiguration", "ProgressDeadlineExceeded")
 
 
 def _csv_name(subscription: Json) -> str:
@@ -70,13 +72,13 @@ def latest_attempt(config: Json) -> Json:
     return attempts[-1] if attempts else {}
 
 
-def _node_config(live: Json) -> Readiness:
+def node_config(live: Json) -> Readiness:
     latest = latest_attempt(live)
     if not latest:
         return under_way("no Success condition for this generation yet")
     if latest.get("type") in ("Success", "Accepted") and latest.get("status") == "True":
         return READY
-    return under_way(f"its last condition is {latest.get('type')}={latest.get('status')}", explained(latest))
+    return degraded(f"its last condition is {latest.get('type')}={latest.get('status')}", explained(latest))
 
 
 def _performance_profile(live: Json) -> Readiness:
@@ -85,9 +87,7 @@ def _performance_profile(live: Json) -> Readiness:
         has_condition(live, "Available"),
         has_condition(live, "Degraded", "False"),
     )
-    return (
-        READY if verdict == READY else under_way(verdict.message, explained(condition(live, "Progressing")))
-    )
+    return READY if verdict == READY else verdict.within(after=explained(condition(live, "Progressing")))
 
 
 def _tuned_profile(live: Json) -> Readiness:
@@ -124,25 +124,58 @@ def _catalog_source(live: Json) -> Readiness:
     if state == "READY":
         return READY
     words = explained(mapping_at(live, "status"))
-    return under_way(f"its connection is {state or 'not tried yet'}, not READY", words)
+    if not state:
+        return under_way("its connection is not tried yet, not READY", words)
+    return degraded(f"it {catalog_trouble(live)}", words)._replace(own_reason=Reason.CATALOG_UNAVAILABLE)
 
 
-def _node_state(live: Json) -> Readiness:
-    return has_value(live, "syncStatus", "Succeeded", explanation="lastSyncError")
+def _settled(live: Json) -> Readiness:
+    """OpenShift's operators stay Available through a rollout."""
+    return first_unready(has_condition(live, "Available"), lacks_condition(live, "Progressing"))
+
+
+def _ingress_controller(live: Json) -> Readiness:
+    rollout = "DeploymentReplicasAllAvailable"
+    return first_unready(_settled(live), has_condition(live, rollout) if condition(live, rollout) else READY)
+
+
+def _route(live: Json) -> Readiness:
+    """One router that admits it is enough: with sharding, the others may not."""
+    verdicts = [
+        has_condition({"status": ingress}, "Admitted") for ingress in entries_at(live, "status", "ingress")
+    ]
+    if READY in verdicts:
+        return READY
+    return degraded(verdicts[0].message) if verdicts else under_way("no router has admitted it yet")
+
+
+def _deployment_config(live: Json) -> Readiness:
+    """At 0 replicas it says Available=False."""
+    progressing = condition(live, "Progressing")
+    is_rolling = progressing.get("reason") in (
+        "NewReplicationControllerCreated",
+        "ReplicationControllerUpdated",
+    )
+    rollout = under_way("it is rolling out", explained(progressing)) if is_rolling else READY
+    counted = {"updatedReplicas": dig(live, "status", "replicas")} | mapping_at(live, "status")
+    spec = (
+        {"replicas": 0} if dig(live, "spec", "test") else mapping_at(live, "spec")
+    )  # a test scales down again
+    return first_unready(workloads.deployment(live | {"spec": spec, "status": counted}), rollout)
 
 
 RULES = {
     SUBSCRIPTION: Rule(_subscription, needs=_its_csv, stands_alone=True),
     pools.POOL: Rule(pools.is_updated),
-    pools.KUBELET_CONFIG: Rule(_node_config),
-    pools.RUNTIME_CONFIG: Rule(_node_config),
+    pools.KUBELET_CONFIG: Rule(node_config, stands_alone=True),
+    pools.RUNTIME_CONFIG: Rule(node_config, stands_alone=True),
     pools.PERFORMANCE_PROFILE: Rule(_performance_profile),
-    GroupKind("config.openshift.io", "ClusterOperator"): Rule(lambda live: has_condition(live, "Available")),
-    GroupKind("lvm.topolvm.io", "LVMCluster"): Rule(lambda live: has_value(live, "state", "Ready")),
-    GroupKind("ocs.openshift.io", "StorageCluster"): Rule(lambda live: has_value(live, "phase", "Ready")),
+    GroupKind("apps.openshift.io", "DeploymentConfig"): Rule(_deployment_config, stands_alone=True),
+    GroupKind("config.openshift.io", "ClusterOperator"): Rule(_settled),
     GroupKind("olm.operatorframework.io", "ClusterCatalog"): Rule(_cluster_catalog),
     GroupKind("olm.operatorframework.io", "ClusterExtension"): Rule(_cluster_extension),
+    GroupKind("operator.openshift.io", "IngressController"): Rule(_ingress_controller),
     GroupKind("operators.coreos.com", "CatalogSource"): Rule(_catalog_source),
-    GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodeState"): Rule(_node_state),
+    GroupKind("route.openshift.io", "Route"): Rule(_route),
     GroupKind("tuned.openshift.io", "Profile"): Rule(_tuned_profile),
 }

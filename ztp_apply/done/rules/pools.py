@@ -1,8 +1,8 @@
 """Machine config pools: when one is updated, and which node configuration is meant for it."""
 
 from dataclasses import dataclass
-from datetime import datetime
 
+from ztp_apply.done.rules.settling import changed_at, last_written
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
@@ -16,16 +16,16 @@ from ztp_apply.done.rules.verdict import (
     number,
     under_way,
 )
-from ztp_apply.model import matching
+from ztp_apply.model import kinds, matching
 from ztp_apply.model.objects import (
     GroupKind,
     Json,
     condition,
     dig,
     entries_at,
+    is_true,
     mapping_at,
     name_of,
-    resource_version_of,
     text_at,
 )
 
@@ -36,8 +36,9 @@ KUBELET_CONFIG = GroupKind(_GROUP, "KubeletConfig")
 RUNTIME_CONFIG = GroupKind(_GROUP, "ContainerRuntimeConfig")
 PERFORMANCE_PROFILE = GroupKind("performance.openshift.io", "PerformanceProfile")
 
-# An operator turns each of these into MachineConfigs, and says so in its status.
-GENERATORS = frozenset({KUBELET_CONFIG, RUNTIME_CONFIG, PERFORMANCE_PROFILE})
+# What the machine config operator reads, itself or through the tuning operator.
+INPUTS = kinds.NODE_CONFIGURATION | kinds.ROLLS_THE_NODE
+_FAILURES = ("RenderDegraded", "NodeDegraded", "Degraded")  # Degraded itself often has no message
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +46,9 @@ class Pool:
     """What is needed of a live pool."""
 
     name: str
-    version: str
     labels: Json
     selector: Json
+    node_selector: Json
     is_paused: bool
     verdict: Readiness
     sources: frozenset[str]  # the MachineConfigs that its nodes have
@@ -67,14 +68,14 @@ class Pool:
 def read_pool(live: Json) -> Pool:
     return Pool(
         name=name_of(live),
-        version=resource_version_of(live),
         labels=mapping_at(live, "metadata", "labels"),
         selector=mapping_at(live, "spec", "machineConfigSelector"),
+        node_selector=mapping_at(live, "spec", "nodeSelector"),
         is_paused=is_paused(live),
         verdict=is_updated(live),
         sources=frozenset(text_at(s, "name") for s in entries_at(live, "status", "configuration", "source")),
-        rendered_at=_last_written(live, "f:spec", "f:configuration"),
-        touched_at=_last_written(live),
+        rendered_at=last_written(live, "f:spec", "f:configuration"),
+        touched_at=last_written(live),
     )
 
 
@@ -83,12 +84,24 @@ def is_paused(pool: Json) -> bool:
 
 
 def is_updated(pool: Json) -> Readiness:
-    # Degraded itself often has no message.
-    troubles = (lacks_condition(pool, kind) for kind in ("RenderDegraded", "NodeDegraded", "Degraded"))
     updated = has_condition(pool, "Updated")
     if updated != READY:
         updated = under_way(updated.message, explained(condition(pool, "Updating")))
-    return first_unready(*troubles, READY if is_observed(pool) else NOT_OBSERVED, updated, is_current(pool))
+    return first_unready(
+        failure(pool), READY if is_observed(pool) else NOT_OBSERVED, updated, is_current(pool)
+    )
+
+
+def failure(pool: Json) -> Readiness:
+    """After a failed render a pool still says Updated=True."""
+    return first_unready(*(lacks_condition(pool, name) for name in _FAILURES))
+
+
+def asks_for_unrest(wanted_condition: str, declared_status: Json) -> bool:
+    """The manifest waits for the pool to be in the middle of something, and not to be done."""
+    declared = {"status": declared_status}
+    is_wanted = (wanted_condition == name or is_true(declared, name) for name in ("Updating", *_FAILURES))
+    return any(is_wanted) or condition(declared, "Updated").get("status") == "False"
 
 
 def is_current(pool: Json) -> Readiness:
@@ -123,25 +136,9 @@ def selects(selector: Json, labels: Json) -> bool:
     return not is_empty and matching.selects(selector, labels)
 
 
-def changed_at(obj: Json) -> float:
-    """When its spec last changed, by the server's clock; 0 if unknown."""
-    if number(obj, "metadata", "generation") == 1:
-        return _seconds(text_at(obj, "metadata", "creationTimestamp"))
-    return _last_written(obj, "f:spec")
-
-
 def _labels_of_role(profile: Json) -> Json:
     """Without a pool selector, a profile goes to the pool of its nodes' role."""
     role = next(iter(mapping_at(profile, "spec", "nodeSelector")), "").rpartition("/")[2]
     if role in ("master", "worker"):
         return {f"pools.operator.{_GROUP}/{role}": ""}
     return {f"{_GROUP}/role": role} if role else {}
-
-
-def _last_written(obj: Json, *field: str) -> float:
-    managers = entries_at(obj, "metadata", "managedFields")
-    return max((_seconds(text_at(m, "time")) for m in managers if dig(m, "fieldsV1", *field)), default=0)
-
-
-def _seconds(timestamp: str) -> float:
-    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0

@@ -1,8 +1,9 @@
 """Whether a live object is ready: rules for every kind, and then those of its own."""
 
+import re
 from collections.abc import Sequence
 
-from ztp_apply.done.rules import openshift, pools, workloads
+from ztp_apply.done.rules import openshift, operators, pools, workloads
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
@@ -10,6 +11,7 @@ from ztp_apply.done.rules.verdict import (
     Progress,
     Readiness,
     Rule,
+    degraded,
     explained,
     first_unready,
     has_condition,
@@ -18,28 +20,31 @@ from ztp_apply.done.rules.verdict import (
     under_way,
 )
 from ztp_apply.model.kinds import is_built_in
-from ztp_apply.model.objects import GroupKind, Json, condition, mapping_at, text_at
+from ztp_apply.model.objects import GroupKind, Json, dig, entries_at, mapping_at, text_at
 
-_RULES = workloads.RULES | openshift.RULES
+_RULES = workloads.RULES | openshift.RULES | operators.RULES
 _NO_RULE = Rule(lambda _: READY)
-_BROKEN = frozenset({"failed", "error"})
 # Operators have many words for ready (Active, Running, Bound), so those for not ready are listed.
-_UNFINISHED = frozenset(
-    {
-        "creating",
-        "degraded",
-        "deploying",
-        "initializing",
-        "inprogress",
-        "installing",
-        "notready",
-        "pending",
-        "progressing",
-        "provisioning",
-        "updating",
-        "upgrading",
-    }
+_BROKEN = re.compile("fail|error|^(invalid|degraded|unavailable|unhealthy|red)$")
+_UNFINISHED = re.compile(
+    "(connect|creat|deploy|initiali[sz]|install|pend|progress|provision|reconcil|start|updat|upgrad|wait)ing$"
+    "|^(inprogress|notready|scaling(up|down)|stopping)$"
 )
+_PHASES = ("phase", "state", "status", "health", "syncStatus")
+_MUST_BE_FALSE = re.compile(
+    "Degraded|Stalled|Failed|Failure|Invalid(Spec)?|NotReady|Reconciling|.*Error(Occurred)?"
+)
+# Where an object has these. The first two sum up the others.
+_SUMMARIES = ("Available", "Ready")
+_MUST_BE_TRUE = re.compile("Reconciled|ReconcileSuccess|Synced")
+_DETAILS = re.compile(
+    "Accepted|Admitted|Deployed|Established|Installed|Programmed|ResolvedRefs|Succeeded"
+    "|(?!Not|Partially).*(Ready|Synchronized)|Healthy"
+)
+
+
+def has_rule(kind: GroupKind) -> bool:
+    return kind in _RULES
 
 
 def needs(kind: GroupKind, live: Json) -> list[Other]:
@@ -53,7 +58,10 @@ def readiness(
     own = rule.judge(live, *others)
     if wanted_condition:
         verdict = has_condition(live, wanted_condition)
-        return own if own.progress is Progress.FAILED and verdict != READY else verdict
+        failure = first_unready(own, READY if rule.stands_alone else _generic(kind, live))
+        if verdict == READY or failure.progress in (Progress.READY, Progress.UNDER_WAY) or failure == verdict:
+            return verdict
+        return failure._replace(message=f"{failure.message}; {verdict.message}")
     if kind == pools.POOL and pools.is_paused(live):
         return READY
     if own.progress is Progress.FAILED or rule.stands_alone:
@@ -64,7 +72,7 @@ def readiness(
     # Both have a say, unless they say the same.
     if generic == READY or generic.message.rpartition(": ")[2] in own.message:
         return own
-    return under_way(f"{own.message}; {generic.message}")
+    return first_unready(own, generic)._replace(message=f"{own.message}; {generic.message}")
 
 
 def established(crd: Json) -> Readiness:
@@ -74,18 +82,26 @@ def established(crd: Json) -> Readiness:
 def _generic(kind: GroupKind, live: Json) -> Readiness:
     if is_behind(live, mapping_at(live, "status")):
         return NOT_OBSERVED
+    types = [text_at(entry, "type") for entry in entries_at(live, "status", "conditions")]
+    wanted = [name for name in types if name in _SUMMARIES] or list(filter(_DETAILS.fullmatch, types))
     return first_unready(
-        lacks_condition(live, "Degraded"),
-        lacks_condition(live, "Stalled"),
-        *(has_condition(live, wanted) for wanted in ("Available", "Ready") if condition(live, wanted)),
-        _phase(kind, live, "phase"),
-        _phase(kind, live, "state"),
+        *(lacks_condition(live, name) for name in types if _MUST_BE_FALSE.fullmatch(name)),
+        *(has_condition(live, name) for name in (*wanted, *filter(_MUST_BE_TRUE.fullmatch, types))),
+        *(_phase(kind, live, field) for field in _PHASES),
+        *(_flag(live, field) for field in ("ready", "healthy", "readyToUse")),
     )
 
 
 def _phase(kind: GroupKind, live: Json, field: str) -> Readiness:
     value = text_at(live, "status", field)
-    word = value.lower().replace(" ", "")
-    if word in _BROKEN or (word in _UNFINISHED and not is_built_in(kind.group)):
+    word = re.sub("[ _-]", "", value.lower())
+    if _BROKEN.search(word):
+        return degraded(f"its {field} is {value}", explained(live["status"]))
+    if _UNFINISHED.search(word) and not is_built_in(kind.group):
         return under_way(f"its {field} is {value}", explained(live["status"]))
     return READY
+
+
+def _flag(live: Json, field: str) -> Readiness:
+    is_false = dig(live, "status", field) is False
+    return under_way(f"its {field} is false", explained(live["status"])) if is_false else READY

@@ -1,22 +1,37 @@
 """What a readiness rule answers, and the words that all rules share."""
 
+import re
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
 from ztp_apply.kube.paths import Resource
 from ztp_apply.model.objects import Json, condition, dig, text_at
+from ztp_apply.model.outcome import Reason
+
+_FAILURE = re.compile("fail|error|invalid|degraded|denied|reject|backoff|errimage|exceeded", re.IGNORECASE)
 
 
 class Progress(Enum):
     READY = auto()
     UNDER_WAY = auto()
-    FAILED = auto()
+    DEGRADED = auto()  # it reports a failure, which its controller may yet get over
+    FAILED = auto()  # for good
 
 
 class Readiness(NamedTuple):
     progress: Progress
     message: str = ""
+    own_reason: Reason | None = None  # where a code says more than these two
+
+    @property
+    def reason(self) -> Reason:
+        return self.own_reason or (
+            Reason.NOT_READY if self.progress is Progress.UNDER_WAY else Reason.DEGRADED
+        )
+
+    def within(self, before: str = "", after: str = "") -> "Readiness":
+        return self._replace(message=": ".join(filter(None, (before, self.message, after))))
 
 
 class Other(NamedTuple):
@@ -24,7 +39,7 @@ class Other(NamedTuple):
 
     resource: Resource
     namespace: str
-    name: str
+    name: str  # empty for the list of all
 
 
 class Rule(NamedTuple):
@@ -45,8 +60,19 @@ def under_way(*parts: str) -> Readiness:
     return Readiness(Progress.UNDER_WAY, ": ".join(filter(None, parts)))
 
 
+def degraded(*parts: str) -> Readiness:
+    return under_way(*parts)._replace(progress=Progress.DEGRADED)
+
+
+def unready(word: str, *parts: str) -> Readiness:
+    """`word` is the object's own reason or phase, which tells a failure from work in progress."""
+    return degraded(*parts) if _FAILURE.search(word) else under_way(*parts)
+
+
 def first_unready(*verdicts: Readiness) -> Readiness:
-    return next((verdict for verdict in verdicts if verdict != READY), READY)
+    """A reported failure goes before work in progress."""
+    unfinished = [verdict for verdict in verdicts if verdict != READY]
+    return min(unfinished, key=lambda verdict: verdict.progress is Progress.UNDER_WAY, default=READY)
 
 
 def explained(found: Json) -> str:
@@ -77,14 +103,16 @@ def has_condition(live: Json, wanted: str, status: str = "True") -> Readiness:
     report = found if found.get("observedGeneration") else live["status"]
     if report.get("observedGeneration") and is_behind(live, report):
         return under_way(f"{wanted} is about an earlier generation")
-    return (
-        READY if found.get("status") == status else under_way(f"{wanted} is not {status}", explained(found))
-    )
+    if found.get("status") == status:
+        return READY
+    return unready(text_at(found, "reason"), f"{wanted} is not {status}", explained(found))
 
 
 def lacks_condition(live: Json, unwanted: str) -> Readiness:
     found = condition(live, unwanted)
-    return under_way(f"it is {unwanted}", explained(found)) if found.get("status") == "True" else READY
+    if found.get("status") != "True":
+        return READY
+    return unready(unwanted.replace("Stalled", "Failed"), f"it is {unwanted}", explained(found))
 
 
 def has_value(live: Json, field: str, wanted: str, explanation: str = "message") -> Readiness:
@@ -92,4 +120,4 @@ def has_value(live: Json, field: str, wanted: str, explanation: str = "message")
     if value == wanted:
         return READY
     words = text_at(live, "status", explanation) or text_at(live, "status", "reason")
-    return under_way(f"its {field} is {value or 'not set yet'}, not {wanted}", words)
+    return unready(value, f"its {field} is {value or 'not set yet'}, not {wanted}", words)

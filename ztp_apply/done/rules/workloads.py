@@ -7,12 +7,14 @@ from ztp_apply.done.rules.verdict import (
     Progress,
     Readiness,
     Rule,
+    degraded,
     explained,
     has_condition,
     has_value,
     is_observed,
     number,
     under_way,
+    unready,
 )
 from ztp_apply.kube.paths import Resource
 from ztp_apply.model.objects import JOB, POD, GroupKind, Json, condition, dig, entries_at, is_true, text_at
@@ -46,7 +48,7 @@ def _rollout(live: Json, unit: str, wanted: int, updated: int, available: int) -
     return READY
 
 
-def _deployment(live: Json) -> Readiness:
+def deployment(live: Json) -> Readiness:
     updated = number(live, "status", "updatedReplicas")
     wanted = number(live, "spec", "replicas", default=1)
     verdict = _rollout(live, "replicas", wanted, updated, number(live, "status", "availableReplicas"))
@@ -58,9 +60,14 @@ def _deployment(live: Json) -> Readiness:
     if dig(live, "spec", "paused") is True:
         return under_way("it is paused", verdict.message)
     if is_true(live, "ReplicaFailure"):
-        return under_way(verdict.message, "ReplicaFailure", explained(condition(live, "ReplicaFailure")))
+        return degraded(verdict.message, "ReplicaFailure", explained(condition(live, "ReplicaFailure")))
     progressing = condition(live, "Progressing")
-    return under_way(verdict.message, explained(progressing) if progressing.get("status") == "False" else "")
+    is_stuck = progressing.get("status") == "False"
+    return (
+        unready(text_at(progressing, "reason"), verdict.message, explained(progressing))
+        if is_stuck
+        else verdict
+    )
 
 
 def _daemon_set(live: Json) -> Readiness:
@@ -73,7 +80,9 @@ def _stateful_set(live: Json) -> Readiness:
     wanted = number(live, "spec", "replicas", default=1)
     kept_back = number(live, "spec", "updateStrategy", "rollingUpdate", "partition")
     updated = wanted if _updates_on_delete(live) else number(live, "status", "updatedReplicas") + kept_back
-    return _rollout(live, "replicas", wanted, updated, number(live, "status", "availableReplicas"))
+    verdict = _rollout(live, "replicas", wanted, updated, number(live, "status", "availableReplicas"))
+    surplus = number(live, "status", "replicas") - wanted
+    return under_way(f"{surplus} replicas still to go") if verdict == READY and surplus > 0 else verdict
 
 
 def _updates_on_delete(live: Json) -> bool:
@@ -101,7 +110,8 @@ def _pod(live: Json) -> Readiness:
     verdict = has_condition(live, "Ready")
     if verdict == READY:
         return READY
-    return under_way(verdict.message, _container_trouble(live) or explained(condition(live, "PodScheduled")))
+    trouble = _container_trouble(live) or explained(condition(live, "PodScheduled"))
+    return unready(trouble, verdict.message, trouble)
 
 
 def _container_trouble(pod: Json) -> str:
@@ -117,7 +127,7 @@ def _container_trouble(pod: Json) -> str:
 
 
 RULES = {
-    GroupKind("apps", "Deployment"): Rule(_deployment),
+    GroupKind("apps", "Deployment"): Rule(deployment),
     GroupKind("apps", "DaemonSet"): Rule(_daemon_set),
     GroupKind("apps", "StatefulSet"): Rule(_stateful_set),
     GroupKind("apiregistration.k8s.io", "APIService"): Rule(lambda live: has_condition(live, "Available")),

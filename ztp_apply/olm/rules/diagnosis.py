@@ -69,6 +69,8 @@ class Diagnosis:
         if subject.subscription:
             key = subject.namespace, subject.subscription
             return self._why(key) if key in self._view.subscriptions else None
+        if subject.operator:
+            return self._of_operator(subject.operator)
         if subject.csv:
             return self._of_csv(*subject.csv)
         kind = GroupKind(subject.group, subject.kind)
@@ -91,13 +93,22 @@ class Diagnosis:
             message += "; a Subscription in another namespace is stuck before its plan, and may yet bring it"
         return Cause(Reason.NO_PROVIDER, message)
 
+    def _of_operator(self, name: str) -> Cause | None:
+        """OLM labels a Subscription with its Operator's name, which it shortens if that is too long."""
+        for key, subscription in self._view.subscriptions.items():
+            is_labelled = f"operators.coreos.com/{name}" in mapping_at(subscription, "metadata", "labels")
+            if is_labelled or name == f"{olm.package_of(subscription)}.{key[0]}":
+                return self._why_not_running(key)
+        return None
+
     def _of_csv(self, namespace: str, name: str) -> Cause | None:
         view = self._view
         for subscription in view.subscriptions_in(namespace):
             if wanted_csv(subscription, view) == name:
                 return self._why(key_of(subscription))
         if (csv := view.csv(namespace, name)) is None:
-            return None
+            alike = (s for s in view.subscriptions_in(namespace) if olm.package_of(s) == olm.csv_stem(name))
+            return next((self._why_not_running(key_of(subscription)) for subscription in alike), None)
         for subscription in view.subscriptions_in(namespace):
             is_unresolved = not (wanted_csv(subscription, view) or has_plan(subscription, view))
             if is_unresolved and olm.belongs_to_package(csv, olm.package_of(subscription)):

@@ -197,3 +197,12 @@ def _covers(rule: Json, definition: Json, group: str, version: str, plural: str)
         and lists("resources", plural, f"{plural}/*", "*/*")
         and (any_version or lists("apiVersions", version))
     )
+
+
+def catalog_trouble(catalog: Json) -> str:
+    """Empty for one that is READY."""
+    state, image = connection_of(catalog), text_at(catalog, "spec", "image")
+    if state in ("TRANSIENT_FAILURE", "CONNECTING"):  # one that is down goes back and forth
+        state = "TRANSIENT_FAILURE or CONNECTING"
+    advice = f"; if that lasts, check that the site can pull {image}" if image else ""
+    return "" if state == "READY" else f"is {state or 'not connected'}, not READY{advice}"

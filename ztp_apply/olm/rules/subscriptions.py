@@ -198,12 +198,8 @@ def _catalog(subscription: Json, view: OlmView) -> Cause | None:
         return None
     if key not in view.catalogs:
         return Cause(Reason.CATALOG_UNAVAILABLE, f"{title('CatalogSource', *key)} does not exist")
-    state = olm.connection_of(view.catalogs[key])
-    if state in ("TRANSIENT_FAILURE", "CONNECTING"):  # one that is down goes back and forth
-        state = "TRANSIENT_FAILURE or CONNECTING"
-    if state != "READY":
-        message = f"{title('CatalogSource', *key)} is {state or 'not connected'}, not READY"
-        return Cause(Reason.CATALOG_UNAVAILABLE, message)
+    if trouble := olm.catalog_trouble(view.catalogs[key]):
+        return Cause(Reason.CATALOG_UNAVAILABLE, f"{title('CatalogSource', *key)} {trouble}")
     return None
 
 

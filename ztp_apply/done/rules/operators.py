@@ -1,0 +1,82 @@
+"""Readiness of the kinds that a site's add-on operators bring. Each rule is from its operator's source."""
+
+from ztp_apply.done.rules import sriov
+from ztp_apply.done.rules.verdict import (
+    READY,
+    Other,
+    Readiness,
+    Rule,
+    degraded,
+    first_unready,
+    has_condition,
+    has_value,
+    lacks_condition,
+    under_way,
+)
+from ztp_apply.kube import paths
+from ztp_apply.model.objects import GroupKind, Json, condition, dig, entries_at, mapping_at, name_of, text_at
+
+
+def _available(live: Json) -> Readiness:
+    return first_unready(has_condition(live, "Available"), lacks_condition(live, "Progressing"))
+
+
+def _network_policy(live: Json) -> Readiness:
+    """One that selects no node has nothing to do, and is never Available."""
+    if text_at(condition(live, "Available"), "reason") == "NoMatchingNode":
+        return READY
+    return first_unready(lacks_condition(live, "Degraded"), _available(live))
+
+
+def _ceph(live: Json) -> Readiness:
+    """An external cluster is Connected. HEALTH_WARN is lasting on a single node, so it does not count."""
+    if text_at(live, "status", "ceph", "health") == "HEALTH_ERR":
+        return degraded("its health is HEALTH_ERR", ", ".join(mapping_at(live, "status", "ceph", "details")))
+    phase = text_at(live, "status", "phase")
+    is_up = phase == "Connected" or (not phase and text_at(live, "status", "state") == "Created")
+    return READY if is_up else has_value(live, "phase", "Ready")
+
+
+def _storage_cluster(live: Json) -> Readiness:
+    has_phase = text_at(live, "status", "phase") or not condition(live, "Available")
+    return has_value(live, "phase", "Ready") if has_phase else _available(live)
+
+
+def _nodes(config: Json) -> list[Other]:
+    is_unmatched = entries_at(config, "spec", "recommend") and not dig(config, "status", "matchList")
+    return [Other(paths.NODES, "", "")] if is_unmatched else []
+
+
+def _ptp_config(live: Json, nodes: Json | None = None) -> Readiness:
+    """Its status lists the nodes that it is recommended to, and stays empty if there is none."""
+
+    def picks(match: Json, node: Json) -> bool:
+        label = text_at(match, "nodeLabel").partition("=")[0]
+        return match.get("nodeName") == name_of(node) or label in mapping_at(node, "metadata", "labels")
+
+    matches = [
+        match for entry in entries_at(live, "spec", "recommend") for match in entries_at(entry, "match")
+    ]
+    known = entries_at(nodes, "items")
+    is_due = _nodes(live) and (not known or any(picks(match, node) for match in matches for node in known))
+    return under_way("its operator has not matched it to its nodes yet") if is_due else READY
+
+
+RULES = {
+    sriov.NODE_STATE: Rule(
+        lambda live: has_value(live, "syncStatus", "Succeeded", "lastSyncError"), stands_alone=True
+    ),
+    **{
+        GroupKind("ceph.rook.io", kind): Rule(_ceph, stands_alone=True)
+        for kind in ("CephBlockPool", "CephCluster", "CephFilesystem", "CephObjectStore")
+    },
+    GroupKind("lvm.topolvm.io", "LVMCluster"): Rule(lambda live: has_value(live, "state", "Ready")),
+    GroupKind("metallb.io", "MetalLB"): Rule(_available),
+    GroupKind("nmstate.io", "NodeNetworkConfigurationPolicy"): Rule(_network_policy, stands_alone=True),
+    GroupKind("oadp.openshift.io", "DataProtectionApplication"): Rule(
+        lambda live: has_condition(live, "Reconciled")
+    ),
+    GroupKind("ocs.openshift.io", "StorageCluster"): Rule(_storage_cluster),
+    GroupKind("ptp.openshift.io", "PtpConfig"): Rule(_ptp_config, needs=_nodes),
+    GroupKind("velero.io", "BackupStorageLocation"): Rule(lambda live: has_value(live, "phase", "Available")),
+}

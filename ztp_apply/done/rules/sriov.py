@@ -1,0 +1,69 @@
+"""Whether an SR-IOV node state's Succeeded is about the present node policies. It names no generation.
+
+The operator copies each policy into the spec of the states whose NICs it selects. The node's daemon then says
+InProgress, some seconds later, and at the end reports the NICs as they are.
+"""
+
+from collections.abc import Iterator
+
+from ztp_apply.done.rules.settling import Obstacle, changed_at, last_written, settling
+from ztp_apply.done.rules.verdict import degraded, number, under_way
+from ztp_apply.model.objects import GroupKind, Json, entries_at, listing, mapping_at, name_of, text_at
+
+NODE_STATE = GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodeState")
+NODE_POLICY = GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodePolicy")
+
+_REACTS_WITHIN = 15
+
+
+def obstacles(
+    state: Json, policies: list[Json], labels: Json | None, all_states: list[Json], now: float
+) -> Iterator[Obstacle]:
+    """`labels` are those of its node, or None if they are not known."""
+    for policy in policies:
+        selects_node = labels is None or mapping_at(policy, "spec", "nodeSelector").items() <= labels.items()
+        if selects_node and name_of(policy) != "default":  # which the operator ignores
+            yield from _of_policy(state, policy, all_states, now)
+    reported = {text_at(nic, "pciAddress"): nic for nic in entries_at(state, "status", "interfaces")}
+    for wanted in entries_at(state, "spec", "interfaces"):
+        nic = reported.get(text_at(wanted, "pciAddress"))
+        if nic and number(nic, "numVfs") < number(wanted, "numVfs"):
+            counts = f"{number(nic, 'numVfs')} of {number(wanted, 'numVfs')}"
+            yield Obstacle(under_way(f"its NIC {nic.get('name')} has {counts} virtual functions"))
+    if entries_at(state, "spec", "interfaces") and not 0 < changed_at(state) < last_written(
+        state, "f:status"
+    ):
+        words = "its Succeeded may be from before its spec changed"
+        yield settling(words, state, changed_at(state), now, _REACTS_WITHIN)
+
+
+def _of_policy(state: Json, policy: Json, all_states: list[Json], now: float) -> Iterator[Obstacle]:
+    title = f"{NODE_POLICY.kind} {name_of(policy)}"
+    specified = entries_at(state, "spec", "interfaces")
+    names = {group.get("policyName") for nic in specified for group in entries_at(nic, "vfGroups")}
+    selected = _selected_nics(policy, state)
+    if name_of(policy) in names and changed_at(policy) <= changed_at(state):
+        return
+    # One of a higher priority may have taken its place, and one for no VFs has no group.
+    if name_of(policy) in names or (selected and selected <= {nic.get("pciAddress") for nic in specified}):
+        yield settling(f"may not reflect {title} yet", policy, changed_at(policy), now, _REACTS_WITHIN)
+    elif selected or not entries_at(state, "status", "interfaces"):
+        yield Obstacle(under_way(f"it does not reflect {title} yet"))
+    elif not any(_selected_nics(policy, other) for other in all_states):
+        nics = [text_at(nic, "name") for nic in entries_at(state, "status", "interfaces")]
+        yield Obstacle(degraded(f"the nicSelector of {title} selects none of its NICs: {listing(nics)}"))
+
+
+def _selected_nics(policy: Json, state: Json) -> set[str]:
+    selector = mapping_at(policy, "spec", "nicSelector")
+    names = {str(name).partition("#")[0] for name in selector.get("pfNames") or ()}
+
+    def is_selected(nic: Json) -> bool:
+        return (
+            all(selector.get(key) in (None, "", nic.get(key)) for key in ("vendor", "deviceID", "netFilter"))
+            and nic.get("pciAddress") in (selector.get("rootDevices") or [nic.get("pciAddress")])
+            and (not names or not names.isdisjoint([nic.get("name"), *(nic.get("altNames") or ())]))
+        )
+
+    nics = entries_at(state, "status", "interfaces") if any(selector.values()) else []
+    return {text_at(nic, "pciAddress") for nic in nics if is_selected(nic)}
