@@ -30,6 +30,7 @@ _SINGLE_PASS_PATIENCE = 15  # seconds of outage after which a run that never wai
 def run(settings: Settings, loop: Loop) -> int:
     """Wait for the start condition, read the payload, fan out the workers, and decide: 0 or 1."""
     status, cluster, mode = StatusMap(settings.strict, loop.now), None, Mode.APPLY
+    final_check: FinalCheck | None = None
     reporter = Reporter(settings, status, loop)
     deadline = loop.now() + (settings.timeout or float("inf"))
     if settings.timeout:
@@ -52,10 +53,11 @@ def run(settings: Settings, loop: Loop) -> int:
         record = reporter.recall(plan) if needs_record(plan) else Record()
         context = Context(settings, cluster, loop, plan, record, mode)
         fanout = Fanout(context, status, reporter)
+        final_check = FinalCheck(context, status, fanout, intake)
         if mode is Mode.APPLY:
-            intake.follow(status)
+            loop.after(1, partial(intake.follow, status))
         fanout.run()
-        FinalCheck(context, status, fanout, intake).run()
+        final_check.run()
         ending = single_pass.ENDINGS[mode]
     except Stopped as stop:
         ending = stop.cause
@@ -64,6 +66,8 @@ def run(settings: Settings, loop: Loop) -> int:
     except Exception as bug:
         ending = Cause(Reason.INTERNAL_ERROR, describe_bug(bug))
     loop.close()
+    if final_check and ending.reason in (Reason.TIMED_OUT, Reason.INSTALL_ENDED):
+        final_check.after_deadline()
 
     verdict = status.verdict(ending, stall=cluster.health.stall if cluster else "")
     reporter.finished(verdict)

@@ -1,4 +1,4 @@
-"""A run that had to wait looks again before it says Succeeded."""
+"""A run that had to wait checks again before it says Succeeded."""
 
 import threading
 
@@ -28,14 +28,14 @@ def paused(site, api):
     return start
 
 
-def test_what_has_gone_is_created_again_and_the_look_is_by_kind(paused, api, ns):
+def test_what_has_gone_is_created_again_and_the_check_is_by_kind(paused, api, ns):
     many, secret = [o.configmap(f"c{n}", ns) for n in range(30)], o.obj("v1", "Secret", "s", ns)
     job = paused(*many, secret)
     api.delete(many[7])
     api.delete(secret)
     assert set(job.resume().exits(0).states.values()) == {"Created"}
     assert all(map(api.get, (many[7], secret)))
-    assert len(job.requests("list", "configmaps")) == 3
+    assert len([e for e in job.requests("list", "configmaps") if "name" not in e["objectRef"]]) == 3
     assert [e for e in job.requests("get", "configmaps") if e["objectRef"]["name"].startswith("c")] == []
 
 
@@ -101,7 +101,7 @@ def test_nor_after_a_create_that_went_unanswered(site, api, proxy, ns, was_store
     assert bool(api.get(task)) != was_stored
 
 
-def test_a_look_that_fails_is_no_success(paused, proxy, ns):
+def test_a_check_that_fails_is_no_success(paused, proxy, ns):
     job = paused(o.obj("v1", "Secret", "s", ns), via=proxy, command=DRIVEN, ZTP_TIMEOUT="1h")
     broken = proxy.inject("^GET .*/secrets", faults.refuse(500, "InternalError", "no leader"), times=10**6)
     job.resume()
@@ -116,10 +116,11 @@ def test_a_role_that_may_not_list_or_read_still_ends(paused, plane, ns):
     assert job.resume().exits(0).warnings == {"s": ["NotCompared"]}
 
 
-def test_a_payload_that_changes_meanwhile_is_a_warning(paused, site, ns):
+def test_a_payload_that_changes_meanwhile_is_a_warning_at_once(paused, site, ns):
     job = paused(o.configmap("first", ns))
     site.payload(o.configmap("second", ns))
-    assert job.resume().exits(0).warnings == {None: ["PayloadChanged"]}
+    eventually(lambda: "delete its pod" in job.result["summary"])
+    assert set(job.resume().exits(0).warnings[None]) == {"PayloadChanged"}
 
 
 def test_an_owner_that_is_made_again_owns_everything_in_the_end(site, plane, api, proxy, ns):
@@ -190,7 +191,7 @@ def test_a_job_that_a_later_wave_only_awaits_is_not_run_twice(site, api, ns):
     assert job.exits(1).writes().count(("create", "jobs", "task")) == 1
 
 
-def test_an_owner_that_goes_just_after_its_own_look_is_created_again(paused, api, proxy, ns):
+def test_an_owner_that_goes_just_after_its_own_check_is_created_again(paused, api, proxy, ns):
     def delete_both_once_seen(proxy, request):
         with proxy.upstream(request) as (response, headers):
             api.delete(owner)
@@ -206,3 +207,75 @@ def test_an_owner_that_goes_just_after_its_own_look_is_created_again(paused, api
     proxy.inject("GET .*/serviceaccounts/owner", delete_both_once_seen)
     job.resume().exits(0)
     assert all(map(api.get, (owner, owned)))
+
+
+def write_as(api, manager, obj, patch):
+    api.request("PATCH", f"{api.path(obj)}?fieldManager={manager}", patch, "application/merge-patch+json")
+
+
+@pytest.mark.parametrize("policy", ["merge", "delete"])
+def test_what_is_undone_is_mended_once_and_then_fails_naming_who(site, api, proxy, ns, policy):
+    def undo():
+        theirs = o.configmap("c", ns, data={"key": "theirs"})
+        path = f"{api.path(theirs)}?fieldManager=rival&force=true"
+        api.request("PATCH", path, theirs, "application/apply-patch+yaml")
+
+    def undo_before_each_check(proxy, request):
+        undo()
+        faults.relay(proxy, request)
+
+    undo()
+    ours = o.configmap("c", ns, annotations={"ztp-apply/on-existing": policy})
+    job = site.apply(ours, o.configmap("waiter", late := o.unique("late")), via=proxy)
+    job.reaches("NamespaceMissing").reaches(f"{policy.title()}d", "c")
+    proxy.inject(r"GET /api/v1/configmaps\?", undo_before_each_check, times=100)
+    api.create(o.namespace(late))
+    assert job.exits(1).reasons["c"] == "Reverted"
+    assert job.rows["c"]["message"].startswith("rival has ")
+    assert len([write for write in job.writes() if write[0] in ("update", "delete")]) == 2
+
+
+def test_a_field_that_acm_has_corrected_since_is_left_to_it(site, api, ns):
+    api.create(live := o.configmap("c", ns, data={"nic": "old"}))
+    write_as(api, "config-policy-controller", live, {"data": {"nic": "from an earlier policy"}})
+    ours = o.configmap("c", ns, data={"nic": "ens1", "vlan": "1"})
+    job = site.apply(ours, o.configmap("waiter", late := o.unique("late")), ZTP_ON_EXISTING="merge")
+    job.reaches("NamespaceMissing").reaches("Merged", "c")
+    assert api.get(live)["data"]["nic"] == "ens1"
+    write_as(api, "config-policy-controller", live, {"data": {"nic": "ens2"}})
+    write_as(api, "rival", live, {"data": {"vlan": "2"}})
+    api.create(o.namespace(late))
+    for run in (job.exits(0), site.start(ZTP_ON_EXISTING="merge").exits(0)):
+        assert (run.warnings, api.get(live)["data"]) == ({"c": ["Superseded"]}, {"nic": "ens2", "vlan": "1"})
+
+
+@pytest.mark.parametrize("name", ["task", None])
+def test_anothers_job_that_has_finished_and_gone_stays_done(site, plane, api, ns, name):
+    task = api.create(o.batch_job("task", ns, {"completions": 0}))
+    complete = {"conditions": [{"type": "Complete", "status": "True"}]}
+    awaited = o.obj("batch/v1", "Job", name, ns, {"ztp-apply/wait": "status"}, status=complete)
+    with plane.controllers("job-controller"):
+        job = site.apply(awaited, o.configmap("waiter", late := o.unique("late"))).reaches("Unchanged")
+    api.delete(task)
+    api.create(o.namespace(late))
+    job.exits(0)
+    site.start().exits(0)
+
+
+def test_an_error_in_the_check_of_a_manifest_without_a_name_is_asked_again(site, api, proxy, ns):
+    api.create(o.obj("v1", "Secret", "s", ns))
+    nameless = o.obj("v1", "Secret", None, ns, {"ztp-apply/on-missing": "wait"})
+    job = site.apply(nameless, o.configmap("waiter", late := o.unique("late")), via=proxy).reaches(
+        "Unchanged"
+    )
+    errors = proxy.inject("GET .*/secrets", faults.refuse(500, "InternalError", "no leader"), times=2)
+    api.create(o.namespace(late))
+    assert (job.exits(0).said("no longer"), len(errors.hits)) == ([], 2)
+
+
+def test_a_timeout_still_warns_of_subscriptions(site, olm_objects, ns):
+    job = site.apply(
+        o.subscription("op", ns), o.configmap("c", "never-there"), command=DRIVEN, ZTP_TIMEOUT="1h"
+    )
+    job.reaches("NamespaceMissing").reaches("Created").advance(3600)
+    assert job.exits(1).warnings == {"op": ["OperatorGroupMissing"]}

@@ -79,7 +79,7 @@ def test_success_during_the_extension_exits_0(site, install, api, ns):
     job.reaches("Waiting")
     install.finish()
     job.advance(TICK)
-    job.says("the install is over: working for another 60m")
+    job.says("the install is over: working for another 1h")
     api.create(o.crd(site.group))
     job.exits(0)
 
@@ -125,7 +125,7 @@ def test_blind_ticks_must_come_in_a_row(site, install, api, proxy):
 
 def test_success_is_followed_by_the_extension(site, ns):
     job = site.apply(o.configmap("settings", ns), END_CONDITION_EXTENSION_TIME="1h")
-    job.says("delaying the exit by 60m")
+    job.says("delaying the exit by 1h")
     assert job.result["result"] == "Succeeded"
     assert job.is_running
     job.process.send_signal(signal.SIGTERM)

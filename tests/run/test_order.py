@@ -1,10 +1,10 @@
 """Order, where it changes the result: what governs admission, and what is collected without another."""
 
+import json
 import threading
+from random import Random
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
@@ -48,8 +48,8 @@ def token(name, namespace, account, **annotations):
     return o.obj("v1", "Secret", name, namespace, annotations, type="kubernetes.io/service-account-token")
 
 
-def owned_by(configmap, obj):
-    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": configmap, "uid": "from-afar"}
+def owned_by(name, obj, kind="ConfigMap"):
+    reference = {"apiVersion": "v1", "kind": kind, "name": name, "uid": "from-afar"}
     return obj | {"metadata": obj["metadata"] | {"ownerReferences": [reference]}}
 
 
@@ -101,25 +101,74 @@ def test_what_may_run_together(objects, expected):
     assert " > ".join(map(" ".join, rounds(objects))) == expected
 
 
-places = st.sampled_from(["one", "two"])
-makers = st.sampled_from(
-    [
-        o.configmap,
-        pod,
-        limit_range,
-        lambda name, _: guard(name, "*", "*"),
-        lambda name, _: guard(name, resource="namespaces"),
-        lambda _, namespace: o.namespace(namespace),
-        lambda name, namespace: o.widget("a.b", name, namespace),
-        lambda *_: o.crd("a.b", annotations=MERGE),
+MAKERS = [
+    o.configmap,
+    pod,
+    limit_range,
+    limit_range,
+    lambda name, _: guard(name, "*", "*"),
+    lambda name, _: guard(name, resource="namespaces"),
+    lambda _, namespace: o.namespace(namespace),
+    lambda name, namespace: o.widget("a.b", name, namespace),
+    lambda *_: o.crd("a.b", annotations=MERGE),
+    lambda name, namespace: token(name, namespace, f"robot-{namespace}"),
+    lambda _, namespace: o.obj("v1", "ServiceAccount", f"robot-{namespace}", namespace),
+]
+
+
+def can_be_written(obj, written):
+    metadata = obj["metadata"]
+    needs = [
+        metadata.get("namespace"),
+        metadata.get("annotations", {}).get("kubernetes.io/service-account.name"),
     ]
-)
+    needs += [reference["name"] for reference in metadata.get("ownerReferences", [])]
+    return all(written.get(name, True) for name in (*needs, "widgets.a.b" * (obj["kind"] == "Widget")))
 
 
-@given(st.lists(st.tuples(makers, places), max_size=10))
-def test_no_order_can_deadlock(choices):
-    objects = {(x := make(f"o{n}", place))["metadata"]["name"]: x for n, (make, place) in enumerate(choices)}
-    assert sorted(name for names in rounds(objects.values()) for name in names) == sorted(objects)
+def test_no_order_can_deadlock():
+    """A write goes through once all that it needs is written. Owners form chains, in any order."""
+    rng = Random(0)
+    for _ in range(1500):
+        objects = {}
+        for n in range(rng.randint(2, 9)):
+            obj = rng.choice(MAKERS)(f"o{n}", place := rng.choice(["one", "two"]))
+            neighbours = [x for x in objects.values() if x["metadata"].get("namespace") == place]
+            may_be_owned = obj["metadata"].get("namespace") and obj["kind"] != "ServiceAccount"
+            if neighbours and may_be_owned and rng.random() < 0.7:
+                owner = rng.choice(neighbours)
+                obj = owned_by(owner["metadata"]["name"], obj, owner["kind"])
+            objects.setdefault(obj["metadata"]["name"], obj)
+        shuffled = rng.sample(list(objects.values()), len(objects))
+        payload = load(
+            [
+                Source(
+                    "all.json", json.dumps({"kind": "List", "apiVersion": "v1", "items": shuffled}).encode()
+                )
+            ],
+            LoadRules(),
+        )
+        order = Order(Plan(payload, "", has_waves=False), list(range(len(shuffled))))
+        written, started, before = dict.fromkeys(objects, False), list(order.first), None
+        while before != (before := (len(started), sum(written.values()))):
+            for row in started.copy():
+                started += order.answered(row)
+                if can_be_written(shuffled[row], written):
+                    written[shuffled[row]["metadata"]["name"]] = True
+                    started += order.written(row)
+        assert all(written.values()), shuffled
+
+
+def test_a_governor_that_is_awaited_does_not_keep_back_what_it_waits_for(site, api, ns):
+    room = {"accessModes": ["ReadWriteOnce"]}
+    spec = room | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}
+    volume = o.obj("v1", "PersistentVolume", ns, spec=spec, status={"phase": "Bound"})
+    claim = o.obj(
+        "v1", "PersistentVolumeClaim", "c", ns, spec=room | {"resources": {"requests": spec["capacity"]}}
+    )
+    job = site.apply(volume, claim, ZTP_WAIT="status").reaches("Created", "c")
+    api.set_status(volume, volume["status"])
+    job.exits(0)
 
 
 def test_a_webhook_does_not_overtake_what_stands_before_it(site, api, proxy, ns):

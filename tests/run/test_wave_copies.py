@@ -1,6 +1,17 @@
-"""One object in two waves."""
+"""One object in several waves: one end state, which a retry never goes back from."""
+
+import itertools
+import os
+from random import Random
+
+import pytest
 
 from tests.lab import objects as o
+from tests.lab import proxy as faults
+from tests.lab.site import Site
+from tests.lab.soak.copies import draw_copies
+from tests.lab.soak.plan import instruct
+from tests.lab.waiting import eventually
 
 WAVES = {"ZTP_WAVES": "true"}
 
@@ -14,14 +25,14 @@ def states(job):
     return [row["reason"] for row in sorted(job.status["objects"], key=lambda row: row["source"])]
 
 
-def test_it_is_applied_in_turn_and_a_retry_ends_the_same(site, api, install, ns):
+def test_it_is_applied_in_turn_and_a_retry_does_not_go_back(site, api, install, ns):
     api.create(pool := o.configmap("pool", ns, data={"paused": "yes"}))
     site.payload(in_wave(200, ns, "merge", paused="no", first="1"), in_wave(201, ns, "merge", paused="yes"))
     dry_run = site.start("--dry-run", **WAVES).exits(0)
     assert dry_run.said("would merge")
     assert dry_run.said("cannot check yet: wave 200 would change it first")
-    for _ in range(2):
-        assert states(site.start(**WAVES).exits(0)) == ["Merged", "Merged"]
+    for expected in ("Merged", "AlreadyExists"):
+        assert states(site.start(**WAVES).exits(0)) == [expected] * 2
         assert api.get(pool)["data"] == {"paused": "yes", "first": "1"}
 
     install.finish()
@@ -69,3 +80,121 @@ def test_a_later_wave_may_add_to_what_an_earlier_one_replaces(site, install, ns)
     site.apply(first, in_wave(2, ns, "merge", second="2"), **WAVES).exits(0)
     install.finish()
     assert states(site.start_gated(**WAVES).exits(0)) == ["AlreadyExists", "AlreadyExists"]
+
+
+def stored_writes(job):
+    """With those of its retries."""
+    return sorted(
+        (event["verb"], event["objectRef"]["name"])
+        for event in job.requests()
+        if event["verb"] in ("create", "update", "delete") and event["responseStatus"]["code"] < 300
+    )
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAB_KILL_SEEDS", 1))))
+def test_killed_after_any_write_it_makes_the_writes_of_an_unbroken_run(plane, api, seed):
+    """The writes of the status count too, as a retry rests on them."""
+    account = plane.account()
+
+    def play(kill_after):
+        site, rng, writes = Site(plane, account), Random(seed), itertools.count(1)
+        objects = [draw_copies(rng, f"object-{n}", site.ns) for n in range(2)]
+        for copies in (copies for copies in objects if copies.before):
+            api.create(copies.before)
+
+        def kill(proxy, request):
+            with proxy.upstream(request):
+                eventually(lambda: site.jobs)[0].process.kill()
+                site.jobs[0].process.wait()
+                request.close_connection = True
+
+        def choose(line):
+            is_write = not line.startswith("GET") and "dryRun" not in line
+            return kill if is_write and next(writes) == kill_after else None
+
+        with faults.Proxy(plane) as proxy:
+            proxy.choose = choose
+            manifests = [manifest for copies in objects for manifest in copies.manifests]
+            was_killed = site.apply(*manifests, via=proxy, ZTP_MAX_WORKERS=1, **WAVES).wait() != 0
+        if was_killed:
+            site.start(**WAVES).exits(0)
+        assert [(api.get(c.manifests[0]) or {}).get("data") for c in objects] == [c.data for c in objects]
+        return was_killed, stored_writes(site.jobs[0])
+
+    _, unbroken = play(kill_after=None)
+    for number in itertools.count(1):
+        was_killed, writes = play(number)
+        assert writes == unbroken, f"killed after write {number}"
+        if not was_killed:
+            assert number > len(unbroken) > 0
+            break
+
+
+def widget_in(wave, site, valid=None, **spec):
+    annotations = {"ztp-apply/wave": str(wave), "ztp-apply/on-existing": "merge"}
+    widget = o.widget(site.group, "w", site.ns, annotations=annotations, spec=spec)
+    return instruct(widget, wait="status") | {"status": validity(valid)} if valid else widget
+
+
+def validity(status, **more):
+    return {"conditions": [{"type": "Valid", "status": status}], **more}
+
+
+def test_an_earlier_copys_wait_lasts_to_the_end_and_needs_a_current_status(site, api):
+    api.create(o.crd(site.group))
+    api.create(live := widget_in(1, site, size=1) | {"status": validity("True", observedGeneration=1)})
+    job = site.apply(widget_in(10, site, "True", size=1), widget_in(100, site, size=2), **WAVES)
+    job.says("has not seen this generation")
+    job.kill()
+    retry = site.start(**WAVES).reaches("NotReady")
+    api.set_status(live, validity("False", observedGeneration=2))
+    retry.reaches("NotAsDeclared")
+    api.set_status(live, validity("True", observedGeneration=2))
+    retry.exits(0)
+    assert stored_writes(job) == [("update", "w")]
+
+
+def test_a_later_copy_may_declare_another_status(site, api):
+    api.create(o.crd(site.group))
+    api.create(live := widget_in(1, site, size=1) | {"status": validity("True")})
+    job = site.apply(widget_in(1, site, "True", size=1), widget_in(2, site, "False", size=2), **WAVES)
+    job.reaches("NotAsDeclared")
+    api.set_status(live, validity("False"))
+    job.exits(0)
+    site.start(**WAVES).exits(0)
+
+
+def test_a_retry_does_not_wait_in_an_earlier_wave_for_what_a_later_one_is_to_bring(site, api, ns):
+    api.create(o.crd(site.group))
+    api.create(live := widget_in(1, site, size=1) | {"status": validity("True")})
+    later = o.configmap("later", late := o.unique("late"), annotations={"ztp-apply/wave": "2"})
+    site.apply(widget_in(1, site, "True", size=1), later, **WAVES).reaches("NamespaceMissing").kill()
+    api.set_status(live, validity("False"))
+    api.create(o.namespace(late))
+    retry = site.start(**WAVES).reaches("Created", "later").reaches("NotAsDeclared")
+    api.set_status(live, validity("True"))
+    assert [retry.exits(0).status[key] for key in ("tries", "result")] == [2, "Succeeded"]
+
+
+def test_copies_may_spell_their_version_and_a_cluster_scoped_kinds_namespace_differently(site, api, ns):
+    api.create(o.crd(site.group, versions=("v1", "v2"), scope="Cluster"))
+    second = widget_in(2, site, size=2) | {"apiVersion": f"{site.group}/v2"}
+    del second["metadata"]["namespace"]
+    site.apply(widget_in(1, site, size=1, kept=1), second, **WAVES).exits(0)
+    assert stored_writes(site.start(**WAVES).exits(0)) == []
+    assert api.get(second)["spec"] == {"size": 2, "kept": 1}
+
+
+def test_a_rerun_creates_what_is_missing_and_a_changed_payload_starts_afresh(site, api, ns):
+    copies = in_wave(1, ns, "delete"), in_wave(2, ns, "merge", a="1"), in_wave(3, ns, "merge", b="2")
+    site.apply(*copies, **WAVES).exits(0)
+    api.delete(copies[0])
+    assert states(site.start(**WAVES).exits(0)) == ["Superseded", "Created", "Merged"]
+    job = site.apply(*copies, o.configmap("more", ns), **WAVES).exits(0)
+    assert (states(job)[:3], job.status["tries"]) == (["Deleted", "Created", "Merged"], 1)
+
+
+def test_a_status_that_cannot_be_written_is_a_warning_and_stops_no_wave(site, proxy, ns):
+    proxy.inject("ztp-apply-status", faults.refuse(403, "Forbidden", "no"), times=10**6)
+    job = site.apply(in_wave(1, ns, "merge", a="1"), in_wave(2, ns, "merge", a="2"), via=proxy, **WAVES)
+    assert "ProgressNotRecorded" in job.exits(0).termination_message

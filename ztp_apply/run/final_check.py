@@ -21,6 +21,7 @@ from ztp_apply.state.target import Target
 from ztp_apply.status import StatusMap
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 4
+_PATIENCE_AFTER_DEADLINE = 2
 _MOST_AT_ONCE = 4  # one more connection costs more CPU than several of these small requests
 
 
@@ -61,6 +62,12 @@ class FinalCheck:
             self._check_until_nothing_more_is_found()
             self._fanout.run_again(self._again)
         self._status.obstacle, self._status.is_confirmed = None, True
+
+    def after_deadline(self) -> None:
+        """A run that has run out of time still says which of its Subscriptions cannot install."""
+        ask = partial(subscription_warnings, self._context)
+        if isinstance(warnings := self._loop.try_within(_PATIENCE_AFTER_DEADLINE, 0, ask), list):
+            self._warn_of_subscriptions(warnings)
 
     def _check_until_nothing_more_is_found(self) -> None:
         """An owner may go just after its own check. Its dependent would then wait for it in vain."""

@@ -14,7 +14,7 @@ from ztp_apply.kube.watches import Scope
 from ztp_apply.loop import Loop, Stopped
 from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import POLICY, Json, mapping_at
-from ztp_apply.model.outcome import Cause, Mode, Outcome, Reason
+from ztp_apply.model.outcome import UNDER_WAY, Cause, Mode, Outcome, Reason
 from ztp_apply.payload.limits import PayloadRefusedError
 from ztp_apply.payload.loader import LoadRules, load
 from ztp_apply.payload.manifest import Payload
@@ -24,7 +24,6 @@ from ztp_apply.run.rules import single_pass
 from ztp_apply.settings import Gate, Settings
 from ztp_apply.status import StatusMap
 
-_FOLLOW_AFTER = 2
 _POLL = 10
 
 
@@ -69,28 +68,26 @@ class Intake:
         )
         return Cause(Reason.PAYLOAD_CHANGED, message)
 
-    def follow(self, status: StatusMap) -> None:
-        """Warns as soon as the payload changes. A run that ends quickly needs no watch for that."""
+    def follow(self, status: StatusMap, waited: int = 0) -> None:
+        """Warns as soon as the payload changes, once the run is in trouble or has lasted a while."""
 
         def warn(change: Cause | Outcome | None) -> None:
             if isinstance(change, Cause):
                 status.warn(change)
-            elif change:
-                self._loop.after(_FOLLOW_AFTER, ask)
+            elif change or self._settings.manifest_dir:  # no answer, or nothing to watch
+                self._loop.after(_POLL, ask)
 
         def ask(*_: object) -> None:
             self._loop.spawn(self.change, warn)
 
-        def poll_mount() -> None:
+        trouble = status.trouble
+        if waited < _POLL and (not trouble or trouble.reason in UNDER_WAY):
+            self._loop.after(1, partial(self.follow, status, waited + 1))
+        elif self._settings.manifest_dir:
             ask()
-            self._loop.after(_POLL, poll_mount)
-
-        if self._settings.manifest_dir:
-            self._loop.after(_FOLLOW_AFTER, poll_mount)
         else:
             path = paths.CONFIG_MAPS.path(self._settings.configmap_namespace)
-            scope = Scope(path, self._settings.configmap_name, poll=_POLL)
-            self._loop.after(_FOLLOW_AFTER, partial(self._cluster.watches.follow, scope, ask))
+            self._cluster.watches.follow(Scope(path, self._settings.configmap_name, poll=_POLL), ask)
 
     def _mount_version(self) -> bytes:
         """The kubelet updates a mounted Secret or ConfigMap by pointing this link at a new folder."""

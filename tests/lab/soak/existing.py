@@ -53,7 +53,7 @@ def merged(plan):
 def extended(plan):
     live, port = _live(plan, "extended", [bodies.gizmo]), {"name": "added", "number": 1}
     manifest = instruct(live | {"spec": {"tags": ["added"], "ports": [port]}}, on_existing="extend")
-    spec = live["spec"] | {"tags": [*live["spec"]["tags"], "added"], "ports": [*live["spec"]["ports"], port]}
+    spec = live["spec"] | {"tags": ["added", *live["spec"]["tags"]], "ports": [port, *live["spec"]["ports"]]}
     plan.add(Claim(manifest, "Merged", live, also={"spec": spec}))
 
 

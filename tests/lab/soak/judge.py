@@ -21,7 +21,7 @@ class Claim:
     """What is to become of one manifest."""
 
     manifest: dict
-    state: str  # what an undisturbed first run says of it
+    state: str  # what an undisturbed first run says of it. Of a Copy only the end state, `also`, is judged
     before: dict | None = None  # the object as the run finds it
     also: dict | None = None  # what else it has afterwards; a list here stands in for the declared one
     owner: dict | None = None  # ZTP_OWNER, where that may own it
@@ -120,7 +120,7 @@ def _judge_row(claim, row, was_disturbed):
     is_named = row["name"].startswith(claim.name) if claim.is_generated else row["name"] == claim.name
     if any(missing_fields(identity, row)) or not is_named:
         yield f"its row is about another object: {row}"
-    states = {claim.state}
+    states = {claim.state} if claim.state != "Copy" else set(_STATES) - {"Pending", "Waiting", "Failed"}
     if was_disturbed and claim.state in ("Created", "Merged"):  # by a lost reply, or by an earlier run
         states.add("Unchanged")
         if claim.unknown:
@@ -132,7 +132,10 @@ def _judge_row(claim, row, was_disturbed):
 def _judge_object(claim, row, live, look, created):
     if claim.state == "Failed":
         yield "it cannot succeed"
-    elif claim.state == "Deleted":
+    elif claim.state == "Copy" and claim.also:
+        if missing := list(missing_fields(claim.also, live)):
+            yield f"its end state lacks {missing}: {live}"
+    elif claim.state in ("Deleted", "Copy"):
         if live:
             yield "it is still there"
     elif claim.state in ("Skipped", "Differs"):

@@ -1,6 +1,6 @@
 """Draws a payload and its settings from a seed."""
 
-from tests.lab.soak import creating, existing, ordering
+from tests.lab.soak import copies, creating, existing, ordering
 from tests.lab.soak.plan import Plan
 
 # With the share of payloads that have each. Those that bring a namespace or a kind come first.
@@ -25,6 +25,9 @@ PARTS = {
     creating.deleted_meanwhile: 0.3,
     creating.awaited: 0.3,
     existing.changed_by_a_later_wave: 0.5,
+    copies.copies_across_waves: 0.8,
+    copies.awaited_before_a_later_patch: 0.5,
+    copies.undone_meanwhile: 0.2,
     existing.identical: 0.5,
     existing.kept: 0.5,
     existing.merged: 0.5,
@@ -50,7 +53,7 @@ def draw(rng, site):
         "ZTP_MAX_WORKERS": rng.choice([1, 4, 16, 16]),
         "ZTP_ON_EXISTING": rng.choice([None, None, "merge", "fail"]),
         "ZTP_WAIT": rng.choice([None, None, None, "ready"]),
-        "ZTP_WAVES": rng.choice([None, None, None, "true"]),
+        "ZTP_WAVES": rng.choice([None, None, "true"]),
         "ZTP_STRICT": rng.choice([None, None, None, None, "true"]),
     }
     parts = [part for part, share in PARTS.items() if rng.random() < share]

@@ -47,6 +47,11 @@ class Order:
         self._order_namespaces(ordered, governed=self._order_admission(ordered))
         self.first = [row for row in sorted(applies, key=self._urgency) + removals if not self._barriers[row]]
 
+    def is_urgent(self, row: int) -> bool:
+        """It starts an operator's install, or may be needed for that."""
+        manifest = self._manifests[row]
+        return manifest.group_kind in (*_RANK, *_OPERATOR_STARTERS) and not manifest.is_removal
+
     def answered(self, row: int) -> list[int]:
         """The rows that may start now that the server has had its say on this one."""
         return self._release(self._on_answer.pop(row, []))
@@ -74,8 +79,7 @@ class Order:
         return _RANK.get(self._manifests[row].group_kind, len(_RANK))
 
     def _urgency(self, row: int) -> tuple[int, bool]:
-        """Operators take minutes to install, so what starts them goes first."""
-        return self._rank(row), self._manifests[row].group_kind not in _OPERATOR_STARTERS
+        return self._rank(row), not self.is_urgent(row)
 
     def _order_removals(self, rows: list[int]) -> None:
         def step(row: int) -> tuple[int, int]:
