@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ztp_apply.model import redact
 from ztp_apply.model.objects import title
-from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome, Pace, Reason, State, Subject
+from ztp_apply.model.outcome import LOST_DATA, UNDER_WAY, Cause, Outcome, Pace, Reason, State, Subject
 from ztp_apply.payload.manifest import Manifest, Payload
 
 _LONGEST_WARNING = 500
@@ -208,9 +208,15 @@ def commonest(rows: list[Row], state: State) -> Cause | None:
     rows = [row for row in rows if row.state is state and row.reason is not Reason.QUEUED]
     counts = Counter(row.reason for row in rows)
 
-    def weight(row: Row) -> tuple[bool, bool, int]:
+    def weight(row: Row) -> tuple[bool, bool, bool, int]:
         # What waits behind a refused plan says ApprovalRequired, whose remedy would do the harm.
-        return row.reason is Reason.APPROVAL_REFUSED, row.reason not in _SYMPTOMS, counts[row.reason]
+        reason = row.reason
+        return (
+            reason is Reason.APPROVAL_REFUSED,
+            reason not in _SYMPTOMS,
+            reason not in UNDER_WAY,
+            counts[reason],
+        )
 
     chosen = max(rows, key=weight, default=None)
     return chosen and Cause(chosen.reason, f"{chosen.title}: {chosen.message}")

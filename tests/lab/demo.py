@@ -3,9 +3,10 @@
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
-from tests.lab import installer
+from tests.lab import hub, installer
 from tests.lab import objects as o
 from tests.lab.control_plane import ControlPlane
 from tests.lab.job import COMMAND
@@ -70,6 +71,11 @@ def main():
                 "get", "configmap", "ztp-apply-status", "-n", "ztp-profile", "-ojsonpath={.data.summary}"
             )
         )
+        say("The lab plays the hub too: du-1's agent reports, and du-2 is not imported yet")
+        hub.stage(plane.api, {"du-1": job.result, "du-2": {}})
+        say("ztp-apply fleet")
+        command = [*COMMAND, "fleet", "--kubeconfig", plane.kubeconfig(plane.account().token)]
+        print(textwrap.indent(subprocess.run(command, capture_output=True, text=True).stdout, "    "))
     return code
 
 

@@ -24,3 +24,13 @@ def work(site, name="ztp-apply-status", available="True", **values):
         "resourceStatus": {"manifests": [{"statusFeedback": {"values": feedback}}]},
     }
     return o.obj(WORK_API, "ManifestWork", name, site, spec={}, status=status)
+
+
+def stage(api, reports, labels=None):
+    """`reports` has the keys of each site's status ConfigMap, as its agent would bring them."""
+    for crd in (CLUSTER_CRD, WORK_CRD):
+        api.ensure(crd)
+    for name, values in reports.items():
+        api.create(managed_cluster(name, labels=labels))
+        api.ensure(o.namespace(name))
+        api.create(work(name, **values))

@@ -12,7 +12,8 @@ from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.report.document import Conditions, Snapshot, render
 from ztp_apply.report.earlier import Earlier
-from ztp_apply.status import StatusMap
+from ztp_apply.report.timeline import Wave
+from ztp_apply.status import Span, StatusMap
 
 RELEASED = Path(__file__).with_name("status-v1.json")
 TIMED_OUT = Cause(Reason.TIMED_OUT, "too late")
@@ -109,3 +110,16 @@ def test_success_needs_the_final_check():
     status = status_of(Outcome(State.CREATED, Reason.CREATED))
     status.is_confirmed = False
     assert status.verdict(TIMED_OUT) == (False, TIMED_OUT, TIMED_OUT)
+
+
+def test_a_wall_clock_that_has_stepped_back_between_tries_gives_no_negative_time():
+    def snapshot(start, end):
+        waves = (Wave(1, Span(start + 1, end), "ConfigMap ns/c"),)
+        verdict = StatusMap().verdict(TIMED_OUT)
+        return Snapshot(
+            start, start + 9, TIMED_OUT, verdict, "a", [], [], waves=waves, whole=Span(start, start + 9)
+        )
+
+    data = render(Earlier.read(render(snapshot(7200, None))).beneath(snapshot(3600, 3605)))
+    (wave,) = json.loads(data["status.json"])["waves"]
+    assert (data["seconds"], wave["startTime"][11:], wave["endTime"][11:]) == ("9", "01:00:01Z", "01:00:05Z")

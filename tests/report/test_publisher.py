@@ -1,12 +1,13 @@
 """The status ConfigMap under faults, retries and two pods at once."""
 
+import re
 import time
 
 import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
-from tests.lab.job import STILL, patched
+from tests.lab.job import DRIVEN, STILL, patched
 from tests.lab.waiting import eventually
 
 
@@ -82,3 +83,37 @@ def test_a_run_without_a_payload_does_not_claim_the_earlier_ones_work(site, ns):
     site.apply(o.configmap("c", ns)).exits(0)
     job = site.start(ZTP_MANIFEST_DIR="/nonexistent").exits(1)
     assert (job.status["reason"], job.rows, job.status["payloadHash"]) == ("PayloadRefused", {}, None)
+
+
+def test_a_success_stays_until_a_retry_sees_something_against_it(site, api, install, proxy, ns):
+    succeeded = site.apply(settings := o.configmap("c", ns)).exits(0).result
+    install.finish()
+    proxy.inject("/configmaps/c\\b|^POST", faults.plain(429, "Too many requests"), times=10**6)
+    assert site.start_gated(via=proxy).exits(1).result == succeeded
+    api.delete(settings)
+    assert site.start_gated().exits(1).result["reason"] == "NotInPlace"
+
+
+def test_times_carry_over_a_retry_and_the_short_keys_name_the_cause(site, api, ns):
+    waves = [
+        o.configmap("a", ns),
+        o.configmap("b", late := o.unique("late"), annotations={"ztp-apply/wave": "5"}),
+    ]
+    first = site.apply(*waves, ZTP_WAVES="true", command=DRIVEN).reaches("NamespaceMissing")
+    before, stuck = first.status, first.result
+    assert [stuck.get(key) for key in ("object", "progress", "seconds")] == [
+        f"ConfigMap {late}/b",
+        "1/2",
+        None,
+    ]
+    assert [(w["wave"], bool(w["endTime"])) for w in before["waves"]] == [(0, True), (5, False)]
+    first.kill()
+    retry = site.start(ZTP_WAVES="true")
+    eventually(lambda: (retry.status["tries"], retry.result["reason"]) == (2, "NamespaceMissing"))
+    api.create(o.namespace(late))
+    after = retry.exits(0).status
+    assert (after["firstStartTime"], after["waves"][0]) == (before["startTime"], before["waves"][0])
+    assert after["waves"][1]["startTime"] == before["waves"][1]["startTime"]
+    assert all(row["startTime"] <= row["endTime"] for row in (*after["objects"], *after["waves"]))
+    assert re.search(rf"(?m)^wave 5 +\|[ #]+\| +\S+  ConfigMap {late}/b$", retry.result["summary"])
+    assert retry.result["seconds"].isdigit()

@@ -33,7 +33,9 @@ def test_it_is_kept_current_from_the_gate_to_the_end(site, install, api, ns):
     api.create(o.namespace(late))
     job.exits(0)
 
-    assert job.result.keys() == {"result", "reason", "message", "summary", "status.json"}
+    assert job.result.keys() == {
+        *["result", "reason", "message", "object", "since", "progress", "seconds", "summary", "status.json"]
+    }
     assert (job.result["result"], job.result["reason"]) == ("Succeeded", "AllSucceeded")
     assert re.search(rf"ConfigMap {ns}/now +Created", job.result["summary"])
     after = job.status
@@ -45,7 +47,9 @@ def test_it_is_kept_current_from_the_gate_to_the_end(site, install, api, ns):
     assert conditions(after)["Succeeded"]["status"] == "True"
     identity = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": ns, "name": "now"}
     place = {"source": "object-00000.yaml", "line": 1}
-    assert job.rows["now"] == identity | place | {
+    times = {key: job.rows["now"][key] for key in ("startTime", "endTime")}
+    assert after["startTime"] <= times["startTime"] <= times["endTime"] <= after["endTime"]
+    assert job.rows["now"] == identity | place | times | {
         "state": "Created",
         "reason": "Created",
         "message": "",

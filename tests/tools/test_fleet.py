@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -13,10 +14,11 @@ from tests.lab.job import COMMAND
 from tests.lab.stand_ins.profiles import read
 from tests.tools.bundles import bundle
 from ztp_apply.tools.fleet.rules import views
-from ztp_apply.tools.fleet.rules.sites import Result, Site, report_in
+from ztp_apply.tools.fleet.rules.sites import Report, Result, Site, report_in
 
 SUCCEEDED = {"result": "Succeeded", "reason": "AllSucceeded", "message": "2 of 2 done"}
 FAILED = {"result": "Failed", "reason": "CatalogUnavailable", "message": "no catalog"}
+OF_AN_OLD_JOB = {"object": "", "since": None, "progress": "", "seconds": None}
 MAY_LIST = [
     o.rule("cluster.open-cluster-management.io", "managedclusters", "list"),
     o.rule("work.open-cluster-management.io", "manifestworks", "list"),
@@ -54,24 +56,59 @@ def test_the_states_of_a_real_work_agent(shared_data):
     assert reports["succeeded"].message == "Succeeded: 2 of 2 done (2 created)"
 
 
+NOW = 7200
+
+
+def site(name, result, reason, message="", minutes=None, online=True, **more):
+    since = None if minutes is None else time.strftime("%FT%TZ", time.gmtime(NOW - 60 * minutes))
+    return Site(name, Report(Result(result), reason, message, since=since, **more), online)
+
+
 def test_people_see_the_largest_problem_first_and_a_sites_text_as_text():
-    sites = [Site(f"good-{n}", Result.SUCCEEDED, "AllSucceeded", "", True) for n in range(9)]
-    sites += [Site("odd", Result.FAILED, "Bad\x1b[2J", "one\nSucceeded: 9 sites\u202e", True)]
-    sites += [Site(f"stuck-{n}", Result.RUNNING, "NoProvider", "no operator", n > 0) for n in range(2)]
-    assert views.as_lines(sites) == [
-        "12 sites: 1 Failed, 2 Running, 9 Succeeded (1 offline)",
+    sites = [site(f"good-{n}", "Succeeded", "AllSucceeded", seconds=600 + 60 * n) for n in range(9)]
+    sites += [site("odd", "Failed", "Bad\x1b[2J", "one\nSucceeded: 9 sites\u202e")]
+    sites += [
+        site(f"stuck-{n}", "Running", "Degraded", "no NIC", 5 + 90 * n, n > 0, object="A a") for n in (0, 1)
+    ]
+    sites += [
+        site("other", "Running", "Degraded", minutes=-3, object="B b"),
+        site("busy", "Running", "NotReady"),
+    ]
+    assert views.as_lines(sites, NOW) == [
+        "14 sites: 1 Failed, 4 Running, 9 Succeeded (1 offline)",
         "",
-        "Running, NoProvider: 2 sites (1 offline)",
-        "  stuck-0: no operator",
+        "IN TROUBLE",
+        "Running, Degraded, A a: 2 sites (1 offline), for 5m to 1h35m",
+        "  stuck-0: no NIC",
         "  stuck-0 (offline), stuck-1",
-        "",
         "Failed, Bad\\x1b[2J: 1 site",
         "  odd: one\\nSucceeded: 9 sites\\u202e",
         "  odd",
+        "Running, Degraded, B b: 1 site, for 0s",
+        "  other",
         "",
-        "Succeeded, AllSucceeded: 9 sites",
+        "ON THEIR WAY",
+        "Running, NotReady: 1 site",
+        "  busy",
+        "",
+        "FINISHED",
+        "Succeeded, AllSucceeded: 9 sites; median 14m, slowest 18m (good-8)",
         "  good-0, good-1, good-2, good-3, good-4 and 4 more",
     ]
+
+
+@pytest.mark.parametrize(
+    ("result", "minutes", "is_stuck"),
+    [
+        ("Failed", 0, True),
+        ("Running", 30, True),
+        ("Running", 29, False),
+        ("Running", None, False),
+        ("Succeeded", 99, False),
+    ],
+)
+def test_stuck_is_failed_or_unmoved_for_that_long(result, minutes, is_stuck):
+    assert site("a", result, "NotReady", minutes=minutes).is_stuck(1800, NOW) == is_stuck
 
 
 def feedback(*arguments):
@@ -92,7 +129,9 @@ def test_the_manifestwork_only_reads_the_status_that_the_job_writes():
     )
     assert configuration["updateStrategy"] == {"type": "ReadOnly"}
     paths = configuration["feedbackRules"][0]["jsonPaths"]
-    assert {path["name"]: path["path"] for path in paths} == {key: f".data.{key}" for key in FAILED}
+    assert {path["name"]: path["path"] for path in paths} == {
+        key: f".data.{key}" for key in FAILED | OF_AN_OLD_JOB
+    }
 
 
 def test_the_published_crd_takes_the_manifestwork_whole(plane, shared_data, ns):
@@ -142,7 +181,10 @@ def test_the_whole_fleet_from_two_lists(plane, hub):
     sites = {site.pop("name").removeprefix(f"{hub.label}-"): site for site in found["sites"]}
     assert (result.returncode, found["counts"]) == (1, {"Failed": 1, "Unknown": 2, "Succeeded": 2})
     assert list(sites) == ["away", "bad", "good", "new", "silent"]
-    assert (sites["away"], sites["bad"]) == (SUCCEEDED | {"online": False}, FAILED | {"online": True})
+    assert (sites["away"], sites["bad"]) == (
+        SUCCEEDED | OF_AN_OLD_JOB | {"online": False},
+        FAILED | OF_AN_OLD_JOB | {"online": True},
+    )
     assert (sites["new"]["reason"], sites["silent"]["reason"]) == ("NotReported", "NoManifestWork")
     requests = [event["requestURI"] for event in plane.requests_by(hub.account, since)]
     assert all("limit=" in uri for uri in requests)
@@ -159,6 +201,19 @@ def test_the_whole_fleet_from_two_lists(plane, hub):
 )
 def test_exit_0_needs_sites_that_all_succeeded(plane, hub, selector, code, words):
     result = hub.fleet(selector=selector)
+    assert (result.returncode, words in result.stdout + result.stderr) == (code, True), result
+
+
+@pytest.mark.parametrize(
+    ("selector", "duration", "code", "words"),
+    [
+        ("", "30m", 1, "1 site: 1 Failed"),
+        (" in (good,silent)", "30m", 0, "none of 2 sites has failed"),
+        ("", "30", 1, "takes a duration with a unit"),
+    ],
+)
+def test_an_alert_fires_only_for_what_is_stuck(plane, hub, selector, duration, code, words):
+    result = hub.fleet("--stuck-for", duration, selector=selector)
     assert (result.returncode, words in result.stdout + result.stderr) == (code, True), result
 
 

@@ -49,7 +49,7 @@ def read_sites(client: Client, selector: str) -> list[Site]:
     )
     reports = dict(works.result())
     return [
-        Site(name, *reports.get(name, sites.NO_WORK), online)
+        Site(name, reports.get(name, sites.NO_WORK), online)
         for name, is_hub, online in sorted(clusters)
         if not is_hub
     ]

@@ -1,16 +1,20 @@
 """One site's result, from its ManagedCluster and its ManifestWork. What has not reported is Unknown."""
 
+import re
+from contextlib import suppress
+from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
 from ztp_apply.model import redact
 from ztp_apply.model.objects import Json, condition, entries_at, is_true, name_of, text_at
+from ztp_apply.model.outcome import UNDER_WAY
 
 WORK_NAME = "ztp-apply-status"
 WORK_API = "work.open-cluster-management.io/v1"
 
 # Each is stored on the hub once per site, so the long keys stay on the site.
-_KEYS = ("result", "reason", "message")
+_KEYS = ("result", "reason", "message", "object", "since", "progress", "seconds")
 
 _HUB = "local-cluster"
 _LONGEST_TEXT = 2000  # a site chooses these, and thousands are held at once
@@ -48,14 +52,32 @@ class Report(NamedTuple):
     result: Result
     reason: str
     message: str
+    # An older Job or ManifestWork gives none of these.
+    object: str = ""
+    since: str | None = None
+    progress: str = ""
+    seconds: int | None = None
 
 
 class Site(NamedTuple):
     name: str
-    result: Result
-    reason: str
-    message: str
+    report: Report
     online: bool
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.report.result is Result.RUNNING and self.report.reason in UNDER_WAY
+
+    def age(self, now: float) -> float | None:
+        """For how long it has had its reason. A site's clock may be ahead of ours."""
+        with suppress(ValueError, OverflowError):
+            return max(0, now - datetime.fromisoformat(self.report.since or "").timestamp())
+        return None
+
+    def is_stuck(self, seconds: float, now: float) -> bool:
+        """It has failed, or is known not to have moved for that long."""
+        age = self.age(now) if self.report.result is Result.RUNNING else None
+        return self.report.result is Result.FAILED or (age is not None and age >= seconds)
 
 
 NO_WORK = Report(
@@ -87,5 +109,13 @@ def report_in(work: Json) -> Report:
         return Report(Result.UNKNOWN, "UnknownResult", f"its result is {redact.shorten(result, 80)!r}")
     # A ManifestWork that was written by hand may bring the summary instead, which starts with a headline.
     message = values.get("message") or values.get("summary", "").partition("\n")[0]
-    reason = redact.shorten(values.get("reason", ""), 80)
-    return Report(Result(result), reason, redact.shorten(message, _LONGEST_TEXT))
+    seconds = values.get("seconds", "")
+    return Report(
+        Result(result),
+        redact.shorten(values.get("reason", ""), 80),
+        redact.shorten(message, _LONGEST_TEXT),
+        redact.shorten(values.get("object", ""), 300),
+        values.get("since", "")[:40] or None,
+        redact.shorten(values.get("progress", ""), 40),
+        int(seconds) if re.fullmatch("[0-9]{1,9}", seconds) else None,
+    )

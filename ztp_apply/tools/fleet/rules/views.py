@@ -4,49 +4,81 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ztp_apply.model import redact
-from ztp_apply.model.objects import Json, listing
+from ztp_apply.model.duration import format_duration
+from ztp_apply.model.objects import Json, counted, listing
 from ztp_apply.tools.fleet.rules.sites import Result, Site
 
 _NAMES = 5
 _LONGEST_EXAMPLE = 400
+_SECTIONS = _IN_TROUBLE, _UNHEARD, _UNDER_WAY, _FINISHED = (
+    "IN TROUBLE",
+    "NOT HEARD FROM",
+    "ON THEIR WAY",
+    "FINISHED",
+)
 
 
 def counts(sites: list[Site]) -> dict[Result, int]:
-    found = Counter(site.result for site in sites)
+    found = Counter(site.report.result for site in sites)
     return {result: found[result] for result in Result if found[result]}
 
 
 def as_json(sites: list[Site]) -> Json:
-    return {"sites": [site._asdict() for site in sites], "counts": counts(sites)}
+    entries = [{"name": site.name, **site.report._asdict(), "online": site.online} for site in sites]
+    return {"sites": entries, "counts": counts(sites)}
 
 
-def as_lines(sites: list[Site]) -> list[str]:
-    groups: dict[tuple[Result, str], list[Site]] = defaultdict(list)
+def as_lines(sites: list[Site], now: float) -> list[str]:
+    groups: dict[tuple[Result, str, str], list[Site]] = defaultdict(list)
     for site in sites:
-        groups[site.result, site.reason].append(site)
+        groups[site.report.result, site.report.reason, site.report.object].append(site)
     totals = ", ".join(f"{count:,} {result}" for result, count in counts(sites).items())
     lines = [f"{_sites(sites)}: {totals}{_offline(sites)}"]
-    for group in sorted(groups.values(), key=_largest_problem_first):
-        lines += _group(group)
+    for section in _SECTIONS:
+        members = [group for group in groups.values() if _section_of(group[0]) == section]
+        lines += ["", section] if members else []
+        for group in sorted(members, key=_largest_first):
+            lines += _group(group, now)
     return [redact.printable(line) for line in lines]
 
 
-def _largest_problem_first(group: list[Site]) -> tuple[bool, int, int, str]:
-    result = group[0].result
-    return result is Result.SUCCEEDED, -len(group), list(Result).index(result), group[0].reason
+def _section_of(site: Site) -> str:
+    by_result = {Result.UNKNOWN: _UNHEARD, Result.SUCCEEDED: _FINISHED}
+    return _UNDER_WAY if site.is_under_way else by_result.get(site.report.result, _IN_TROUBLE)
 
 
-def _group(group: list[Site]) -> Iterator[str]:
-    example = next((site for site in group if site.message), group[0])
-    yield ""
-    yield f"{', '.join(filter(None, (example.result, example.reason)))}: {_sites(group)}{_offline(group)}"
-    if example.message:
-        yield f"  {example.name}: {redact.shorten(example.message, _LONGEST_EXAMPLE)}"
+def _largest_first(group: list[Site]) -> tuple[int, int, str, str]:
+    report = group[0].report
+    return -len(group), list(Result).index(report.result), report.reason, report.object
+
+
+def _group(group: list[Site], now: float) -> Iterator[str]:
+    example = next((site for site in group if site.report.message), group[0])
+    report = example.report
+    cause = ", ".join(filter(None, (report.result, report.reason, report.object)))
+    times = _durations(group) if report.result is Result.SUCCEEDED else _ages(group, now)
+    yield f"{cause}: {_sites(group)}{_offline(group)}{times}"
+    if report.message:
+        yield f"  {example.name}: {redact.shorten(report.message, _LONGEST_EXAMPLE)}"
     yield "  " + listing([site.name if site.online else f"{site.name} (offline)" for site in group], _NAMES)
 
 
+def _ages(group: list[Site], now: float) -> str:
+    ages = sorted(age for site in group if (age := site.age(now)) is not None)
+    rough = (format_duration(int(age) if age < 60 else age // 60 * 60) for age in ages[:1] + ages[-1:])
+    return f", for {' to '.join(dict.fromkeys(rough))}" if ages else ""
+
+
+def _durations(group: list[Site]) -> str:
+    timed = sorted((site.report.seconds, site.name) for site in group if site.report.seconds is not None)
+    if not timed:
+        return ""
+    (median, _), (longest, slowest) = timed[(len(timed) - 1) // 2], timed[-1]
+    return f"; median {format_duration(median)}, slowest {format_duration(longest)} ({slowest})"
+
+
 def _sites(sites: list[Site]) -> str:
-    return "1 site" if len(sites) == 1 else f"{len(sites):,} sites"
+    return counted(len(sites), "site")
 
 
 def _offline(sites: list[Site]) -> str:
