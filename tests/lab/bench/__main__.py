@@ -12,7 +12,7 @@ from statistics import median
 from tests.lab import objects as o
 from tests.lab.bench import each_site as repository
 from tests.lab.bench import fleet as hub
-from tests.lab.bench import growth
+from tests.lab.bench import growth, ran
 from tests.lab.bench.contenders import Run, aztp, kubectl_create, kubectl_loop, with_kubeconfig, ztp_apply
 from tests.lab.control_plane import ControlPlane
 from tests.lab.job import COMMAND
@@ -65,6 +65,17 @@ def site(rounds, name="hub"):
 
 def whole_site(rounds):
     site(rounds, "full")
+
+
+def ran_site(rounds):
+    if not SHARED_DATA.is_dir():
+        print("\nThe RAN reference is not in ../shared/data")
+        return
+    results = defaultdict(list)
+    for number in range(rounds):
+        for contender in (ztp_apply, ran.kubectl_script):
+            results[contender.__name__].append(ran.one_site(contender, Random(number)))
+    ratios(report("The RAN reference's single-node site", results), "lost s")
 
 
 def one_site(contender, profile, rng):
@@ -248,6 +259,7 @@ def main():
         for part in (
             site,
             whole_site,
+            ran_site,
             bulk,
             large,
             tenfold,

@@ -11,6 +11,10 @@ from tests.lab import objects as o
 from tests.lab.job import COMMAND, in_pod
 from tests.lab.stand_ins.install import PACKAGESERVER
 
+APPLY = (
+    "apply --server-side --force-conflicts --validate=false"  # validation would fetch the schemas each time
+)
+
 
 class Run:
     """One process, with its own account so that the audit log can tell its requests."""
@@ -68,7 +72,8 @@ def with_kubeconfig(plane, account, manifests, gated):
 
 
 def kubectl_create(plane, account, manifests, gated):
-    return [*plane.kubectl_command(plane.kubeconfig(account.token)), "create", "-f", manifests], {}
+    kubectl = plane.kubectl_command(plane.kubeconfig(account.token))
+    return [*kubectl, "create", "--validate=false", "-f", manifests], {}
 
 
 def kubectl_loop(plane, account, manifests, gated):
@@ -76,7 +81,7 @@ def kubectl_loop(plane, account, manifests, gated):
     kubectl = shlex.join(plane.kubectl_command(plane.kubeconfig(account.token)))
     packageserver = f"clusteroperator/{PACKAGESERVER['metadata']['name']}"
     gate = f"{kubectl} wait --for=condition=Available --timeout=10m {packageserver}"
-    apply = f"{kubectl} apply --server-side --force-conflicts -f {shlex.quote(str(manifests))}"
+    apply = f"{kubectl} {APPLY} -f {shlex.quote(str(manifests))}"
     loop = f"until {apply}; do sleep 1; done"
     return ["sh", "-c", f"{gate} && {loop}" if gated else loop], {}
 
