@@ -11,21 +11,8 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
-from ztp_apply.model import names
-from ztp_apply.model.objects import (
-    ACCOUNT_NAME,
-    CRD,
-    CREATED_BY,
-    NAMESPACE,
-    SECRET,
-    SERVICE_ACCOUNT,
-    Json,
-    entries_at,
-    group_of,
-    text_at,
-    title,
-    uid_of,
-)
+from ztp_apply.model import names, objects
+from ztp_apply.model.objects import Json, entries_at, text_at
 from ztp_apply.model.options import Management
 from ztp_apply.model.outcome import Outcome, Reason
 from ztp_apply.payload.manifest import Manifest
@@ -111,7 +98,9 @@ class _Survey:
         doomed = {place.identity for place, manifest in going.items() if self._may_go(place, manifest)}
         wanted = {place.identity: manifest for place, manifest in staying.items() if place.identity in ties}
         return {
-            threat: Cost(title(lost.kind.kind, lost.namespace, lost.name), needs_annotation(wanted[lost]))
+            threat: Cost(
+                objects.title(lost.kind.kind, lost.namespace, lost.name), needs_annotation(wanted[lost])
+            )
             for threat, lost in costs(list(wanted), doomed, ties).items()
         }
 
@@ -187,8 +176,8 @@ class _Survey:
             if not response.found:
                 return None if response.absent else response.wait()
             live = response.body
-            mark = text_at(live, "metadata", "annotations", CREATED_BY)
-            return _Metadata(uid_of(live), mark, entries_at(live, "metadata", "ownerReferences"))
+            mark = text_at(live, "metadata", "annotations", objects.CREATED_BY)
+            return _Metadata(objects.uid_of(live), mark, entries_at(live, "metadata", "ownerReferences"))
 
         self._read[identity] = self._cached(identity, fetch) if resource.can_be_read else None
         return self._read[identity]
@@ -203,24 +192,24 @@ class _Survey:
 
 def _containers(place: _Place) -> list[_Place]:
     (_, namespace, _), resource = place
-    found = [_Place(Identity(NAMESPACE, "", namespace), paths.NAMESPACES)] if namespace else []
+    found = [_Place(Identity(objects.NAMESPACE, "", namespace), paths.NAMESPACES)] if namespace else []
     if resource.crd_name:
-        found.append(_Place(Identity(CRD, "", resource.crd_name), paths.CRDS))
+        found.append(_Place(Identity(objects.CRD, "", resource.crd_name), paths.CRDS))
     return found
 
 
 def _account_of(place: _Place, manifest: Manifest | None) -> list[_Place]:
     """The token controller deletes a token Secret with its ServiceAccount."""
-    if manifest is None or manifest.group_kind != SECRET:
+    if manifest is None or manifest.group_kind != objects.SECRET:
         return []
-    name = text_at(manifest.body(), "metadata", "annotations", ACCOUNT_NAME)
-    account = Identity(SERVICE_ACCOUNT, place.identity.namespace, name)
+    name = text_at(manifest.body(), "metadata", "annotations", objects.ACCOUNT_NAME)
+    account = Identity(objects.SERVICE_ACCOUNT, place.identity.namespace, name)
     return [_Place(account, paths.SERVICE_ACCOUNTS)] if name else []
 
 
 def in_any_version(context: Context, api_version: str, kind: str) -> Resource | Outcome | None:
     """None if the server says that there is no such kind."""
-    discovery, group = context.cluster.discovery, group_of(api_version)
+    discovery, group = context.cluster.discovery, objects.group_of(api_version)
     if isinstance(answer := discovery.peek(api_version, kind), Resource):
         return answer
     response = context.client.get(f"/apis/{group}" if group else "/api")

@@ -10,18 +10,8 @@ from ztp_apply.done import jobs
 from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, Response, may_hide_existing, outcome_of, reason_for
-from ztp_apply.model.objects import (
-    CREATED_BY,
-    FieldPath,
-    Json,
-    dig,
-    entries_at,
-    format_path,
-    mapping_at,
-    name_of,
-    resource_version_of,
-    with_metadata,
-)
+from ztp_apply.model import objects
+from ztp_apply.model.objects import FieldPath, Json, with_metadata
 from ztp_apply.model.options import ANNOTATIONS, OnExisting, Wait
 from ztp_apply.model.outcome import Mode, Outcome, Reason, State, failed, skipped, waiting
 from ztp_apply.state.row import Placed, placed
@@ -48,11 +38,11 @@ def create(target: Target) -> Placed | Exists | Outcome:
     if earlier := earlier_run(target):
         return earlier
     body, settings = with_owner(target.declared, owner), target.context.settings
-    body = marked(body, {CREATED_BY: settings.payload_id} if settings.mark_created else {})
+    body = marked(body, {objects.CREATED_BY: settings.payload_id} if settings.mark_created else {})
     reply = _apply_to_new_kind(target, body) or send(target, writes.create(target.collection, body), _DUE)
     if isinstance(reply, Outcome):
         return unless_it_exists(target, reply)
-    if reply.ok and name_of(reply.body) == target.manifest.name:
+    if reply.ok and objects.name_of(reply.body) == target.manifest.name:
         return placed(reply.body, State.CREATED, Reason.CREATED)
     if reason_for(reply) not in (Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR):
         target.state.sent_since = ""  # so nothing was stored
@@ -82,7 +72,7 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
         return None
     if reply.ok:
         for path in dropped_fields(body, reply.body):
-            target.warn(Reason.UNKNOWN_FIELD, f'unknown field "{format_path(path)}"')
+            target.warn(Reason.UNKNOWN_FIELD, f'unknown field "{objects.format_path(path)}"')
     exists = reply.status == 409 and reply.body.get("reason") == "Conflict"
     return reply if reply.status in (201, 429) or exists else None
 
@@ -141,7 +131,7 @@ def earlier_run(target: Target) -> Placed | Outcome | None:
     if state.sent_since and (result := _replay(target)):
         return result
     state.sent_at = target.context.loop.now()
-    state.sent_since = resource_version_of(listing.body) if listing.found else "unknown"
+    state.sent_since = objects.resource_version_of(listing.body) if listing.found else "unknown"
     return None
 
 
@@ -149,7 +139,7 @@ def _replay(target: Target) -> Placed | Outcome | None:
     live = target.live()
     if isinstance(live, Outcome):
         return live
-    ttl = dig(target.declared, "spec", "ttlSecondsAfterFinished")
+    ttl = objects.dig(target.declared, "spec", "ttlSecondsAfterFinished")
     if not live and isinstance(ttl, int) and target.context.loop.now() - target.state.sent_at < ttl:
         return None  # too soon to have removed itself
     last_state = live or _last_event(target)
@@ -171,15 +161,17 @@ def _last_event(target: Target) -> Json | Outcome | None:
 
 
 def with_owner(body: Json, owner: Json | None) -> Json:
-    owners = entries_at(body, "metadata", "ownerReferences")
+    owners = objects.entries_at(body, "metadata", "ownerReferences")
     is_new = owner and all(other.get("uid") != owner["uid"] for other in owners)
     return with_metadata(body, ownerReferences=[*owners, owner]) if is_new else body
 
 
 def marked(declared: Json, mark: dict[str, str]) -> Json:
-    annotations = mapping_at(declared, "metadata", "annotations") | mark
+    annotations = objects.mapping_at(declared, "metadata", "annotations") | mark
     body = with_metadata(declared, annotations=annotations) if annotations else dict(declared)
-    if body["kind"] == "ImageStreamTag" and isinstance(repeated := dig(body, "tag", "annotations"), dict):
+    if body["kind"] == "ImageStreamTag" and isinstance(
+        repeated := objects.dig(body, "tag", "annotations"), dict
+    ):
         # OpenShift refuses a tag whose annotations differ from the object's own.
         kept = {key: value for key, value in repeated.items() if key not in ANNOTATIONS}
         body["tag"] = body["tag"] | {"annotations": kept | mark}

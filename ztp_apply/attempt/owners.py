@@ -5,23 +5,8 @@ from typing import NamedTuple, Self
 from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
-from ztp_apply.model import names
-from ztp_apply.model.objects import (
-    ACCOUNT_NAME,
-    ACCOUNT_UID,
-    SECRET,
-    TOKEN_TYPE,
-    GroupKind,
-    Json,
-    entries_at,
-    group_of,
-    is_terminating,
-    mapping_at,
-    text_at,
-    title,
-    uid_of,
-    with_metadata,
-)
+from ztp_apply.model import names, objects
+from ztp_apply.model.objects import GroupKind, Json
 from ztp_apply.model.outcome import Outcome, Reason, failed, waiting
 from ztp_apply.state.context import not_served
 from ztp_apply.state.target import Target
@@ -37,13 +22,13 @@ class Referent(NamedTuple):
 
     @classmethod
     def of(cls, reference: Json, namespace: str) -> Self | None:
-        api_version, kind, name = (text_at(reference, key) for key in ("apiVersion", "kind", "name"))
+        api_version, kind, name = (objects.text_at(reference, key) for key in ("apiVersion", "kind", "name"))
         is_whole = names.is_api_version(api_version) and kind and name
         return cls(api_version, kind, namespace, name) if is_whole else None
 
     @property
     def group_kind(self) -> GroupKind:
-        return GroupKind(group_of(self.api_version), self.kind)
+        return GroupKind(objects.group_of(self.api_version), self.kind)
 
 
 def owner_reference(target: Target) -> Json | Outcome | None:
@@ -53,9 +38,7 @@ def owner_reference(target: Target) -> Json | Outcome | None:
         return None
     if owner.namespace and owner.namespace != target.namespace:
         # The garbage collector would take such a reference for a dead owner.
-        message = (
-            f"{title(owner.kind, owner.namespace, owner.name)} can only own objects in its own namespace"
-        )
+        message = f"{objects.title(*owner[1:])} can only own objects in its own namespace"
         target.warn(Reason.OWNER_NOT_SET, f"no owner reference: {message}")
         return None
     resource = target.context.cluster.discovery.lookup(owner.api_version, owner.kind)
@@ -83,13 +66,13 @@ def live_uid(target: Target, other: Referent, role: str, missing: Reason) -> str
         return failed(missing, f"its {role} is a {other.kind}, which can only own objects in a namespace")
     namespace = other.namespace if resource.namespaced else ""
     topic = resource.topic(namespace, other.name)
-    its = f"its {role}, {title(other.kind, namespace, other.name)},"
+    its = f"its {role}, {objects.title(other.kind, namespace, other.name)},"
 
     def fetch() -> str | Outcome:
         response = context.client.get(resource.path(namespace, other.name), accept=METADATA)
-        if response.reply.not_found or (response.found and is_terminating(response.body)):
+        if response.reply.not_found or (response.found and objects.is_terminating(response.body)):
             return waiting(missing, f"{its} does not exist yet", topic)
-        return uid_of(response.body) if response.found else response.wait()
+        return objects.uid_of(response.body) if response.found else response.wait()
 
     uid = context.cache.get((role, topic), fetch, until=[topic])
     if isinstance(uid, Outcome) and uid.reason is missing:
@@ -101,7 +84,7 @@ def live_uid(target: Target, other: Referent, role: str, missing: Reason) -> str
 
 def owners_are_gone(target: Target, live: Json) -> Outcome | None:
     """Then the garbage collector is about to take it. Only asked where the payload deals in owners."""
-    references = entries_at(live, "metadata", "ownerReferences")
+    references = objects.entries_at(live, "metadata", "ownerReferences")
     if not references or not (
         target.context.settings.owner or b'"ownerReferences"' in target.manifest.encoded
     ):
@@ -141,7 +124,7 @@ def with_live_uids(target: Target) -> Json | Outcome:
     the other by UID too. In an export that is another cluster's, so the live one takes its place.
     """
     body = target.declared
-    if references := entries_at(body, "metadata", "ownerReferences"):
+    if references := objects.entries_at(body, "metadata", "ownerReferences"):
         bound = []
         for reference in references:
             owner = Referent.of(reference, target.namespace)  # the server refuses a malformed one
@@ -149,16 +132,16 @@ def with_live_uids(target: Target) -> Json | Outcome:
             if isinstance(uid, Outcome):
                 return uid
             bound.append(reference | {"uid": uid} if uid else reference)
-        body = with_metadata(body, ownerReferences=bound)
-    annotations = mapping_at(body, "metadata", "annotations")
-    is_token = target.manifest.group_kind == SECRET and body.get("type") == TOKEN_TYPE
-    if is_token and (name := text_at(annotations, ACCOUNT_NAME)):
+        body = objects.with_metadata(body, ownerReferences=bound)
+    annotations = objects.mapping_at(body, "metadata", "annotations")
+    is_token = target.manifest.group_kind == objects.SECRET and body.get("type") == objects.TOKEN_TYPE
+    if is_token and (name := objects.text_at(annotations, objects.ACCOUNT_NAME)):
         account = Referent("v1", "ServiceAccount", target.namespace, name)
         uid = _uid_if_readable(target, account, "account", Reason.DEPENDENCY_MISSING)
         if isinstance(uid, Outcome):
             return uid
-        if uid and annotations.get(ACCOUNT_UID):
-            body = with_metadata(body, annotations=annotations | {ACCOUNT_UID: uid})
+        if uid and annotations.get(objects.ACCOUNT_UID):
+            body = objects.with_metadata(body, annotations=annotations | {objects.ACCOUNT_UID: uid})
     return body
 
 

@@ -5,20 +5,8 @@ from dataclasses import replace
 from ztp_apply.kube import paths
 from ztp_apply.kube.transport import TEXT
 from ztp_apply.kube.watches import Phase, Scope
-from ztp_apply.model import redact
-from ztp_apply.model.objects import (
-    JOB,
-    POD,
-    GroupKind,
-    Json,
-    dig,
-    entries_at,
-    is_true,
-    key_of,
-    name_of,
-    text_at,
-    uid_of,
-)
+from ztp_apply.model import objects, redact
+from ztp_apply.model.objects import JOB, GroupKind, Json, entries_at, text_at
 from ztp_apply.model.options import OnMissing, Wait
 from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, State, tentative, waiting
 from ztp_apply.payload.manifest import Manifest
@@ -37,20 +25,23 @@ def scopes(context: Context) -> list[Scope]:
     names = set(map(context.plan.key_of, context.plan.of_kind(JOB)))
 
     def last_status(job: Json) -> Json | None:
-        return {"status": job.get("status")} if key_of(job) in names else None
+        return {"status": job.get("status")} if objects.key_of(job) in names else None
 
     return [Scope(paths.JOBS.collection, full=True, keep_deleted=last_status)]
 
 
 def removes_itself(manifest: Manifest) -> bool:
-    return manifest.group_kind == JOB and dig(manifest.body(), "spec", "ttlSecondsAfterFinished") is not None
+    return (
+        manifest.group_kind == JOB
+        and objects.dig(manifest.body(), "spec", "ttlSecondsAfterFinished") is not None
+    )
 
 
 def has_finished(kind: GroupKind, live: Json) -> bool:
     """Successfully. That is final: such an object stays done when it is cleaned up."""
     if kind == JOB:
-        return is_true(live, "Complete")
-    return kind == POD and text_at(live, "status", "phase") == "Succeeded"
+        return objects.is_true(live, "Complete")
+    return kind == objects.POD and text_at(live, "status", "phase") == "Succeeded"
 
 
 def has_run_before(target: Target) -> Outcome | None:
@@ -59,7 +50,7 @@ def has_run_before(target: Target) -> Outcome | None:
     is_anothers = manifest.options.on_missing is OnMissing.WAIT and manifest.options.wait is not Wait.NONE
     awaits_its_end = manifest.group_kind == JOB or manifest.declared_status().get("phase") == "Succeeded"
     may_go = removes_itself(manifest) or (
-        is_anothers and manifest.group_kind in (JOB, POD) and awaits_its_end
+        is_anothers and manifest.group_kind in (JOB, objects.POD) and awaits_its_end
     )
     if may_go and target.context.progress.had_succeeded(manifest):
         return Outcome(State.UNCHANGED, Reason.ALREADY_EXISTS, "it has run in an earlier try, and gone since")
@@ -91,7 +82,7 @@ def last_state(target: Target, uid: str) -> Json | Outcome:
 
 def log_tail(target: Target, job: Json) -> str:
     """Best effort: the verdict stands without it."""
-    selector = {"labelSelector": f"batch.kubernetes.io/controller-uid={uid_of(job)}"}
+    selector = {"labelSelector": f"batch.kubernetes.io/controller-uid={objects.uid_of(job)}"}
     listing = target.client.get(paths.PODS.path(target.namespace), selector, timeout=5)
     pods = listing.items if listing.found else []
     pods.sort(
@@ -106,17 +97,19 @@ def log_tail(target: Target, job: Json) -> str:
 def pod_log_tail(target: Target, pod: Json) -> str:
     container = _failed_container(pod)
     query: dict[str, str | int] = {"container": container, "tailLines": _LINES, "limitBytes": _BYTES_FETCHED}
-    reply = target.client.get(f"{paths.PODS.path(target.namespace, name_of(pod))}/log", query, TEXT, 5).reply
+    reply = target.client.get(
+        f"{paths.PODS.path(target.namespace, objects.name_of(pod))}/log", query, TEXT, 5
+    ).reply
     text = reply.text if reply.ok else ""
     if len(text.encode()) >= _BYTES_FETCHED:
         text = text.rpartition("\n")[0]  # a secret that is cut in two would not be recognised
     tail = redact.scrub(text).strip()[-_CHARACTERS_SHOWN:]
-    return f"; log of pod {name_of(pod)}, container {container}: {tail}" if tail else ""
+    return f"; log of pod {objects.name_of(pod)}, container {container}: {tail}" if tail else ""
 
 
 def _failed_container(pod: Json) -> str:
     statuses = entries_at(pod, "status", "initContainerStatuses") + entries_at(
         pod, "status", "containerStatuses"
     )
-    failing = [status for status in statuses if dig(status, "state", "terminated", "exitCode")]
+    failing = [status for status in statuses if objects.dig(status, "state", "terminated", "exitCode")]
     return text_at(next(iter(failing + entries_at(pod, "spec", "containers")), {}), "name")

@@ -7,14 +7,7 @@ from functools import partial
 from itertools import chain
 
 from ztp_apply.done.rules import openshift, pools, render, sriov
-from ztp_apply.done.rules.pools import (
-    KUBELET_CONFIG,
-    MACHINE_CONFIG,
-    PERFORMANCE_PROFILE,
-    POOL,
-    RUNTIME_CONFIG,
-    Pool,
-)
+from ztp_apply.done.rules.pools import MACHINE_CONFIG, Pool
 from ztp_apply.done.rules.settling import Obstacle
 from ztp_apply.done.rules.verdict import READY, first_unready, has_condition, under_way
 from ztp_apply.kube import paths
@@ -71,7 +64,7 @@ def await_pools(target: Target, live: Json) -> Outcome | None:
     kind = target.manifest.group_kind
     if kind == MACHINE_CONFIG:
         return _await_each(target, lambda pool: pool.picks(live), name_of(live))
-    if kind != PERFORMANCE_PROFILE:
+    if kind != pools.PERFORMANCE_PROFILE:
         return _await_each(target, lambda pool: pools.is_meant_for(pool, kind, live))
     name = pools.profile_config(live)
     response = target.client.get(MACHINE_CONFIGS.path(name=name), accept=METADATA)
@@ -118,7 +111,7 @@ def warn_of_pause(target: Target, name: str) -> None:
 
 def _await_each(target: Target, is_its: Callable[[Pool], bool], config: str = "") -> Outcome | None:
     context = target.context
-    declared = context.plan.of_kind(POOL)
+    declared = context.plan.of_kind(pools.POOL)
     if first := next((manifest for manifest in declared if _is_due(target, manifest)), None):
         return _after(context, first)  # it may pick this one, or end a pause
     found = context.cache.get(POOLS, partial(_list_pools, context), [POOLS.topic()], _FRESH_FOR)
@@ -175,8 +168,8 @@ def _node_manifests(context: Context) -> list[Manifest]:
 def _pending_render(context: Context, pool: Pool) -> Outcome | None:
     """Nothing of it is cached: the answer must be newer than the pool's status that it is to vouch for."""
     manifests, reader = _node_manifests(context), _Reader(context)
-    inputs = [*reader.all(_MCO, KUBELET_CONFIG.kind), *reader.all(_MCO, RUNTIME_CONFIG.kind)]
-    listed = (MACHINE_CONFIG, KUBELET_CONFIG, RUNTIME_CONFIG)
+    inputs = [*reader.all(_MCO, pools.KUBELET_CONFIG.kind), *reader.all(_MCO, pools.RUNTIME_CONFIG.kind)]
+    listed = (MACHINE_CONFIG, pools.KUBELET_CONFIG, pools.RUNTIME_CONFIG)
     inputs += filter(None, (reader.get(m) for m in manifests if m.group_kind not in listed))
     profiles = reader.all("tuned.openshift.io/v1", "Profile")
     around = render.Surroundings(

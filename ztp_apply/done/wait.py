@@ -10,20 +10,9 @@ from ztp_apply.done.rules.declared import closeness, complaint, is_outdated, pat
 from ztp_apply.done.rules.readiness import established, has_rule, needs, readiness
 from ztp_apply.done.rules.verdict import NOT_OBSERVED, READY, Progress
 from ztp_apply.existing.crd_upgrade import await_upgrade
-from ztp_apply.model import kinds
+from ztp_apply.model import kinds, objects
 from ztp_apply.model.matching import first_mismatch
-from ztp_apply.model.objects import (
-    CRD,
-    JOB,
-    POD,
-    SUBSCRIPTION,
-    Json,
-    is_terminating,
-    is_true,
-    name_of,
-    text_at,
-    uid_of,
-)
+from ztp_apply.model.objects import JOB, Json, is_terminating, name_of, uid_of
 from ztp_apply.model.options import OnMissing, Wait
 from ztp_apply.model.outcome import Outcome, Pace, Reason, State, Topic, failed, waiting
 from ztp_apply.olm.approve import approve_plan
@@ -62,9 +51,9 @@ def outstanding(target: Target, placed: Placed) -> Outcome | None:
     if is_terminating(live):
         return _verdict_of_going_job(target, live) if kind == JOB else _gone(target)
     outcome = None
-    if kind == CRD:
+    if kind == objects.CRD:
         outcome = _crd_served(target, live)
-    elif kind == SUBSCRIPTION:
+    elif kind == objects.SUBSCRIPTION:
         outcome = approve_plan(target, live)
     target.state.is_through = not outcome
     outcome = outcome or unmet(target, live)
@@ -79,7 +68,7 @@ def _verdict_of_going_job(target: Target, job: Json) -> Outcome | None:
     outcome = unmet(target, job)
     if outcome and outcome.state is State.WAITING:
         return _gone(target)
-    if target.manifest.options.soak and not outcome and not is_true(job, "Complete"):
+    if target.manifest.options.soak and not outcome and not objects.is_true(job, "Complete"):
         return _gone(target)
     target.state.has_run = not outcome
     return outcome
@@ -108,7 +97,11 @@ def unmet(target: Target, live: Json) -> Outcome | None:
     outcome = _declared_status(target, live) if options.wait is Wait.STATUS else _ready(target, live)
     if not outcome and kind == pools.POOL:
         outcome = node.await_fresh_status(target, live)
-    elif not outcome and kind == sriov.NODE_STATE and text_at(live, "status", "syncStatus") == "Succeeded":
+    elif (
+        not outcome
+        and kind == sriov.NODE_STATE
+        and objects.text_at(live, "status", "syncStatus") == "Succeeded"
+    ):
         outcome = node.await_sriov(target, live)
     if outcome and outcome.state is State.WAITING and not outcome.is_unanswered:
         outcome = replace(outcome, subject=target.olm_subject(name_of(live)))
@@ -146,7 +139,10 @@ def _as_unmet(target: Target, live: Json, words: str) -> Outcome:
         return _failure(target, live, f"{verdict.message}; {words}")
     if verdict.progress is Progress.DEGRADED:
         return waiting(verdict.reason, f"{verdict.message}; {words}", target.topic)
-    is_news = verdict.message.rpartition(": ")[2] not in words and target.manifest.group_kind != SUBSCRIPTION
+    is_news = (
+        verdict.message.rpartition(": ")[2] not in words
+        and target.manifest.group_kind != objects.SUBSCRIPTION
+    )
     return waiting(Reason.NOT_AS_DECLARED, f"{words}; {verdict.message}" if is_news else words, target.topic)
 
 
@@ -183,7 +179,7 @@ def _failure(target: Target, live: Json, message: str) -> Outcome:
         return waiting(Reason.DEGRADED, message, target.topic)
     if target.manifest.group_kind == JOB:
         return failed(Reason.JOB_FAILED, message + jobs.log_tail(target, live))
-    if target.manifest.group_kind == POD:
+    if target.manifest.group_kind == objects.POD:
         return failed(Reason.POD_FAILED, message + jobs.pod_log_tail(target, live))
     return failed(Reason.OPERATOR_FAILED, message)
 

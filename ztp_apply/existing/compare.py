@@ -9,21 +9,10 @@ from ztp_apply.existing.rules.merging import Schema, merged, needs_schema, witho
 from ztp_apply.kube import paths
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, reason_for
+from ztp_apply.model import objects
 from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.matching import first_mismatch
-from ztp_apply.model.objects import (
-    CRD,
-    FIELD_MANAGER,
-    Json,
-    dig,
-    entries_at,
-    is_terminating,
-    listing,
-    mapping_at,
-    uid_of,
-    version_of,
-    with_metadata,
-)
+from ztp_apply.model.objects import Json, dig, uid_of
 from ztp_apply.model.options import REPLACE, OnExisting
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, failed, waiting
 from ztp_apply.payload.manifest import Manifest
@@ -56,7 +45,7 @@ def compare(target: Target, live: Json) -> Placed | Preview | Outcome:
     """A Preview is for a merge to write. The other policies end here."""
     policy = target.manifest.options.on_existing
     for layer in target.layers[-1:]:
-        if fields := listing(list(_declaration(layer, live).overruled)):
+        if fields := objects.listing(list(_declaration(layer, live).overruled)):
             target.warn(
                 Reason.FIELD_KEPT, f"the cluster's own value stays, as the platform sets it: {fields}"
             )
@@ -168,7 +157,7 @@ def yields_to_acm(target: Target, manifest: Manifest, live: Json) -> bool:
     writers, context = managers.writers(live), target.context
     if managers.ACM not in writers:
         return False
-    was_cut_short = FIELD_MANAGER in writers and context.progress.had_begun(manifest)
+    was_cut_short = objects.FIELD_MANAGER in writers and context.progress.had_begun(manifest)
     return context.state(manifest).has_ended or context.progress.had_succeeded(manifest) or was_cut_short
 
 
@@ -193,7 +182,7 @@ def _is_only_defaulted(target: Target, preview: Preview) -> bool:
     if not (preview.refusal and difference.is_immutable(preview.refusal)):
         return False
     declared = _declaration(target.layers[-1], preview.live)
-    is_ours = bool(declared.replaced) and FIELD_MANAGER in managers.writers(preview.live)
+    is_ours = bool(declared.replaced) and objects.FIELD_MANAGER in managers.writers(preview.live)
     return is_ours and first_mismatch(declared.fields, preview.live) is None
 
 
@@ -244,9 +233,9 @@ def _from_crd(target: Target) -> Schema | Outcome | None:
     response = target.client.get(paths.CRDS.path(name=target.resource.crd_name))
     if not response.found:
         return None if response.reply.status in (403, 404) else response.wait()
-    for version in entries_at(response.body, "spec", "versions"):
-        if version.get("name") == version_of(target.resource.api_version):
-            return Schema(mapping_at(version, "schema", "openAPIV3Schema"))
+    for version in objects.entries_at(response.body, "spec", "versions"):
+        if version.get("name") == objects.version_of(target.resource.api_version):
+            return Schema(objects.mapping_at(version, "schema", "openAPIV3Schema"))
     return None
 
 
@@ -260,13 +249,16 @@ def _from_document(target: Target) -> Schema | Outcome:
         response = target.client.get(path)
         if not response.found:
             return unpublished if response.absent else response.wait()
-        return mapping_at(response.body, "components", "schemas")
+        return objects.mapping_at(response.body, "components", "schemas")
 
     kind = target.manifest.group_kind
     definitions = target.context.cache.get(path, ask) if is_built_in(kind.group) else ask()
     if isinstance(definitions, Outcome):
         return definitions
-    return Schema.from_document(definitions, kind, version_of(target.resource.api_version)) or unpublished
+    return (
+        Schema.from_document(definitions, kind, objects.version_of(target.resource.api_version))
+        or unpublished
+    )
 
 
 def merge(target: Target, preview: Preview) -> Placed | Outcome:
@@ -296,16 +288,18 @@ def merge(target: Target, preview: Preview) -> Placed | Outcome:
 def _made_again(target: Target, preview: Preview) -> Json | None:
     """The merge for the object as it is now. None if that takes a new preview."""
     live = target.live()
-    if not isinstance(live, dict) or uid_of(live) != uid_of(preview.live) or is_terminating(live):
+    if not isinstance(live, dict) or uid_of(live) != uid_of(preview.live) or objects.is_terminating(live):
         return None
     moved = set(changed_sections(preview.live, live)) - _BOOKKEEPING
-    if target.manifest.group_kind == CRD:  # its check is valid for one spec and its stored versions
+    if target.manifest.group_kind == objects.CRD:  # its check is valid for one spec and its stored versions
         stored = ("status", "storedVersions")
         if moved or dig(live, *stored) != dig(preview.live, *stored):
             return None
     if not moved:
         status = {"status": live["status"]} if "status" in live else {}
-        return with_metadata(preview.wanted | status, resourceVersion=live["metadata"]["resourceVersion"])
+        return objects.with_metadata(
+            preview.wanted | status, resourceVersion=live["metadata"]["resourceVersion"]
+        )
     if target.manifest.options.on_existing is OnExisting.EXTEND:  # which entries are new is the server's word
         return None
     wanted = work_out(target, live)

@@ -10,18 +10,9 @@ from ztp_apply.kube.client import METADATA, METADATA_LIST, Client
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, Response, outcome_of, reason_for
+from ztp_apply.model import objects
 from ztp_apply.model.duration import backoff
-from ztp_apply.model.objects import (
-    Json,
-    is_terminating,
-    name_of,
-    namespace_of,
-    resource_version_of,
-    text_at,
-    title,
-    uid_of,
-    with_metadata,
-)
+from ztp_apply.model.objects import Json, is_terminating, name_of, text_at, uid_of
 from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Outcome, Reason, waiting
 from ztp_apply.state.context import Context
 
@@ -63,8 +54,8 @@ class Scratch:
             return self.wait(f"an earlier scratch CRD {self.name} is not gone yet")
         write = writes.create(paths.CRDS.collection, crd)
         if response.found:
-            version = resource_version_of(response.body)
-            write = writes.update(self._path, with_metadata(crd, resourceVersion=version))
+            version = objects.resource_version_of(response.body)
+            write = writes.update(self._path, objects.with_metadata(crd, resourceVersion=version))
         reply = self.context.client.send(write)
         self._may_exist = response.found or reply.ok or reason_for(reply) in SERVER_TROUBLE
         if not reply.ok:
@@ -200,7 +191,7 @@ class Check:
     def _try(
         self, scratch: Scratch, resource: Json, trial: crds.Trial, schema: Json, version: str
     ) -> Outcome | None:
-        name = title(text_at(resource, "kind"), namespace_of(resource), name_of(resource))
+        name = objects.title(text_at(resource, "kind"), objects.namespace_of(resource), name_of(resource))
         name += f" ({trial.destination})"
         if is_emptied(resource, schema):
             self.violations.append(

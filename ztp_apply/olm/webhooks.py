@@ -10,19 +10,8 @@ from typing import TypeVar
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA_LIST
-from ztp_apply.model import kinds
-from ztp_apply.model.objects import (
-    OPERATOR_GROUP,
-    SUBSCRIPTION,
-    Json,
-    Key,
-    key_of,
-    name_of,
-    namespace_of,
-    text_at,
-    title,
-    with_metadata,
-)
+from ztp_apply.model import kinds, objects
+from ztp_apply.model.objects import Json, Key, namespace_of
 from ztp_apply.model.outcome import Mode, Outcome, Reason, Topic, waiting
 from ztp_apply.olm import resources
 from ztp_apply.olm.reader import NoAnswerError, Reader
@@ -44,7 +33,7 @@ _QUICK_FOR, _QUICK_PAUSE = 1.5, 0.2
 def await_webhooks(target: Target, crd: Json) -> Outcome | None:
     def once(question: Hashable, ask: Callable[[], T | Outcome]) -> T | Outcome | None:
         return target.context.cache.get(
-            question, partial(_unless_denied, ask), [paths.CRDS.topic(name=name_of(crd))]
+            question, partial(_unless_denied, ask), [paths.CRDS.topic(name=objects.name_of(crd))]
         )
 
     operators = once(("operators", target.resource), partial(_operators, target, crd))
@@ -83,11 +72,13 @@ def _csv(target: Target, key: Key) -> Json | None:
 def _await_webhooks(target: Target, csv: Json) -> Outcome | None:
     group, version = target.resource.api_version.split("/")
     for definition in olm.expected_webhooks(csv, group, version, target.resource.plural):
-        webhook = text_at(definition, "generateName")
+        webhook = objects.text_at(definition, "generateName")
         if olm.is_skipped_while_down(definition):
             return _held(target, csv, f"has succeeded, as its webhook {webhook} is skipped while it is down")
         configurations = paths.Resource(_ADMISSION, olm.CONFIGURATIONS[definition["type"]], False)
-        selector = {"labelSelector": f"olm.owner={name_of(csv)},olm.owner.namespace={namespace_of(csv)}"}
+        selector = {
+            "labelSelector": f"olm.owner={objects.name_of(csv)},olm.owner.namespace={namespace_of(csv)}"
+        }
         owned = target.client.list(configurations.collection, selector, METADATA_LIST)
         if owned.unknown and owned.reply.status != 400:  # a name that is no label value
             return owned.wait()
@@ -97,8 +88,8 @@ def _await_webhooks(target: Target, csv: Json) -> Outcome | None:
 
 
 def _held(target: Target, csv: Json, until: str, *topics: Topic) -> Outcome:
-    key = key_of(csv)
-    message = f"held until {title('ClusterServiceVersion', *key)} {until}"
+    key = objects.key_of(csv)
+    message = f"held until {objects.title('ClusterServiceVersion', *key)} {until}"
     subject = target.subject(csv=key)._replace(namespace="")
     return waiting(Reason.WEBHOOK_NOT_REGISTERED, message, paths.CSVS.topic(*key), *topics, subject=subject)
 
@@ -108,7 +99,7 @@ def _held(target: Target, csv: Json, until: str, *topics: Topic) -> Outcome:
 
 def _may_get_an_operator(target: Target, crd: Json, operators: list[Json]) -> bool:
     """Decided without a request, as it is asked of every custom kind."""
-    subscriptions = target.context.plan.wanted(SUBSCRIPTION)
+    subscriptions = target.context.plan.wanted(objects.SUBSCRIPTION)
     if operators:  # the webhook of an install elsewhere may cover only that one's namespaces
         return target.namespace not in map(namespace_of, operators) and any(
             target.context.plan.namespace_of(manifest) == target.namespace for manifest in subscriptions
@@ -168,7 +159,7 @@ def _is_stuck(target: Target, subscription: Json, view: OlmView) -> bool:
     if cause is None or cause.reason in IN_PROGRESS:
         return False
     if cause.reason is Reason.OPERATOR_GROUP_MISSING:
-        groups = context.plan.wanted(OPERATOR_GROUP)
+        groups = context.plan.wanted(objects.OPERATOR_GROUP)
         return namespace_of(subscription) not in map(context.plan.namespace_of, groups)
     catalogs = context.plan.wanted(resources.CATALOG_SOURCE)
     return olm.catalog_of(subscription) not in (context.plan.key_of(catalog) for catalog in catalogs)
@@ -178,12 +169,14 @@ def _coming(target: Target) -> dict[Key, Json] | Outcome:
     """The Subscriptions that this run creates no later than the resource. A later wave's would never come."""
     context = target.context
     manifests = (
-        for_this_version(context, context.plan.wanted(SUBSCRIPTION)) if context.mode is Mode.APPLY else []
+        for_this_version(context, context.plan.wanted(objects.SUBSCRIPTION))
+        if context.mode is Mode.APPLY
+        else []
     )
     if isinstance(manifests, Outcome):
         return manifests
     return {
-        context.plan.key_of(m): with_metadata(m.body(), namespace=context.plan.namespace_of(m))
+        context.plan.key_of(m): objects.with_metadata(m.body(), namespace=context.plan.namespace_of(m))
         for m in manifests
         if context.plan.wave_of(m) <= context.plan.wave_of(target.manifest)
     }

@@ -5,18 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ztp_apply.model import objects
 from ztp_apply.model.kinds import KUSTOMIZE_GROUP
-from ztp_apply.model.objects import (
-    CRD,
-    POLICY_GROUP,
-    SECRET,
-    FieldPath,
-    GroupKind,
-    Json,
-    format_path,
-    mapping_at,
-    walk,
-)
+from ztp_apply.model.objects import POLICY_GROUP, FieldPath, GroupKind, Json, format_path
 from ztp_apply.payload import limits, secrets
 from ztp_apply.payload.findings import Code, Level, Remark
 
@@ -79,7 +70,7 @@ def unrendered(kind: GroupKind) -> Iterator[Remark]:
 
 
 def foreign_instructions(obj: Json) -> Iterator[Remark]:
-    for key, value in mapping_at(obj, "metadata", "annotations").items():
+    for key, value in objects.mapping_at(obj, "metadata", "annotations").items():
         if key in _FOREIGN_INSTRUCTIONS and value != "false":
             message = f"annotation {key}: {_FOREIGN_INSTRUCTIONS[key]}"
             yield Remark(("metadata", "annotations", key), Level.WARNING, message, Code.FOREIGN_INSTRUCTION)
@@ -87,10 +78,10 @@ def foreign_instructions(obj: Json) -> Iterator[Remark]:
 
 def unfilled(kind: GroupKind, obj: Json) -> Iterator[Remark]:
     """Templates and placeholders that nothing filled in. Values are never quoted: they may be secret."""
-    if kind == SECRET:
+    if kind == objects.SECRET:
         yield from _unfilled_behind_base64(obj)
-    resolves_templates = kind.group == POLICY_GROUP or kind == CRD  # a CRD only describes them
-    for path, value in walk(obj):
+    resolves_templates = kind.group == POLICY_GROUP or kind == objects.CRD  # a CRD only describes them
+    for path, value in objects.walk(obj):
         key, text = str(path[-1]), value if isinstance(value, str) else ""
         if not (_SIGNS.search(text) or _SIGNS.search(key)):
             continue
@@ -113,13 +104,13 @@ def is_label(kind: GroupKind, path: FieldPath, value: Any) -> bool:
     """The object's own labels, or a template's or selector's. Schemas and policies only describe some."""
     if path[:-1] == ("metadata", "labels"):
         return True
-    if isinstance(value, dict | list) or kind == CRD or kind.group == POLICY_GROUP:
+    if isinstance(value, dict | list) or kind == objects.CRD or kind.group == POLICY_GROUP:
         return False
     return any(path[-1 - len(ending) : -1] == ending for ending in _LABEL_MAPS)
 
 
 def _unfilled_behind_base64(secret: Json) -> Iterator[Remark]:
-    for key, value in mapping_at(secret, "data").items():
+    for key, value in objects.mapping_at(secret, "data").items():
         if what := _left_behind(secrets.decoded(value) or ""):
             yield Remark(("data", key), Level.ERROR, f"data.{key} holds {what}", Code.UNFILLED_TEMPLATE)
 

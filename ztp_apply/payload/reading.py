@@ -6,26 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from ztp_apply.model import names, options, redact
-from ztp_apply.model.objects import (
-    ACCOUNT_UID,
-    CRD,
-    CREATED_BY,
-    JOB,
-    SECRET,
-    FieldPath,
-    GroupKind,
-    Json,
-    compact_json,
-    dig,
-    kind_defined_by,
-    kind_of,
-    mapping_at,
-    name_of,
-    namespace_of,
-    text_at,
-    with_metadata,
-)
+from ztp_apply.model import names, objects, options, redact
+from ztp_apply.model.objects import SECRET, FieldPath, GroupKind, Json, mapping_at, name_of
 from ztp_apply.model.options import Management, OnExisting, OnMissing, Options, Wait
 from ztp_apply.model.outcome import Reason, failed, skipped
 from ztp_apply.payload import limits, lint, secrets, shape
@@ -41,14 +23,14 @@ _REASONS = {
     Code.TOO_LARGE: Reason.INVALID,
 }
 
-_NEVER_STORED = frozenset({CREATED_BY, *options.ANNOTATIONS})
+_NEVER_STORED = frozenset({objects.CREATED_BY, *options.ANNOTATIONS})
 _ANNOTATIONS = ("metadata", "annotations")
 _VOLUME, _CLAIM = GroupKind("", "PersistentVolume"), GroupKind("", "PersistentVolumeClaim")
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 # With these, another cluster's controllers would take a claim for lost, or delete a token Secret.
 _WRITTEN_BY_CONTROLLERS = {
     _CLAIM: (_BOUND_BY_CONTROLLER, "pv.kubernetes.io/bind-completed", "volume.kubernetes.io/selected-node"),
-    SECRET: (ACCOUNT_UID,),
+    SECRET: (objects.ACCOUNT_UID,),
     GroupKind("apps", "Deployment"): ("deployment.kubernetes.io/revision",),
     GroupKind("apps", "DaemonSet"): ("deprecated.daemonset.template.generation",),
 }
@@ -74,12 +56,12 @@ def read_object(obj: Json, document: Document, path: FieldPath, rules: LoadRules
         return list(islice((p for p in problems if document.judges(path + p[0])), limits.REMARKS))
 
     place = document.place(path)
-    api_version, kind = text_at(obj, "apiVersion"), text_at(obj, "kind")
-    group_kind, is_stub = kind_of(obj), shape.is_status_stub(obj)
+    api_version, kind = objects.text_at(obj, "apiVersion"), objects.text_at(obj, "kind")
+    group_kind, is_stub = objects.kind_of(obj), shape.is_status_stub(obj)
     if secrets.is_secret(obj) and (problems := judged(secrets.run_together(obj))):
         return _failing(Manifest(place), Code.UNREADABLE, problems)
     chosen, malformed = options.read_options(group_kind, obj, rules.defaults, is_stub)
-    manifest = Manifest(place, api_version, kind, namespace_of(obj), name_of(obj), options=chosen)
+    manifest = Manifest(place, api_version, kind, objects.namespace_of(obj), name_of(obj), options=chosen)
     is_written = chosen.management is Management.MANAGED and not chosen.deletes
     if is_written and (problems := judged(secrets.encrypted(obj))):
         return _failing(manifest, Code.ENCRYPTED, problems)
@@ -111,7 +93,7 @@ def read_object(obj: Json, document: Document, path: FieldPath, rules: LoadRules
 def _finished(
     manifest: Manifest, obj: Json, body: Json, wave: int, malformed: dict[str, str], rules: LoadRules
 ) -> Reading:
-    encoded = compact_json(body).encode()
+    encoded = objects.compact_json(body).encode()
     if len(encoded) > limits.OBJECT_BYTES:
         message = f"it takes {len(encoded):,} bytes as JSON, over the API server's limit of 3 MiB"
         return _failing(manifest, Code.TOO_LARGE, [((), message)])
@@ -123,10 +105,12 @@ def _finished(
         manifest,
         name=name_of(body),
         encoded=encoded,
-        encoded_status=compact_json(mapping_at(obj, "status")).encode() if is_status_awaited else b"{}",
+        encoded_status=objects.compact_json(mapping_at(obj, "status")).encode()
+        if is_status_awaited
+        else b"{}",
         instructions=tuple((key, annotations[key]) for key in options.ANNOTATIONS if key in annotations),
         wave=wave,
-        defines=_defined_by(body) if manifest.group_kind == CRD else None,
+        defines=_defined_by(body) if manifest.group_kind == objects.CRD else None,
     )
     remarks = lint.first_few(_remarks(manifest, body))
     if not rules.offline:  # the Job goes ahead, and leaves the verdict to the server
@@ -143,7 +127,7 @@ def _finished(
 
 def _defined_by(crd: Json) -> GroupKind | None:
     """None for a manifest that only names a CRD, to await or delete it."""
-    defined = kind_defined_by(crd)
+    defined = objects.kind_defined_by(crd)
     return defined if defined.kind else None
 
 
@@ -184,7 +168,7 @@ def generated_name(body: Json) -> str:
     annotations = {
         k: v for k, v in mapping_at(body, "metadata", "annotations").items() if k != options.DEPLOY_WAVE
     }
-    content = json.dumps(with_metadata(body, annotations=annotations), sort_keys=True)
+    content = json.dumps(objects.with_metadata(body, annotations=annotations), sort_keys=True)
     suffix = hashlib.sha256(content.encode()).hexdigest()[:10]
     prefix: str = body["metadata"]["generateName"]
     return prefix[: 63 - len(suffix)] + suffix
@@ -194,13 +178,17 @@ def without_allocations(kind: GroupKind, body: Json) -> Json:
     """An export, less what tied it to its old cluster. Only mappings on the way to a change are copied."""
     annotations = mapping_at(body, "metadata", "annotations")
     paths: list[tuple[str, ...]] = [(*_ANNOTATIONS, key) for key in _WRITTEN_BY_CONTROLLERS.get(kind, ())]
-    if kind == JOB and not dig(body, "spec", "manualSelector") and _has_generated_labels(body):
+    if (
+        kind == objects.JOB
+        and not objects.dig(body, "spec", "manualSelector")
+        and _has_generated_labels(body)
+    ):
         paths += [(*labels, key) for labels in _JOB_LABEL_MAPS for key in _JOB_LABELS]
     elif kind == _VOLUME:  # with the old UID it would count as released, and might be wiped
         paths += [("spec", "claimRef", "uid"), ("spec", "claimRef", "resourceVersion")]
     elif kind == _CLAIM and _BOUND_BY_CONTROLLER in annotations:
         paths.append(("spec", "volumeName"))
-    elif kind == SECRET and ACCOUNT_UID in annotations:  # a token that only the old cluster accepts
+    elif kind == SECRET and objects.ACCOUNT_UID in annotations:  # a token that only the old cluster accepts
         paths += [("data", key) for key in ("token", "ca.crt", "service-ca.crt", "namespace")]
     for path in paths:
         body = _without(body, path)

@@ -4,16 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ztp_apply.model import kinds, names
-from ztp_apply.model.objects import (
-    NAMESPACE,
-    OPERATOR_GROUP,
-    FieldPath,
-    GroupKind,
-    Json,
-    kind_of,
-    text_at,
-)
+from ztp_apply.model import kinds, names, objects
+from ztp_apply.model.objects import FieldPath, GroupKind, Json, text_at
 
 Problem = tuple[FieldPath, str]
 
@@ -40,9 +32,9 @@ def is_status_stub(obj: Json) -> bool:
     """A policy's check on an object that something else creates."""
     if not obj.get("status"):
         return False
-    kind = kind_of(obj)
+    kind = objects.kind_of(obj)
     has_content = any(value is not None for key, value in obj.items() if key not in _FRAME)
-    return bool(kind.kind) and not has_content and kind not in (NAMESPACE, OPERATOR_GROUP)
+    return bool(kind.kind) and not has_content and kind not in (objects.NAMESPACE, objects.OPERATOR_GROUP)
 
 
 def problems(obj: Json, needs_name: bool = True) -> Iterator[Problem]:
@@ -53,7 +45,7 @@ def problems(obj: Json, needs_name: bool = True) -> Iterator[Problem]:
     if (api_version := text_at(obj, "apiVersion")) and not names.is_api_version(api_version):
         yield ("apiVersion",), "apiVersion must be a version or group/version, such as v1 or apps/v1"
     if text_at(obj, "kind"):
-        yield from _misspelt(kind_of(obj))
+        yield from _misspelt(objects.kind_of(obj))
     metadata = obj.get("metadata")
     if not isinstance(metadata, dict):
         return

@@ -6,15 +6,8 @@ from typing import Any
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import Client
 from ztp_apply.kube.discovery import kind_topic
-from ztp_apply.kube.rules.replies import (
-    Reply,
-    Response,
-    outcome_of,
-    reason_for,
-    uncallable_webhook,
-    warnings_of,
-    webhook_namespace,
-)
+from ztp_apply.kube.rules import replies
+from ztp_apply.kube.rules.replies import Reply, Response
 from ztp_apply.kube.rules.writes import Write
 from ztp_apply.kube.watches import Phase
 from ztp_apply.model import kinds, redact
@@ -134,7 +127,7 @@ class Target:
 
     def refused(self, reply: Reply) -> Outcome:
         """The wait that a failed request about this object calls for."""
-        outcome, cluster = outcome_of(reply), self.context.cluster
+        outcome, cluster = replies.outcome_of(reply), self.context.cluster
         if outcome.reason is Reason.NAMESPACE_MISSING:
             watch = cluster.watches.running(paths.NAMESPACES.collection)
             # If the watch already has the namespace, no event is coming.
@@ -148,9 +141,9 @@ class Target:
         if outcome.reason is Reason.WEBHOOK_UNAVAILABLE:
             # Without a webhook's name, the diagnosis would take the kind for missing.
             outcome = replace(
-                outcome, subject=self.subject(webhook=uncallable_webhook(reply) or "(conversion)")
+                outcome, subject=self.subject(webhook=replies.uncallable_webhook(reply) or "(conversion)")
             )
-        return replace(outcome, webhook_namespace=webhook_namespace(reply))
+        return replace(outcome, webhook_namespace=replies.webhook_namespace(reply))
 
 
 def send(target: Target, write: Write, due: str) -> Reply | Outcome:
@@ -165,8 +158,8 @@ def send(target: Target, write: Write, due: str) -> Reply | Outcome:
         state.was_dry_run |= isinstance(result, Reply) and result.ok
         return result
     reply = target.client.send(write, strict=target.is_strict)
-    target.warnings += warnings_of(reply)
-    if reply.ok or reason_for(reply) in SERVER_TROUBLE:
+    target.warnings += replies.warnings_of(reply)
+    if reply.ok or replies.reason_for(reply) in SERVER_TROUBLE:
         state.wrote_at = context.loop.now()
         context.cache.invalidate(target.topic)
     return reply
@@ -179,5 +172,5 @@ def dry_run(target: Target, write: Write, strict: bool = False) -> Reply | Outco
             Reason.CANNOT_CHECK_YET, f"the server would carry out a dry run of a {target.manifest.kind}"
         )
     reply = target.client.send(write, dry_run=True, strict=strict)
-    target.warnings += warnings_of(reply)
+    target.warnings += replies.warnings_of(reply)
     return reply

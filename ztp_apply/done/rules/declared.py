@@ -6,18 +6,9 @@ from typing import Any
 
 from ztp_apply.done.rules.readiness import readiness
 from ztp_apply.done.rules.verdict import Progress, Readiness, first_unready, has_condition, is_behind
+from ztp_apply.model import objects
 from ztp_apply.model.matching import counterpart, first_mismatch
-from ztp_apply.model.objects import (
-    SECRET,
-    FieldPath,
-    GroupKind,
-    Json,
-    condition,
-    entries_at,
-    format_path,
-    mapping_at,
-    text_at,
-)
+from ztp_apply.model.objects import FieldPath, GroupKind, Json, format_path, mapping_at, text_at
 from ztp_apply.model.options import DEPLOY_WAVE
 from ztp_apply.model.redact import scrub, shorten
 from ztp_apply.payload.manifest import Manifest
@@ -33,7 +24,7 @@ def pattern(manifest: Manifest) -> Json:
     if not manifest.options.has_own_wave:
         annotations.pop(DEPLOY_WAVE, None)
     metadata = {"labels": mapping_at(body, "metadata", "labels"), "annotations": annotations}
-    if manifest.group_kind == SECRET and (plain := mapping_at(wanted, "stringData")):
+    if manifest.group_kind == objects.SECRET and (plain := mapping_at(wanted, "stringData")):
         encoded = {key: base64.b64encode(str(value).encode()).decode() for key, value in plain.items()}
         wanted["data"] = mapping_at(wanted, "data") | encoded
         del wanted["stringData"]
@@ -64,7 +55,9 @@ def shortfall(wanted: Json, live: Json) -> str:
 def complaint(kind: GroupKind, declared: Json, live: Json) -> Readiness:
     """What `ready` makes of the object, or else a declared condition that reports a failure."""
     wanted = [
-        entry for entry in entries_at(declared, "conditions") if condition(live, text_at(entry, "type"))
+        entry
+        for entry in objects.entries_at(declared, "conditions")
+        if objects.condition(live, text_at(entry, "type"))
     ]
     own = (has_condition(live, entry["type"], str(entry.get("status", "True"))) for entry in wanted)
     failures = (verdict for verdict in own if verdict.progress is Progress.DEGRADED)
@@ -73,7 +66,10 @@ def complaint(kind: GroupKind, declared: Json, live: Json) -> Readiness:
 
 def is_outdated(declared: Json, live: Json) -> bool:
     """Its status, or a declared condition in it, says that it is about an earlier spec."""
-    conditions = (condition(live, text_at(entry, "type")) for entry in entries_at(declared, "conditions"))
+    conditions = (
+        objects.condition(live, text_at(entry, "type"))
+        for entry in objects.entries_at(declared, "conditions")
+    )
     reports = [] if "observedGeneration" in declared else [mapping_at(live, "status"), *conditions]
     return any(report.get("observedGeneration") and is_behind(live, report) for report in reports)
 

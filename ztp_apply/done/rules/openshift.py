@@ -17,17 +17,8 @@ from ztp_apply.done.rules.verdict import (
     under_way,
 )
 from ztp_apply.kube import paths
-from ztp_apply.model.objects import (
-    SUBSCRIPTION,
-    GroupKind,
-    Json,
-    condition,
-    dig,
-    entries_at,
-    mapping_at,
-    namespace_of,
-    text_at,
-)
+from ztp_apply.model import objects
+from ztp_apply.model.objects import GroupKind, Json, condition, mapping_at, text_at
 from ztp_apply.model.outcome import Reason
 from ztp_apply.olm.rules.facts import catalog_trouble, csv_errors
 
@@ -41,7 +32,7 @@ def _csv_name(subscription: Json) -> str:
 
 def _its_csv(subscription: Json) -> list[Other]:
     name = _csv_name(subscription)
-    return [Other(paths.CSVS, namespace_of(subscription), name)] if name else []
+    return [Other(paths.CSVS, objects.namespace_of(subscription), name)] if name else []
 
 
 def _subscription(live: Json, *csvs: Json | None) -> Readiness:
@@ -66,7 +57,7 @@ def latest_attempt(config: Json) -> Json:
     # Some releases report a failure as Failure=False, with the error as its message.
     attempts = [
         entry
-        for entry in entries_at(config, "status", "conditions")
+        for entry in objects.entries_at(config, "status", "conditions")
         if entry.get("type") != "Failure" or entry.get("status") == "True" or entry.get("message")
     ]
     return attempts[-1] if attempts else {}
@@ -142,7 +133,8 @@ def _ingress_controller(live: Json) -> Readiness:
 def _route(live: Json) -> Readiness:
     """One router that admits it is enough: with sharding, the others may not."""
     verdicts = [
-        has_condition({"status": ingress}, "Admitted") for ingress in entries_at(live, "status", "ingress")
+        has_condition({"status": ingress}, "Admitted")
+        for ingress in objects.entries_at(live, "status", "ingress")
     ]
     if READY in verdicts:
         return READY
@@ -157,15 +149,15 @@ def _deployment_config(live: Json) -> Readiness:
         "ReplicationControllerUpdated",
     )
     rollout = under_way("it is rolling out", explained(progressing)) if is_rolling else READY
-    counted = {"updatedReplicas": dig(live, "status", "replicas")} | mapping_at(live, "status")
+    counted = {"updatedReplicas": objects.dig(live, "status", "replicas")} | mapping_at(live, "status")
     spec = (
-        {"replicas": 0} if dig(live, "spec", "test") else mapping_at(live, "spec")
+        {"replicas": 0} if objects.dig(live, "spec", "test") else mapping_at(live, "spec")
     )  # a test scales down again
     return first_unready(workloads.deployment(live | {"spec": spec, "status": counted}), rollout)
 
 
 RULES = {
-    SUBSCRIPTION: Rule(_subscription, needs=_its_csv, stands_alone=True),
+    objects.SUBSCRIPTION: Rule(_subscription, needs=_its_csv, stands_alone=True),
     pools.POOL: Rule(pools.is_updated),
     pools.KUBELET_CONFIG: Rule(node_config, stands_alone=True),
     pools.RUNTIME_CONFIG: Rule(node_config, stands_alone=True),

@@ -1,37 +1,30 @@
 """Readiness of the kinds that a site's add-on operators bring. Each rule is from its operator's source."""
 
-from ztp_apply.done.rules import sriov
-from ztp_apply.done.rules.verdict import (
-    READY,
-    Other,
-    Readiness,
-    Rule,
-    degraded,
-    first_unready,
-    has_condition,
-    has_value,
-    lacks_condition,
-    under_way,
-)
+from ztp_apply.done.rules import sriov, verdict
+from ztp_apply.done.rules.verdict import READY, Other, Readiness, Rule, has_value
 from ztp_apply.kube import paths
 from ztp_apply.model.objects import GroupKind, Json, condition, dig, entries_at, mapping_at, name_of, text_at
 
 
 def _available(live: Json) -> Readiness:
-    return first_unready(has_condition(live, "Available"), lacks_condition(live, "Progressing"))
+    return verdict.first_unready(
+        verdict.has_condition(live, "Available"), verdict.lacks_condition(live, "Progressing")
+    )
 
 
 def _network_policy(live: Json) -> Readiness:
     """One that selects no node has nothing to do, and is never Available."""
     if text_at(condition(live, "Available"), "reason") == "NoMatchingNode":
         return READY
-    return first_unready(lacks_condition(live, "Degraded"), _available(live))
+    return verdict.first_unready(verdict.lacks_condition(live, "Degraded"), _available(live))
 
 
 def _ceph(live: Json) -> Readiness:
     """An external cluster is Connected. HEALTH_WARN is lasting on a single node, so it does not count."""
     if text_at(live, "status", "ceph", "health") == "HEALTH_ERR":
-        return degraded("its health is HEALTH_ERR", ", ".join(mapping_at(live, "status", "ceph", "details")))
+        return verdict.degraded(
+            "its health is HEALTH_ERR", ", ".join(mapping_at(live, "status", "ceph", "details"))
+        )
     phase = text_at(live, "status", "phase")
     is_up = phase == "Connected" or (not phase and text_at(live, "status", "state") == "Created")
     return READY if is_up else has_value(live, "phase", "Ready")
@@ -59,7 +52,7 @@ def _ptp_config(live: Json, nodes: Json | None = None) -> Readiness:
     ]
     known = entries_at(nodes, "items")
     is_due = _nodes(live) and (not known or any(picks(match, node) for match in matches for node in known))
-    return under_way("its operator has not matched it to its nodes yet") if is_due else READY
+    return verdict.under_way("its operator has not matched it to its nodes yet") if is_due else READY
 
 
 RULES = {
@@ -74,7 +67,7 @@ RULES = {
     GroupKind("metallb.io", "MetalLB"): Rule(_available),
     GroupKind("nmstate.io", "NodeNetworkConfigurationPolicy"): Rule(_network_policy, stands_alone=True),
     GroupKind("oadp.openshift.io", "DataProtectionApplication"): Rule(
-        lambda live: has_condition(live, "Reconciled")
+        lambda live: verdict.has_condition(live, "Reconciled")
     ),
     GroupKind("ocs.openshift.io", "StorageCluster"): Rule(_storage_cluster),
     GroupKind("ptp.openshift.io", "PtpConfig"): Rule(_ptp_config, needs=_nodes),

@@ -16,18 +16,8 @@ from ztp_apply.done.rules.verdict import (
     number,
     under_way,
 )
-from ztp_apply.model import kinds, matching
-from ztp_apply.model.objects import (
-    GroupKind,
-    Json,
-    condition,
-    dig,
-    entries_at,
-    is_true,
-    mapping_at,
-    name_of,
-    text_at,
-)
+from ztp_apply.model import kinds, matching, objects
+from ztp_apply.model.objects import GroupKind, Json, mapping_at, name_of
 
 _GROUP = "machineconfiguration.openshift.io"
 POOL = GroupKind(_GROUP, "MachineConfigPool")
@@ -73,20 +63,22 @@ def read_pool(live: Json) -> Pool:
         node_selector=mapping_at(live, "spec", "nodeSelector"),
         is_paused=is_paused(live),
         verdict=is_updated(live),
-        sources=frozenset(text_at(s, "name") for s in entries_at(live, "status", "configuration", "source")),
+        sources=frozenset(
+            objects.text_at(s, "name") for s in objects.entries_at(live, "status", "configuration", "source")
+        ),
         rendered_at=last_written(live, "f:spec", "f:configuration"),
         touched_at=last_written(live),
     )
 
 
 def is_paused(pool: Json) -> bool:
-    return dig(pool, "spec", "paused") is True
+    return objects.dig(pool, "spec", "paused") is True
 
 
 def is_updated(pool: Json) -> Readiness:
     updated = has_condition(pool, "Updated")
     if updated != READY:
-        updated = under_way(updated.message, explained(condition(pool, "Updating")))
+        updated = under_way(updated.message, explained(objects.condition(pool, "Updating")))
     return first_unready(
         failure(pool), READY if is_observed(pool) else NOT_OBSERVED, updated, is_current(pool)
     )
@@ -100,15 +92,17 @@ def failure(pool: Json) -> Readiness:
 def asks_for_unrest(wanted_condition: str, declared_status: Json) -> bool:
     """The manifest waits for the pool to be in the middle of something, and not to be done."""
     declared = {"status": declared_status}
-    is_wanted = (wanted_condition == name or is_true(declared, name) for name in ("Updating", *_FAILURES))
-    return any(is_wanted) or condition(declared, "Updated").get("status") == "False"
+    is_wanted = (
+        wanted_condition == name or objects.is_true(declared, name) for name in ("Updating", *_FAILURES)
+    )
+    return any(is_wanted) or objects.condition(declared, "Updated").get("status") == "False"
 
 
 def is_current(pool: Json) -> Readiness:
     """Its status trails its spec, and says Updated=True meanwhile."""
     if is_behind(pool, mapping_at(pool, "status")):
         return NOT_OBSERVED
-    wanted, reached = (text_at(pool, part, "configuration", "name") for part in ("spec", "status"))
+    wanted, reached = (objects.text_at(pool, part, "configuration", "name") for part in ("spec", "status"))
     if wanted and wanted != reached:
         return under_way(f"its nodes have {reached or 'no configuration'}, not {wanted}")
     return READY
@@ -132,7 +126,7 @@ def profile_config(profile: Json) -> str:
 
 def selects(selector: Json, labels: Json) -> bool:
     """A label selector. To the machine config operator, an empty one selects nothing."""
-    is_empty = not (mapping_at(selector, "matchLabels") or entries_at(selector, "matchExpressions"))
+    is_empty = not (mapping_at(selector, "matchLabels") or objects.entries_at(selector, "matchExpressions"))
     return not is_empty and matching.selects(selector, labels)
 
 

@@ -6,28 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ztp_apply.model import objects
 from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.matching import counterpart
-from ztp_apply.model.objects import (
-    CLUSTER_VERSION,
-    CONFIG_MAP,
-    CRD,
-    NAMESPACE,
-    POD,
-    POLICY,
-    SECRET,
-    SERVICE_ACCOUNT,
-    TOKEN_TYPE,
-    FieldPath,
-    GroupKind,
-    Json,
-    dig,
-    entries_at,
-    kind_of,
-    mapping_at,
-    name_of,
-    text_at,
-)
+from ztp_apply.model.objects import SECRET, FieldPath, GroupKind, Json, dig, mapping_at, text_at
 from ztp_apply.model.options import DEPLOY_WAVE, PREFIX, OnExisting, Options
 
 # Generators and templates leave these empty. Any other empty mapping may switch something on, as emptyDir.
@@ -49,12 +31,12 @@ _SERVICE = GroupKind("", "Service")
 
 # Fields of the spec for which an empty value asks the cluster to choose.
 _ASSIGNED = {
-    CLUSTER_VERSION: ("clusterID",),
+    objects.CLUSTER_VERSION: ("clusterID",),
     GroupKind("", "PersistentVolume"): ("claimRef",),
     GroupKind("", "PersistentVolumeClaim"): ("volumeName",),
     GroupKind("route.openshift.io", "Route"): ("host",),
-    NAMESPACE: ("finalizers",),
-    POD: ("nodeName", "priorityClassName", "serviceAccount", "serviceAccountName"),
+    objects.NAMESPACE: ("finalizers",),
+    objects.POD: ("nodeName", "priorityClassName", "serviceAccount", "serviceAccountName"),
     _NODE: ("podCIDR", "podCIDRs", "providerID"),
     _SERVICE: ("clusterIP", "clusterIPs", "healthCheckNodePort", "ipFamilies"),
 }
@@ -79,21 +61,21 @@ class Declaration:
 
 def declaration(manifest: Json, live: Json, options: Options) -> Declaration:
     """A placeholder takes the live value, so that it changes nothing in what is set whole either."""
-    kind, stored = kind_of(manifest), _as_stored(kind_of(manifest), manifest)
+    kind, stored = objects.kind_of(manifest), _as_stored(objects.kind_of(manifest), manifest)
     if kind in _LOSE_ANNOTATIONS and not options.on_existing.merges:
         stored["metadata"].pop("annotations", None)
     fields = _settled(kind, stored, live, ())
     replaced = {("data",) if kind == SECRET and path == ("stringData",) else path for path in options.replace}
     if options.on_existing is OnExisting.EXACT:
-        spared = {*_FRAME, *(_GENERATED_SECRETS if kind == SERVICE_ACCOUNT else ())}
+        spared = {*_FRAME, *(_GENERATED_SECRETS if kind == objects.SERVICE_ACCOUNT else ())}
         replaced |= {(key,) for key in stored.keys() - _FRAME | live.keys() - spared}
     elif options.on_existing is OnExisting.EXTEND:
         fields = _with_nulls({key: value for key, value in stored.items() if key != "metadata"}, fields, live)
-    if kind == CRD and text_at(fields, "spec", "conversion", "strategy") == "None":
+    if kind == objects.CRD and text_at(fields, "spec", "conversion", "strategy") == "None":
         replaced.add(("spec", "conversion"))  # which allows no webhook beside it
     if ("metadata", "annotations") in replaced:
         fields.setdefault("metadata", {}).setdefault("annotations", {})
-    if not options.has_own_wave and kind != POLICY:  # on a Policy, the hub reads it
+    if not options.has_own_wave and kind != objects.POLICY:  # on a Policy, the hub reads it
         _keep_deploy_wave(fields, live, ("metadata", "annotations") in replaced)
     overruled = keep_what_it_added(kind, fields, live)
     return Declaration(fields, frozenset(replaced), tuple(overruled))
@@ -139,7 +121,7 @@ def _as_stored(kind: GroupKind, manifest: Json) -> Json:
     metadata = fields["metadata"] = dict(manifest["metadata"])
     for key in ("name", "namespace"):
         metadata.pop(key, None)
-    section = {SECRET: "data", CONFIG_MAP: "binaryData"}.get(kind, "")
+    section = {SECRET: "data", objects.CONFIG_MAP: "binaryData"}.get(kind, "")
     if encoded := _texts(fields.get(section)):
         fields[section] = {key: "".join(text.split()) for key, text in encoded.items()}  # it may be wrapped
     plain = _texts(fields.get("stringData"))
@@ -208,7 +190,7 @@ def is_placeholder(kind: GroupKind, path: FieldPath, value: Any, live: Any) -> b
         # A custom resource may keep something else under this name.
         is_outdone = is_built_in(kind.group) and _is_certificate(live) and not _is_certificate(value)
         return is_outdone or value.strip() in _DUMMY_BUNDLES
-    if kind in (CONFIG_MAP, SECRET) and path[:-1] == ("data",):
+    if kind in (objects.CONFIG_MAP, SECRET) and path[:-1] == ("data",):
         return isinstance(value, str) and not value.strip() and bool(_INJECTED_KEY.fullmatch(key))
     if kind == _SERVICE and key == "nodePort":
         return bool(value == 0)
@@ -222,17 +204,17 @@ def keep_what_it_added(kind: GroupKind, fields: Json, live: Json) -> list[str]:
         for key in _ASSIGNED.get(kind, ()):
             if not spec.get(key):
                 _take(spec, mapping_at(live, "spec"), key)
-        if conditions := {POD: "tolerations", _NODE: "taints"}.get(kind):
+        if conditions := {objects.POD: "tolerations", _NODE: "taints"}.get(kind):
             _keep_node_conditions(spec, mapping_at(live, "spec"), conditions)
-    if kind == SERVICE_ACCOUNT:
-        is_generated = re.compile(rf"{re.escape(name_of(live))}-dockercfg-[a-z0-9]{{5}}").fullmatch
+    if kind == objects.SERVICE_ACCOUNT:
+        is_generated = re.compile(rf"{re.escape(objects.name_of(live))}-dockercfg-[a-z0-9]{{5}}").fullmatch
         for key in _GENERATED_SECRETS:
             _keep_entries(fields, live, key, lambda entry: is_generated(text_at(entry, "name")))
     if kind == _CLUSTER_ROLE and "rules" in fields and (live | fields).get("aggregationRule"):
         if fields["rules"] and fields["rules"] != live.get("rules"):
             overruled.append("rules")
         _take(fields, live, "rules")
-    if kind == SECRET and live.get("type") == TOKEN_TYPE:
+    if kind == SECRET and live.get("type") == objects.TOKEN_TYPE:
         for key in ("namespace", "token"):
             if dig(fields, "data", key) == "":
                 _take(fields["data"], mapping_at(live, "data"), key)
@@ -255,7 +237,7 @@ def _keep_annotations(declared: Any, live: Json) -> list[str]:
 
 def _keep_node_conditions(declared: Json, live: Json, key: str) -> None:
     """Admission and the node controller add these, where the manifest has none for that condition."""
-    own = {text_at(entry, "key") for entry in entries_at(declared, key)}
+    own = {text_at(entry, "key") for entry in objects.entries_at(declared, key)}
 
     def is_theirs(entry: Any) -> bool:
         return text_at(entry, "key").startswith("node.kubernetes.io/") and entry["key"] not in own
@@ -265,7 +247,7 @@ def _keep_node_conditions(declared: Json, live: Json, key: str) -> None:
 
 def _keep_entries(declared: Json, live: Json, key: str, is_theirs: Callable[[Any], object]) -> None:
     """Of the platform's entries, the live ones count. They keep their places, so a rerun moves nothing."""
-    if not isinstance(declared.get(key), list) or not any(map(is_theirs, entries_at(live, key))):
+    if not isinstance(declared.get(key), list) or not any(map(is_theirs, objects.entries_at(live, key))):
         return
     entries = [entry for entry in declared[key] if not is_theirs(entry)]
     for index, entry in enumerate(live[key]):

@@ -5,17 +5,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ztp_apply.kube.rules.replies import Reply, reason_for
+from ztp_apply.model import objects
 from ztp_apply.model.matching import same_quantity
-from ztp_apply.model.objects import (
-    FieldPath,
-    Json,
-    dig,
-    entries_at,
-    format_path,
-    listing,
-    mapping_at,
-    text_at,
-)
+from ztp_apply.model.objects import FieldPath, Json, dig, entries_at, text_at
 from ztp_apply.model.outcome import Reason
 
 _QUANTITY_MAPS = ("limits", "requests", "hard", "capacity")
@@ -64,7 +56,10 @@ def changes(before: Json, after: Json, within: list[tuple[str, ...]]) -> list[Ch
 def changed_sections(before: Json, after: Json) -> list[tuple[str, ...]]:
     """The top-level fields that differ, with metadata split into its own."""
     paths: list[tuple[str, ...]] = [(key,) for key in before | after if key != "metadata"]
-    paths += [("metadata", key) for key in mapping_at(before, "metadata") | mapping_at(after, "metadata")]
+    paths += [
+        ("metadata", key)
+        for key in objects.mapping_at(before, "metadata") | objects.mapping_at(after, "metadata")
+    ]
     return [path for path in paths if not same(dig(before, *path), dig(after, *path))]
 
 
@@ -79,7 +74,7 @@ def as_patch(after: Json, sections: list[tuple[str, ...]]) -> list[Json]:
 
 
 def in_words(found: list[Change]) -> str:
-    return listing([format_path(change.path) for change in found])
+    return objects.listing([objects.format_path(change.path) for change in found])
 
 
 def _walk(old: Any, new: Any, path: FieldPath) -> Iterator[Change]:

@@ -4,17 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ztp_apply.model.objects import (
-    Json,
-    dig,
-    entries_at,
-    listing,
-    mapping_at,
-    name_of,
-    namespace_of,
-    text_at,
-    uid_of,
-)
+from ztp_apply.model import objects
+from ztp_apply.model.objects import Json, name_of, text_at
 from ztp_apply.olm.rules import facts as olm
 
 
@@ -80,16 +71,19 @@ def decide(subscription: Json, view: NamespaceView) -> Decision:
         if not _objections(plan, view):
             return Decision(Action.APPROVE, plan=plan)
     objections = _objections(own, view)
-    what, remedies = [o.what for o in objections], dict.fromkeys(o.remedy for o in objections)
-    message = f"{olm.plan_title(own)} is not approved, as it installs {listing(what)}: {'; '.join(remedies)}"
+    what, remedies = (
+        objects.listing([o.what for o in objections]),
+        dict.fromkeys(o.remedy for o in objections),
+    )
+    message = f"{olm.plan_title(own)} is not approved, as it installs {what}: {'; '.join(remedies)}"
     return Decision(Action.REFUSE, message)
 
 
 def _lists_a_lagging_neighbour(plan: Json, view: NamespaceView) -> bool:
     """OLM updates a plan's Subscriptions one by one, and until then a CSV would pass for a stranger's."""
-    owners = {owner.get("uid") for owner in entries_at(plan, "metadata", "ownerReferences")}
+    owners = {owner.get("uid") for owner in objects.entries_at(plan, "metadata", "ownerReferences")}
     return any(
-        uid_of(neighbour) in owners and name_of(neighbour) in view.payload_subscriptions
+        objects.uid_of(neighbour) in owners and name_of(neighbour) in view.payload_subscriptions
         for neighbour in view.subscriptions
         if not olm.current_csv_of(neighbour) and _is_new(neighbour, view)
     )
@@ -107,7 +101,7 @@ def _successors(own: Json, csv: str, view: NamespaceView) -> list[Json]:
 
 
 def _generation(plan: Json) -> int:
-    return int(dig(plan, "spec", "generation") or 0)
+    return int(objects.dig(plan, "spec", "generation") or 0)
 
 
 def _is_new(subscription: Json, view: NamespaceView) -> bool:
@@ -118,7 +112,9 @@ def _is_new(subscription: Json, view: NamespaceView) -> bool:
 
 
 def _objections(plan: Json, view: NamespaceView) -> list[_Objection]:
-    installed = {name_of(c) for c in view.csvs if "olm.copiedFrom" not in mapping_at(c, "metadata", "labels")}
+    installed = {
+        name_of(c) for c in view.csvs if "olm.copiedFrom" not in objects.mapping_at(c, "metadata", "labels")
+    }
     new = (csv for csv in olm.planned_csvs(plan) if csv not in installed)
     return [objection for csv in new if (objection := _objection(csv, plan, view))]
 
@@ -146,7 +142,7 @@ def _pins_on(
     csv: str, plan: Json, subscribers: list[Json], view: NamespaceView, only_here: bool
 ) -> list[Pin]:
     """A pin in another namespace binds a dependency too, as both installs would share the CRDs."""
-    namespace, names = namespace_of(plan), set(map(name_of, subscribers))
+    namespace, names = objects.namespace_of(plan), set(map(name_of, subscribers))
     packages = _packages_of(csv, plan) | set(map(olm.package_of, subscribers))
 
     def is_for_it(pin: Pin) -> bool:
@@ -167,14 +163,14 @@ def _packages_of(csv: str, plan: Json) -> set[str]:
         for step in olm.steps(plan, "Subscription")
         if step.get("resolving") == csv
     }
-    for lookup in entries_at(plan, "status", "bundleLookups"):
+    for lookup in objects.entries_at(plan, "status", "bundleLookups"):
         if lookup.get("identifier") == csv:
             found |= olm.packages_in(text_at(lookup, "properties"))
     return found - {""}
 
 
 def _remedy(pin: Pin, plan: Json, view: NamespaceView) -> str:
-    namespace = namespace_of(plan)
+    namespace = objects.namespace_of(plan)
     live = next((s for s in view.subscriptions if name_of(s) == pin.subscription), None)
     if pin.namespace != namespace or live is None:
         return (

@@ -6,33 +6,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from ztp_apply.model import objects
 from ztp_apply.model.kinds import capability_for
-from ztp_apply.model.objects import (
-    GroupKind,
-    Json,
-    Key,
-    entries_at,
-    key_of,
-    listing,
-    mapping_at,
-    name_of,
-    text_at,
-)
+from ztp_apply.model.objects import GroupKind, Json, Key
 from ztp_apply.model.outcome import Cause, Reason, Subject
-from ztp_apply.olm.rules import extensions
+from ztp_apply.olm.rules import extensions, subscriptions
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.providers import has_plan, providers
-from ztp_apply.olm.rules.subscriptions import (
-    IN_PROGRESS,
-    OlmView,
-    cause_of,
-    in_the_way,
-    installed_csv,
-    title_of,
-    wanted_csv,
-    why_csv_unfinished,
-    why_unfinished,
-)
+from ztp_apply.olm.rules.subscriptions import OlmView, wanted_csv
 
 NO_OLM = OlmView({}, {}, None, None, lambda *_: None, lambda _: None)
 
@@ -60,7 +41,7 @@ class Diagnosis:
 
     def __init__(self, view: OlmView, around: Surroundings | None = None) -> None:
         self._view, self._around = view, around or Surroundings()
-        self._why = cache(lambda key: why_unfinished(view.subscriptions[key], view))
+        self._why = cache(lambda key: subscriptions.why_unfinished(view.subscriptions[key], view))
         self._providers = cache(lambda kind: providers(kind, view))
         self._unplanned = cache(self._find_unplanned)
 
@@ -86,7 +67,9 @@ class Diagnosis:
         if suspects := near + self._unfinished_extensions():
             return _likeliest(suspects, subject)
         # Without a plan, nothing tells what a Subscription elsewhere brings.
-        if not self._around.is_whole or any(s.cause.reason in IN_PROGRESS for s in self._unplanned()):
+        if not self._around.is_whole or any(
+            s.cause.reason in subscriptions.IN_PROGRESS for s in self._unplanned()
+        ):
             return None
         message = f"no operator that is installed or on its way lists {kind.kind} in {kind.group}"
         if self._unplanned():
@@ -96,7 +79,9 @@ class Diagnosis:
     def _of_operator(self, name: str) -> Cause | None:
         """OLM labels a Subscription with its Operator's name, which it shortens if that is too long."""
         for key, subscription in self._view.subscriptions.items():
-            is_labelled = f"operators.coreos.com/{name}" in mapping_at(subscription, "metadata", "labels")
+            is_labelled = f"operators.coreos.com/{name}" in objects.mapping_at(
+                subscription, "metadata", "labels"
+            )
             if is_labelled or name == f"{olm.package_of(subscription)}.{key[0]}":
                 return self._why_not_running(key)
         return None
@@ -105,27 +90,35 @@ class Diagnosis:
         view = self._view
         for subscription in view.subscriptions_in(namespace):
             if wanted_csv(subscription, view) == name:
-                return self._why(key_of(subscription))
+                return self._why(objects.key_of(subscription))
         if (csv := view.csv(namespace, name)) is None:
             alike = (s for s in view.subscriptions_in(namespace) if olm.package_of(s) == olm.csv_stem(name))
-            return next((self._why_not_running(key_of(subscription)) for subscription in alike), None)
+            return next((self._why_not_running(objects.key_of(subscription)) for subscription in alike), None)
         for subscription in view.subscriptions_in(namespace):
             is_unresolved = not (wanted_csv(subscription, view) or has_plan(subscription, view))
             if is_unresolved and olm.belongs_to_package(csv, olm.package_of(subscription)):
-                return cause_of(subscription, in_the_way(namespace, name))
-        return why_csv_unfinished(csv)
+                return subscriptions.cause_of(subscription, subscriptions.in_the_way(namespace, name))
+        return subscriptions.why_csv_unfinished(csv)
 
     def _of_webhook(self, kind: GroupKind, webhook: str) -> Cause | None:
         for key, subscription in self._view.subscriptions.items():
             wanted = wanted_csv(subscription, self._view)
-            csv = (wanted and self._view.csv(key[0], wanted)) or installed_csv(subscription, self._view)
-            if any(d.get("generateName") == webhook for d in entries_at(csv, "spec", "webhookdefinitions")):
+            csv = (wanted and self._view.csv(key[0], wanted)) or subscriptions.installed_csv(
+                subscription, self._view
+            )
+            if any(
+                d.get("generateName") == webhook
+                for d in objects.entries_at(csv, "spec", "webhookdefinitions")
+            ):
                 return self._why_not_running(key)
         return next(filter(None, map(self._why_not_running, self._providers(kind))), None)
 
     def _why_not_running(self, key: Key) -> Cause | None:
         """A healthy operator is not to blame for having an upgrade on offer."""
-        is_healthy = olm.phase_of(installed_csv(self._view.subscriptions[key], self._view)) == "Succeeded"
+        is_healthy = (
+            olm.phase_of(subscriptions.installed_csv(self._view.subscriptions[key], self._view))
+            == "Succeeded"
+        )
         return None if is_healthy else self._why(key)
 
     def _find_unplanned(self) -> list[_Suspect]:
@@ -133,15 +126,19 @@ class Diagnosis:
         for key in sorted(self._view.subscriptions):
             subscription = self._view.subscriptions[key]
             if not has_plan(subscription, self._view) and (cause := self._why(key)):
-                suspects.append(_Suspect(title_of(subscription), olm.package_of(subscription), key[0], cause))
+                suspects.append(
+                    _Suspect(
+                        subscriptions.title_of(subscription), olm.package_of(subscription), key[0], cause
+                    )
+                )
         return suspects
 
     def _unfinished_extensions(self) -> list[_Suspect]:
         return [
             _Suspect(
-                f"ClusterExtension {name_of(extension)}",
+                f"ClusterExtension {objects.name_of(extension)}",
                 extensions.package_of(extension),
-                text_at(extension, "spec", "namespace"),
+                objects.text_at(extension, "spec", "namespace"),
                 cause,
             )
             for extension in self._around.extensions
@@ -154,13 +151,13 @@ def _likeliest(suspects: list[_Suspect], subject: Subject) -> Cause:
         return (
             not olm.is_named_like(suspect.package, subject.group),
             suspect.namespace != subject.namespace,
-            suspect.cause.reason in IN_PROGRESS,
+            suspect.cause.reason in subscriptions.IN_PROGRESS,
         )
 
     first, *others = sorted(suspects, key=unlikelihood)
     message = f"likely cause: {first.cause.message}"
     if others:
-        message += f"; also unfinished: {listing([f'{s.title} ({s.cause.reason})' for s in others])}"
+        message += f"; also unfinished: {objects.listing([f'{s.title} ({s.cause.reason})' for s in others])}"
     return Cause(first.cause.reason, message)
 
 
@@ -181,7 +178,7 @@ def why_missing(kind: GroupKind, cluster_version: Json | None) -> Cause | None:
         if not kind.group.endswith(".openshift.io"):  # elsewhere, operators bring these
             return None
         return Cause(Reason.PLATFORM_PENDING, f"{pending}; with no ClusterVersion, this may not be OpenShift")
-    stated = mapping_at(cluster_version, "status", "capabilities")
+    stated = objects.mapping_at(cluster_version, "status", "capabilities")
     if not capability or capability in stated.get("enabledCapabilities", ()):
         return Cause(Reason.PLATFORM_PENDING, pending)
     if stated and capability in stated.get("knownCapabilities", [capability]):

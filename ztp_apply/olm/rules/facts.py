@@ -3,17 +3,8 @@
 import json
 import re
 
-from ztp_apply.model.objects import (
-    Json,
-    dig,
-    entries_at,
-    is_terminating,
-    mapping_at,
-    name_of,
-    namespace_of,
-    text_at,
-    title,
-)
+from ztp_apply.model import objects
+from ztp_apply.model.objects import Json, entries_at, mapping_at, text_at
 
 _ALONGSIDE = "operatorframework.io/installed-alongside-"
 _COMPONENT = "operators.coreos.com/"
@@ -63,7 +54,7 @@ def connection_of(catalog: Json) -> str:
 
 
 def plan_title(plan: Json) -> str:
-    return title("InstallPlan", namespace_of(plan), name_of(plan))
+    return objects.title("InstallPlan", objects.namespace_of(plan), objects.name_of(plan))
 
 
 def plan_name_of(subscription: Json) -> str:
@@ -71,7 +62,7 @@ def plan_name_of(subscription: Json) -> str:
 
 
 def is_approved(plan: Json) -> bool:
-    return dig(plan, "spec", "approved") is True
+    return objects.dig(plan, "spec", "approved") is True
 
 
 def awaits_approval(plan: Json) -> bool:
@@ -79,7 +70,7 @@ def awaits_approval(plan: Json) -> bool:
 
 
 def planned_csvs(plan: Json) -> list[str]:
-    listed = dig(plan, "spec", "clusterServiceVersionNames") or []
+    listed = objects.dig(plan, "spec", "clusterServiceVersionNames") or []
     stepped = [text_at(step, "resource", "name") for step in steps(plan, "ClusterServiceVersion")]
     return list(dict.fromkeys([*listed, *stepped]))
 
@@ -115,8 +106,8 @@ def belongs_to_package(csv: Json, package: str) -> bool:
     """From metadata alone. The label can lag by many seconds, so the properties are read first."""
     if packages := packages_in(text_at(csv, "metadata", "annotations", PROPERTIES)):
         return package in packages
-    label = _component_label(package, namespace_of(csv))
-    return label in mapping_at(csv, "metadata", "labels") or name_of(csv).startswith(f"{package}.")
+    label = _component_label(package, objects.namespace_of(csv))
+    return label in mapping_at(csv, "metadata", "labels") or objects.name_of(csv).startswith(f"{package}.")
 
 
 def came_with_package(crd: Json, package: str) -> bool:
@@ -160,7 +151,7 @@ def _component_label(package: str, namespace: str) -> str:
 
 
 def is_retired(csv: Json) -> bool:
-    return phase_of(csv) in ("Replacing", "Deleting") or is_terminating(csv)
+    return phase_of(csv) in ("Replacing", "Deleting") or objects.is_terminating(csv)
 
 
 def expected_webhooks(csv: Json, group: str, version: str, plural: str) -> list[Json]:

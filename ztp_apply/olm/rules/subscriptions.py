@@ -6,19 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from ztp_apply.model.objects import (
-    Json,
-    Key,
-    Objects,
-    condition,
-    entries_at,
-    is_true,
-    listing,
-    name_of,
-    namespace_of,
-    text_at,
-    title,
-)
+from ztp_apply.model import objects
+from ztp_apply.model.objects import Json, Key, Objects, condition, is_true, namespace_of, text_at, title
 from ztp_apply.model.outcome import Cause, Reason
 from ztp_apply.olm.rules import facts as olm
 
@@ -52,7 +41,7 @@ class OlmView:
 
 
 def title_of(subscription: Json) -> str:
-    return title("Subscription", namespace_of(subscription), name_of(subscription))
+    return title("Subscription", namespace_of(subscription), objects.name_of(subscription))
 
 
 def wanted_csv(subscription: Json, view: OlmView) -> str:
@@ -61,7 +50,7 @@ def wanted_csv(subscription: Json, view: OlmView) -> str:
         return named
     for plan in view.plans_in(namespace_of(subscription)):
         for step in olm.steps(plan, "Subscription"):
-            if text_at(step, "resource", "name") == name_of(subscription):
+            if text_at(step, "resource", "name") == objects.name_of(subscription):
                 return text_at(step, "resolving")
         if is_plan_of(subscription, plan):
             csvs = olm.planned_csvs(plan)
@@ -78,9 +67,9 @@ def installed_csv(subscription: Json, view: OlmView) -> Json | None:
 
 def is_plan_of(subscription: Json, plan: Json) -> bool:
     if referred := olm.plan_name_of(subscription):
-        return referred == name_of(plan)
+        return referred == objects.name_of(plan)
     uid = text_at(subscription, "metadata", "uid")
-    return any(owner.get("uid") == uid for owner in entries_at(plan, "metadata", "ownerReferences"))
+    return any(owner.get("uid") == uid for owner in objects.entries_at(plan, "metadata", "ownerReferences"))
 
 
 def why_unfinished(subscription: Json, view: OlmView) -> Cause | None:
@@ -122,7 +111,10 @@ def cause_of(subscription: Json, cause: Cause) -> Cause:
 
 
 def why_csv_unfinished(csv: Json) -> Cause | None:
-    phase, csv_title = olm.phase_of(csv), title("ClusterServiceVersion", namespace_of(csv), name_of(csv))
+    phase, csv_title = (
+        olm.phase_of(csv),
+        title("ClusterServiceVersion", namespace_of(csv), objects.name_of(csv)),
+    )
     if phase == "Succeeded":
         return None
     if errors := olm.csv_errors(csv):
@@ -187,7 +179,7 @@ def _pending_plan(subscription: Json, wanted: str, view: OlmView) -> Cause | Non
             what = f"the upgrade from {installed} to {wanted}" if installed else wanted
             message = f"{olm.plan_title(plan)} for {what} awaits manual approval"
             if others := [csv for csv in olm.planned_csvs(plan) if csv != wanted]:
-                message += f", and also installs {listing(others)}"
+                message += f", and also installs {objects.listing(others)}"
             return Cause(Reason.APPROVAL_REQUIRED, message)
     return None
 
@@ -229,7 +221,7 @@ def _culprit(subscription: Json, words: str, view: OlmView) -> str:
         return f"another catalog, CatalogSource {found[1]}, breaks resolution"
     named = re.findall(r"subscription ([-a-z0-9.]*[a-z0-9]) (?:exists|requires)", words)
     siblings = [name for name in named if (namespace, name) in view.subscriptions]
-    if siblings and name_of(subscription) not in siblings:
+    if siblings and objects.name_of(subscription) not in siblings:
         return f"its sibling {title('Subscription', namespace, siblings[0])} does not resolve"
     if named and not siblings:
         return f"OLM has not resolved it since its sibling {named[0]} was deleted (annotate it, and OLM will)"

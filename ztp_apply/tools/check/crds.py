@@ -3,19 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ztp_apply.model import objects
 from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.names import typo_of
-from ztp_apply.model.objects import (
-    CRD,
-    GroupKind,
-    Json,
-    entries_at,
-    kind_defined_by,
-    kind_of,
-    mapping_at,
-    text_at,
-    version_of,
-)
+from ztp_apply.model.objects import GroupKind, Json
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.check.rules.schema import Schema
@@ -51,9 +42,9 @@ class Definitions:
 
     def add(self, obj: Json) -> bool:
         """Whether it is a CRD with versions. It takes the place of an earlier one for its kind."""
-        if not (kind_of(obj) == CRD and entries_at(obj, "spec", "versions")):
+        if not (objects.kind_of(obj) == objects.CRD and objects.entries_at(obj, "spec", "versions")):
             return False
-        self.by_kind[kind_defined_by(obj)] = obj
+        self.by_kind[objects.kind_defined_by(obj)] = obj
         return True
 
     def remarks(self, manifest: Manifest, is_whole: bool) -> Iterator[Remark]:
@@ -68,13 +59,17 @@ class Definitions:
                     (), Level.NOTE, "not validated, as no CRD was given for its kind", Code.NO_SCHEMA
                 )
             return
-        served = {text_at(v, "name"): v for v in entries_at(crd, "spec", "versions") if v.get("served")}
-        version = version_of(manifest.api_version)
+        served = {
+            objects.text_at(v, "name"): v
+            for v in objects.entries_at(crd, "spec", "versions")
+            if v.get("served")
+        }
+        version = objects.version_of(manifest.api_version)
         if version not in served:
             message = f"its CRD does not serve {version}, but {', '.join(served) or 'no version'}"
             yield Remark(("apiVersion",), Level.ERROR, message, Code.VERSION_NOT_SERVED)
             return
-        open_api = mapping_at(served[version], "schema", "openAPIV3Schema")
+        open_api = objects.mapping_at(served[version], "schema", "openAPIV3Schema")
         if not open_api or manifest.options.deletes:
             return
         key = manifest.api_version, manifest.kind

@@ -10,14 +10,8 @@ from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.secrets import OCM_ENCRYPTED
 from ztp_apply.tools.policies.part import Part
-from ztp_apply.tools.policies.rules import policy, templates
-from ztp_apply.tools.policies.rules.object_template import (
-    ObjectTemplate,
-    leave_it,
-    observation,
-    read_template,
-    title_of,
-)
+from ztp_apply.tools.policies.rules import object_template, policy, templates
+from ztp_apply.tools.policies.rules.object_template import ObjectTemplate, leave_it, title_of
 from ztp_apply.tools.policies.rules.policy import NotCarriedError, Terms
 from ztp_apply.tools.templates.hub import Problem
 
@@ -218,9 +212,11 @@ class PolicyReader:
             if templates.is_templated(part.value, ("metadata", "annotations")):
                 raise NotCarriedError(Code.POLICY_SKIPPED, path, "not checked: its metadata is a template")
             part = replace(part, has_templates=True)
-        template = read_template(entry.value, terms, len(self.origins), terms.action == "enforce")
+        template = object_template.read_template(
+            entry.value, terms, len(self.origins), terms.action == "enforce"
+        )
         if only_reports:  # TALM still waits for it
-            template = observation(template)
+            template = object_template.observation(template)
         if (recreate := entry.value.get("recreateOption")) in ("IfRequired", "Always"):
             message = (
                 f"Policy {terms.name}: {title_of(part.value)}: recreateOption {recreate} is not honoured: "

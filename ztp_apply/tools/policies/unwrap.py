@@ -4,20 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ztp_apply.model import kinds
-from ztp_apply.model.objects import (
-    CRD,
-    SUBSCRIPTION,
-    GroupKind,
-    Json,
-    kind_defined_by,
-    kind_of,
-    mapping_at,
-    name_of,
-    namespace_of,
-    text_at,
-    with_metadata,
-)
+from ztp_apply.model import kinds, objects
+from ztp_apply.model.objects import GroupKind, Json, kind_of
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding
 from ztp_apply.tools.policies.part import Part
@@ -68,7 +56,7 @@ class PolicyUnwrapper:
         if part.source.is_key:  # the Job creates such a Policy as it is
             return False
         if policy.is_meant_as_policy(part.value):
-            if self._templates_allowed and "policy-templates" not in mapping_at(part.value, "spec"):
+            if self._templates_allowed and "policy-templates" not in objects.mapping_at(part.value, "spec"):
                 return False  # nothing to look into, so it is checked like any object
             self._policies.append(part)
         elif kind_of(part.value) in policy.PLACEMENT_KINDS:
@@ -101,7 +89,7 @@ class PolicyUnwrapper:
                 yield self._finding(template, error)
         for template in slots.values():
             self.settings |= {"ZTP_WAVES": "true", "ZTP_MARK_CREATED": "false"}  # ACM owns them afterwards
-            if kind_of(template.obj) == SUBSCRIPTION:  # TALM approves these
+            if kind_of(template.obj) == objects.SUBSCRIPTION:  # TALM approves these
                 self.settings["ZTP_APPROVE_INSTALL_PLANS"] = "true"
             yield replace(self._reader.origins[template.origin], value=to_manifest(template))
 
@@ -110,17 +98,22 @@ class PolicyUnwrapper:
         return finding(self._reader.origins[template.origin], error.code, message, error.path)
 
     def _learn_scope(self, obj: Any) -> None:
-        if kind_of(obj) == CRD and name_of(obj):
-            self._scopes[kind_defined_by(obj)] = text_at(obj, "spec", "scope")
+        if kind_of(obj) == objects.CRD and objects.name_of(obj):
+            self._scopes[objects.kind_defined_by(obj)] = objects.text_at(obj, "spec", "scope")
 
     def _in_selected_namespaces(self, template: ObjectTemplate) -> list[ObjectTemplate]:
         """Every generated Policy has a selector, but it matters only to an object with no namespace."""
         kind, selector = kind_of(template.obj), self._reader.namespace_selectors.get(template.origin)
         scope = self._scopes.get(kind)
-        if namespace_of(template.obj) or not selector or scope == "Cluster" or kind in kinds.CLUSTER_SCOPED:
+        if (
+            objects.namespace_of(template.obj)
+            or not selector
+            or scope == "Cluster"
+            or kind in kinds.CLUSTER_SCOPED
+        ):
             return [template]
         if namespaces := policy.literal_namespaces(selector):
-            copies = (with_metadata(template.obj, namespace=namespace) for namespace in namespaces)
+            copies = (objects.with_metadata(template.obj, namespace=namespace) for namespace in namespaces)
             return [replace(template, obj=obj) for obj in copies if not self._excluded(obj)]
         if scope == "Namespaced" or external.is_known_as_namespaced(kind):
             message = (

@@ -4,19 +4,9 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ztp_apply.tools.templates import formats, values
+from ztp_apply.tools.templates import formats, parse, values
 from ztp_apply.tools.templates.calls import Function, call
-from ztp_apply.tools.templates.parse import (
-    Action,
-    Block,
-    Call,
-    Constant,
-    Expression,
-    Field,
-    Jump,
-    Node,
-    Statement,
-)
+from ztp_apply.tools.templates.parse import Action, Block, Call, Constant, Expression, Field, Jump, Node
 from ztp_apply.tools.templates.values import Missing, TemplateError, present, tested
 
 _MUTATORS = frozenset({"set", "unset"})
@@ -31,7 +21,7 @@ class Evaluator:
         self._output: list[str] = []
         self._length = 0
 
-    def run(self, statements: Iterable[Statement]) -> tuple[str, list[TemplateError]]:
+    def run(self, statements: Iterable[parse.Statement]) -> tuple[str, list[TemplateError]]:
         """The text, which counts only if there is no error."""
         self._output, self._length, errors = [], 0, []
         for statement in statements:

@@ -2,22 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from ztp_apply.model import kinds, names
+from ztp_apply.model import kinds, names, objects
 from ztp_apply.model.names import suggestion
-from ztp_apply.model.objects import (
-    CONFIG_MAP,
-    CRD,
-    JOB,
-    NAMESPACE,
-    POD,
-    SECRET,
-    SUBSCRIPTION,
-    GroupKind,
-    Json,
-    dig,
-    mapping_at,
-    walk,
-)
+from ztp_apply.model.objects import SECRET, GroupKind, Json, dig, mapping_at
 from ztp_apply.model.options import Management, OnMissing
 from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Code, Level, Remark
@@ -35,13 +22,13 @@ _WORKLOAD = "spec.selector spec.template.spec.containers"
 _REQUIRED = {
     **{GroupKind("apps", kind): _WORKLOAD for kind in ("DaemonSet", "Deployment", "ReplicaSet")},
     GroupKind("apps", "StatefulSet"): "spec.selector spec.template",
-    JOB: "spec.template.spec.containers",
+    objects.JOB: "spec.template.spec.containers",
     GroupKind("batch", "CronJob"): "spec.schedule spec.jobTemplate.spec.template.spec.containers",
-    POD: "spec.containers",
+    objects.POD: "spec.containers",
     GroupKind("", "Service"): "spec",
     GroupKind("", "PersistentVolume"): "spec.accessModes spec.capacity",
     GroupKind("", "PersistentVolumeClaim"): "spec.accessModes spec.resources",
-    CRD: "spec.group spec.names spec.scope spec.versions",
+    objects.CRD: "spec.group spec.names spec.scope spec.versions",
     GroupKind("autoscaling", "HorizontalPodAutoscaler"): "spec.maxReplicas spec.scaleTargetRef",
     GroupKind("node.k8s.io", "RuntimeClass"): "handler",
     GroupKind("rbac.authorization.k8s.io", "ClusterRoleBinding"): "roleRef",
@@ -49,7 +36,7 @@ _REQUIRED = {
     GroupKind("storage.k8s.io", "StorageClass"): "provisioner",
 }
 _TOP_LEVEL = {
-    CONFIG_MAP: frozenset({"apiVersion", "kind", "metadata", "data", "binaryData", "immutable"}),
+    objects.CONFIG_MAP: frozenset({"apiVersion", "kind", "metadata", "data", "binaryData", "immutable"}),
     SECRET: frozenset({"apiVersion", "kind", "metadata", "data", "stringData", "immutable", "type"}),
 }
 _BUILT_IN = kinds.CLUSTER_SCOPED | kinds.NAMESPACED
@@ -76,7 +63,7 @@ def bound_to_fail(manifest: Manifest, obj: Json, is_whole: bool) -> Iterator[Rem
         yield Remark(("apiVersion",), level, message, Code.REMOVED_API)
     elif not bad_names and is_whole:
         yield from _errors(Code.MISSING_FIELD, _missing(kind, obj))
-    if kind in (CONFIG_MAP, SECRET):
+    if kind in (objects.CONFIG_MAP, SECRET):
         yield from bad_data(obj)
     elif len(manifest.encoded) > _ETCD_BYTES:
         message = f"it takes {len(manifest.encoded):,} bytes, and etcd stores at most 1.5 MiB by default"
@@ -87,14 +74,14 @@ def bound_to_fail(manifest: Manifest, obj: Json, is_whole: bool) -> Iterator[Rem
     if sum(len(f"{key}{value or ''}".encode()) for key, value in annotations.items()) > _ANNOTATION_BYTES:
         message = "its annotations are over the limit of 256 KiB"
         yield Remark(("metadata", "annotations"), Level.ERROR, message, Code.TOO_LARGE)
-    if kind == SUBSCRIPTION and manifest.options.approves_upgrades:
+    if kind == objects.SUBSCRIPTION and manifest.options.approves_upgrades:
         if dig(obj, "spec", "startingCSV"):
             message = (
                 "its upgrades are approved, so it will not stay at its startingCSV; to keep it there, "
                 "declare neither AtLatestKnown nor ztp-apply/approve: upgrades"
             )
             yield Remark(("spec", "startingCSV"), Level.WARNING, message, Code.PIN_UPGRADED)
-    elif kind == SUBSCRIPTION and dig(obj, "spec", "installPlanApproval") == "Manual":
+    elif kind == objects.SUBSCRIPTION and dig(obj, "spec", "installPlanApproval") == "Manual":
         message = (
             "approval is Manual: nothing installs until its plan is approved (see ZTP_APPROVE_INSTALL_PLANS)"
         )
@@ -174,7 +161,7 @@ def _bad_names(manifest: Manifest) -> Iterator[Problem]:
     if (group, kind) == ("", "Service"):
         is_valid = names.is_dns_label(name) and name[0].isalpha()
         rule = f"{_LABEL_RULE}, and start with a letter"
-    elif manifest.group_kind == NAMESPACE:
+    elif manifest.group_kind == objects.NAMESPACE:
         is_valid, rule = names.is_dns_label(name), _LABEL_RULE
     else:
         is_free_form = group in _FREE_FORM_NAMES or (":" in name and group.endswith(".openshift.io"))
@@ -192,7 +179,7 @@ def _bad_labels(kind: GroupKind, obj: Json) -> Iterator[Problem]:
     for key in mapping_at(obj, "metadata", "annotations"):
         if not names.is_label_key(key.lower()) and "{{" not in key:
             yield ("metadata", "annotations", key), f"annotation key {key!r} is invalid: {key_rule}"
-    for path, value in walk(obj):
+    for path, value in objects.walk(obj):
         if not is_label(kind, path, value):
             continue
         key = str(path[-1])

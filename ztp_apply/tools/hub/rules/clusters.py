@@ -5,20 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ztp_apply.model import names
-from ztp_apply.model.objects import (
-    FieldPath,
-    GroupKind,
-    Json,
-    dig,
-    entries_at,
-    format_path,
-    kind_of,
-    mapping_at,
-    name_of,
-    namespace_of,
-    text_at,
-)
+from ztp_apply.model import names, objects
+from ztp_apply.model.objects import FieldPath, GroupKind, Json, entries_at, mapping_at, text_at
 from ztp_apply.payload.findings import Finding, Place
 from ztp_apply.payload.shape import Problem, type_name
 
@@ -82,11 +70,15 @@ class Cluster:
 
 
 def name_in(obj: Json) -> str:
-    return text_at(obj, "spec", "clusterName") if kind_of(obj) == CLUSTER_INSTANCE else name_of(obj)
+    return (
+        text_at(obj, "spec", "clusterName")
+        if objects.kind_of(obj) == CLUSTER_INSTANCE
+        else objects.name_of(obj)
+    )
 
 
 def read_cluster(obj: Json, place: Place) -> tuple[Cluster, list[Problem]]:
-    name, is_instance = name_in(obj), kind_of(obj) == CLUSTER_INSTANCE
+    name, is_instance = name_in(obj), objects.kind_of(obj) == CLUSTER_INSTANCE
     labels_at, annotations_at = (
         ("spec", f"extra{section.title()}", "ManagedCluster") if is_instance else ("metadata", section)
         for section in ("labels", "annotations")
@@ -94,7 +86,9 @@ def read_cluster(obj: Json, place: Place) -> tuple[Cluster, list[Problem]]:
     problems = [*_not_text(obj, labels_at), *_not_text(obj, annotations_at)]
     given = {key: value for key, value in mapping_at(obj, *labels_at).items() if value != "auto-detect"}
     labels = {"vendor": "OpenShift", "name": name} | given
-    cluster = Cluster(name, place, namespace_of(obj) or name, labels, mapping_at(obj, *annotations_at))
+    cluster = Cluster(
+        name, place, objects.namespace_of(obj) or name, labels, mapping_at(obj, *annotations_at)
+    )
     if not is_instance:
         return replace(cluster, namespace=name, taints=tuple(entries_at(obj, "spec", "taints"))), problems
     try:
@@ -122,13 +116,16 @@ def name_fault(name: str) -> str:
 def _not_text(obj: Json, path: tuple[str, ...]) -> Iterator[Problem]:
     """The hub would refuse the cluster, or drop the label."""
     for depth in range(1, len(path) + 1):
-        if not isinstance(value := dig(obj, *path[:depth]), dict | None):
-            yield path[:depth], f"{format_path(path[:depth])} must be a mapping, not {type_name(value)}"
+        if not isinstance(value := objects.dig(obj, *path[:depth]), dict | None):
+            yield (
+                path[:depth],
+                f"{objects.format_path(path[:depth])} must be a mapping, not {type_name(value)}",
+            )
     for key, value in mapping_at(obj, *path).items():
         if not isinstance(value, str):
             at: FieldPath = (*path, key)
             advice = 'write ""' if value is None else "put it in quotes"
-            yield at, f"{format_path(at)} is {type_name(value)}; it must be text, so {advice}"
+            yield at, f"{objects.format_path(at)} is {type_name(value)}; it must be text, so {advice}"
 
 
 def _capabilities(chosen: Json) -> frozenset[str] | None:

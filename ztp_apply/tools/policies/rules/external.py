@@ -2,16 +2,8 @@
 
 from collections.abc import Callable
 
-from ztp_apply.model import kinds
-from ztp_apply.model.objects import (
-    NAMESPACE,
-    OPERATOR_GROUP,
-    GroupKind,
-    Json,
-    dig,
-    kind_of,
-    name_of,
-)
+from ztp_apply.model import kinds, objects
+from ztp_apply.model.objects import GroupKind, Json, kind_of
 
 _FRAME = {"apiVersion", "kind", "metadata", "status"}
 
@@ -79,17 +71,19 @@ def has_content(obj: Json) -> bool:
 
 def is_platform_default(obj: Json) -> bool:
     group, kind = kind_of(obj)
-    return kind in _PLATFORM_DEFAULTS.get((name_of(obj), group), "").split()
+    return kind in _PLATFORM_DEFAULTS.get((objects.name_of(obj), group), "").split()
 
 
 def is_made_by_others(obj: Json) -> bool:
     kind = kind_of(obj)
-    if not name_of(obj) or kind in _NEVER_THE_USERS or is_platform_default(obj):
+    if not objects.name_of(obj) or kind in _NEVER_THE_USERS or is_platform_default(obj):
         return True
     if kind in _WORKLOADS:
-        return not dig(obj, "spec", _WORKLOADS[kind])
+        return not objects.dig(obj, "spec", _WORKLOADS[kind])
     # A Namespace or an OperatorGroup is whole with no more than its name, and an NMState with `spec: {}`.
-    is_whole = kind in (NAMESPACE, OPERATOR_GROUP) or has_content(obj) or obj.get("spec") == {}
+    is_whole = (
+        kind in (objects.NAMESPACE, objects.OPERATOR_GROUP) or has_content(obj) or obj.get("spec") == {}
+    )
     return bool(obj.get("status")) and not is_whole
 
 
@@ -99,7 +93,7 @@ def is_left_to_the_user(obj: Json, lacks: Callable[[str | None], bool]) -> bool:
     A Console that says how it is managed is whole, and does no harm where the platform would make one.
     """
     kind = kind_of(obj)
-    is_whole = kind.kind == "Console" and bool(dig(obj, "spec", "managementState"))
+    is_whole = kind.kind == "Console" and bool(objects.dig(obj, "spec", "managementState"))
     is_unmade = is_whole or (lacks(kinds.capability_for(kind)) and has_content(obj))
     return kind in SERVED_WITHOUT_CAPABILITY and is_unmade
 

@@ -5,20 +5,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
-from ztp_apply.model import options
-from ztp_apply.model.objects import (
-    CLUSTER_VERSION,
-    SUBSCRIPTION,
-    FieldPath,
-    Json,
-    dig,
-    kind_of,
-    mapping_at,
-    name_of,
-    namespace_of,
-    title,
-    with_metadata,
-)
+from ztp_apply.model import objects, options
+from ztp_apply.model.objects import FieldPath, Json, dig, kind_of, mapping_at, name_of
 from ztp_apply.model.options import ON_EXISTING, ON_MISSING, REPLACE, SOAK, WAIT
 from ztp_apply.payload.findings import Code
 from ztp_apply.tools.policies.rules import external
@@ -60,12 +48,14 @@ class ObjectTemplate:
 
 
 def title_of(obj: Json) -> str:
-    return title(kind_of(obj).kind or "object", namespace_of(obj), name_of(obj) or "(no name)")
+    return objects.title(
+        kind_of(obj).kind or "object", objects.namespace_of(obj), name_of(obj) or "(no name)"
+    )
 
 
 def leave_it(obj: Json) -> str:
     """The end of an error about a Policy, a template or an object: the flag to paste."""
-    steps = [kind_of(obj).kind, *filter(None, [namespace_of(obj)]), name_of(obj)]
+    steps = [kind_of(obj).kind, *filter(None, [objects.namespace_of(obj)]), name_of(obj)]
     return f"or leave it to ACM with --exclude {shlex.quote('/'.join(steps))}"
 
 
@@ -89,7 +79,7 @@ def read_template(entry: Json, terms: Terms, origin: int, is_enforced_at_once: b
     metadata_compliance = _compliance(entry, "metadataComplianceType", compliance)
     exact_metadata = _mentioned_metadata(obj) if metadata_compliance is Compliance.MUST_ONLY_HAVE else ()
     if annotations or wave != terms.wave:
-        obj = with_metadata(obj, annotations=annotations)
+        obj = objects.with_metadata(obj, annotations=annotations)
     template = ObjectTemplate(obj, compliance, exact_metadata, terms.name, wave, terms.soak, origin)
     if is_enforced_at_once and options.WAVE not in terms.instructions | own_annotations:
         template = replace(template, is_enforced_at_once=True)
@@ -124,7 +114,7 @@ def to_manifest(template: ObjectTemplate) -> Json:
         instructions[options.VALIDATE] = "strict"
         if template.exact_metadata and template.annotations.get(ON_EXISTING) not in ("keep", "fail"):
             instructions[REPLACE] = ",".join(template.exact_metadata)
-        if kind_of(obj) == SUBSCRIPTION and dig(obj, "status", "state") == "AtLatestKnown":
+        if kind_of(obj) == objects.SUBSCRIPTION and dig(obj, "status", "state") == "AtLatestKnown":
             instructions[options.APPROVE] = "upgrades"  # as TALM does
     if template.is_awaited:
         instructions[ON_MISSING] = options.OnMissing.WAIT.value
@@ -133,7 +123,7 @@ def to_manifest(template: ObjectTemplate) -> Json:
     if template.soak:
         instructions[SOAK] = f"{template.soak}s"
     written = mapping_at(obj, "metadata", "annotations")
-    return with_metadata(obj, annotations=instructions | written | {options.WAVE: str(template.wave)})
+    return objects.with_metadata(obj, annotations=instructions | written | {options.WAVE: str(template.wave)})
 
 
 def _mentioned_metadata(obj: Json) -> tuple[str, ...]:
@@ -173,7 +163,7 @@ def _refusal(template: ObjectTemplate, entry: Json) -> tuple[Code, FieldPath, st
                 f"with its annotation {ON_EXISTING} it would be created, against mustnothave; remove that"
             )
             return Code.POLICY_CONFLICT, ("objectDefinition", "metadata", "annotations", ON_EXISTING), message
-    elif kind_of(obj) == CLUSTER_VERSION and dig(obj, "spec", "desiredUpdate") and not chosen:
+    elif kind_of(obj) == objects.CLUSTER_VERSION and dig(obj, "spec", "desiredUpdate") and not chosen:
         message = (
             "spec.desiredUpdate would start an upgrade while the cluster installs; "
             f"if you mean that, annotate it {ON_EXISTING}: extend, {leave_it(obj)}"

@@ -7,22 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ztp_apply.model import names, options
-from ztp_apply.model.objects import (
-    NAMESPACE,
-    POLICY,
-    POLICY_GROUP,
-    FieldPath,
-    GroupKind,
-    Json,
-    dig,
-    entries_at,
-    kind_of,
-    mapping_at,
-    name_of,
-    namespace_of,
-    text_at,
-)
+from ztp_apply.model import names, objects, options
+from ztp_apply.model.objects import POLICY, POLICY_GROUP, FieldPath, GroupKind, Json, dig, kind_of, text_at
 from ztp_apply.payload.findings import Code
 
 CONFIGURATION_POLICY = GroupKind(POLICY_GROUP, "ConfigurationPolicy")
@@ -51,7 +37,7 @@ class Terms:
 def is_meant_as_policy(obj: Any) -> bool:
     """Also one whose kind or apiVersion is mistyped, which would ship unopened."""
     return kind_of(obj) == POLICY or (
-        kind_of(obj).kind.lower() == "policy" and "policy-templates" in mapping_at(obj, "spec")
+        kind_of(obj).kind.lower() == "policy" and "policy-templates" in objects.mapping_at(obj, "spec")
     )
 
 
@@ -65,7 +51,7 @@ def read_terms(policy: Json, enforced_by_binding: set[str]) -> Terms:
         raise NotCarriedError(Code.POLICY_MALFORMED, path, "spec.policy-templates must be a list")
     if not isinstance(policy["spec"].get("disabled"), bool | None):
         raise NotCarriedError(Code.POLICY_MALFORMED, ("spec", "disabled"), "disabled takes true or false")
-    annotations, name = mapping_at(policy, "metadata", "annotations"), name_of(policy)
+    annotations, name = objects.mapping_at(policy, "metadata", "annotations"), objects.name_of(policy)
     action = "enforce" if name in enforced_by_binding else remediation(policy)
     wave, soak = (
         whole_number(annotations, options.DEPLOY_WAVE, "[-+]?"),
@@ -92,17 +78,19 @@ def is_enforced(terms: Terms, own_action: str) -> bool:
 
 def acts(policy: Json) -> bool:
     """Whether ACM or TALM may enforce any of it."""
-    definitions = (entry.get("objectDefinition") for entry in entries_at(policy, "spec", "policy-templates"))
+    definitions = (
+        entry.get("objectDefinition") for entry in objects.entries_at(policy, "spec", "policy-templates")
+    )
     actions = {text_at(each, "spec", "remediationAction").lower() for each in definitions}
     own_action = text_at(policy, "spec", "remediationAction").lower()
     is_enforced = own_action == "enforce" if own_action else "enforce" in actions
-    has_wave = options.DEPLOY_WAVE in mapping_at(policy, "metadata", "annotations")
+    has_wave = options.DEPLOY_WAVE in objects.mapping_at(policy, "metadata", "annotations")
     return dig(policy, "spec", "disabled") is not True and (has_wave or is_enforced)
 
 
 def enforced(policy: Json) -> Json:
     """As a binding's override leaves it."""
-    return policy | {"spec": mapping_at(policy, "spec") | {"remediationAction": "enforce"}}
+    return policy | {"spec": objects.mapping_at(policy, "spec") | {"remediationAction": "enforce"}}
 
 
 def site_of(policy: Json) -> str:
@@ -112,11 +100,11 @@ def site_of(policy: Json) -> str:
 
 def enforced_by_bindings(placements: list[Json]) -> set[str]:
     """The Policies that a PlacementBinding enforces, whatever they say themselves."""
-    sets = {name_of(p): dig(p, "spec", "policies") for p in placements if p["kind"] == "PolicySet"}
+    sets = {objects.name_of(p): dig(p, "spec", "policies") for p in placements if p["kind"] == "PolicySet"}
     names = set[str]()
     for binding in placements:
         if text_at(binding, "bindingOverrides", "remediationAction").lower() == "enforce":
-            for subject in entries_at(binding, "subjects"):
+            for subject in objects.entries_at(binding, "subjects"):
                 name = text_at(subject, "name")
                 members = sets.get(name) if subject.get("kind") == "PolicySet" else [name]
                 names.update(map(str, members) if isinstance(members, list) else ())
@@ -125,12 +113,14 @@ def enforced_by_bindings(placements: list[Json]) -> set[str]:
 
 def hub_namespaces(policies: list[Json], placements: list[Json]) -> set[str]:
     """Where root Policies and their placements are. What else stands there is for the hub too."""
-    return {namespace_of(obj) for obj in (*policies, *placements) if not site_of(obj)} - {""}
+    return {objects.namespace_of(obj) for obj in (*policies, *placements) if not site_of(obj)} - {""}
 
 
 def is_in(namespaces: set[str], obj: Json) -> bool:
     """Also true for one of those Namespaces itself."""
-    return (name_of(obj) if kind_of(obj) == NAMESPACE else namespace_of(obj)) in namespaces
+    return (
+        objects.name_of(obj) if kind_of(obj) == objects.NAMESPACE else objects.namespace_of(obj)
+    ) in namespaces
 
 
 def placements_differ(placements: list[Json]) -> bool:
@@ -164,9 +154,9 @@ def waves_by_name(policies: Iterable[tuple[Json, Terms]]) -> dict[tuple[str, str
             waves[POLICY.kind, terms.name] = terms.wave
             if site_of(policy):  # a copy is called NAMESPACE.NAME
                 waves[POLICY.kind, terms.name.partition(".")[2]] = terms.wave
-            for template in entries_at(policy, "spec", "policy-templates"):
-                definition = mapping_at(template, "objectDefinition")
-                waves[kind_of(definition).kind, name_of(definition)] = terms.wave
+            for template in objects.entries_at(policy, "spec", "policy-templates"):
+                definition = objects.mapping_at(template, "objectDefinition")
+                waves[kind_of(definition).kind, objects.name_of(definition)] = terms.wave
     return waves
 
 

@@ -6,19 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ztp_apply.model.objects import (
-    CRD,
-    NAMESPACE,
-    OPERATOR_GROUP,
-    SUBSCRIPTION,
-    FieldPath,
-    Json,
-    format_path,
-    kind_of,
-    name_of,
-    namespace_of,
-    text_at,
-)
+from ztp_apply.model import objects
+from ztp_apply.model.objects import CRD, FieldPath, Json, kind_of, namespace_of, text_at
 from ztp_apply.model.options import WAIT
 from ztp_apply.payload.findings import Code
 from ztp_apply.tools.policies.rules import external
@@ -71,23 +60,23 @@ class _Earliest:
         present = [t for t in templates if t.compliance is not Compliance.MUST_NOT_HAVE]
         for template in present:
             obj, kind = template.obj, kind_of(template.obj)
-            names = {CRD: text_at(obj, "spec", "group"), OPERATOR_GROUP: namespace_of(obj)}
+            names = {CRD: text_at(obj, "spec", "group"), objects.OPERATOR_GROUP: namespace_of(obj)}
             key, wave = (
-                (kind.kind, names.get(kind, name_of(obj))),
+                (kind.kind, names.get(kind, objects.name_of(obj))),
                 first if template.wave is None else template.wave,
             )
             self._brought[key] = (max if kind == CRD else min)(wave, self._brought.get(key, wave))
-        subscriptions = (t for t in present if kind_of(t.obj) == SUBSCRIPTION)
+        subscriptions = (t for t in present if kind_of(t.obj) == objects.SUBSCRIPTION)
         self._operators = max(
             (self.wave_for(t.obj) if t.wave is None else t.wave for t in subscriptions), default=first
         )
 
     def wave_for(self, obj: Json) -> int:
         kind = kind_of(obj)
-        needs = [(NAMESPACE.kind, namespace_of(obj)), (CRD.kind, kind.group)]
-        if kind == SUBSCRIPTION:
+        needs = [(objects.NAMESPACE.kind, namespace_of(obj)), (CRD.kind, kind.group)]
+        if kind == objects.SUBSCRIPTION:
             needs += [
-                (OPERATOR_GROUP.kind, namespace_of(obj)),
+                (objects.OPERATOR_GROUP.kind, namespace_of(obj)),
                 ("CatalogSource", text_at(obj, "spec", "source")),
             ]
         needs_operator = external.may_need_an_operator(kind) and (CRD.kind, kind.group) not in self._brought
@@ -100,7 +89,7 @@ class _Earliest:
 def slot(template: ObjectTemplate) -> tuple[Any, ...]:
     """Templates with the same slot are about one object at one time."""
     obj = template.obj
-    name = name_of(obj) or json.dumps(obj, sort_keys=True)
+    name = objects.name_of(obj) or json.dumps(obj, sort_keys=True)
     versions = text_at(template.annotations, "ztp-apply/cluster-version")
     return kind_of(obj), namespace_of(obj), name, template.wave, versions
 
@@ -134,7 +123,7 @@ def _union(earlier: Any, later: Any, path: FieldPath, other: ObjectTemplate) -> 
                 entries[position] = _union(entries[position], entry, (*path, index), other)
         return entries
     if earlier != later:
-        raise _conflict(other, path, f"with another {format_path(path)}")
+        raise _conflict(other, path, f"with another {objects.format_path(path)}")
     return later
 
 
