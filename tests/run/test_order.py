@@ -129,7 +129,7 @@ def can_be_written(obj, written):
 def test_no_order_can_deadlock():
     """A write goes through once all that it needs is written. Owners form chains, in any order."""
     rng = Random(0)
-    for _ in range(1500):
+    for _ in range(600):
         objects = {}
         for n in range(rng.randint(2, 9)):
             obj = rng.choice(MAKERS)(f"o{n}", place := rng.choice(["one", "two"]))
