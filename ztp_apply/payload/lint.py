@@ -32,7 +32,7 @@ _LEFT_BEHIND = (
     (re.compile("<no value>"), "<no value>, which a template leaves where it lacks a value"),
 )
 _HELM_TEMPLATE = re.compile(r"\{\{[^{}]{0,200}?\.(?:Values|Release|Chart)\.")
-_SIGNS = re.compile(r"[$<]|\{\{|(?i:me)\s*$")
+_SIGNS = re.compile(r"[$<]|\{\{|(?i:(?:change|replace)[-_]?me)")  # all of the above have one
 # Here $NAME is for a shell or for Prometheus' relabelling to expand.
 _EXPANDED_LATER = {"command", "args", "replacement"}
 _TEMPLATE = GroupKind("template.openshift.io", "Template")
@@ -76,10 +76,12 @@ def foreign_instructions(obj: Json) -> Iterator[Remark]:
             yield Remark(("metadata", "annotations", key), Level.WARNING, message, Code.FOREIGN_INSTRUCTION)
 
 
-def unfilled(kind: GroupKind, obj: Json) -> Iterator[Remark]:
+def unfilled(kind: GroupKind, obj: Json, encoded: bytes) -> Iterator[Remark]:
     """Templates and placeholders that nothing filled in. Values are never quoted: they may be secret."""
     if kind == objects.SECRET:
         yield from _unfilled_behind_base64(obj)
+    if not _SIGNS.search(encoded.decode()):  # spares most objects the walk
+        return
     resolves_templates = kind.group == POLICY_GROUP or kind == objects.CRD  # a CRD only describes them
     for path, value in objects.walk(obj):
         key, text = str(path[-1]), value if isinstance(value, str) else ""

@@ -134,7 +134,7 @@ def _defined_by(crd: Json) -> GroupKind | None:
 def _remarks(manifest: Manifest, body: Json) -> Iterator[Remark]:
     kind = manifest.group_kind
     yield from lint.unrendered(kind)
-    yield from lint.unfilled(kind, body)
+    yield from lint.unfilled(kind, body, manifest.encoded)
     if kind == SECRET:
         yield from secrets.doubtful(body)
     yield from lint.foreign_instructions(body)
