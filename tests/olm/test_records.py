@@ -94,9 +94,7 @@ def test_the_reason_is_the_same_under_the_waits_of_a_policy(site, api, replay, n
     )
     reason, _ = EXPECTED[name][metadata["name"]]
     job.says(f"Subscription {metadata['namespace']}/{metadata['name']}: waiting, {reason}")
-    if (
-        not api.get(subscription).get("status", {}).get("installedCSV")
-    ):  # else an earlier version may be running
+    if not api.get(subscription).get("status", {}).get("installedCSV"):  # else an older one may be running
         job.says(f"Operator {operator}: waiting, {reason}")
 
 

@@ -127,9 +127,8 @@ def _reverted_fields(target: Target, sighted: Json, written: Written) -> Finding
     if is_untouched and not (target.copies.earlier and written.state is State.CREATED):
         return None
     body = owners.with_live_uids(target)
-    live = (
-        sighted if sighted.get("kind") == target.manifest.kind else target.live()
-    )  # it may be only metadata
+    is_only_metadata = sighted.get("kind") != target.manifest.kind
+    live = target.live() if is_only_metadata else sighted
     if isinstance(live, Outcome):
         return live
     if live is None or isinstance(body, Outcome):

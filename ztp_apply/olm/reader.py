@@ -60,9 +60,8 @@ class Reader:
             )
             return any(version.get("groupVersion") == api_version for version in versions)
 
-        ttl = (
-            ASK_AGAIN_AFTER - 1 if self._context.cluster.health.is_stable else 0
-        )  # else groups may be missing
+        # A server that has just started may leave groups out.
+        ttl = ASK_AGAIN_AFTER - 1 if self._context.cluster.health.is_stable else 0
         return self._cache.get("OLM is served", fetch, [OLM_ARRIVES], ttl)
 
     def serves(self, api_version: str, kind: str) -> bool:

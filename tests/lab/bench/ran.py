@@ -17,9 +17,7 @@ from tests.lab.stand_ins.machine_config import Delays
 from tests.lab.stand_ins.ran_site import SITE, RanSite
 from tests.tools.bundles import Bundle, bundle, files_in, reference
 
-DELAYS = Delays(
-    render=0.05, status=3, update=0.05
-)  # `status` is also how long SR-IOV's daemon takes to notice
+DELAYS = Delays(render=0.05, status=3, update=0.05)  # SR-IOV's daemon takes as long as `status`
 _SETTLING = re.compile("may not have been rendered|may not reflect|may be from before")
 
 
@@ -112,9 +110,7 @@ def one_site(contender, rng):
             site.install.packageserver()
             run.finish()
         own = max(package.delay for package in site.profile.packages)
-        if (
-            contender is ztp_apply
-        ):  # the script takes SR-IOV's old Succeeded, and so does not wait for its daemon
+        if contender is ztp_apply:  # the script takes SR-IOV's old Succeeded, and waits for no daemon
             own += DELAYS.status
         soak = soak_of(shipped.payload)
         figures = {

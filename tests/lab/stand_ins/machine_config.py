@@ -231,9 +231,7 @@ class StandInMachineConfig:
                 else:
                     name = f"99-{role}-generated-{_SUFFIXES[kind]}-{metadata['name']}"
                 self._api.create(machine_config(name, role, _fingerprint(generator)))
-            if (
-                kind == "PerformanceProfile"
-            ):  # it has no observedGeneration, and is Available before the reboot
+            if kind == "PerformanceProfile":  # no observedGeneration, and Available before the reboot
                 status = {"conditions": [_condition("Available", True), _condition("Degraded", False)]}
             else:
                 refusal = _condition("Failure", False) | {

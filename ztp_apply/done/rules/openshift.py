@@ -150,9 +150,8 @@ def _deployment_config(live: Json) -> Readiness:
     )
     rollout = under_way("it is rolling out", explained(progressing)) if is_rolling else READY
     counted = {"updatedReplicas": objects.dig(live, "status", "replicas")} | mapping_at(live, "status")
-    spec = (
-        {"replicas": 0} if objects.dig(live, "spec", "test") else mapping_at(live, "spec")
-    )  # a test scales down again
+    # A test deployment scales down again.
+    spec = {"replicas": 0} if objects.dig(live, "spec", "test") else mapping_at(live, "spec")
     return first_unready(workloads.deployment(live | {"spec": spec, "status": counted}), rollout)
 
 

@@ -86,9 +86,8 @@ def _on_pools(objects: Sequence[Json], pools: list[Json]) -> Iterator[str]:
         chosen = _pools_of(obj, pools)
         if kind == "PerformanceProfile" and len(chosen) > 1:
             yield f"several pools match the nodeSelector of {title}"
-        elif (
-            kind == "PerformanceProfile" and chosen
-        ):  # it becomes a KubeletConfig, for pools with these labels
+        elif kind == "PerformanceProfile" and chosen:
+            # It becomes a KubeletConfig, for pools with these labels.
             labels = dig(obj, "spec", "machineConfigPoolSelector") or dig(chosen[0], "metadata", "labels")
             kubelet = {"spec": {"machineConfigPoolSelector": {"matchLabels": labels}}}
             kind, chosen = "KubeletConfig", _pools_of(kubelet, pools)
