@@ -72,7 +72,7 @@ def test_all_parts_at_once_pass_with_the_job_as_it_is(stage, proxy):
             [ordering.token_of_a_late_account, ordering.exported_dependent],
             [f"{name}-.*: it (is missing|will be deleted)" for name in ("token", "dependent")],
         ),
-        ("state.target.warnings_of", [], [creating.unknown_field], ["typo-.*: it lacks spec.vlanID"]),
+        ("kube.rules.replies.warnings_of", [], [creating.unknown_field], ["typo-.*: it lacks spec.vlanID"]),
     ],
 )
 def test_the_judge_notices_a_missing_safeguard(stage, proxy, function, result, parts, expected):
