@@ -49,9 +49,8 @@ class Account:
 
 class ControlPlane:
     def __init__(self, spare_cpu=False):
-        """With `spare_cpu` its daemons do less work of their own. The benchmark leaves them as they come."""
-        self._go_settings = {"GOGC": "800", "GOMEMLIMIT": "1500MiB", "GOMAXPROCS": "1"} if spare_cpu else {}
-        self._server_flags = ["--enable-priority-and-fairness=false"] if spare_cpu else []
+        """With `spare_cpu` its daemons collect garbage less often. The benchmark leaves them as they come."""
+        self._go_settings = {"GOGC": "400", "GOMEMLIMIT": "1GiB"} if spare_cpu else {}
 
     def __enter__(self):
         self._bin = binaries.directory()
@@ -111,7 +110,6 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16",
             f"--audit-policy-file={folder / 'audit-policy.json'}",
             f"--audit-log-path={folder / 'audit.log'}",
-            *self._server_flags,
         )
         eventually(self._is_ready, lambda: f"the API server:\n{self._log_of('kube-apiserver')}")
 
