@@ -14,6 +14,7 @@ from ztp_apply.done.rules.verdict import (
     has_condition,
     is_behind,
     lacks_condition,
+    rolled_out,
     under_way,
 )
 from ztp_apply.kube import paths
@@ -120,14 +121,11 @@ def _catalog_source(live: Json) -> Readiness:
     return degraded(f"it {catalog_trouble(live)}", words)._replace(own_reason=Reason.CATALOG_UNAVAILABLE)
 
 
-def _settled(live: Json) -> Readiness:
-    """OpenShift's operators stay Available through a rollout."""
-    return first_unready(has_condition(live, "Available"), lacks_condition(live, "Progressing"))
-
-
 def _ingress_controller(live: Json) -> Readiness:
     rollout = "DeploymentReplicasAllAvailable"
-    return first_unready(_settled(live), has_condition(live, rollout) if condition(live, rollout) else READY)
+    return first_unready(
+        rolled_out(live), has_condition(live, rollout) if condition(live, rollout) else READY
+    )
 
 
 def _route(live: Json) -> Readiness:
@@ -162,7 +160,7 @@ RULES = {
     pools.RUNTIME_CONFIG: Rule(node_config, stands_alone=True),
     pools.PERFORMANCE_PROFILE: Rule(_performance_profile),
     GroupKind("apps.openshift.io", "DeploymentConfig"): Rule(_deployment_config, stands_alone=True),
-    GroupKind("config.openshift.io", "ClusterOperator"): Rule(_settled),
+    GroupKind("config.openshift.io", "ClusterOperator"): Rule(rolled_out),
     GroupKind("olm.operatorframework.io", "ClusterCatalog"): Rule(_cluster_catalog),
     GroupKind("olm.operatorframework.io", "ClusterExtension"): Rule(_cluster_extension),
     GroupKind("operator.openshift.io", "IngressController"): Rule(_ingress_controller),

@@ -1,4 +1,4 @@
-"""Readiness of the kinds that a site's add-on operators bring. Each rule is from its operator's source."""
+"""Readiness of the kinds that a site's add-on operators bring."""
 
 from ztp_apply.done.rules import sriov, verdict
 from ztp_apply.done.rules.verdict import READY, Other, Readiness, Rule, has_value
@@ -6,17 +6,11 @@ from ztp_apply.kube import paths
 from ztp_apply.model.objects import GroupKind, Json, condition, dig, entries_at, mapping_at, name_of, text_at
 
 
-def _available(live: Json) -> Readiness:
-    return verdict.first_unready(
-        verdict.has_condition(live, "Available"), verdict.lacks_condition(live, "Progressing")
-    )
-
-
 def _network_policy(live: Json) -> Readiness:
     """One that selects no node has nothing to do, and is never Available."""
     if text_at(condition(live, "Available"), "reason") == "NoMatchingNode":
         return READY
-    return verdict.first_unready(verdict.lacks_condition(live, "Degraded"), _available(live))
+    return verdict.first_unready(verdict.lacks_condition(live, "Degraded"), verdict.rolled_out(live))
 
 
 def _ceph(live: Json) -> Readiness:
@@ -32,7 +26,7 @@ def _ceph(live: Json) -> Readiness:
 
 def _storage_cluster(live: Json) -> Readiness:
     has_phase = text_at(live, "status", "phase") or not condition(live, "Available")
-    return has_value(live, "phase", "Ready") if has_phase else _available(live)
+    return has_value(live, "phase", "Ready") if has_phase else verdict.rolled_out(live)
 
 
 def _nodes(config: Json) -> list[Other]:
@@ -64,7 +58,7 @@ RULES = {
         for kind in ("CephBlockPool", "CephCluster", "CephFilesystem", "CephObjectStore")
     },
     GroupKind("lvm.topolvm.io", "LVMCluster"): Rule(lambda live: has_value(live, "state", "Ready")),
-    GroupKind("metallb.io", "MetalLB"): Rule(_available),
+    GroupKind("metallb.io", "MetalLB"): Rule(verdict.rolled_out),
     GroupKind("nmstate.io", "NodeNetworkConfigurationPolicy"): Rule(_network_policy, stands_alone=True),
     GroupKind("oadp.openshift.io", "DataProtectionApplication"): Rule(
         lambda live: verdict.has_condition(live, "Reconciled")

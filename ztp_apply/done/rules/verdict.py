@@ -115,6 +115,11 @@ def lacks_condition(live: Json, unwanted: str) -> Readiness:
     return unready(unwanted.replace("Stalled", "Failed"), f"it is {unwanted}", explained(found))
 
 
+def rolled_out(live: Json) -> Readiness:
+    """Operators stay Available through a rollout."""
+    return first_unready(has_condition(live, "Available"), lacks_condition(live, "Progressing"))
+
+
 def has_value(live: Json, field: str, wanted: str, explanation: str = "message") -> Readiness:
     value = text_at(live, "status", field)
     if value == wanted:
