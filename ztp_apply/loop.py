@@ -25,7 +25,7 @@ _LONGEST_BLOCK = 0.25
 _THREAD_RETRY = 0.05
 
 
-class Stopped(Exception):  # noqa: N818 - an ending, not an error
+class Stopped(Exception):
     """The run must end now: a signal, the timeout or the abort ticker."""
 
     def __init__(self, cause: Cause) -> None:
@@ -109,6 +109,14 @@ class Loop:
         if isinstance(result := self.run_until(lambda: results)[0], Exception):
             raise result
         return result
+
+    def wait_for_all(self, works: list[Callable[[], T]], threads: int) -> list[T]:
+        """Their results, in order. Each of the threads takes the next work that is left."""
+        left, results = iter(list(enumerate(works))), dict[int, T]()
+        for _ in works[:threads]:
+            self.spawn(lambda: {index: work() for index, work in left}, results.update)
+        self.run_until(lambda: len(results) == len(works))
+        return [results[index] for index in range(len(works))]
 
     def run_until(self, done: Callable[[], T | None]) -> T:
         """Serves the inbox and the timers until `done()` gives a true value, or raises Stopped."""
@@ -205,6 +213,30 @@ class Loop:
         else:
             if then:
                 self.post(partial(then, result))
+
+
+class Throttle:
+    """Starts a background job soon after it is asked for, one round at a time. Main thread only."""
+
+    def __init__(self, loop: Loop, delay: float, start: Call) -> None:
+        self._loop, self._delay, self._start = loop, delay, start
+        self._is_asked, self._is_idle = False, True
+
+    def ask(self) -> None:
+        self._is_asked = True
+        if self._is_idle:
+            self._is_idle = False
+            self._loop.after(self._delay, self._next)
+
+    def rest(self, seconds: float, again: bool = False) -> None:
+        """Every round must end with this."""
+        self._is_asked |= again
+        self._loop.after(seconds, self._next)
+
+    def _next(self) -> None:
+        self._is_idle, self._is_asked = not self._is_asked, False
+        if not self._is_idle:
+            self._start()
 
 
 def describe_bug(error: BaseException) -> str:

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from enum import IntEnum, auto
 from functools import partial
 
 from ztp_apply.kube import paths
@@ -14,7 +13,7 @@ from ztp_apply.kube.client import INVALID, insist
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Answer, Reply, Response
-from ztp_apply.loop import Loop
+from ztp_apply.loop import Loop, Throttle
 from ztp_apply.model import redact
 from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import Json, mapping_at, resource_version_of, text_at
@@ -38,14 +37,6 @@ _PATIENCE_FOR_EARLIER_WRITE = 0.3
 _NOTHING_TO_DO = Response(Answer.FOUND, Reply(200))
 
 
-class _Due(IntEnum):
-    """What the next round has to do. Each includes the one before."""
-
-    NOTHING = auto()
-    CHECK = auto()  # write only if somebody has deleted or changed it
-    WRITE = auto()
-
-
 class Publisher:
     def __init__(
         self, cluster: Cluster, loop: Loop, namespace: str, name: str, snapshot: Callable[[], Snapshot]
@@ -55,8 +46,8 @@ class Publisher:
         self._path = paths.CONFIG_MAPS.path(namespace, name)
         self._started_at, self._began = f"{time.time():.6f}", time.monotonic()
         # Main thread only.
-        self._due = _Due.NOTHING
-        self._is_idle = True  # no round is running, and no timer will start one
+        self._rounds = Throttle(loop, _GATHER, self._start)
+        self._has_changed = False
         self._refusals = 0
         self._sequence = itertools.count()
         self.failure = ""  # why the run has given up on reading or flushing it
@@ -70,10 +61,12 @@ class Publisher:
         self._last = Response(Answer.UNKNOWN, Reply(0, text="no answer in time"))
 
     def changed(self) -> None:
-        self._ask_for(_Due.WRITE)
+        self._has_changed = True
+        self._rounds.ask()
 
     def verify(self) -> None:
-        self._ask_for(_Due.CHECK)
+        """Writes it again if somebody has deleted or changed it."""
+        self._rounds.ask()
 
     def recall(self) -> Earlier | None:
         """What the status ConfigMap contained before this try. Waits for the answer."""
@@ -82,7 +75,7 @@ class Publisher:
 
     def flush(self) -> None:
         """Writes the status now, and waits until that is through."""
-        self._insist(partial(self._write_interim, self._take_snapshot(), _Due.WRITE))
+        self._insist(partial(self._write_interim, self._take_snapshot(), True))
 
     def _insist(self, request: Callable[[], Response]) -> None:
         """An outage is waited out. A refusal or a long spell of errors is not: the payload matters more."""
@@ -111,41 +104,30 @@ class Publisher:
         if self._is_outrun:
             log.info("a newer run has written the status ConfigMap, so it is left as it is")
         elif self._earlier and self._earlier.outweighs(snapshot):
-            log.info(
-                "an earlier try has succeeded, and this one has seen nothing against that: the status stays"
-            )
+            log.info("an earlier try has succeeded, and this one saw nothing against that: the status stays")
         elif not (result and result.found):
             self._warn((result or self._last).reply.message)
         return self._earlier.beneath(snapshot) if self._earlier else snapshot
 
-    def _ask_for(self, due: _Due) -> None:
-        self._due = max(self._due, due)
-        if self._is_idle:
-            self._is_idle = False
-            self._loop.after(_GATHER, self._start)
-
     def _start(self) -> None:
-        if self._due is _Due.NOTHING:
-            self._is_idle = True
-        elif self._cluster.health.outage:
-            self._loop.after(_EVERY, self._start)
-        else:
-            taken, due, self._due = self._take_snapshot(), self._due, _Due.NOTHING
-            then = partial(self._written, len(taken[1].rows))
-            self._loop.spawn(partial(self._write_interim, taken, due), then, self._on_bug)
+        if self._cluster.health.outage:
+            self._rounds.rest(_EVERY, again=True)
+            return
+        taken, has_changed, self._has_changed = self._take_snapshot(), self._has_changed, False
+        then = partial(self._written, len(taken[1].rows))
+        self._loop.spawn(partial(self._write_interim, taken, has_changed), then, self._on_bug)
 
     def _on_bug(self, bug: str) -> None:
         self._warn(bug)
-        self._loop.after(_LONGEST_PAUSE, self._start)
+        self._rounds.rest(_LONGEST_PAUSE)
 
     def _written(self, rows: int, result: Response) -> None:
-        if not result.found:
-            self._due = _Due.WRITE
+        self._has_changed |= not result.found
         self._refusals = self._refusals + 1 if result.denied or result.absent else 0
         if self._refusals == 1 and result.denied:
             self._warn(result.reply.message)
         pause = min(_LONGEST_PAUSE, _EVERY * max(1, self._refusals) + rows / _ROWS_PER_EXTRA_SECOND)
-        self._loop.after(max(pause, result.reply.retry_after), self._start)
+        self._rounds.rest(max(pause, result.reply.retry_after), again=not result.found)
 
     def _warn(self, why: str) -> None:
         place = f"{self._namespace}/{self._name}"
@@ -158,13 +140,13 @@ class Publisher:
             response = _NOTHING_TO_DO if self._has_read else self._get()
             return _NOTHING_TO_DO if response.absent else response
 
-    def _write_interim(self, taken: tuple[int, Snapshot], due: _Due) -> Response:
+    def _write_interim(self, taken: tuple[int, Snapshot], has_changed: bool) -> Response:
         number, snapshot = taken
         with self._writing:
             if number < self._latest:  # a flush has overtaken it
                 return _NOTHING_TO_DO
             self._latest = number
-            if due is _Due.CHECK and (written := self._version):
+            if not has_changed and (written := self._version):
                 response = self._get()
                 if response.unknown or self._version == written:
                     return _NOTHING_TO_DO
