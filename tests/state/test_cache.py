@@ -5,27 +5,38 @@ from dataclasses import replace
 import pytest
 
 from ztp_apply.kube.rules.replies import Answer, Reply, Response
-from ztp_apply.model.outcome import Reason, Topic, waiting
+from ztp_apply.model.outcome import Blocked, Reason, Topic, or_outcome, waiting
 from ztp_apply.state.cache import Cache
 
 POOL = Topic("/pools", "", "master")
+
+
+def blocked_by(outcome):
+    def fetch():
+        raise Blocked(outcome)
+
+    return fetch
 
 
 @pytest.mark.parametrize(("retry_by", "lasts_until"), [(0.5, 0.5), (60, 1)])
 def test_a_wait_is_shared_for_a_second_and_not_past_its_end(retry_by, lasts_until):
     now = 0
     cache, wait = Cache(lambda: now), replace(waiting(Reason.NOT_READY, "not yet", POOL), retry_by=retry_by)
-    assert cache.get("key", lambda: wait) is wait
+    assert or_outcome(cache.get, "key", blocked_by(wait)) is wait
     now = lasts_until - 0.01
-    assert cache.get("key", lambda: "done") is wait
+    assert or_outcome(cache.get, "key", lambda: "done") is wait
     now = lasts_until
     assert cache.get("key", lambda: "done") == "done"
 
 
-@pytest.mark.parametrize("error", [waiting(Reason.SERVER_ERROR, "no"), Response(Answer.UNKNOWN, Reply(500))])
-def test_an_error_is_never_stored(error):
+@pytest.mark.parametrize(
+    "response", [Response(Answer.UNKNOWN, Reply(500)), Response(Answer.UNKNOWN, Reply(403))]
+)
+def test_an_error_is_never_stored(response):
     cache = Cache(lambda: 0)
-    assert (cache.get("key", lambda: error), cache.get("key", lambda: "answer")) == (error, "answer")
+    with pytest.raises(Blocked):
+        cache.get("key", lambda: response.body)
+    assert cache.get("key", lambda: "answer") == "answer"
 
 
 @pytest.mark.parametrize(

@@ -61,14 +61,14 @@ def test_all_parts_at_once_pass_with_the_job_as_it_is(stage, proxy):
     ("function", "result", "parts", "expected"),
     [
         (
-            "run.final_check.FinalCheck._ask_about_objects",
-            None,
+            "run.final_check.FinalCheck._about_objects",
+            [],
             [creating.deleted_meanwhile],
             ["victim-.*: it is missing"],
         ),
         (
-            "attempt.owners.with_live_uids",
-            "_[0].declared",
+            "attempt.owners.bind_uids",
+            None,
             [ordering.token_of_a_late_account, ordering.exported_dependent],
             [f"{name}-.*: it (is missing|will be deleted)" for name in ("token", "dependent")],
         ),
@@ -97,5 +97,5 @@ def test_the_judge_notices_a_job_that_runs_twice(stage, proxy):
         eventually(lambda: not stage.plane.api.get(plan.claims[0].manifest), "the Job's TTL")
 
     proxy.inject("POST .*/jobs", lose_reply_until_it_has_gone)
-    found = objections(stage, plan, proxy, without("attempt.create.earlier_run", None))
+    found = objections(stage, plan, proxy, without("attempt.create._earlier_run", None))
     assert "it was created 2 times" in found

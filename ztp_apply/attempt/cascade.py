@@ -1,25 +1,20 @@
 """Follows each object that the payload wants to stay up to whatever its life hangs on."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ztp_apply.attempt.owners import Referent
 from ztp_apply.attempt.rules.collateral import CONTAINERS, Identity, Ties, costs
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA
-from ztp_apply.kube.discovery import Unserved
-from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.watches import short_metadata
 from ztp_apply.model import names, objects
-from ztp_apply.model.objects import Json, entries_at, text_at
+from ztp_apply.model.objects import Json, text_at
 from ztp_apply.model.options import Management
-from ztp_apply.model.outcome import Outcome, Reason
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.state.context import Context, not_served, outside_version_range
+from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
-
-T = TypeVar("T")
 
 
 class Cost(NamedTuple):
@@ -29,20 +24,9 @@ class Cost(NamedTuple):
     lacks_annotation: bool  # it stays only because it is not itself annotated Removed
 
 
-class _Metadata(NamedTuple):
-    uid: str
-    mark: str
-    owners: list[Json]
-
-
 class _Place(NamedTuple):
     identity: Identity
     resource: paths.Resource
-
-
-class _NoAnswerError(Exception):
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
 
 
 def needs_annotation(manifest: Manifest) -> bool:
@@ -52,15 +36,13 @@ def needs_annotation(manifest: Manifest) -> bool:
     return is_run_wide and manifest.group_kind in CONTAINERS
 
 
-def cost_of_deleting(target: Target) -> Cost | Outcome | None:
+def cost_of_deleting(target: Target) -> Cost | None:
     """One survey serves all deletions of a wave, and one all removals, which follow the last wave."""
     context, manifest = target.context, target.manifest
-    is_in_a_wave = context.settings.waves and manifest.options.management is not Management.REMOVED
+    is_in_a_wave = context.settings.waves and not manifest.is_removal
     wave = manifest.wave if is_in_a_wave else float("inf")
     scope = wave, target.resource.namespaced
     found = context.cache.get(("costs", scope), _Survey(context, *scope).run)
-    if isinstance(found, Outcome):
-        return found
     return found.get(Identity(manifest.group_kind, target.namespace, manifest.name))
 
 
@@ -70,21 +52,15 @@ class _Survey:
     wave: float
     # A namespaced object can own only its neighbours, so its deletion needs fewer requests and rights.
     is_within_namespaces: bool
-    _read: dict[Identity, _Metadata | None] = field(default_factory=dict)
+    _read: dict[Identity, Json | None] = field(default_factory=dict)
 
-    def run(self) -> dict[Identity, Cost] | Outcome:
-        try:
-            return self._costs()
-        except _NoAnswerError as error:
-            return error.outcome
-
-    def _costs(self) -> dict[Identity, Cost]:
+    def run(self) -> dict[Identity, Cost]:
         staying: dict[_Place, Manifest] = {}
         going: dict[_Place, Manifest] = {}
-        for manifest in sorted(self._manifests(), key=lambda manifest: manifest.wave):
-            referent = Referent(
-                manifest.api_version, manifest.kind, self.context.plan.namespace_of(manifest), manifest.name
-            )
+        plan = self.context.plan
+        whole = (m for m in plan.manifests if m.name and m.kind and names.is_api_version(m.api_version))
+        for manifest in sorted(self.context.for_this_version(whole), key=lambda manifest: manifest.wave):
+            referent = Referent(manifest.api_version, manifest.kind, *plan.key_of(manifest))
             if place := self._place(referent):
                 staying.pop(place, None)  # the last wave has the last word
                 if manifest.options.deletes:
@@ -98,29 +74,16 @@ class _Survey:
         doomed = {place.identity for place, manifest in going.items() if self._may_go(place, manifest)}
         wanted = {place.identity: manifest for place, manifest in staying.items() if place.identity in ties}
         return {
-            threat: Cost(
-                objects.title(lost.kind.kind, lost.namespace, lost.name), needs_annotation(wanted[lost])
-            )
+            threat: Cost(objects.title(lost.kind.kind, *lost[1:]), needs_annotation(wanted[lost]))
             for threat, lost in costs(list(wanted), doomed, ties).items()
         }
 
-    def _manifests(self) -> list[Manifest]:
-        found = []
-        for manifest in self.context.plan.manifests:
-            if manifest.name and manifest.kind and names.is_api_version(manifest.api_version):
-                gate = outside_version_range(self.context, manifest)
-                if gate and gate.reason is not Reason.OUTSIDE_VERSION_RANGE:
-                    raise _NoAnswerError(gate)
-                if not gate:
-                    found.append(manifest)
-        return found
-
     def _may_go(self, place: _Place, manifest: Manifest) -> bool:
         """Removal leaves what it did not create. Only what has been read on the way can matter."""
-        metadata = self._read.get(place.identity)
-        if metadata is None or manifest.options.management is not Management.REMOVED:
+        if not (manifest.is_removal and (live := self._read.get(place.identity))):
             return True
-        return metadata.mark == self.context.settings.payload_id
+        mark = text_at(live, "metadata", "annotations", objects.CREATED_BY)
+        return mark == self.context.settings.payload_id
 
     def _ties(self, staying: dict[_Place, Manifest]) -> dict[Identity, Ties]:
         ties: dict[Identity, Ties] = {}
@@ -129,8 +92,8 @@ class _Survey:
             place = queue.pop()
             if place.identity in ties:
                 continue
-            metadata = self._metadata(place)
-            references = metadata.owners if metadata else self._future_owners(staying.get(place))
+            live = self._metadata(place)
+            references = objects.owners_of(live) if live else self._future_owners(staying.get(place))
             if references is not None:
                 containers = [] if self.is_within_namespaces else _containers(place)
                 containers += _account_of(place, staying.get(place))
@@ -145,7 +108,7 @@ class _Survey:
             return None
         if self.context.settings.waves and manifest.wave > self.wave:
             return None
-        references = entries_at(manifest.body(), "metadata", "ownerReferences")
+        references = objects.owners_of(manifest.body())
         if owner := self.context.settings.owner:
             api_version, kind, _, name = owner
             references.append({"apiVersion": api_version, "kind": kind, "name": name})
@@ -157,37 +120,30 @@ class _Survey:
         for reference in references:
             referent = Referent.of(reference, place.identity.namespace)
             owner = self._place(referent) if referent else None
-            if owner and (metadata := self._metadata(owner)) and reference.get("uid") in (metadata.uid, ""):
+            live = self._metadata(owner) if owner else None
+            if owner and live and reference.get("uid") in (objects.uid_of(live), ""):
                 owners.append(owner)
         return owners
 
     def _place(self, referent: Referent) -> _Place | None:
-        resource = self._cached(referent[:2], partial(in_any_version, self.context, *referent[:2]))
+        discover = partial(self.context.cluster.discovery.in_any_version, *referent[:2])
+        resource = self.context.cache.get(("survey", self.wave, referent[:2]), discover)
         if resource is None or (resource.namespaced and not referent.namespace):
             return None
         namespace = referent.namespace if resource.namespaced else ""
         return _Place(Identity(referent.group_kind, namespace, referent.name), resource)
 
-    def _metadata(self, place: _Place) -> _Metadata | None:
+    def _metadata(self, place: _Place) -> Json | None:
+        """Cached, so that one failed request does not cost the survey all the others."""
         identity, resource = place
 
-        def fetch() -> _Metadata | Outcome | None:
-            response = self.context.client.get(resource.path(*identity[1:]), accept=METADATA)
-            if not response.found:
-                return None if response.absent else response.wait()
-            live = response.body
-            mark = text_at(live, "metadata", "annotations", objects.CREATED_BY)
-            return _Metadata(objects.uid_of(live), mark, entries_at(live, "metadata", "ownerReferences"))
+        def fetch() -> Json | None:
+            live = self.context.client.get(resource.path(*identity[1:]), accept=METADATA).body_or_none
+            return live and short_metadata(live)
 
-        self._read[identity] = self._cached(identity, fetch) if resource.can_be_read else None
+        key = "survey", self.wave, identity
+        self._read[identity] = self.context.cache.get(key, fetch) if resource.can_be_read else None
         return self._read[identity]
-
-    def _cached(self, key: Hashable, fetch: Callable[[], T | Outcome]) -> T:
-        """So that one failed request does not cost the survey all the others."""
-        answer = self.context.cache.get(("survey", self.wave, key), fetch)
-        if isinstance(answer, Outcome):
-            raise _NoAnswerError(answer)
-        return answer
 
 
 def _containers(place: _Place) -> list[_Place]:
@@ -205,21 +161,3 @@ def _account_of(place: _Place, manifest: Manifest | None) -> list[_Place]:
     name = text_at(manifest.body(), "metadata", "annotations", objects.ACCOUNT_NAME)
     account = Identity(objects.SERVICE_ACCOUNT, place.identity.namespace, name)
     return [_Place(account, paths.SERVICE_ACCOUNTS)] if name else []
-
-
-def in_any_version(context: Context, api_version: str, kind: str) -> Resource | Outcome | None:
-    """None if the server says that there is no such kind."""
-    discovery, group = context.cluster.discovery, objects.group_of(api_version)
-    if isinstance(answer := discovery.peek(api_version, kind), Resource):
-        return answer
-    response = context.client.get(f"/apis/{group}" if group else "/api")
-    if not (response.found or response.absent):
-        return response.wait()
-    versions = [text_at(entry, "groupVersion") for entry in entries_at(response.reply.body, "versions")]
-    for version in versions if group else ["v1"]:
-        answer = discovery.lookup(version, kind, fresh=True)
-        if not isinstance(answer, Unserved):
-            return answer
-        if answer.error:
-            return not_served(version, kind, answer)
-    return None

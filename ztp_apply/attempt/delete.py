@@ -1,21 +1,17 @@
 """Removal and on-existing: delete. Deletes an object, unless it would take along one that is to stay."""
 
-from dataclasses import replace
-
 from ztp_apply.attempt import preflight
-from ztp_apply.attempt.cascade import cost_of_deleting, in_any_version, needs_annotation
+from ztp_apply.attempt.cascade import cost_of_deleting, needs_annotation
+from ztp_apply.done import soak
 from ztp_apply.existing.compare import yields_to_acm
-from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
 from ztp_apply.model.objects import CREATED_BY, NAMESPACE, Json, dig, is_terminating, listing, text_at, uid_of
 from ztp_apply.model.options import MANAGEMENT_STATE, ON_EXISTING
 from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
-from ztp_apply.payload.manifest import Manifest
-from ztp_apply.state.context import Context
 from ztp_apply.state.row import Written
-from ztp_apply.state.target import Target, send
+from ztp_apply.state.target import Target
 
-_ABSENT = Outcome(State.DELETED, Reason.ALREADY_ABSENT, "it does not exist")
+ABSENT = Outcome(State.DELETED, Reason.ALREADY_ABSENT, "it does not exist")
 _DELETED = Outcome(State.DELETED, Reason.DELETED)
 
 
@@ -24,34 +20,24 @@ def delete(target: Target) -> Outcome:
     if not target.resource.can_be_read:
         return skipped(Reason.NOT_COMPARED, "left alone: its kind can only be created")
     live = target.live()
-    if isinstance(live, Outcome):
-        return live
-    if live is None:
-        return _DELETED if state.written else _ABSENT
-    if state.written:
-        if uid_of(live) == state.written.uid:
-            return _going(target, live)
-        if target.manifest.is_removal:  # another UID is somebody else's new object
-            return _DELETED
+    is_anothers = live and state.written and uid_of(live) != state.written.uid
+    if live is None or (is_anothers and target.manifest.is_removal and not target.manifest.options.soak):
+        return soak.time_left(target, target.topic) or (_DELETED if state.written else ABSENT)
+    soak.restart(target)
+    if is_anothers:
         state.written = None
         return waiting(Reason.BEING_DELETED, "it was deleted, and somebody has made it again")
+    if state.written:
+        return _going(target, live)
     if outcome := _reason_to_keep(target, live):
         return outcome
     if not is_terminating(live):
-        if obstacle := preflight.check(target, preflight.Verb.DELETE):
-            return obstacle
-        reply = send(target, writes.delete(target.path, uid_of(live)), "its removal is still due")
-        if isinstance(reply, Outcome):
-            return reply
+        preflight.check(target, preflight.Verb.DELETE)
+        reply = target.send(writes.delete(target.path, uid_of(live)), "its removal is still due")
         if not (reply.ok or reply.not_found):
-            return target.refused(reply)
+            raise target.refused(reply)
     state.written = Written(State.DELETED, Reason.DELETED, "", uid_of(live))
     return _DELETED if state.was_dry_run else delete(target)
-
-
-def in_another_version(context: Context, manifest: Manifest) -> Resource | Outcome:
-    found = in_any_version(context, manifest.api_version, manifest.kind)
-    return found or replace(_ABSENT, message="its kind does not exist")
 
 
 def _reason_to_keep(target: Target, live: Json) -> Outcome | None:
@@ -66,8 +52,6 @@ def _reason_to_keep(target: Target, live: Json) -> Outcome | None:
     if is_terminating(live) and not needs_annotation(target.manifest):
         return None  # there is nothing left to decide
     cost = cost_of_deleting(target)
-    if isinstance(cost, Outcome):
-        return cost
     annotated = f"annotated {MANAGEMENT_STATE}: Removed in the payload"
     kept = None
     if cost:

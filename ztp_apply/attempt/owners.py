@@ -3,12 +3,11 @@
 from typing import NamedTuple, Self
 
 from ztp_apply.kube.client import METADATA
-from ztp_apply.kube.discovery import Unserved
-from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.discovery import not_served
+from ztp_apply.kube.rules.replies import Denied
 from ztp_apply.model import names, objects
 from ztp_apply.model.objects import GroupKind, Json
-from ztp_apply.model.outcome import Outcome, Reason, failed, waiting
-from ztp_apply.state.context import not_served
+from ztp_apply.model.outcome import Blocked, Reason, failed, waiting
 from ztp_apply.state.target import Target
 
 
@@ -31,125 +30,100 @@ class Referent(NamedTuple):
         return GroupKind(objects.group_of(self.api_version), self.kind)
 
 
-def owner_reference(target: Target) -> Json | Outcome | None:
+def owner_reference(target: Target) -> Json | None:
     """To the run's own owner, where Kubernetes allows that owner."""
-    setting = target.context.settings.owner
-    if setting is None or _needs_it(owner := Referent(*setting), target):
+    setting, cluster, manifest = target.context.settings.owner, target.context.cluster, target.manifest
+    if setting is None:
+        return None
+    owner = Referent(*setting)
+    is_the_owner = (manifest.group_kind, target.namespace, manifest.name) == (owner.group_kind, *owner[2:])
+    if is_the_owner or manifest.defines == owner.group_kind:  # these two come before the owner
         return None
     if owner.namespace and owner.namespace != target.namespace:
         # The garbage collector would take such a reference for a dead owner.
         message = f"{objects.title(*owner[1:])} can only own objects in its own namespace"
         target.warn(Reason.OWNER_NOT_SET, f"no owner reference: {message}")
         return None
-    resource = target.context.cluster.discovery.lookup(owner.api_version, owner.kind)
-    if isinstance(resource, Resource):
+    if resource := cluster.discovery.lookup(owner.api_version, owner.kind):
         if resource.namespaced != bool(owner.namespace):
             needs = "needs a" if resource.namespaced else "takes no"
-            return failed(Reason.BAD_CONFIGURATION, f"ZTP_OWNER {needs} namespace for a {owner.kind}")
-        if target.context.cluster.discovery.follow_changes:
-            target.context.cluster.watches.ensure(resource.collection)  # it may be deleted and made again
-    uid = live_uid(target, owner, "owner", Reason.OWNER_MISSING)
-    if isinstance(uid, Outcome):
-        return uid
+            raise Blocked(failed(Reason.BAD_CONFIGURATION, f"ZTP_OWNER {needs} namespace for a {owner.kind}"))
+        if cluster.discovery.follow_changes:
+            cluster.watches.ensure(resource.collection)  # it may be deleted and made again
+    uid = _live_uid(target, owner)
     return {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": uid}
 
 
-def live_uid(target: Target, other: Referent, role: str, missing: Reason) -> str | Outcome:
-    context = target.context
-    resource = context.cluster.discovery.lookup(other.api_version, other.kind)
-    if isinstance(resource, Unserved):
-        unserved = not_served(other.api_version, other.kind, resource)
-        if resource.error:
-            return unserved
-        return waiting(missing, f"its {role} is unknown: {unserved.message}", resource.topic)
+def bind_uids(target: Target) -> None:
+    """Waits for the owners and the ServiceAccount that the manifest names, and declares their live UIDs.
+
+    A controller deletes an object whose owners are missing, and a token Secret whose account is. Both name
+    the other by UID too, and in an export that is another cluster's.
+    """
+    body = target.declared
+    for reference in objects.owners_of(body):
+        owner = Referent.of(reference, target.namespace)  # the server refuses a malformed one
+        if owner and (uid := _uid_if_readable(target, owner, "owner")):
+            reference["uid"] = uid
+    annotations = objects.mapping_at(body, "metadata", "annotations")
+    is_token = target.manifest.group_kind == objects.SECRET and body.get("type") == objects.TOKEN_TYPE
+    if is_token and (name := objects.text_at(annotations, objects.ACCOUNT_NAME)):
+        uid = _uid_if_readable(target, Referent("v1", "ServiceAccount", target.namespace, name), "account")
+        if uid and annotations.get(objects.ACCOUNT_UID):
+            annotations[objects.ACCOUNT_UID] = uid
+
+
+def owners_are_gone(target: Target, live: Json) -> bool:
+    """Then the garbage collector is about to take it. Only asked where the payload deals in owners."""
+    references = objects.owners_of(live)
+    deals_in_owners = target.context.settings.owner or b'"ownerReferences"' in target.manifest.encoded
+    return bool(references and deals_in_owners) and all(_is_gone(target, each) for each in references)
+
+
+def _is_gone(target: Target, reference: Json) -> bool:
+    """The garbage collector leaves an object alone if it cannot resolve the reference."""
+    owner = Referent.of(reference, target.namespace)
+    try:
+        resource = owner and target.context.cluster.discovery.peek(owner.api_version, owner.kind)
+        if not (owner and resource) or (resource.namespaced and not target.namespace):
+            return False
+        return _live_uid(target, owner) != reference.get("uid")
+    except Denied:
+        return False
+    except Blocked as obstacle:
+        if obstacle.outcome.reason is not Reason.OWNER_MISSING:
+            raise
+        return True
+
+
+def _uid_if_readable(target: Target, other: Referent, role: str) -> str | None:
+    """A narrow role need not cover the other object. The reference then goes out as it is declared."""
+    try:
+        return _live_uid(target, other, role)
+    except Denied:
+        message = f"the Job may not read {other.kind} {other.name}, without which it would be collected"
+        target.warn(Reason.NOT_COMPARED, message)
+        return None
+
+
+def _live_uid(target: Target, other: Referent, role: str = "owner") -> str:
+    context, missing = target.context, Reason.OWNER_MISSING if role == "owner" else Reason.DEPENDENCY_MISSING
+    if not (resource := context.cluster.discovery.lookup(other.api_version, other.kind)):
+        raise Blocked(not_served(*other[:2])).amended(f"its {role} is unknown: ", reason=missing)
     if resource.namespaced and not other.namespace:
-        return failed(missing, f"its {role} is a {other.kind}, which can only own objects in a namespace")
+        message = f"its {role} is a {other.kind}, which can only own objects in a namespace"
+        raise Blocked(failed(missing, message))
     namespace = other.namespace if resource.namespaced else ""
     topic = resource.topic(namespace, other.name)
     its = f"its {role}, {objects.title(other.kind, namespace, other.name)},"
 
-    def fetch() -> str | Outcome:
+    def fetch() -> str:
         response = context.client.get(resource.path(namespace, other.name), accept=METADATA)
-        if response.reply.not_found or (response.found and objects.is_terminating(response.body)):
-            return waiting(missing, f"{its} does not exist yet", topic)
-        return objects.uid_of(response.body) if response.found else response.wait()
-
-    uid = context.cache.get((role, topic), fetch, until=[topic])
-    if isinstance(uid, Outcome) and uid.reason is missing:
+        if not response.reply.not_found and not objects.is_terminating(response.body):
+            return objects.uid_of(response.body)
         waves = list(map(context.plan.wave_of, context.plan.namesakes(other.group_kind, other.name)))
         if waves and waves[0] > context.plan.wave_of(target.manifest):
-            return failed(missing, f"{its} comes only in the later wave {waves[0]}")
-    return uid
+            raise Blocked(failed(missing, f"{its} comes only in the later wave {waves[0]}"))
+        raise Blocked(waiting(missing, f"{its} does not exist yet", topic))
 
-
-def owners_are_gone(target: Target, live: Json) -> Outcome | None:
-    """Then the garbage collector is about to take it. Only asked where the payload deals in owners."""
-    references = objects.entries_at(live, "metadata", "ownerReferences")
-    if not references or not (
-        target.context.settings.owner or b'"ownerReferences"' in target.manifest.encoded
-    ):
-        return None
-    for reference in references:
-        owner = Referent.of(reference, target.namespace)
-        if owner is None or _collector_cannot_resolve(target, owner):
-            return None
-        uid = live_uid(target, owner, "owner", Reason.OWNER_MISSING)
-        if isinstance(uid, Outcome) and uid.reason is not Reason.OWNER_MISSING:
-            return None if uid.reason is Reason.FORBIDDEN else uid
-        if uid == reference.get("uid"):
-            return None
-    message = "its owner has gone, so it is about to be collected, and will be created once gone"
-    return waiting(Reason.BEING_DELETED, message, target.topic)
-
-
-def _collector_cannot_resolve(target: Target, owner: Referent) -> bool:
-    """Then it leaves the object alone."""
-    resource = target.context.cluster.discovery.peek(owner.api_version, owner.kind)
-    if isinstance(resource, Unserved):
-        return resource.error is None
-    return resource.namespaced and not target.namespace
-
-
-def _needs_it(owner: Referent, target: Target) -> bool:
-    """The owner itself and its CRD have to exist before the owner does."""
-    manifest = target.manifest
-    is_owner = (manifest.group_kind, target.namespace, manifest.name) == (owner.group_kind, *owner[2:])
-    return is_owner or manifest.defines == owner.group_kind
-
-
-def with_live_uids(target: Target) -> Json | Outcome:
-    """The manifest's body, or the wait for an owner or a ServiceAccount that it names.
-
-    A controller deletes an object whose owners are missing, and a token Secret whose account is. Both name
-    the other by UID too. In an export that is another cluster's, so the live one takes its place.
-    """
-    body = target.declared
-    if references := objects.entries_at(body, "metadata", "ownerReferences"):
-        bound = []
-        for reference in references:
-            owner = Referent.of(reference, target.namespace)  # the server refuses a malformed one
-            uid = owner and _uid_if_readable(target, owner, "owner", Reason.OWNER_MISSING)
-            if isinstance(uid, Outcome):
-                return uid
-            bound.append(reference | {"uid": uid} if uid else reference)
-        body = objects.with_metadata(body, ownerReferences=bound)
-    annotations = objects.mapping_at(body, "metadata", "annotations")
-    is_token = target.manifest.group_kind == objects.SECRET and body.get("type") == objects.TOKEN_TYPE
-    if is_token and (name := objects.text_at(annotations, objects.ACCOUNT_NAME)):
-        account = Referent("v1", "ServiceAccount", target.namespace, name)
-        uid = _uid_if_readable(target, account, "account", Reason.DEPENDENCY_MISSING)
-        if isinstance(uid, Outcome):
-            return uid
-        if uid and annotations.get(objects.ACCOUNT_UID):
-            body = objects.with_metadata(body, annotations=annotations | {objects.ACCOUNT_UID: uid})
-    return body
-
-
-def _uid_if_readable(target: Target, other: Referent, role: str, missing: Reason) -> str | Outcome | None:
-    """A narrow role need not cover the other object. The reference then goes out as it is declared."""
-    uid = live_uid(target, other, role, missing)
-    if not isinstance(uid, Outcome) or uid.reason is not Reason.FORBIDDEN:
-        return uid
-    message = f"the Job may not read {other.kind} {other.name}, without which it would be collected"
-    target.warn(Reason.NOT_COMPARED, message)
-    return None
+    return context.cache.get((role, topic), fetch, until=[topic])

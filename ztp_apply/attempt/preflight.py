@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable
-from datetime import datetime
-from email.utils import parsedate_to_datetime
+from contextlib import suppress
 from enum import Flag, auto
 from functools import partial
 from typing import NamedTuple
@@ -12,12 +11,13 @@ from ztp_apply.attempt.owners import owners_are_gone
 from ztp_apply.done import jobs, node
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
+from ztp_apply.kube.rules.replies import Denied, Refused
 from ztp_apply.kube.watches import short_metadata
+from ztp_apply.model.duration import parse_timestamp
 from ztp_apply.model.objects import Json, is_terminating, namespace_of, text_at
 from ztp_apply.model.options import OnMissing
-from ztp_apply.model.outcome import Mode, Outcome, Reason, Topic, waiting
+from ztp_apply.model.outcome import Blocked, Mode, Reason, Topic, waiting
 from ztp_apply.olm import webhooks
-from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
 
 _POST_DELAY = 2  # the server sleeps on a POST until the CRD has been established for this long
@@ -35,44 +35,48 @@ class _Definition(NamedTuple):
     posts_delayed_until: float
 
 
-def check(target: Target, verb: Verb) -> Outcome | None:
-    """The outcome that the first failing check calls for."""
-    waits = (function(target) for verbs, function in _CHECKS if verb in verbs)
-    return next(filter(None, waits), None)
+def check(target: Target, verb: Verb) -> None:
+    """The first check that fails raises Blocked."""
+    for verbs, function in _CHECKS:
+        if verb in verbs:
+            function(target)
 
 
-def _namespace_exists(target: Target) -> Outcome | None:
+def _namespace_exists(target: Target) -> None:
     namespaces = target.context.cluster.watches.running(paths.NAMESPACES.collection)
-    is_missing = target.namespace and namespaces and namespaces.lacks("", target.namespace)
-    return target.namespace_missing() if is_missing else None
+    if target.namespace and namespaces and namespaces.lacks("", target.namespace):
+        raise target.namespace_missing()
 
 
-def _crd_is_staying(target: Target) -> Outcome | None:
-    definition = _definition_of(target)
-    return definition if isinstance(definition, Outcome) else None
-
-
-def _is_ours_to_create(target: Target) -> Outcome | None:
-    if target.manifest.options.on_missing is OnMissing.CREATE:
+def _definition_of(target: Target) -> _Definition | None:
+    """None for a kind that has no CRD, or whose CRD the Job may not read. Blocked if the CRD is going."""
+    if not target.resource.crd_name:
         return None
-    message = "it does not exist yet, and is not this Job's to create"
-    return waiting(
-        Reason.NOT_CREATED_YET, message, target.topic, subject=target.olm_subject(target.manifest.name)
-    )
+    topic = paths.CRDS.topic(name=target.resource.crd_name)
+    return target.context.cache.get(topic, partial(_read_definition, target, topic), until=[topic])
 
 
-def _webhook_is_registered(target: Target) -> Outcome | None:
-    definition = _definition_of(target)
-    if not isinstance(definition, _Definition):
-        return definition
-    is_wanted = target.context.settings.wait_for_webhooks
-    return webhooks.await_webhooks(target, definition.crd) if is_wanted else None
+def _has_not_run_yet(target: Target) -> None:
+    if jobs.has_run_before(target):
+        raise Blocked(jobs.RAN_BEFORE)
 
 
-_CHECKS: tuple[tuple[Verb, Callable[[Target], Outcome | None]], ...] = (
+def _is_ours_to_create(target: Target) -> None:
+    if target.manifest.options.on_missing is OnMissing.WAIT:
+        message = "it does not exist yet, and is not this Job's to create"
+        subject = target.olm_subject(target.manifest.name)
+        raise Blocked(waiting(Reason.NOT_CREATED_YET, message, target.topic, subject=subject))
+
+
+def _webhook_is_registered(target: Target) -> None:
+    if target.context.settings.wait_for_webhooks and (definition := _definition_of(target)):
+        webhooks.await_webhooks(target, definition.crd)
+
+
+_CHECKS: tuple[tuple[Verb, Callable[[Target], object]], ...] = (
     (Verb.GET, _namespace_exists),
-    (Verb.GET, _crd_is_staying),
-    (Verb.CREATE, jobs.has_run_before),
+    (Verb.GET, _definition_of),
+    (Verb.CREATE, _has_not_run_yet),
     (Verb.CREATE, _is_ours_to_create),
     (Verb.CREATE | Verb.UPDATE | Verb.DELETE, node.await_first_render),
     (Verb.CREATE, _webhook_is_registered),
@@ -80,99 +84,80 @@ _CHECKS: tuple[tuple[Verb, Callable[[Target], Outcome | None]], ...] = (
 )
 
 
-def is_going(target: Target, live: Json, namespace_is_known_active: bool) -> Outcome | None:
+def check_is_staying(target: Target, live: Json, namespace_is_known_active: bool) -> None:
     """An object that exists does not count if it is being deleted, or its namespace or all its owners are."""
-    is_active = namespace_is_known_active or namespace_is_active(target)
-    if isinstance(is_active, Outcome):
-        return is_active
-    if not is_active:
+    if not (namespace_is_known_active or namespace_is_active(target)):
         target.warn(Reason.NOT_COMPARED, "the Job may not read its namespace, which could be terminating")
-    if is_terminating(live):
-        return waiting(
-            Reason.BEING_DELETED, "it is being deleted, and will be created once gone", target.topic
-        )
-    return owners_are_gone(target, live)
+    if is_terminating(live) or owners_are_gone(target, live):
+        why = "it is being deleted" if is_terminating(live) else "its owner has gone, so it will be collected"
+        raise Blocked(waiting(Reason.BEING_DELETED, f"{why}, and will be created once gone", target.topic))
 
 
-def namespace_is_active(target: Target) -> bool | Outcome:
+def namespace_is_active(target: Target) -> bool:
     """A POST fails in a terminating namespace; a GET does not, so check the namespace. False if forbidden."""
-    if not target.namespace:
-        return True
     path, topic = paths.NAMESPACES.path(name=target.namespace), paths.NAMESPACES.topic(name=target.namespace)
 
-    def fetch() -> bool | Outcome:
-        response = target.client.get(path, accept=METADATA)
-        if response.unknown:
-            return response.wait()
-        if response.absent or (response.found and is_terminating(response.body)):
+    def fetch() -> bool:
+        with suppress(Denied):
+            if (live := target.client.get(path, accept=METADATA).body_or_none) and not is_terminating(live):
+                return True
             message = f"namespace {target.namespace} is being deleted"
-            return waiting(Reason.NAMESPACE_TERMINATING, message, topic)
-        return response.found
+            raise Blocked(waiting(Reason.NAMESPACE_TERMINATING, message, topic))
+        return False
 
-    return target.context.cache.get(path, fetch, until=[topic])
+    return not target.namespace or target.context.cache.get(path, fetch, until=[topic])
 
 
 def namespace_has_quota(target: Target) -> bool:
-    """Also if that cannot be told. A quota is charged, for five minutes, even for a create that conflicts."""
+    """Also if that cannot be told."""
+
+    def fetch() -> frozenset[str] | None:
+        with suppress(Refused):
+            quotas = target.client.items(paths.QUOTAS.collection, accept=METADATA_LIST)
+            return target.context.plan.namespaces_with_quota.union(map(namespace_of, quotas))
+        return None
+
     if not (target.namespace and target.resource.can_be_read):
         return False
-    context = target.context
-    found = context.cache.get(paths.QUOTAS, partial(_namespaces_with_quota, context))
-    return not isinstance(found, set) or target.namespace in found
+    with suppress(Blocked):
+        if (namespaces := target.context.cache.get(paths.QUOTAS, fetch)) is not None:
+            return target.namespace in namespaces
+    return True
 
 
-def _namespaces_with_quota(context: Context) -> set[str] | Outcome | None:
-    found = set(context.plan.namespaces_with_quota)
-    for page in context.client.pages(paths.QUOTAS.collection, accept=METADATA_LIST):
-        if not page.found:
-            return None if page.reply.status in (403, 404) else page.wait()
-        found.update(map(namespace_of, page.items))
-    return found
-
-
-def crd_of(target: Target) -> Json | None:
-    definition = _definition_of(target)
-    return definition.crd if isinstance(definition, _Definition) else None
+def crd_of(target: Target) -> Json:
+    """Its metadata; empty if it is not known."""
+    with suppress(Blocked):
+        if definition := _definition_of(target):
+            return definition.crd
+    return {}
 
 
 def delays_posts(target: Target) -> bool:
-    definition = _definition_of(target)
-    if not isinstance(definition, _Definition) or target.context.mode is not Mode.APPLY:
-        return False
-    return target.context.loop.now() < definition.posts_delayed_until
+    definition = _definition_of(target) if target.context.mode is Mode.APPLY else None
+    return definition is not None and target.context.loop.now() < definition.posts_delayed_until
 
 
-def _definition_of(target: Target) -> _Definition | Outcome | None:
-    """None for a kind that has no CRD, or whose CRD the Job may not read. A wait if the CRD is going."""
-    if not target.resource.crd_name:
-        return None
-    topic = paths.CRDS.topic(name=target.resource.crd_name)
-    return target.context.cache.get(topic, partial(_read_definition, target, topic), until=[topic])
-
-
-def _read_definition(target: Target, topic: Topic) -> _Definition | Outcome | None:
-    context, date = target.context, ""
+def _read_definition(target: Target, topic: Topic) -> _Definition | None:
+    context, served_at = target.context, 0.0
     crd = (context.cluster.watches.followed(paths.CRDS.collection) or {}).get(("", topic.name))
     if crd is None:
         response = target.client.get(paths.CRDS.path(name=topic.name), FROM_CACHE, METADATA)
-        if not response.found:
-            return response.wait() if response.unknown else None
-        crd, date = short_metadata(response.body), response.reply.date
+        if response.absent or response.denied:
+            return None
+        crd, served_at = short_metadata(response.body), response.reply.served_at
     if is_terminating(crd):  # the server lets some creates through, to be deleted with the CRD
         message = f"its CustomResourceDefinition {topic.name} is being deleted"
-        return waiting(Reason.KIND_TERMINATING, message, topic)
+        raise Blocked(waiting(Reason.KIND_TERMINATING, message, topic))
     established_at = context.cluster.discovery.arrived_at(target.resource.api_version, target.manifest.kind)
     if established_at is None:
-        established_at = context.loop.now() - _age(crd, date)
+        established_at = context.loop.now() - _age(crd, served_at)
     return _Definition(crd, established_at + _POST_DELAY)
 
 
-def _age(crd: Json, date: str) -> float:
+def _age(crd: Json, served_at: float) -> float:
     """By the server's clock, if a Date header gives it. That is in whole seconds, so ours may refine it."""
     now = time.time()
-    try:
-        served_at = parsedate_to_datetime(date).timestamp() if date else now
-        created_at = datetime.fromisoformat(text_at(crd, "metadata", "creationTimestamp")).timestamp()
-    except ValueError:  # a plain POST is always right, only slower
-        return float("inf")
-    return max(0, (now if 0 <= now - served_at < 1.5 else served_at) - created_at)
+    if served_at and not 0 <= now - served_at < 1.5:
+        now = served_at
+    return max(0, now - parse_timestamp(text_at(crd, "metadata", "creationTimestamp")))

@@ -1,25 +1,38 @@
 """One attempt at one manifest, from top to bottom: locate, preflight, create or compare, wait.
 
-Each step gives a value, or an Outcome that ends the attempt. A worker reports that, and ends.
+A step that cannot give its value raises Blocked. The worker reports that outcome, and ends.
 """
 
 from dataclasses import replace
 
-from ztp_apply.attempt import create, delete, owners, preflight, wave_copies
+from ztp_apply.attempt import create, delete, owners, preflight
 from ztp_apply.attempt.preflight import Verb
 from ztp_apply.attempt.rules import end_state
-from ztp_apply.done import soak, wait
+from ztp_apply.done import wait
 from ztp_apply.existing import compare, crd_upgrade
-from ztp_apply.kube.discovery import Unserved
-from ztp_apply.kube.paths import Resource
+from ztp_apply.kube.discovery import not_served
 from ztp_apply.loop import describe_bug
 from ztp_apply.model import kinds, redact
 from ztp_apply.model.objects import CRD, SECRET
 from ztp_apply.model.options import Management, OnExisting
-from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome, Reason, State, Subject, failed, skipped
+from ztp_apply.model.outcome import (
+    LOST_DATA,
+    Blocked,
+    Cause,
+    Mode,
+    Outcome,
+    Reason,
+    State,
+    Subject,
+    failed,
+    or_outcome,
+    skipped,
+    waiting,
+)
 from ztp_apply.olm.webhooks import requeue_on_webhook_change
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.state.context import Context, not_served, outside_version_range
+from ztp_apply.payload.plan import REMOVALS, Copies
+from ztp_apply.state.context import Context
 from ztp_apply.state.row import Placed
 from ztp_apply.state.target import Target
 
@@ -31,23 +44,21 @@ _MOST_WARNINGS = 20
 def attempt(context: Context, manifest: Manifest) -> Outcome:
     """Always reports, even after a bug."""
     try:
-        return presentable(_attempt(context, manifest), manifest)
+        return presentable(or_outcome(_attempt, context, manifest), manifest)
     except Exception as bug:
         return failed(Reason.INTERNAL_ERROR, describe_bug(bug))
 
 
 def _attempt(context: Context, manifest: Manifest) -> Outcome:
-    if manifest.options.management is Management.UNMANAGED:
+    options = manifest.options
+    if options.management is Management.UNMANAGED:
         return skipped(Reason.UNMANAGED, "its management state is Unmanaged")
-    if outcome := outside_version_range(context, manifest):
-        return outcome
+    if options.versions and not options.versions.includes(version := context.version()):
+        message = f"the cluster's version, {'.'.join(map(str, version))}, is outside {options.versions.text}"
+        return skipped(Reason.OUTSIDE_VERSION_RANGE, message)
     target = locate(context, manifest)
-    if isinstance(target, Outcome):
-        return target
-    if manifest.options.deletes:
-        outcome = soak.after_deletion(target, delete.delete(target))
-    else:
-        outcome = wave_copies.unless_dry_run_is_to_blame(target, _apply(target))
+    outcome = or_outcome(delete.delete if options.deletes else _apply, target)
+    outcome = _unless_dry_run_is_to_blame(target, outcome)
     if outcome.state is State.WAITING and outcome.webhook_namespace is not None:
         outcome = requeue_on_webhook_change(target, outcome, preflight.crd_of(target))
     if target.remark and outcome.state.succeeded:
@@ -55,91 +66,101 @@ def _attempt(context: Context, manifest: Manifest) -> Outcome:
     return replace(outcome, namespace=target.namespace, warnings=(*target.state.warnings, *target.warnings))
 
 
-def locate(context: Context, manifest: Manifest) -> Target | Outcome:
+def locate(context: Context, manifest: Manifest) -> Target:
     """Asks discovery where the manifest's kind is served, and the plan what later waves have left of it."""
-    resource = context.cluster.discovery.lookup(manifest.api_version, manifest.kind)
-    found = _without_its_kind(context, manifest, resource) if isinstance(resource, Unserved) else resource
-    copies = wave_copies.copies_of(context, manifest, isinstance(found, Outcome) or found.namespaced)
-    if isinstance(copies, Outcome):
-        return copies
-    if later := end_state.superseded_by(manifest, copies):
-        return wave_copies.superseded(context, later)
-    if isinstance(found, Outcome):
-        # A later wave may have retired this version of the kind.
-        moved = (copy for copy in copies.later if copy.api_version != manifest.api_version)
-        later = next(moved, None) if found.reason is Reason.KIND_NOT_SERVED else None
-        return wave_copies.superseded(context, later) if later else found
-    namespace = context.plan.namespace_of(manifest) if found.namespaced else ""
-    if found.namespaced and not namespace:
+    discovery = context.cluster.discovery
+    resource = discovery.lookup(manifest.api_version, manifest.kind)
+    if not resource and manifest.options.deletes:
+        resource = discovery.in_any_version(manifest.api_version, manifest.kind)
+    copies = _copies(context, manifest, not resource or resource.namespaced)
+    if later := end_state.superseded_by(manifest, copies, is_served=bool(resource)):
+        who = "its removal" if context.plan.turn_of(later) == REMOVALS else f"wave {later.wave}"
+        raise Blocked(skipped(Reason.SUPERSEDED, f"{who} has the last word on it"))
+    if not resource:
+        raise Blocked(_without_its_kind(context, manifest))
+    namespace = context.plan.namespace_of(manifest) if resource.namespaced else ""
+    if resource.namespaced and not namespace:
         message = f"{manifest.place}: it has no metadata.namespace, and ZTP_NAMESPACE is not set"
-        return failed(Reason.NAMESPACE_REQUIRED, message)
-    if manifest.rival and not found.namespaced:
-        places = f"{manifest.place}, {manifest.rival}"
-        return failed(Reason.DUPLICATE, f"defined more than once, and the copies differ: {places}")
-    return Target(context, end_state.with_remaining_wait(manifest, copies), found, namespace, copies)
+        raise Blocked(failed(Reason.NAMESPACE_REQUIRED, message))
+    if manifest.rival and not resource.namespaced:
+        message = f"defined more than once, and the copies differ: {manifest.place}, {manifest.rival}"
+        raise Blocked(failed(Reason.DUPLICATE, message))
+    return Target(context, end_state.with_remaining_wait(manifest, copies), resource, namespace, copies)
 
 
 def _apply(target: Target) -> Outcome:
     state = target.state
-    if failure := target.strict_failure():
-        return failure
+    target.fail_if_strict()
     if not target.manifest.name:
         return wait.for_any(target)
     if state.written:  # an earlier attempt got this far
         return wait.resume(target, state.written)
-    placed = _create_or_compare(target)
-    if failure := target.strict_failure():  # an object that exists can have drawn a warning too
-        return failure
-    if isinstance(placed, Outcome):
-        return placed
+    try:
+        placed = _create_or_compare(target)
+    finally:
+        target.fail_if_strict()  # an object that exists can have drawn a warning too
     state.written, state.warnings = placed.written, tuple(target.warnings)
-    if state.was_dry_run:
-        return placed.written.outcome()
-    return wait.outstanding(target, placed) or placed.written.outcome()
+    return (None if state.was_dry_run else wait.outstanding(target, placed.live)) or placed.written.outcome()
 
 
-def _create_or_compare(target: Target) -> Placed | Outcome:
-    if obstacle := preflight.check(target, Verb.GET):
-        return obstacle
-    body = owners.with_live_uids(target)
-    if not isinstance(body, Outcome):
-        target = target.declaring(body)
-        obstacle = preflight.check(target, Verb.CREATE)
-    elif target.manifest.options.on_existing is OnExisting.KEEP:
-        obstacle = body
-    else:  # a merge would write the dangling reference too
-        return body
-
-    result = create.unless_it_exists(target, obstacle) if obstacle else create.create(target)
-    if not isinstance(result, create.Exists):
+def _create_or_compare(target: Target) -> Placed:
+    preflight.check(target, Verb.GET)
+    if target.manifest.options.on_existing is not OnExisting.KEEP:
+        owners.bind_uids(target)  # even if it exists, as a merge would write a dangling reference too
+    result = create.create(target)
+    if isinstance(result, Placed):
         return result
-    if obstacle := preflight.is_going(target, result.live, result.namespace_is_active):
-        return obstacle
+    preflight.check_is_staying(target, result.live, result.namespace_is_active)
     target.layers = end_state.layers(target.manifest, target.declared, target.copies)
     preview = compare.compare(target, result.live)
-    if not isinstance(preview, compare.Preview):
+    if isinstance(preview, Placed):
         return preview
-    if preview.changes and (obstacle := preflight.check(target, Verb.UPDATE)):
-        return obstacle
-    if target.manifest.group_kind == CRD:
-        return crd_upgrade.upgrade(target, preview)
-    return compare.merge(target, preview)
+    if preview.changes:
+        preflight.check(target, Verb.UPDATE)
+    merge = crd_upgrade.upgrade if target.manifest.group_kind == CRD else compare.merge
+    return merge(target, preview)
 
 
-def _without_its_kind(context: Context, manifest: Manifest, answer: Unserved) -> Resource | Outcome:
-    if manifest.options.deletes and not answer.error:
-        return delete.in_another_version(context, manifest)
-    outcome = not_served(manifest.api_version, manifest.kind, answer)
-    if answer.error:
-        return outcome
+def _copies(context: Context, manifest: Manifest, is_namespaced: bool) -> Copies:
+    plan = context.plan
+    others = context.for_this_version(plan.copies(manifest, is_namespaced))
+    own, begun = plan.turn_of(manifest), max(plan.turn_of(manifest), context.progress.begun)
+    copies = Copies(
+        tuple(copy for copy in others if plan.turn_of(copy) < own),
+        tuple(copy for copy in others if own < plan.turn_of(copy) <= begun),
+        tuple(copy for copy in others if begun < plan.turn_of(copy)),
+    )
+    if unwritten := next((copy for copy in copies.earlier if context.state(copy).was_dry_run), None):
+        raise Blocked(waiting(Reason.CANNOT_CHECK_YET, f"wave {unwritten.wave} would change it first"))
+    return copies
+
+
+def _without_its_kind(context: Context, manifest: Manifest) -> Outcome:
+    if manifest.options.deletes:
+        return replace(delete.ABSENT, message="its kind does not exist")
+    outcome = not_served(manifest.api_version, manifest.kind)
     if successor := kinds.replacement_for(manifest.api_version, manifest.kind):
-        message = f"the server has no kind {manifest.kind} in {manifest.api_version}"
-        return replace(outcome, message=f"{message}, which {successor} has replaced")
+        message = f"{outcome.message.removesuffix(' yet')}, which {successor} has replaced"
+        return replace(outcome, message=message)
     if kinds.is_built_in(manifest.group_kind.group):  # which no operator brings
         return outcome
     if crd := context.plan.definitions.get(manifest.group_kind):
         return replace(outcome, message=f"{outcome.message}; the payload's {crd.title} defines it")
     return replace(outcome, subject=Subject(*manifest.group_kind, context.plan.namespace_of(manifest)))
+
+
+def _unless_dry_run_is_to_blame(target: Target, outcome: Outcome) -> Outcome:
+    """A dry run judges a resource by the schema that the real run would have replaced by then."""
+    context = target.context
+    if context.mode is not Mode.DRY_RUN or outcome.reason not in (Reason.INVALID, Reason.UNKNOWN_FIELD):
+        return outcome
+    crd = context.plan.definitions.get(target.manifest.group_kind)
+    if crd is None or not crd.options.on_existing.merges:
+        return outcome
+    if (written := context.state(crd).written) and written.state is not State.MERGED:
+        return outcome
+    message = f"the payload upgrades its CRD, and until then: {outcome.message}"
+    return waiting(Reason.CANNOT_CHECK_YET, message)
 
 
 def presentable(outcome: Outcome, manifest: Manifest) -> Outcome:

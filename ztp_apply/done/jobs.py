@@ -1,17 +1,18 @@
 """What waiting for a payload's Job takes: its verdict even after its TTL, and its pods' last words."""
 
-from dataclasses import replace
-
+from ztp_apply.done.rules.workloads import container_statuses
 from ztp_apply.kube import paths
 from ztp_apply.kube.transport import TEXT
 from ztp_apply.kube.watches import Phase, Scope
 from ztp_apply.model import objects, redact
 from ztp_apply.model.objects import JOB, GroupKind, Json, entries_at, text_at
 from ztp_apply.model.options import OnMissing, Wait
-from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, State, tentative, waiting
+from ztp_apply.model.outcome import Blocked, Mode, Outcome, Pace, Reason, State, tentative, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
+
+RAN_BEFORE = Outcome(State.UNCHANGED, Reason.ALREADY_EXISTS, "it has run in an earlier try, and gone since")
 
 _WATCH_LAG = 5
 _PODS = 2
@@ -31,10 +32,8 @@ def scopes(context: Context) -> list[Scope]:
 
 
 def removes_itself(manifest: Manifest) -> bool:
-    return (
-        manifest.group_kind == JOB
-        and objects.dig(manifest.body(), "spec", "ttlSecondsAfterFinished") is not None
-    )
+    spec = objects.mapping_at(manifest.body(), "spec") if manifest.group_kind == JOB else {}
+    return spec.get("ttlSecondsAfterFinished") is not None
 
 
 def has_finished(kind: GroupKind, live: Json) -> bool:
@@ -44,39 +43,32 @@ def has_finished(kind: GroupKind, live: Json) -> bool:
     return kind == objects.POD and text_at(live, "status", "phase") == "Succeeded"
 
 
-def has_run_before(target: Target) -> Outcome | None:
+def has_run_before(target: Target) -> bool:
     """For one that is absent. An earlier try has seen it done, and it has rightly gone since."""
     manifest = target.manifest
+    if manifest.group_kind not in (JOB, objects.POD) or not target.context.progress.had_succeeded(manifest):
+        return False
     is_anothers = manifest.options.on_missing is OnMissing.WAIT and manifest.options.wait is not Wait.NONE
     awaits_its_end = manifest.group_kind == JOB or manifest.declared_status().get("phase") == "Succeeded"
-    may_go = removes_itself(manifest) or (
-        is_anothers and manifest.group_kind in (JOB, objects.POD) and awaits_its_end
-    )
-    if may_go and target.context.progress.had_succeeded(manifest):
-        return Outcome(State.UNCHANGED, Reason.ALREADY_EXISTS, "it has run in an earlier try, and gone since")
-    return None
+    return removes_itself(manifest) or (is_anothers and awaits_its_end)
 
 
-def await_job_watch(target: Target) -> Outcome | None:
+def await_job_watch(target: Target) -> None:
     """A Job that removes itself is created only once the watch that will see its end is running."""
     is_awaited = target.manifest.options.wait is not Wait.NONE and target.context.mode is Mode.APPLY
-    if not (is_awaited and removes_itself(target.manifest)):
-        return None
-    watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
-    if watch.listed or watch.phase is Phase.POLLING:
-        return None
-    return tentative("starting the watch on Jobs", paths.JOBS.topic())
+    if is_awaited and removes_itself(target.manifest):
+        watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
+        if not watch.listed and watch.phase is not Phase.POLLING:
+            raise Blocked(tentative("starting the watch on Jobs", paths.JOBS.topic()))
 
 
-def last_state(target: Target, uid: str) -> Json | Outcome:
+def last_state(target: Target, uid: str) -> Json:
     """Of a Job that is gone; empty if the watch did not see it go."""
-    watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
     context = target.context
+    watch = context.cluster.watches.ensure(paths.JOBS.collection)
     if uid not in watch.deleted and context.loop.now() < context.deadline(("gone", uid), _WATCH_LAG):
-        return replace(
-            waiting(Reason.NOT_READY, "it is gone; waiting for its last event", target.topic),
-            pace=Pace.BACKOFF,
-        )
+        outcome = waiting(Reason.NOT_READY, "it is gone; waiting for its last event", target.topic)
+        raise Blocked(outcome).amended(pace=Pace.BACKOFF)
     return {**watch.deleted.get(uid, {}), "metadata": {"uid": uid}}
 
 
@@ -85,21 +77,16 @@ def log_tail(target: Target, job: Json) -> str:
     selector = {"labelSelector": f"batch.kubernetes.io/controller-uid={objects.uid_of(job)}"}
     listing = target.client.get(paths.PODS.path(target.namespace), selector, timeout=5)
     pods = listing.items if listing.found else []
-    pods.sort(
-        key=lambda pod: (
-            text_at(pod, "status", "phase") == "Failed",
-            text_at(pod, "metadata", "creationTimestamp"),
-        )
-    )
+    pods.sort(key=lambda pod: text_at(pod, "metadata", "creationTimestamp"))
+    pods.sort(key=lambda pod: text_at(pod, "status", "phase") == "Failed")
     return "".join(pod_log_tail(target, pod) for pod in reversed(pods[-_PODS:]))
 
 
 def pod_log_tail(target: Target, pod: Json) -> str:
     container = _failed_container(pod)
     query: dict[str, str | int] = {"container": container, "tailLines": _LINES, "limitBytes": _BYTES_FETCHED}
-    reply = target.client.get(
-        f"{paths.PODS.path(target.namespace, objects.name_of(pod))}/log", query, TEXT, 5
-    ).reply
+    path = f"{paths.PODS.path(target.namespace, objects.name_of(pod))}/log"
+    reply = target.client.get(path, query, TEXT, timeout=5).reply
     text = reply.text if reply.ok else ""
     if len(text.encode()) >= _BYTES_FETCHED:
         text = text.rpartition("\n")[0]  # a secret that is cut in two would not be recognised
@@ -108,8 +95,5 @@ def pod_log_tail(target: Target, pod: Json) -> str:
 
 
 def _failed_container(pod: Json) -> str:
-    statuses = entries_at(pod, "status", "initContainerStatuses") + entries_at(
-        pod, "status", "containerStatuses"
-    )
-    failing = [status for status in statuses if objects.dig(status, "state", "terminated", "exitCode")]
+    failing = [c for c in container_statuses(pod) if objects.dig(c, "state", "terminated", "exitCode")]
     return text_at(next(iter(failing + entries_at(pod, "spec", "containers")), {}), "name")

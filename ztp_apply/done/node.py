@@ -1,8 +1,7 @@
 """The node's waits: for the pools that node configuration is meant for, and for SR-IOV's daemon."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from email.utils import parsedate_to_datetime
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 
@@ -12,13 +11,12 @@ from ztp_apply.done.rules.settling import Obstacle
 from ztp_apply.done.rules.verdict import READY, first_unready, has_condition, under_way
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
-from ztp_apply.kube.discovery import Unserved
 from ztp_apply.kube.paths import Resource
-from ztp_apply.kube.rules.replies import Response
+from ztp_apply.kube.rules.replies import Absent, Denied, Refused
 from ztp_apply.kube.transport import JSON
 from ztp_apply.model.objects import Json, condition, is_true, mapping_at, name_of, text_at
 from ztp_apply.model.options import OnMissing
-from ztp_apply.model.outcome import Mode, Outcome, Reason, State, Topic, waiting
+from ztp_apply.model.outcome import Blocked, Mode, Outcome, Reason, State, Topic, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
@@ -29,34 +27,26 @@ MACHINE_CONFIGS = Resource(_MCO, "machineconfigs", namespaced=False)
 _FRESH_FOR = 1
 
 
-def await_first_render(target: Target) -> Outcome | None:
+def await_first_render(target: Target) -> None:
     """The nodes boot with the installer's render. The pool degrades if the cluster's first own differs."""
-    context = target.context
-    if target.manifest.group_kind not in pools.INPUTS:
-        return None
-    if context.mode is not Mode.APPLY:
-        return None
-    return context.cache.get("first render", partial(_first_render, context))
+    if target.manifest.group_kind in pools.INPUTS and target.context.mode is Mode.APPLY:
+        target.context.cache.get("first render", partial(_first_render, target.context))
 
 
-def _first_render(context: Context) -> Outcome | None:
-    listing = context.client.list(POOLS.collection, FROM_CACHE)
-    if not listing.found:  # without pools, or the right to see them, there is nothing to wait for
-        return (
-            None
-            if listing.reply.status in (403, 404) and context.cluster.health.is_stable
-            else listing.wait()
-        )
-    own = (pool for pool in listing.items if name_of(pool) in ("master", "worker"))
-    if not (names := [name_of(pool) for pool in own if not text_at(pool, "spec", "configuration", "name")]):
-        return None
-    version = context.client.get(paths.CLUSTER_VERSIONS.path(name="version"))
-    if version.unknown:
-        return version.wait()
-    if not (version.found and is_true(version.body, "Progressing")):
-        return None
-    message = f"the cluster has not made its first own render of MachineConfigPool {names[0]} yet"
-    return waiting(Reason.PLATFORM_PENDING, message, POOLS.topic(), paths.CLUSTER_VERSIONS.topic())
+def _first_render(context: Context) -> None:
+    try:
+        listed = context.client.items(POOLS.collection, FROM_CACHE)
+        unrendered = {name_of(pool) for pool in listed if not text_at(pool, "spec", "configuration", "name")}
+    except Refused:  # without pools, or the right to see them, there is nothing to wait for
+        if context.cluster.health.is_stable:
+            return
+        raise
+    for name in sorted(unrendered & {"master", "worker"}):
+        with suppress(Absent, Denied):
+            if is_true(context.client.get(paths.CLUSTER_VERSIONS.path(name="version")).body, "Progressing"):
+                message = f"the cluster has not made its first own render of MachineConfigPool {name} yet"
+                topics = POOLS.topic(), paths.CLUSTER_VERSIONS.topic()
+                raise Blocked(waiting(Reason.PLATFORM_PENDING, message, *topics))
 
 
 def await_pools(target: Target, live: Json) -> Outcome | None:
@@ -71,9 +61,8 @@ def await_pools(target: Target, live: Json) -> Outcome | None:
     if response.absent:
         message = f"its MachineConfig {name} does not exist yet"
         return waiting(Reason.NOT_READY, message, MACHINE_CONFIGS.topic(name=name))
-    if not response.found:
-        return response.wait()
-    return _await_each(target, lambda pool: pool.picks(response.body), name)
+    config = response.body
+    return _await_each(target, lambda pool: pool.picks(config), name)
 
 
 def await_fresh_status(target: Target, live: Json) -> Outcome | None:
@@ -92,17 +81,17 @@ def await_fresh_status(target: Target, live: Json) -> Outcome | None:
 
 def await_sriov(target: Target, state: Json) -> Outcome | None:
     """For a node state that seems to be as awaited."""
-    context = target.context
+    context, api_version = target.context, target.resource.api_version
+    if text_at(state, "status", "syncStatus") != "Succeeded":
+        return None
     if first := next((m for m in context.plan.of_kind(sriov.NODE_POLICY) if _is_due(target, m)), None):
         return _after(context, first)
     reader = _Reader(context)
-    policies = reader.all(target.resource.api_version, sriov.NODE_POLICY.kind, target.namespace)
-    states = (
-        reader.all(target.resource.api_version, sriov.NODE_STATE.kind, target.namespace) if policies else []
-    )
+    policies = reader.all(api_version, sriov.NODE_POLICY.kind, target.namespace)
+    states = reader.all(api_version, sriov.NODE_STATE.kind, target.namespace) if policies else []
     labels = reader.node_labels().get(name_of(state)) if policies else None
     found = sriov.obstacles(state, policies, labels, states, reader.now)
-    return reader.failure or _first_obstacle(context, found, "", [target.topic, *reader.topics])
+    return _first_obstacle(context, found, "", [target.topic, *reader.topics])
 
 
 def warn_of_pause(target: Target, name: str) -> None:
@@ -115,8 +104,6 @@ def _await_each(target: Target, is_its: Callable[[Pool], bool], config: str = ""
     if first := next((manifest for manifest in declared if _is_due(target, manifest)), None):
         return _after(context, first)  # it may pick this one, or end a pause
     found = context.cache.get(POOLS, partial(_list_pools, context), [POOLS.topic()], _FRESH_FOR)
-    if isinstance(found, Outcome):
-        return found
     its_pools = list(filter(is_its, found))
     for pool in its_pools:
         if pool.is_paused:
@@ -136,11 +123,10 @@ def _await_pool(context: Context, pool: Pool, config: str) -> Outcome | None:
     return pending
 
 
-def _list_pools(context: Context) -> list[Pool] | Outcome:
-    response = context.client.list(POOLS.collection)
-    if response.found:
-        return list(map(pools.read_pool, response.items))
-    return [] if response.absent else response.wait()
+def _list_pools(context: Context) -> list[Pool]:
+    with suppress(Absent):
+        return list(map(pools.read_pool, context.client.items(POOLS.collection)))
+    return []
 
 
 def _is_due(target: Target, other: Manifest) -> bool:
@@ -176,7 +162,7 @@ def _pending_render(context: Context, pool: Pool) -> Outcome | None:
         inputs,
         profiles,
         reader.node_labels() if profiles else {},
-        reader.all(_MCO, MACHINE_CONFIG.kind, accept=METADATA_LIST, is_needed=True),
+        reader.all(_MCO, MACHINE_CONFIG.kind, accept=METADATA_LIST),
         frozenset(m.name for m in manifests if m.group_kind == MACHINE_CONFIG),
         reader.now,
     )
@@ -185,7 +171,7 @@ def _pending_render(context: Context, pool: Pool) -> Outcome | None:
     deletes_a_config = any(m.options.deletes and m.group_kind in listed[1:] for m in manifests)
     found = render.obstacles(pool, around, deletes_a_config or pool.name in context.blocked_pools)
     title, topics = f"MachineConfigPool {pool.name} ", [POOLS.topic(name=pool.name), *reader.topics]
-    return reader.failure or _first_obstacle(context, chain(found, _own_writes(context, pool)), title, topics)
+    return _first_obstacle(context, chain(found, _own_writes(context, pool)), title, topics)
 
 
 def _own_writes(context: Context, pool: Pool) -> Iterator[Obstacle]:
@@ -206,11 +192,11 @@ def _first_obstacle(
     """One that lasts goes before those that time will end, and of those the longest."""
     latest, passing = context.loop.now(), None
     for verdict, seconds, change in found:
-        outcome = waiting(verdict.reason, title + verdict.message, *topics)
+        wait = partial(waiting, verdict.reason, title + verdict.message, *topics)
         if change is None:
-            return outcome
+            return wait()
         if (deadline := context.deadline(change, seconds)) > latest:
-            latest, passing = deadline, replace(outcome, retry_by=deadline)
+            latest, passing = deadline, wait(retry_by=deadline)
     return passing
 
 
@@ -218,43 +204,31 @@ class _Reader:
     """Reads what bears on a status. A kind that is not served, or that the Job may not read, has nothing."""
 
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self.failure: Outcome | None = None  # of the first request without an answer
+        self._context, self._discovery = context, context.cluster.discovery
         self.topics: list[Topic] = []
         self.now = 0.0  # by the server's clock
 
-    def all(
-        self, api_version: str, kind: str, namespace: str = "", accept: str = JSON, is_needed: bool = False
-    ) -> list[Json]:
-        if not (resource := self._resource(api_version, kind)):
+    def all(self, api_version: str, kind: str, namespace: str = "", accept: str = JSON) -> list[Json]:
+        if not (resource := self._discovery.peek(api_version, kind)):
             return []
         self.topics.append(resource.topic(namespace))
-        pages = self._context.client.pages(resource.path(namespace), accept=accept)
-        return [item for page in pages if self._is_found(page, is_needed) for item in page.items]
+        return self._list(resource.path(namespace), accept, is_needed=kind == MACHINE_CONFIG.kind)
 
     def get(self, manifest: Manifest) -> Json | None:
-        if not (resource := self._resource(manifest.api_version, manifest.kind)):
+        if not (resource := self._discovery.peek(manifest.api_version, manifest.kind)):
             return None
         namespace = self._context.plan.namespace_of(manifest) if resource.namespaced else ""
         self.topics.append(resource.topic(namespace, manifest.name))
-        response = self._context.client.get(resource.path(namespace, manifest.name))
-        return response.body if self._is_found(response, is_needed=True) else None
+        return self._context.client.get(resource.path(namespace, manifest.name)).body_or_none
 
     def node_labels(self) -> dict[str, Json]:
         """Nodes report their status all the time, so they are not watched."""
-        pages = self._context.client.pages(paths.NODES.collection, accept=METADATA_LIST)
-        nodes = (node for page in pages if self._is_found(page, is_needed=False) for node in page.items)
+        nodes = self._list(paths.NODES.collection, METADATA_LIST, is_needed=False)
         return {name_of(node): mapping_at(node, "metadata", "labels") for node in nodes}
 
-    def _resource(self, api_version: str, kind: str) -> Resource | None:
-        answer = self._context.cluster.discovery.peek(api_version, kind)
-        if isinstance(answer, Unserved) and answer.error:
-            self.failure = self.failure or answer.error.wait()
-        return None if isinstance(answer, Unserved) else answer
-
-    def _is_found(self, response: Response, is_needed: bool) -> bool:
-        if response.reply.date:
-            self.now = parsedate_to_datetime(response.reply.date).timestamp()
-        if response.unknown or (response.denied and is_needed):
-            self.failure = self.failure or response.wait()
-        return response.found
+    def _list(self, path: str, accept: str, is_needed: bool) -> list[Json]:
+        items = []
+        for page in self._context.client.pages(path, accept=accept):
+            self.now = page.reply.served_at or self.now
+            items += [] if page.absent or (page.denied and not is_needed) else page.items
+        return items

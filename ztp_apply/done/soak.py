@@ -8,23 +8,14 @@ from ztp_apply.kube.rules.replies import Reply, reason_for
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.objects import Json, name_of, resource_version_of
 from ztp_apply.model.options import Wait
-from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, Topic, waiting
-from ztp_apply.state.row import SoakState
+from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, Topic, waiting
 from ztp_apply.state.target import Target
 
 _MARK_EVERY = 60  # the server keeps the events of a busy kind for 75 s
 
 
 def restart(target: Target) -> None:
-    if target.state.soak:
-        target.state.soak.since = None
-
-
-def interrupt(target: Target, outcome: Outcome) -> Outcome:
-    """For an outcome that is not success. No answer from the server is no news of the object."""
-    if not outcome.is_unanswered:
-        restart(target)
-    return outcome
+    target.state.soak.since = None
 
 
 def remaining(
@@ -36,15 +27,12 @@ def remaining(
     """
     if not target.manifest.options.soak:
         return None
-    soak, version = _state(target), resource_version_of(live)
-    if soak.since is not None and soak.replay_from and version != soak.seen:
-        has_lapsed = _has_lapsed(target, live, soak.replay_from, is_done)
-        if isinstance(has_lapsed, Outcome):
-            return has_lapsed
-        if has_lapsed:
-            soak.since = None
+    soak, version = target.state.soak, resource_version_of(live)
+    has_changed = soak.since is not None and soak.replay_from and version != soak.seen
+    if has_changed and _has_lapsed(target, live, soak.replay_from, is_done):
+        restart(target)
     is_start = soak.since is None
-    outcome = _time_left(target, *topics)
+    outcome = time_left(target, *topics)
     if not outcome or not _can_lapse_unseen(target):
         soak.replay_from = ""
         return outcome
@@ -57,35 +45,18 @@ def remaining(
     return replace(outcome, retry_by=min(outcome.retry_by, now + _MARK_EVERY))
 
 
-def after_deletion(target: Target, outcome: Outcome) -> Outcome:
-    """An object that is to be absent must stay so. One that comes back is deleted again."""
-    if not target.manifest.options.soak or target.state.was_dry_run:
-        return outcome
-    if outcome.state is not State.DELETED:
-        return interrupt(target, outcome)
-    live = target.live()
-    if isinstance(live, Outcome):
-        return live
-    if live:
-        target.state.written = None
-        return interrupt(target, waiting(Reason.NOT_READY, "it has come back"))
-    return _time_left(target, target.topic) or outcome
-
-
-def _state(target: Target) -> SoakState:
-    target.state.soak = target.state.soak or SoakState()
-    return target.state.soak
-
-
-def _time_left(target: Target, *topics: Topic) -> Outcome | None:
-    soak, seconds, now = _state(target), target.manifest.options.soak, target.context.loop.now()
+def time_left(target: Target, *topics: Topic) -> Outcome | None:
+    """For an object that is done, or absent as it should be."""
+    if not (seconds := target.manifest.options.soak):
+        return None
+    soak, now = target.state.soak, target.context.loop.now()
     if soak.since is None:
         soak.since, soak.starts = now, soak.starts + 1
     if now >= soak.since + seconds:
         return None
     again = f" again after lapse {soak.starts - 1}" if soak.starts > 1 else ""
     message = f"it is done{again}, and has to stay so for {format_duration(seconds)}"
-    return replace(waiting(Reason.SOAKING, message, *topics), retry_by=soak.since + seconds)
+    return waiting(Reason.SOAKING, message, *topics, retry_by=soak.since + seconds)
 
 
 def _can_lapse_unseen(target: Target) -> bool:
@@ -96,20 +67,19 @@ def _can_lapse_unseen(target: Target) -> bool:
 
 
 def _current_version(target: Target, live: Json) -> str:
-    response = target.client.get(
-        target.collection, {"fieldSelector": f"metadata.name={name_of(live)}"}, METADATA_LIST
-    )
-    is_as_seen = response.found and list(map(resource_version_of, response.items)) == [
-        resource_version_of(live)
-    ]
-    return resource_version_of(response.body if is_as_seen else live)
+    query = {"fieldSelector": f"metadata.name={name_of(live)}"}
+    response = target.client.get(target.collection, query, METADATA_LIST)
+    listed = list(map(resource_version_of, response.items)) if response.found else []
+    return resource_version_of(response.body if listed == [resource_version_of(live)] else live)
 
 
-def _has_lapsed(target: Target, live: Json, since: str, is_done: Callable[[Json], bool]) -> bool | Outcome:
+def _has_lapsed(target: Target, live: Json, since: str, is_done: Callable[[Json], bool]) -> bool:
     """Lost events count as a lapse. Without the right to watch, the attempts' own reads have to do."""
     for state in target.client.replay(target.collection, name_of(live), since):
         if isinstance(state, Reply):
-            return state.status == 410 or (reason_for(state) in SERVER_TROUBLE and target.refused(state))
+            if state.status != 410 and reason_for(state) in SERVER_TROUBLE:
+                raise target.refused(state)
+            return state.status == 410
         if resource_version_of(state) == resource_version_of(live):
             break
         if not is_done(state):

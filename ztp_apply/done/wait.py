@@ -14,10 +14,10 @@ from ztp_apply.model import kinds, objects
 from ztp_apply.model.matching import first_mismatch
 from ztp_apply.model.objects import JOB, Json, is_terminating, name_of, uid_of
 from ztp_apply.model.options import OnMissing, Wait
-from ztp_apply.model.outcome import Outcome, Pace, Reason, State, Topic, failed, waiting
+from ztp_apply.model.outcome import Blocked, Outcome, Reason, State, Topic, failed, waiting
 from ztp_apply.olm.approve import approve_plan
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.state.row import Placed, SearchState, Written
+from ztp_apply.state.row import Written
 from ztp_apply.state.target import Target
 
 _PAGE, _BULKY_PAGE = 50, 10
@@ -34,32 +34,28 @@ def is_awaited(manifest: Manifest) -> bool:
 def resume(target: Target, written: Written) -> Outcome:
     """Never creates again: an object that has gone meanwhile is not brought back."""
     live = target.live()
-    if isinstance(live, Outcome):
-        return live
     if live and uid_of(live) == written.uid:
-        return outstanding(target, Placed(written, live)) or written.outcome()
+        return outstanding(target, live) or written.outcome()
     if target.manifest.group_kind != JOB:
         return _gone(target)
-    last = jobs.last_state(target, written.uid)
-    if isinstance(last, Outcome):
-        return last
-    return _verdict_of_going_job(target, last) or written.outcome()
+    return _verdict_of_going_job(target, jobs.last_state(target, written.uid)) or written.outcome()
 
 
-def outstanding(target: Target, placed: Placed) -> Outcome | None:
-    kind, live = target.manifest.group_kind, placed.live
+def outstanding(target: Target, live: Json) -> Outcome | None:
+    """None once the object is done."""
+    kind = target.manifest.group_kind
     if is_terminating(live):
         return _verdict_of_going_job(target, live) if kind == JOB else _gone(target)
-    outcome = None
     if kind == objects.CRD:
-        outcome = _crd_served(target, live)
+        _await_served(target, live)
     elif kind == objects.SUBSCRIPTION:
-        outcome = approve_plan(target, live)
-    target.state.is_through = not outcome
-    outcome = outcome or unmet(target, live)
+        approve_plan(target, live)
+    target.state.is_through = True
+    outcome = unmet(target, live)
     target.state.has_run = not outcome and jobs.has_finished(kind, live)
     if outcome:
-        return soak.interrupt(target, outcome)
+        soak.restart(target)
+        return outcome
     return soak.remaining(target, live, partial(seems_met, target.manifest), topics_of(target, live))
 
 
@@ -81,11 +77,11 @@ def _gone(target: Target) -> Outcome:
     return waiting(Reason.NOT_CREATED_YET, "it was deleted, and is awaited anew")
 
 
-def _crd_served(target: Target, crd: Json) -> Outcome | None:
-    verdict = established(crd)
-    if verdict != READY:
-        return waiting(Reason.NOT_ESTABLISHED, verdict.message, target.topic)
-    return await_upgrade(target, crd) if target.manifest.options.on_existing.merges else None
+def _await_served(target: Target, crd: Json) -> None:
+    if (verdict := established(crd)) != READY:
+        raise Blocked(waiting(Reason.NOT_ESTABLISHED, verdict.message, target.topic))
+    if target.manifest.options.on_existing.merges:
+        await_upgrade(target, crd)
 
 
 def unmet(target: Target, live: Json) -> Outcome | None:
@@ -97,13 +93,9 @@ def unmet(target: Target, live: Json) -> Outcome | None:
     outcome = _declared_status(target, live) if options.wait is Wait.STATUS else _ready(target, live)
     if not outcome and kind == pools.POOL:
         outcome = node.await_fresh_status(target, live)
-    elif (
-        not outcome
-        and kind == sriov.NODE_STATE
-        and objects.text_at(live, "status", "syncStatus") == "Succeeded"
-    ):
+    elif not outcome and kind == sriov.NODE_STATE:
         outcome = node.await_sriov(target, live)
-    if outcome and outcome.state is State.WAITING and not outcome.is_unanswered:
+    if outcome and outcome.state is State.WAITING:
         outcome = replace(outcome, subject=target.olm_subject(name_of(live)))
     if outcome and outcome.topics:  # the object itself may change or go, whatever else it waits for
         return replace(outcome, topics=tuple(dict.fromkeys((target.topic, *outcome.topics))))
@@ -134,15 +126,13 @@ def _is_plain_ready(manifest: Manifest) -> bool:
 
 def _as_unmet(target: Target, live: Json, words: str) -> Outcome:
     """The wait for a status that is not as declared, with what the object itself says is wrong."""
-    verdict = complaint(target.manifest.group_kind, target.manifest.declared_status(), live)
+    kind = target.manifest.group_kind
+    verdict = complaint(kind, target.manifest.declared_status(), live)
     if verdict.progress is Progress.FAILED:
         return _failure(target, live, f"{verdict.message}; {words}")
     if verdict.progress is Progress.DEGRADED:
         return waiting(verdict.reason, f"{verdict.message}; {words}", target.topic)
-    is_news = (
-        verdict.message.rpartition(": ")[2] not in words
-        and target.manifest.group_kind != objects.SUBSCRIPTION
-    )
+    is_news = kind != objects.SUBSCRIPTION and verdict.message.rpartition(": ")[2] not in words
     return waiting(Reason.NOT_AS_DECLARED, f"{words}; {verdict.message}" if is_news else words, target.topic)
 
 
@@ -156,12 +146,8 @@ def _declared_status(target: Target, live: Json) -> Outcome | None:
 
 def _ready(target: Target, live: Json) -> Outcome | None:
     kind, is_plain = target.manifest.group_kind, _is_plain_ready(target.manifest)
-    others = []
-    for resource, namespace, name in needs(kind, live) if is_plain else ():
-        response = target.client.get(resource.path(namespace, name))
-        if not (response.found or response.absent):
-            return response.wait()
-        others.append(response.body if response.found else None)
+    needed = needs(kind, live) if is_plain else ()
+    others = [target.client.get(resource.path(*key)).body_or_none for resource, *key in needed]
     verdict = readiness(kind, live, target.manifest.options.wait_condition, others)
     if verdict.progress is Progress.FAILED:
         return _failure(target, live, verdict.message)
@@ -185,16 +171,18 @@ def _failure(target: Target, live: Json, message: str) -> Outcome:
 
 
 def for_any(target: Target) -> Outcome:
-    manifest = target.manifest
+    """For a manifest without a name: some object has to match it, and be done."""
+    manifest, search = target.manifest, target.state.search
     wanted = pattern(manifest)
-    search = target.state.search = target.state.search or SearchState()
-    found = _same_again(target, wanted, search) or _search_after_rest(target, wanted, search)
-    if isinstance(found, Outcome):
-        return jobs.has_run_before(target) or soak.interrupt(target, found)
-    target.state.has_run = jobs.has_finished(manifest.group_kind, found)
-    if uid_of(found) != search.uid:
-        search.name, search.uid = name_of(found), uid_of(found)
+    if search.miss and (rest := search.rests_until - target.context.loop.now()) > 0:
+        return replace(search.miss, retry_after=rest, retry_by=search.rests_until)
+    found = _same_again(target, wanted) or _search(target, wanted)
+    if search.miss or uid_of(found) != search.uid:
         soak.restart(target)
+    if search.miss:
+        return jobs.RAN_BEFORE if jobs.has_run_before(target) else search.miss
+    target.state.has_run = jobs.has_finished(manifest.group_kind, found)
+    search.name, search.uid = name_of(found), uid_of(found)
 
     def still_matches(state: Json) -> bool:
         return _matches(wanted, state) and seems_met(manifest, state)
@@ -207,33 +195,23 @@ def _matches(wanted: Json, live: Json) -> bool:
     return not is_terminating(live) and first_mismatch(wanted, live) is None
 
 
-def _same_again(target: Target, wanted: Json, search: SearchState) -> Json | None:
-    if not search.name or search.miss:
+def _same_again(target: Target, wanted: Json) -> Json | None:
+    if not target.state.search.name or target.state.search.miss:
         return None
-    response = target.client.get(target.resource.path(target.namespace, search.name))
+    response = target.client.get(target.resource.path(target.namespace, target.state.search.name))
     is_done = response.found and _matches(wanted, response.body) and not unmet(target, response.body)
     return response.body if is_done else None
 
 
-def _search_after_rest(target: Target, wanted: Json, search: SearchState) -> Json | Outcome:
-    now = target.context.loop.now
-    started_at = now()
-    if search.miss and (rest := search.rests_until - started_at) > 0:
-        return replace(search.miss, retry_after=rest, retry_by=search.rests_until)
-    found = _search(target, wanted)
-    search.miss = found if isinstance(found, Outcome) and found.pace is Pace.WATCHED else None
-    search.rests_until = now() + max(_SHORTEST_REST, (now() - started_at) * _REST_PER_SECOND_SEARCHED)
-    return found
-
-
-def _search(target: Target, wanted: Json) -> Json | Outcome:
-    """A page at a time. Of those that fall short, only the nearest is remembered."""
+def _search(target: Target, wanted: Json) -> Json:
+    """A page at a time. If none is done, the result is empty, and the row's `miss` is about the nearest."""
+    search, now = target.state.search, target.context.loop.now
+    started_at, nearest, score, search.miss = now(), None, -1, None
     unready: Outcome | None = None
-    nearest, score = None, -1
     size = _BULKY_PAGE if target.manifest.group_kind in kinds.BULKY else _PAGE
     for page in target.client.pages(target.collection, size=size):
         if not page.found:
-            return target.unanswered(page)
+            raise target.unanswered(page)
         for live in page.items:
             if _matches(wanted, live):
                 if not (outcome := unmet(target, live)):
@@ -241,12 +219,11 @@ def _search(target: Target, wanted: Json) -> Json | Outcome:
                 unready = unready or replace(outcome, message=f"{name_of(live)}: {outcome.message}")
             elif not is_terminating(live) and (own_score := closeness(wanted, live)) > score:
                 nearest, score = live, own_score
-    if unready:
-        return unready
-    if nearest:
+    if nearest and not unready:
         outcome = _as_unmet(target, nearest, shortfall(wanted, nearest))
         message = f"none matches yet; the nearest is {name_of(nearest)}: {outcome.message}"
-        return replace(outcome, message=message, subject=target.olm_subject(name_of(nearest)))
-    return waiting(
-        Reason.NOT_CREATED_YET, "none exists yet, and it is not this Job's to create", target.topic
-    )
+        unready = replace(outcome, message=message, subject=target.olm_subject(name_of(nearest)))
+    message = "none exists yet, and it is not this Job's to create"
+    search.miss = unready or waiting(Reason.NOT_CREATED_YET, message, target.topic)
+    search.rests_until = now() + max(_SHORTEST_REST, (now() - started_at) * _REST_PER_SECOND_SEARCHED)
+    return {}

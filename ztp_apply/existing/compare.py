@@ -1,5 +1,6 @@
 """What to do about an object that exists: keep it, fail on a difference, or merge."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ztp_apply.existing.rules import difference, managers
@@ -8,17 +9,17 @@ from ztp_apply.existing.rules.difference import Change, as_patch, changed_sectio
 from ztp_apply.existing.rules.merging import Schema, merged, needs_schema, without_echoes
 from ztp_apply.kube import paths
 from ztp_apply.kube.rules import writes
-from ztp_apply.kube.rules.replies import Reply, reason_for
+from ztp_apply.kube.rules.replies import Absent, Refused, Reply, reason_for
 from ztp_apply.model import objects
 from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.matching import first_mismatch
 from ztp_apply.model.objects import Json, dig, uid_of
 from ztp_apply.model.options import REPLACE, OnExisting
-from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, failed, waiting
+from ztp_apply.model.outcome import SERVER_TROUBLE, Blocked, Mode, Reason, State, failed, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Layer
 from ztp_apply.state.row import Placed, placed
-from ztp_apply.state.target import Target, dry_run, send
+from ztp_apply.state.target import Target
 
 # Before keep does without the server's answer. A single pass fails a row after a few tries.
 _FAULTS_BORNE = {Mode.APPLY: 10, Mode.VERIFY_ONLY: 3, Mode.DRY_RUN: 3}
@@ -41,51 +42,50 @@ class Preview:
     refusal: Reply | None = None  # of the merged object itself
 
 
-def compare(target: Target, live: Json) -> Placed | Preview | Outcome:
+def compare(target: Target, live: Json) -> Placed | Preview:
     """A Preview is for a merge to write. The other policies end here."""
     policy = target.manifest.options.on_existing
-    for layer in target.layers[-1:]:
-        if fields := objects.listing(list(_declaration(layer, live).overruled)):
-            target.warn(
-                Reason.FIELD_KEPT, f"the cluster's own value stays, as the platform sets it: {fields}"
-            )
+    overruled = _declaration(target.layers[-1], live).overruled if target.layers else ()
+    if fields := objects.listing(list(overruled)):
+        target.warn(Reason.FIELD_KEPT, f"the cluster's own value stays, as the platform sets it: {fields}")
     if policy is OnExisting.KEEP:
         return _keep(target, live)
     answer = preview(target, live)
-    if isinstance(answer, Outcome) or policy.merges:
-        return answer
-    if answer.changes:
-        return failed(Reason.FIELDS_DIFFER, f"it exists, and differs in {in_words(answer.changes)}")
-    return _unchanged(live)
+    if answer.changes and not policy.merges:
+        raise Blocked(failed(Reason.FIELDS_DIFFER, f"it exists, and differs in {in_words(answer.changes)}"))
+    return answer if policy.merges else unchanged(live)
 
 
-def undone(target: Target, live: Json) -> list[Change] | Outcome:
+def undone(target: Target, live: Json) -> list[Change]:
     """For the final check: the declared fields that the object no longer has."""
-    answer = preview(target, live)
-    if isinstance(answer, Preview):
+    try:
+        answer = preview(target, live)
         return [change for change in answer.changes if not (answer.refusal and change.is_doubtful)]
-    if answer.reason not in (Reason.FORBIDDEN, Reason.CANNOT_CHECK_YET):
-        return answer
-    wanted = work_out(target, live)  # there is no dry run to be had
-    if isinstance(wanted, Outcome):
-        return wanted
-    return [change for change in _possible_changes(target, live, wanted) if not change.is_doubtful]
+    except Blocked as obstacle:
+        if obstacle.outcome.reason not in (Reason.FORBIDDEN, Reason.CANNOT_CHECK_YET):
+            raise
+    possible = _possible_changes(target, live, work_out(target, live))  # there is no dry run to be had
+    return [change for change in possible if not change.is_doubtful]
 
 
-def _keep(target: Target, live: Json) -> Placed | Outcome:
+def _keep(target: Target, live: Json) -> Placed:
     """Asks only if the merge is not the live object itself, and succeeds even without an answer."""
     roughly = merged(live, _declaration(target.layers[0], live), Schema())
     if not (possible := _possible_changes(target, live, roughly)):
-        return _unchanged(live)  # even with every list set whole, so no schema is needed
-    wanted = work_out(target, live)
-    if isinstance(wanted, Outcome):
-        return _unanswered(target, live, [], possible, wanted)
-    if not (possible := _possible_changes(target, live, wanted)):
-        return _unchanged(live)
-    answer = ask(target, live, wanted)
-    if isinstance(answer, Preview):
-        return _differs(live, answer.changes) if answer.changes else _unchanged(live)
-    return _unanswered(target, live, [c for c in possible if not c.is_doubtful], possible, answer)
+        return unchanged(live)  # even with every list set whole, so no schema is needed
+    found: list[Change] = []
+    try:
+        wanted = work_out(target, live)
+        if possible := _possible_changes(target, live, wanted):
+            found = [change for change in possible if not change.is_doubtful]  # should the server not say
+            found = ask(target, live, wanted).changes
+    except Blocked as obstacle:
+        _ask_again_if_it_may_help(target, obstacle)
+        if not found:
+            message = f"left as it is; it may differ in {in_words(possible)}, which the server has not said"
+            return placed(live, State.SKIPPED, Reason.NOT_COMPARED, f"{message}: {obstacle.outcome.message}")
+    message = f"left as it is, though it differs in {in_words(found)}"
+    return placed(live, State.DIFFERS, Reason.FIELDS_DIFFER, message) if found else unchanged(live)
 
 
 def _possible_changes(target: Target, live: Json, wanted: Json) -> list[Change]:
@@ -95,32 +95,18 @@ def _possible_changes(target: Target, live: Json, wanted: Json) -> list[Change]:
     return found
 
 
-def _unanswered(
-    target: Target, live: Json, plain: list[Change], possible: list[Change], obstacle: Outcome
-) -> Placed | Outcome:
-    if obstacle.is_tentative or obstacle.reason is Reason.CONFLICT:
-        return obstacle
-    if obstacle.reason in SERVER_TROUBLE and _may_ask_again(target):
-        return replace(obstacle, retry_by=target.context.loop.now() + _ASK_AGAIN_WITHIN)
-    if plain:
-        return _differs(live, plain)
-    message = f"left as it is; it may differ in {in_words(possible)}, which the server has not said"
-    return placed(live, State.SKIPPED, Reason.NOT_COMPARED, f"{message}: {obstacle.message}")
-
-
-def _may_ask_again(target: Target) -> bool:
+def _ask_again_if_it_may_help(target: Target, obstacle: Blocked) -> None:
     """A strict run cannot do without the answer, which may name an unknown field."""
     context, state = target.context, target.state
-    state.unanswered_dry_runs += 1
-    return target.is_strict or state.unanswered_dry_runs <= _FAULTS_BORNE[context.mode]
+    if obstacle.outcome.is_tentative or obstacle.outcome.reason is Reason.CONFLICT:
+        raise obstacle
+    if obstacle.outcome.reason in SERVER_TROUBLE:
+        state.unanswered_dry_runs += 1
+        if target.is_strict or state.unanswered_dry_runs <= _FAULTS_BORNE[context.mode]:
+            raise obstacle.amended(retry_by=context.loop.now() + _ASK_AGAIN_WITHIN)
 
 
-def _differs(live: Json, found: list[Change]) -> Placed:
-    message = f"left as it is, though it differs in {in_words(found)}"
-    return placed(live, State.DIFFERS, Reason.FIELDS_DIFFER, message)
-
-
-def _unchanged(live: Json) -> Placed:
+def unchanged(live: Json) -> Placed:
     return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
 
 
@@ -134,17 +120,14 @@ def _declaration(layer: Layer, live: Json, more_replaced: Paths = frozenset()) -
     return declaration(layer.body, live, replace(options, replace=(*intact, *more_replaced)))
 
 
-def work_out(target: Target, live: Json, more_replaced: Paths = frozenset()) -> Json | Outcome:
+def work_out(target: Target, live: Json, more_replaced: Paths = frozenset()) -> Json:
     """The live object, with each of the target's layers merged into it."""
     wanted = live
     for layer in target.layers:
         declared = _declaration(layer, wanted, more_replaced)
         policy = layer.manifest.options.on_existing
         is_by_schema = policy not in (OnExisting.EXTEND, OnExisting.EXACT) and needs_schema(wanted, declared)
-        schema = schema_of(target) if is_by_schema else Schema()
-        if isinstance(schema, Outcome):
-            return schema
-        wanted = merged(wanted, declared, schema, policy)
+        wanted = merged(wanted, declared, schema_of(target) if is_by_schema else Schema(), policy)
         if policy is not OnExisting.KEEP and yields_to_acm(target, layer.manifest, live):
             wanted, ours = managers.with_acms_fields(wanted, live), wanted
             if left := in_words(changes(wanted, ours, changed_sections(wanted, ours))):
@@ -161,20 +144,15 @@ def yields_to_acm(target: Target, manifest: Manifest, live: Json) -> bool:
     return context.state(manifest).has_ended or context.progress.had_succeeded(manifest) or was_cut_short
 
 
-def preview(target: Target, live: Json, more_replaced: Paths = frozenset()) -> Preview | Outcome:
-    """An Outcome if the server has not said."""
+def preview(target: Target, live: Json, more_replaced: Paths = frozenset()) -> Preview:
     wanted = work_out(target, live, more_replaced)
-    if isinstance(wanted, Outcome):
-        return wanted
     result = ask(target, live, wanted)
-    if isinstance(result, Preview) and _is_only_defaulted(target, result):
+    if _is_only_defaulted(target, result):
         target.warn(Reason.FIELD_KEPT, f"set by the cluster, and immutable: {in_words(result.changes)}")
         return Preview(live, live, live, [])
-    if isinstance(result, Preview) and target.manifest.options.on_existing is OnExisting.EXTEND:
-        shorter = without_echoes(live, wanted, result.stored)
-        if shorter != wanted:
-            return ask(target, live, shorter)
-    return result
+    extends = target.manifest.options.on_existing is OnExisting.EXTEND
+    shorter = without_echoes(live, wanted, result.stored) if extends else wanted
+    return result if shorter == wanted else ask(target, live, shorter)
 
 
 def _is_only_defaulted(target: Target, preview: Preview) -> bool:
@@ -186,24 +164,22 @@ def _is_only_defaulted(target: Target, preview: Preview) -> bool:
     return is_ours and first_mismatch(declared.fields, preview.live) is None
 
 
-def ask(target: Target, live: Json, wanted: Json) -> Preview | Outcome:
+def ask(target: Target, live: Json, wanted: Json) -> Preview:
     sections, known = changed_sections(live, wanted), len(target.warnings)
     if not sections:
         return Preview(live, wanted, live, [])
-    reply = dry_run(target, writes.json_patch(target.path, as_patch(wanted, sections)))
+    reply = target.dry_run(writes.json_patch(target.path, as_patch(wanted, sections)))
     # Any other warning may be about what the live object holds.
     target.warnings[known:] = [w for w in target.warnings[known:] if w.reason is Reason.UNKNOWN_FIELD]
-    if isinstance(reply, Outcome):
-        return reply
     response = target.client.classify("PATCH", target.path, reply)
     if response.is_unconfirmed and reason_for(reply) is Reason.FORBIDDEN:
-        return response.wait()
+        raise response.error()
     if reply.not_found or (reply.ok and uid_of(reply.body) != uid_of(live)):
-        return waiting(Reason.CONFLICT, "it existed, and has gone since")
+        raise Blocked(waiting(Reason.CONFLICT, "it existed, and has gone since"))
     if reply.ok:
         return Preview(live, wanted, reply.body, changes(live, reply.body, sections))
     if not difference.is_about_the_object(reply):
-        return target.refused(reply)
+        raise target.refused(reply)
     refusal = difference.without_the_object(reply)
     return Preview(live, wanted, wanted, changes(live, wanted, sections), refusal)
 
@@ -212,107 +188,89 @@ def paths_to_replace(target: Target, live: Json, refusal: Reply) -> list[str]:
     """The fields that are invalid through what the merge keeps: set exactly, they draw no complaint."""
     declared = _declaration(target.layers[-1], live)
     paths = difference.replaceable_around(refusal, declared.fields) - declared.replaced
-    if not paths:
-        return []
-    trial = preview(replace(target, layers=target.layers[-1:]), live, frozenset(paths))
-    if isinstance(trial, Outcome):
-        return []
-    remaining = difference.complaints(trial.refusal) if trial.refusal else set()
-    return [] if difference.complaints(refusal) <= remaining else sorted(map(".".join, paths))
+    with suppress(Blocked):
+        if paths:
+            trial = preview(replace(target, layers=target.layers[-1:]), live, frozenset(paths))
+            if not trial.refusal or difference.complaints(refusal) - difference.complaints(trial.refusal):
+                return sorted(map(".".join, paths))
+    return []
 
 
-def schema_of(target: Target) -> Schema | Outcome:
+def schema_of(target: Target) -> Schema:
     # An earlier wave may have upgraded the CRD.
     question = ("schema", target.resource, target.manifest.wave)
     return target.context.cache.get(question, lambda: _from_crd(target) or _from_document(target))
 
 
-def _from_crd(target: Target) -> Schema | Outcome | None:
+def _from_crd(target: Target) -> Schema | None:
     if not target.resource.crd_name:
         return None
-    response = target.client.get(paths.CRDS.path(name=target.resource.crd_name))
-    if not response.found:
-        return None if response.reply.status in (403, 404) else response.wait()
-    for version in objects.entries_at(response.body, "spec", "versions"):
-        if version.get("name") == objects.version_of(target.resource.api_version):
-            return Schema(objects.mapping_at(version, "schema", "openAPIV3Schema"))
+    with suppress(Refused):
+        crd = target.client.get(paths.CRDS.path(name=target.resource.crd_name)).body
+        for version in objects.entries_at(crd, "spec", "versions"):
+            if version.get("name") == objects.version_of(target.resource.api_version):
+                return Schema(objects.mapping_at(version, "schema", "openAPIV3Schema"))
     return None
 
 
-def _from_document(target: Target) -> Schema | Outcome:
-    path = f"/openapi/v3{paths.group_version(target.resource.api_version)}"
-    unpublished = waiting(
-        Reason.DEPENDENCY_MISSING, f"a merge of its lists needs its schema, which is not at {path} yet"
-    )
+def _from_document(target: Target) -> Schema:
+    kind, api_version = target.manifest.group_kind, target.resource.api_version
+    path = f"/openapi/v3{paths.group_version(api_version)}"
 
-    def ask() -> Json | Outcome:
-        response = target.client.get(path)
-        if not response.found:
-            return unpublished if response.absent else response.wait()
-        return objects.mapping_at(response.body, "components", "schemas")
+    def fetch() -> Json:
+        return objects.mapping_at(target.client.get(path).body, "components", "schemas")
 
-    kind = target.manifest.group_kind
-    definitions = target.context.cache.get(path, ask) if is_built_in(kind.group) else ask()
-    if isinstance(definitions, Outcome):
-        return definitions
-    return (
-        Schema.from_document(definitions, kind, objects.version_of(target.resource.api_version))
-        or unpublished
-    )
+    with suppress(Absent):
+        definitions = target.context.cache.get(path, fetch) if is_built_in(kind.group) else fetch()
+        if schema := Schema.from_document(definitions, kind, objects.version_of(api_version)):
+            return schema
+    message = f"a merge of its lists needs its schema, which is not at {path} yet"
+    raise Blocked(waiting(Reason.DEPENDENCY_MISSING, message))
 
 
-def merge(target: Target, preview: Preview) -> Placed | Outcome:
+def merge(target: Target, preview: Preview) -> Placed:
     """Writes what the server has previewed, as an update of the very version that it was made from."""
     if not preview.changes:
-        return _unchanged(preview.live)
+        return unchanged(preview.live)
     if preview.refusal:
-        return refused(target, preview.live, preview.refusal)
+        raise refused(target, preview.live, preview.refusal)
     fields, wanted = in_words(preview.changes), preview.wanted
     for _ in range(_TRIES):
         metadata = {key: value for key, value in wanted["metadata"].items() if key != "managedFields"}
         update = writes.update(target.path, wanted | {"metadata": metadata})
-        reply = send(target, update, f"a merge is still due for {fields}")
-        if isinstance(reply, Outcome):
-            return reply
+        reply = target.send(update, f"a merge is still due for {fields}")
         if reply.ok:
             message = f"it differs in {fields}" if target.state.was_dry_run else f"set {fields}"
             return placed(reply.body, State.MERGED, Reason.MERGED, message)
         if reason_for(reply) is not Reason.CONFLICT:
-            return refused(target, preview.live, reply)
-        if not (again := _made_again(target, preview)):
+            raise refused(target, preview.live, reply)
+        if not (wanted := _made_again(target, preview)):
             break
-        wanted = again
-    return waiting(Reason.CONFLICT, "it has changed since it was read, so the merge is made again")
+    raise Blocked(waiting(Reason.CONFLICT, "it has changed since it was read, so the merge is made again"))
 
 
-def _made_again(target: Target, preview: Preview) -> Json | None:
-    """The merge for the object as it is now. None if that takes a new preview."""
+def _made_again(target: Target, preview: Preview) -> Json:
+    """The merge for the object as it is now. Empty if that takes a new preview."""
     live = target.live()
-    if not isinstance(live, dict) or uid_of(live) != uid_of(preview.live) or objects.is_terminating(live):
-        return None
+    if not live or uid_of(live) != uid_of(preview.live) or objects.is_terminating(live):
+        return {}
     moved = set(changed_sections(preview.live, live)) - _BOOKKEEPING
     if target.manifest.group_kind == objects.CRD:  # its check is valid for one spec and its stored versions
         stored = ("status", "storedVersions")
         if moved or dig(live, *stored) != dig(preview.live, *stored):
-            return None
+            return {}
     if not moved:
-        status = {"status": live["status"]} if "status" in live else {}
-        return objects.with_metadata(
-            preview.wanted | status, resourceVersion=live["metadata"]["resourceVersion"]
-        )
-    if target.manifest.options.on_existing is OnExisting.EXTEND:  # which entries are new is the server's word
-        return None
-    wanted = work_out(target, live)
-    return None if isinstance(wanted, Outcome) else wanted
+        wanted = preview.wanted | ({"status": live["status"]} if "status" in live else {})
+        return objects.with_metadata(wanted, resourceVersion=objects.resource_version_of(live))
+    # Under extend, only the server can say which entries are new.
+    return {} if target.manifest.options.on_existing is OnExisting.EXTEND else work_out(target, live)
 
 
-def refused(target: Target, live: Json, reply: Reply) -> Outcome:
+def refused(target: Target, live: Json, reply: Reply) -> Blocked:
     if difference.is_immutable(reply):
-        return failed(Reason.IMMUTABLE_FIELD, reply.message)
-    outcome = target.refused(reply)
-    if outcome.reason is not Reason.INVALID:
-        return outcome
-    if paths := paths_to_replace(target, live, reply):
+        return Blocked(failed(Reason.IMMUTABLE_FIELD, reply.message))
+    obstacle = target.refused(reply)
+    if obstacle.outcome.reason is Reason.INVALID and (paths := paths_to_replace(target, live, reply)):
         advice = f'the merge keeps fields that do not fit; {REPLACE}: "{", ".join(paths)}" would drop them'
-        return replace(outcome, message=f"{advice}: {outcome.message}")
-    return outcome
+        return obstacle.amended(f"{advice}: ")
+    return obstacle

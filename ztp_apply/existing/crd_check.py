@@ -1,19 +1,17 @@
 """Has the server try a CRD's stored resources against its new schemas, in a scratch copy of the CRD."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ztp_apply.existing.rules import crds
-from ztp_apply.existing.rules.crds import is_emptied
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA, METADATA_LIST, Client
-from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, Response, outcome_of, reason_for
 from ztp_apply.model import objects
 from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import Json, is_terminating, name_of, text_at, uid_of
-from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Outcome, Reason, waiting
+from ztp_apply.model.outcome import SERVER_TROUBLE, Blocked, Cause, Reason, waiting
 from ztp_apply.state.context import Context
 
 _PAGE = 20  # a resource can be a megabyte of text, and many times that as dicts
@@ -32,7 +30,7 @@ _SWEEP_TRIES = 12
 
 @dataclass
 class Scratch:
-    """It lasts for all attempts at one CRD. Each method gives the wait that is due, or None."""
+    """It lasts for all attempts at one CRD. A method that is not through yet raises its wait."""
 
     context: Context
     name: str
@@ -41,58 +39,56 @@ class Scratch:
     _holds: str = ""  # the digest of what this run has put there
     _leave_at: float | None = None
 
-    def put(self, crd: Json) -> Outcome | None:
+    def put(self, crd: Json) -> None:
         if self._holds == crds.digest(crd):
-            return None
+            return
         if not self._is_announced:
             self._is_announced = True
-            return self.wait(f"its resources will be checked against the scratch CRD {self.name}", 0)
+            raise self.wait(f"its resources will be checked against the scratch CRD {self.name}", 0)
         response = self.context.client.get(self._path, accept=METADATA)
         if not (response.found or response.absent):
-            return self._about_it(response.wait())
-        if response.found and is_terminating(response.body):
-            return self.wait(f"an earlier scratch CRD {self.name} is not gone yet")
+            raise response.error().amended(f"the scratch CRD {self.name}: ")
         write = writes.create(paths.CRDS.collection, crd)
         if response.found:
+            if is_terminating(response.body):
+                raise self.wait(f"an earlier scratch CRD {self.name} is not gone yet")
             version = objects.resource_version_of(response.body)
             write = writes.update(self._path, objects.with_metadata(crd, resourceVersion=version))
         reply = self.context.client.send(write)
         self._may_exist = response.found or reply.ok or reason_for(reply) in SERVER_TROUBLE
         if not reply.ok:
-            return self._about_it(outcome_of(reply))
+            raise self.refused(reply)
         self._holds, self._leave_at = crds.digest(crd), None
-        return self.wait(f"its resources are being checked against the scratch CRD {self.name}")
+        raise self.wait(f"its resources are being checked against the scratch CRD {self.name}")
 
-    def try_create(self, resource: Json, version: str) -> Reply | Outcome:
+    def try_create(self, resource: Json, version: str) -> Reply:
         plural, _, group = self.name.partition(".")
         scratch = paths.Resource(f"{group}/{version}", plural, namespaced=False)
         body = crds.of_resource(resource, scratch.api_version)
         reply = self.context.client.send(writes.create(scratch.collection, body), dry_run=True)
-        if reply.status != 404:
-            return reply
-        self._holds = ""  # somebody may have deleted it
-        return self.wait(f"the scratch CRD {self.name} is not served yet")
+        if reply.status == 404:
+            self._holds = ""  # somebody may have deleted it
+            raise self.wait(f"the scratch CRD {self.name} is not served yet")
+        return reply
 
-    def refused(self, reply: Reply) -> Outcome:
-        return self._about_it(outcome_of(reply))
+    def refused(self, reply: Reply) -> Blocked:
+        return Blocked(outcome_of(reply)).amended(f"the scratch CRD {self.name}: ")
 
-    def remove(self) -> Outcome | None:
-        """None once it has gone, or cannot be made to."""
-        now, client = self.context.loop.now(), self.context.client
+    def remove(self) -> None:
+        """Returns once it has gone, or cannot be made to."""
+        now = self.context.loop.now()
         self._holds, self._leave_at = "", self._leave_at or now + _TIME_TO_GO
         if not self._may_exist or now > self._leave_at:
-            return None
-        response = client.get(self._path, accept=METADATA)
+            return
+        response = self.context.client.get(self._path, accept=METADATA)
         if response.found and not is_terminating(response.body):
             response = _delete(self.context, response.body)
-        if response.absent:
-            self._may_exist = False
-        if response.absent or response.denied:
-            return None
-        return self.wait(f"the scratch CRD {self.name} is not gone yet")
+        self._may_exist = not response.absent
+        if not (response.absent or response.denied):
+            raise self.wait(f"the scratch CRD {self.name} is not gone yet")
 
-    def wait(self, message: str, seconds: float = _POLL) -> Outcome:
-        return replace(waiting(Reason.NOT_ESTABLISHED, message), retry_by=self.context.loop.now() + seconds)
+    def wait(self, message: str, seconds: float = _POLL) -> Blocked:
+        return Blocked(waiting(Reason.NOT_ESTABLISHED, message, retry_by=self.context.loop.now() + seconds))
 
     @property
     def payload_id(self) -> str:
@@ -105,9 +101,6 @@ class Scratch:
     @property
     def warnings(self) -> tuple[Cause, ...]:
         return (_left(self.name),) if self._may_exist else ()
-
-    def _about_it(self, outcome: Outcome) -> Outcome:
-        return replace(outcome, message=f"the scratch CRD {self.name}: {outcome.message}")
 
 
 @dataclass
@@ -126,33 +119,36 @@ class Check:
     _seen: set[str] = field(default_factory=set)  # the UIDs of that page that have been tried
     _tried: int = 0
 
-    def run(self, client: Client, scratch: Scratch) -> Outcome | None:
-        """None once `violations` and `pruned` are complete."""
-        if not self._has_begun and (obstacle := self._begin(client)):
-            return obstacle
+    def run(self, client: Client, scratch: Scratch) -> None:
+        """Returns once `violations` and `pruned` are complete."""
+        if not self._has_begun:
+            self._begin(client)
+        if self._is_unfinished:
+            schemas = crds.schemas(self.wanted)
+            needed = [schemas[trial.destination] for trial in crds.trials(self.live, self.wanted)]
+            scratch.put(crds.with_schemas(self.wanted, needed, scratch.payload_id))
         tried = self._tried
-        if self._is_unfinished and (obstacle := self._put_schemas(scratch)):
-            return obstacle
-        while self._is_unfinished:
-            if obstacle := self._try_page(client, scratch):
-                # The backoff so far says nothing about a check that is getting on.
-                return replace(obstacle, retry_by=0) if self._tried > tried else obstacle
-        return self._try_webhook(scratch) if self._doubts_webhook and not self.violations else None
+        try:
+            while self._is_unfinished:
+                self._try_page(client, scratch)
+        except Blocked as obstacle:
+            if self._tried > tried:  # the backoff so far says nothing about a check that is getting on
+                obstacle.amended(retry_by=0)
+            raise
+        if self._doubts_webhook and not self.violations:
+            self._try_webhook(scratch)
 
     @property
     def _is_unfinished(self) -> bool:
         return bool(self._trials) and len(self.violations) < _ENOUGH_VIOLATIONS
 
-    def _begin(self, client: Client) -> Outcome | None:
+    def _begin(self, client: Client) -> None:
         trials, stops = crds.trials(self.live, self.wanted), crds.stops_serving(self.live, self.wanted)
         doubts_webhook = crds.relies_on_a_new_webhook(self.live, self.wanted)
         served = crds.served_versions(self.live)
         if served and (trials or stops or doubts_webhook):
             version = crds.readable_as(self.live, crds.stored_versions(self.live)[-1]) or served[0]
-            sample = client.get(self._collection(version), {"limit": 1}, METADATA_LIST)
-            if not sample.found:
-                return sample.wait()
-            if not sample.items:
+            if not client.get(crds.collection(self.live, version), {"limit": 1}, METADATA_LIST).items:
                 trials, stops, doubts_webhook = [], False, False
         hidden = sorted({trial.source for trial in trials if not crds.readable_as(self.live, trial.source)})
         self.violations += [f"those stored as {v} cannot be checked, as it is not served" for v in hidden]
@@ -160,84 +156,58 @@ class Check:
             self.violations.append("no version would be served, so none could be read")
         self._trials = [] if self.violations else trials
         self._doubts_webhook, self._has_begun = doubts_webhook, True
-        return None
 
-    def _put_schemas(self, scratch: Scratch) -> Outcome | None:
-        schemas = crds.schemas(self.wanted)
-        needed = [schemas[trial.destination] for trial in crds.trials(self.live, self.wanted)]
-        return scratch.put(crds.with_schemas(self.wanted, needed, scratch.payload_id))
-
-    def _try_page(self, client: Client, scratch: Scratch) -> Outcome | None:
+    def _try_page(self, client: Client, scratch: Scratch) -> None:
         trial = self._trials[0]
-        collection = self._collection(crds.readable_as(self.live, trial.source))
+        collection = crds.collection(self.live, crds.readable_as(self.live, trial.source))
         page = client.get(collection, {"limit": _PAGE, "continue": self._page})
         if page.reply.status == 410:  # the snapshot has expired; the reply has the same place in a new one
             self._page = text_at(page.reply.body, "metadata", "continue")
-        if not page.found:
-            return page.wait()
         schema = crds.schemas(self.wanted)[trial.destination]
         version = crds.version_for(schema)
         for resource in page.items:
             if uid_of(resource) not in self._seen and self._is_unfinished:
-                if obstacle := self._try(scratch, resource, trial, schema, version):
-                    return obstacle
+                self._try(scratch, resource, trial, schema, version)
                 self._seen.add(uid_of(resource))
                 self._tried += 1
         self._page, self._seen = text_at(page.body, "metadata", "continue"), set()
         if not self._page:
             del self._trials[0]
-        return None
 
-    def _try(
-        self, scratch: Scratch, resource: Json, trial: crds.Trial, schema: Json, version: str
-    ) -> Outcome | None:
-        name = objects.title(text_at(resource, "kind"), objects.namespace_of(resource), name_of(resource))
-        name += f" ({trial.destination})"
-        if is_emptied(resource, schema):
-            self.violations.append(
-                f"{name}: all of its {'spec' if 'spec' in resource else 'content'} is lost"
-            )
-            return None
+    def _try(self, scratch: Scratch, resource: Json, trial: crds.Trial, schema: Json, version: str) -> None:
+        name = f"{objects.title(text_at(resource, 'kind'), *objects.key_of(resource))} ({trial.destination})"
+        if crds.is_emptied(resource, schema):
+            part = "spec" if "spec" in resource else "content"
+            self.violations.append(f"{name}: all of its {part} is lost")
+            return
         reply = scratch.try_create(resource, version)
-        if isinstance(reply, Outcome):
-            return reply
         if not reply.ok and reason_for(reply) is not Reason.INVALID:
-            return scratch.refused(reply)
+            raise scratch.refused(reply)
         if not reply.ok and trial.validates:
             self.violations.append(f"{name}: {reply.message.partition(' is invalid: ')[2] or reply.message}")
         for words in reply.warnings:
             if words.startswith("unknown field") and len(self.pruned) < _ENOUGH_PRUNED:
                 self.pruned.setdefault(re.sub(r"\[\d+\]", "[]", words), name)
-        return None
 
-    def _try_webhook(self, scratch: Scratch) -> Outcome | None:
+    def _try_webhook(self, scratch: Scratch) -> None:
         """It cannot convert a resource of the scratch group, but it can be heard to say so."""
-        if obstacle := scratch.put(crds.with_conversion(self.wanted, scratch.payload_id)):
-            return obstacle
+        scratch.put(crds.with_conversion(self.wanted, scratch.payload_id))
         probe = {"kind": self.wanted["spec"]["names"]["kind"], "metadata": self.wanted["metadata"]}
         reply = scratch.try_create(probe, crds.version_for(self.wanted["spec"]["conversion"]))
-        if isinstance(reply, Outcome):
-            return reply
         if not reply.ok and "conversion webhook for" not in reply.message:
-            return scratch.refused(reply)
+            raise scratch.refused(reply)
         if not reply.ok and _NOBODY_THERE.search(reply.message):
             message = "its resources could be read only through a conversion webhook that does not answer"
-            return waiting(Reason.WEBHOOK_UNAVAILABLE, f"{message}: {reply.message}")
+            raise Blocked(waiting(Reason.WEBHOOK_UNAVAILABLE, f"{message}: {reply.message}"))
         self._doubts_webhook = False
-        return None
-
-    def _collection(self, version: str) -> str:
-        spec = self.live["spec"]
-        return Resource(f"{spec['group']}/{version}", spec["names"]["plural"], namespaced=False).collection
 
 
 def sweep_leftovers(context: Context) -> list[Cause]:
     """Before any worker starts: removes the copies that earlier runs have left, and names those that stay."""
     query = {"labelSelector": f"{crds.LABEL}={crds.label_for(context.settings.payload_id)}"}
-
     left: list[str] = []
     for tries in range(1, _SWEEP_TRIES + 1):
-        found = context.client.list(paths.CRDS.collection, query, METADATA_LIST)
+        found = context.client.get(paths.CRDS.collection, query, METADATA_LIST)
         if found.found:
             left = list(map(name_of, found.items))
             if not [crd for crd in found.items if is_terminating(crd) or not _delete(context, crd).denied]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt, stop_never
+from tenacity import RetryCallState, Retrying, retry_if_result
 
 from ztp_apply.kube.health import ServerHealth
 from ztp_apply.kube.rules.replies import Answer, Reply, Response
@@ -54,14 +54,11 @@ class Client:
             if not page.found or not (token := text_at(page.body, "metadata", "continue")):
                 return
 
-    def list(self, path: str, query: Query | None = None, accept: str = JSON) -> Response:
-        """All pages as one, for lists that are known to be short."""
-        items = []
-        for page in self.pages(path, query, accept):
-            if not page.found:
-                return page
-            items += page.items
-        return Response(Answer.FOUND, Reply(200, page.body | {"items": items}))
+    def items(
+        self, path: str, query: Query | None = None, accept: str = JSON, size: int = _PAGE
+    ) -> Iterator[Json]:
+        """The objects of a list. A page that is not found is raised."""
+        return (item for page in self.pages(path, query, accept, size) for item in page.items)
 
     def send(self, write: Write, dry_run: bool = False, strict: bool = False) -> Reply:
         if not (dry_run or self._may_write):
@@ -118,19 +115,12 @@ class Client:
         return Response(Answer.UNKNOWN, reply)
 
 
-def insist(
-    request: Callable[[], Response], tries: int | None = None, final: tuple[int, ...] = INVALID
-) -> Response:
-    """Repeats a request on this thread while its answer is unknown. Without `tries`, the caller bounds it."""
+def insist(request: Callable[[], Response], final: tuple[int, ...] = INVALID) -> Response:
+    """Repeats a request on this thread while its answer is unknown. The caller bounds the time."""
 
-    def last(state: RetryCallState) -> Response:
-        assert state.outcome
-        response: Response = state.outcome.result()
-        return response
+    def pause(state: RetryCallState) -> float:
+        asked: float = state.outcome.result().reply.retry_after if state.outcome else 0
+        return max(_RETRY_AFTER, min(asked, 1))
 
-    return Retrying(
-        retry=retry_if_result(lambda response: response.unknown and response.reply.status not in final),
-        wait=lambda state: max(_RETRY_AFTER, min(last(state).reply.retry_after, 1)),
-        stop=stop_after_attempt(tries) if tries else stop_never,
-        retry_error_callback=last,
-    )(request)
+    is_unknown = retry_if_result(lambda response: response.unknown and response.reply.status not in final)
+    return Retrying(retry=is_unknown, wait=pause)(request)

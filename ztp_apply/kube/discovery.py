@@ -13,8 +13,8 @@ from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.replies import Response
 from ztp_apply.kube.watches import Scope, Watch, Watches, short_metadata
 from ztp_apply.loop import Loop, Timer
-from ztp_apply.model.objects import entries_at, group_of
-from ztp_apply.model.outcome import Topic
+from ztp_apply.model.objects import entries_at, group_of, text_at
+from ztp_apply.model.outcome import Outcome, Reason, Topic, waiting
 
 _TIMEOUT = 10
 
@@ -37,6 +37,12 @@ class Served(NamedTuple):
     @property
     def error_status(self) -> int | None:
         return self.error.reply.status if self.error else None
+
+    def resource(self, api_version: str, kind: str) -> Resource | None:
+        if self.error and kind not in self.kinds:
+            topics = (kind_topic(api_version, kind),)
+            raise self.error.error().amended(f"discovery of {api_version} failed: ", topics=topics)
+        return self.kinds.get(kind)
 
 
 def kind_topic(api_version: str, kind: str) -> Topic:
@@ -93,20 +99,22 @@ class GroupVersion:
         }
 
 
-class Unserved(NamedTuple):
-    error: Response | None  # None: the server says that there is no such kind
-    topic: Topic  # published when the answer changes
+def not_served(api_version: str, kind: str) -> Outcome:
+    message = f"the server has no kind {kind} in {api_version} yet"
+    return waiting(Reason.KIND_NOT_SERVED, message, kind_topic(api_version, kind))
 
 
 class Discovery:
+    """For worker threads. None says that there is no such kind; a failed discovery is raised."""
+
     def __init__(self, client: Client, watches: Watches, loop: Loop) -> None:
         self._client, self._watches, self._loop = client, watches, loop
         self._entries: dict[str, GroupVersion] = {}
         self.refresher = DiscoveryRefresher(watches, loop)
         self.follow_changes = True  # off for a single pass, which waits for nothing
 
-    def lookup(self, api_version: str, kind: str, fresh: bool = False) -> Resource | Unserved:
-        """For worker threads. Only the first to ask about a group-version makes a request."""
+    def lookup(self, api_version: str, kind: str, fresh: bool = False) -> Resource | None:
+        """Only the first to ask about a group-version makes a request."""
         entry = self._entry(api_version)
         if not fresh and entry.served and (resource := entry.served.kinds.get(kind)):
             return resource
@@ -117,14 +125,22 @@ class Discovery:
             is_news, entry.wanted = kind not in entry.wanted, entry.wanted | {kind}
         if is_news and kind not in served.kinds:
             self._keep_fresh(entry)
-        return served.kinds.get(kind) or Unserved(served.error, kind_topic(api_version, kind))
+        return served.resource(api_version, kind)
 
-    def peek(self, api_version: str, kind: str) -> Resource | Unserved:
+    def peek(self, api_version: str, kind: str) -> Resource | None:
         """Like `lookup`, for a kind that nothing waits for: its absence is not followed up."""
         entry = self._entry(api_version)
         with entry.lock:
             served = entry.served if entry.served and not entry.served.error else entry.fetch()
-        return served.kinds.get(kind) or Unserved(served.error, kind_topic(api_version, kind))
+        return served.resource(api_version, kind)
+
+    def in_any_version(self, api_version: str, kind: str) -> Resource | None:
+        if resource := self.peek(api_version, kind):
+            return resource
+        group = group_of(api_version)
+        listed = entries_at(self._client.get(f"/apis/{group}" if group else "/api").body_or_none, "versions")
+        versions = [text_at(entry, "groupVersion") for entry in listed] if group else ["v1"]
+        return next(filter(None, (self.lookup(version, kind, fresh=True) for version in versions)), None)
 
     def arrived_at(self, api_version: str, kind: str) -> float | None:
         """When it was first seen served. None unless it has been seen absent before."""

@@ -1,6 +1,7 @@
-"""Lengths of time: Go durations, such as 90s or 1m30s, and the pause between tries."""
+"""Time: Go durations, such as 90s or 1m30s, timestamps, and the pause between tries."""
 
 import re
+from datetime import datetime
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
@@ -22,6 +23,14 @@ def format_duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
     return "".join(f"{count}{unit}" for count, unit in parts if count)
+
+
+def parse_timestamp(text: str) -> float:
+    """Seconds since 1970; 0 for what is not a time."""
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        return 0
 
 
 def backoff(failures: int, first: float, longest: float) -> float:

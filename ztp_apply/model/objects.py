@@ -116,6 +116,10 @@ def resource_version_of(obj: Json) -> str:
     return text_at(obj, "metadata", "resourceVersion")
 
 
+def owners_of(obj: Json) -> list[Json]:
+    return entries_at(obj, "metadata", "ownerReferences")
+
+
 def is_terminating(obj: Json) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 

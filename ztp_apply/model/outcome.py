@@ -1,8 +1,12 @@
 """What an attempt reports: a state, a stable reason code, and what to wait for."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
+
+A = TypeVar("A")
+T = TypeVar("T")
 
 
 class _CamelCase(StrEnum):
@@ -240,9 +244,42 @@ class Outcome:
         return self.is_tentative or self.reason in SERVER_TROUBLE
 
 
-def waiting(reason: Reason, message: str, *topics: Topic, subject: Subject | None = None) -> Outcome:
-    pace = Pace.WATCHED if topics else Pace.BACKOFF
-    return Outcome(State.WAITING, reason, message, pace, topics, subject=subject)
+class Blocked(Exception):
+    """A step cannot give its value. The attempt ends with this outcome, which is mostly a wait."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+    def amended(self, before: str = "", **fields: Any) -> Self:
+        """`before` goes in front of the message."""
+        fields.setdefault("message", before + self.outcome.message)
+        self.outcome = replace(self.outcome, **fields)
+        return self
+
+
+def or_outcome(step: Callable[..., T], *arguments: object) -> T | Outcome:
+    """For the top of a thread, which hands an obstacle to the main thread as a value."""
+    try:
+        return step(*arguments)
+    except Blocked as obstacle:
+        return obstacle.outcome
+
+
+def ask_all(step: Callable[[A], T], arguments: Iterable[A]) -> list[T]:
+    """Takes every step before it raises the first obstacle, as each denial takes a second to be final."""
+    answers, first = [], None
+    for argument in arguments:
+        try:
+            answers.append(step(argument))
+        except Blocked as obstacle:
+            first = first or obstacle
+    if first:
+        raise first
+    return answers
+
+
+def waiting(reason: Reason, message: str, *topics: Topic, **fields: Any) -> Outcome:
+    return Outcome(State.WAITING, reason, message, Pace.WATCHED if topics else Pace.BACKOFF, topics, **fields)
 
 
 def tentative(message: str, *topics: Topic) -> Outcome:

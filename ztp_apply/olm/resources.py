@@ -3,6 +3,7 @@
 from ztp_apply.kube.paths import CSVS, Resource
 from ztp_apply.kube.watches import Scope, without_managed_fields
 from ztp_apply.model.objects import GroupKind, Json, entries_at
+from ztp_apply.model.outcome import Topic
 
 SUBSCRIPTIONS = Resource("operators.coreos.com/v1alpha1", "subscriptions", namespaced=True)
 INSTALL_PLANS = Resource("operators.coreos.com/v1alpha1", "installplans", namespaced=True)
@@ -18,6 +19,10 @@ CSV = GroupKind("operators.coreos.com", "ClusterServiceVersion")
 CATALOG_SOURCE = GroupKind("operators.coreos.com", "CatalogSource")
 # What the diagnosis holds whole. CSVs are large, so it gets only those that it needs.
 LISTED = (SUBSCRIPTIONS, INSTALL_PLANS, OPERATOR_GROUPS, CATALOG_SOURCES)
+
+
+def install_topics(namespace: str) -> list[Topic]:
+    return [resource.topic(namespace) for resource in (SUBSCRIPTIONS, INSTALL_PLANS, CSVS)]
 
 
 def without_bulk(obj: Json) -> Json:

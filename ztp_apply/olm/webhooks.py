@@ -1,27 +1,23 @@
 """Operators' admission webhooks: a create waits until OLM has registered one, and until that serves."""
 
-from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from math import inf
-from typing import TypeVar
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA_LIST
+from ztp_apply.kube.rules.replies import Denied
 from ztp_apply.model import kinds, objects
 from ztp_apply.model.objects import Json, Key, namespace_of
-from ztp_apply.model.outcome import Mode, Outcome, Reason, Topic, waiting
+from ztp_apply.model.outcome import Blocked, Mode, Outcome, Reason, Topic, waiting
 from ztp_apply.olm import resources
-from ztp_apply.olm.reader import NoAnswerError, Reader
+from ztp_apply.olm.reader import Reader
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.providers import Arrival, Link, arrivals, will_get_its_csv
 from ztp_apply.olm.rules.subscriptions import IN_PROGRESS, OlmView, title_of, why_unfinished
-from ztp_apply.state.context import for_this_version
 from ztp_apply.state.target import Target
-
-T = TypeVar("T")
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
 _LONGEST_GUESS = 60  # seconds for which a Subscription may delay a create without evidence
@@ -30,37 +26,23 @@ _LONGEST_GUESS = 60  # seconds for which a Subscription may delay a create witho
 _QUICK_FOR, _QUICK_PAUSE = 1.5, 0.2
 
 
-def await_webhooks(target: Target, crd: Json) -> Outcome | None:
-    def once(question: Hashable, ask: Callable[[], T | Outcome]) -> T | Outcome | None:
-        return target.context.cache.get(
-            question, partial(_unless_denied, ask), [paths.CRDS.topic(name=objects.name_of(crd))]
-        )
-
-    operators = once(("operators", target.resource), partial(_operators, target, crd))
-    if operators is None or isinstance(operators, Outcome):
-        return operators
-    if not _may_get_an_operator(target, crd, operators):
-        return None
-    wave = target.context.plan.wave_of(target.manifest)
-    question = "arrivals", target.resource, target.namespace, wave
-    return once(question, partial(_await_arrivals, target, crd, operators))
-
-
-def _unless_denied(ask: Callable[[], T]) -> T | Outcome | None:
+def await_webhooks(target: Target, crd: Json) -> None:
     """Without the right to read OLM nothing is delayed."""
-    try:
-        return ask()
-    except NoAnswerError as error:
-        return None if error.response.denied else error.response.wait()
+    context, until = target.context, [paths.CRDS.topic(name=objects.name_of(crd))]
+    operators = context.cache.get(("operators", target.resource), partial(_operators, target, crd), until)
+    if operators is not None and _may_get_an_operator(target, crd, operators):
+        key = "arrivals", target.resource, target.namespace, context.plan.wave_of(target.manifest)
+        context.cache.get(key, partial(_await_arrivals, target, crd, operators), until)
 
 
-def _operators(target: Target, crd: Json) -> list[Json] | Outcome:
+def _operators(target: Target, crd: Json) -> list[Json] | None:
     """The CSVs that the CRD names, once none of them calls for a wait."""
-    csvs = [csv for key in olm.alongside_csvs(crd) if (csv := _csv(target, key))]
-    for csv in csvs:
-        if wait := _await_webhooks(target, csv):
-            return wait
-    return csvs
+    with suppress(Denied):
+        csvs = [csv for key in olm.alongside_csvs(crd) if (csv := _csv(target, key))]
+        for csv in csvs:
+            _await_webhooks(target, csv)
+        return csvs
+    return None
 
 
 def _csv(target: Target, key: Key) -> Json | None:
@@ -69,29 +51,27 @@ def _csv(target: Target, key: Key) -> Json | None:
     return None if csv is None or olm.is_retired(csv) else csv
 
 
-def _await_webhooks(target: Target, csv: Json) -> Outcome | None:
+def _await_webhooks(target: Target, csv: Json) -> None:
     group, version = target.resource.api_version.split("/")
     for definition in olm.expected_webhooks(csv, group, version, target.resource.plural):
         webhook = objects.text_at(definition, "generateName")
         if olm.is_skipped_while_down(definition):
-            return _held(target, csv, f"has succeeded, as its webhook {webhook} is skipped while it is down")
+            raise _held(target, csv, f"has succeeded, as its webhook {webhook} is skipped while it is down")
         configurations = paths.Resource(_ADMISSION, olm.CONFIGURATIONS[definition["type"]], False)
-        selector = {
-            "labelSelector": f"olm.owner={objects.name_of(csv)},olm.owner.namespace={namespace_of(csv)}"
-        }
-        owned = target.client.list(configurations.collection, selector, METADATA_LIST)
+        selector = f"olm.owner={objects.name_of(csv)},olm.owner.namespace={namespace_of(csv)}"
+        owned = target.client.get(configurations.collection, {"labelSelector": selector}, METADATA_LIST)
         if owned.unknown and owned.reply.status != 400:  # a name that is no label value
-            return owned.wait()
+            raise owned.error()
         if not olm.is_registered(definition, owned.items if owned.found else []):
-            return _held(target, csv, f"has registered its webhook {webhook}", configurations.topic())
-    return None
+            raise _held(target, csv, f"has registered its webhook {webhook}", configurations.topic())
 
 
-def _held(target: Target, csv: Json, until: str, *topics: Topic) -> Outcome:
+def _held(target: Target, csv: Json, until: str, *topics: Topic) -> Blocked:
     key = objects.key_of(csv)
     message = f"held until {objects.title('ClusterServiceVersion', *key)} {until}"
     subject = target.subject(csv=key)._replace(namespace="")
-    return waiting(Reason.WEBHOOK_NOT_REGISTERED, message, paths.CSVS.topic(*key), *topics, subject=subject)
+    topics = paths.CSVS.topic(*key), *topics
+    return Blocked(waiting(Reason.WEBHOOK_NOT_REGISTERED, message, *topics, subject=subject))
 
 
 # The CRD can be there before its operator: an earlier install has left it, or someone has applied it.
@@ -101,56 +81,45 @@ def _may_get_an_operator(target: Target, crd: Json, operators: list[Json]) -> bo
     """Decided without a request, as it is asked of every custom kind."""
     subscriptions = target.context.plan.wanted(objects.SUBSCRIPTION)
     if operators:  # the webhook of an install elsewhere may cover only that one's namespaces
-        return target.namespace not in map(namespace_of, operators) and any(
-            target.context.plan.namespace_of(manifest) == target.namespace for manifest in subscriptions
-        )
+        is_subscribed = target.namespace in map(target.context.plan.namespace_of, subscriptions)
+        return is_subscribed and target.namespace not in map(namespace_of, operators)
     if olm.has_marks_of_olm(crd):
         return True
     return bool(subscriptions) and kinds.capability_for(target.manifest.group_kind) is None
 
 
-def _await_arrivals(target: Target, crd: Json, operators: list[Json]) -> Outcome | None:
+def _await_arrivals(target: Target, crd: Json, operators: list[Json]) -> None:
+    def is_another_install(subscription: Json) -> bool:
+        is_same = (olm.belongs_to_package(csv, olm.package_of(subscription)) for csv in operators)
+        return namespace_of(subscription) == target.namespace and any(is_same)
+
     coming = _coming(target)
-    if isinstance(coming, Outcome):
-        return coming
-    if (view := Reader(target.context).view()) is None:
-        return None
-    subscriptions: Iterable[Json] = chain(
-        view.subscriptions.values(), (s for key, s in coming.items() if key not in view.subscriptions)
-    )
-    if operators:
-        subscriptions = (
-            s
-            for s in subscriptions
-            if namespace_of(s) == target.namespace
-            and any(olm.belongs_to_package(csv, olm.package_of(s)) for csv in operators)
-        )
-    for arrival in arrivals(crd, target.manifest.group_kind, target.namespace, subscriptions, view):
-        if wait := _await_arrival(target, arrival, view):
-            return wait
-    return None
+    with suppress(Denied):
+        if view := Reader(target.context).view():
+            unwritten = (s for key, s in coming.items() if key not in view.subscriptions)
+            known = chain(view.subscriptions.values(), unwritten)
+            subscriptions = (s for s in known if not operators or is_another_install(s))
+            for arrival in arrivals(crd, target.manifest.group_kind, target.namespace, subscriptions, view):
+                _await_arrival(target, arrival, view)
 
 
-def _await_arrival(target: Target, arrival: Arrival, view: OlmView) -> Outcome | None:
+def _await_arrival(target: Target, arrival: Arrival, view: OlmView) -> None:
     namespace, name = arrival.key
     if arrival.csv and (csv := _csv(target, (namespace, arrival.csv))):
-        return _await_webhooks(target, csv)
+        _await_webhooks(target, csv)
+        return
     if not will_get_its_csv(arrival.subscription, view):
-        return None
-    topics = [r.topic(namespace) for r in (resources.SUBSCRIPTIONS, resources.INSTALL_PLANS, paths.CSVS)]
-    whose = title_of(arrival.subscription)
+        return
+    topics, whose = resources.install_topics(namespace), title_of(arrival.subscription)
     if arrival.link is not Link.POSSIBLE and arrival.key in view.subscriptions:
         message = f"held until the CSV of {whose} shows whether it has a webhook for this kind"
         subject = target.subject(subscription=name)._replace(namespace=namespace)
-        return waiting(Reason.WEBHOOK_NOT_REGISTERED, message, *topics, subject=subject)
+        raise Blocked(waiting(Reason.WEBHOOK_NOT_REGISTERED, message, *topics, subject=subject))
     if arrival.link is Link.POSSIBLE and _is_stuck(target, arrival.subscription, view):
-        return None
-    now = target.context.loop.now()
-    ends_at = target.context.deadline(("webhook", arrival.key), _LONGEST_GUESS)
-    if now >= ends_at:
-        return None
-    message = f"held for up to {_LONGEST_GUESS}s, in case {whose} brings a webhook for this kind"
-    return replace(waiting(Reason.WEBHOOK_NOT_REGISTERED, message, *topics), retry_by=ends_at)
+        return
+    if target.context.loop.now() < (end := target.context.deadline(("webhook", arrival.key), _LONGEST_GUESS)):
+        message = f"held for up to {_LONGEST_GUESS}s, in case {whose} brings a webhook for this kind"
+        raise Blocked(waiting(Reason.WEBHOOK_NOT_REGISTERED, message, *topics, retry_by=end))
 
 
 def _is_stuck(target: Target, subscription: Json, view: OlmView) -> bool:
@@ -165,33 +134,27 @@ def _is_stuck(target: Target, subscription: Json, view: OlmView) -> bool:
     return olm.catalog_of(subscription) not in (context.plan.key_of(catalog) for catalog in catalogs)
 
 
-def _coming(target: Target) -> dict[Key, Json] | Outcome:
+def _coming(target: Target) -> dict[Key, Json]:
     """The Subscriptions that this run creates no later than the resource. A later wave's would never come."""
-    context = target.context
-    manifests = (
-        for_this_version(context, context.plan.wanted(objects.SUBSCRIPTION))
-        if context.mode is Mode.APPLY
-        else []
-    )
-    if isinstance(manifests, Outcome):
-        return manifests
+    context, plan = target.context, target.context.plan
+    declared = plan.wanted(objects.SUBSCRIPTION) if context.mode is Mode.APPLY else []
     return {
-        context.plan.key_of(m): objects.with_metadata(m.body(), namespace=context.plan.namespace_of(m))
-        for m in manifests
-        if context.plan.wave_of(m) <= context.plan.wave_of(target.manifest)
+        plan.key_of(m): objects.with_metadata(m.body(), namespace=plan.namespace_of(m))
+        for m in context.for_this_version(declared)
+        if plan.wave_of(m) <= plan.wave_of(target.manifest)
     }
 
 
-def requeue_on_webhook_change(target: Target, outcome: Outcome, crd: Json | None) -> Outcome:
+def requeue_on_webhook_change(target: Target, outcome: Outcome, crd: Json) -> Outcome:
     """Has a request that a webhook refused tried again as soon as its operator or its endpoints change.
 
     Some operators make their own default a second after their webhook serves, so a backoff loses the race.
     """
     context = target.context
-    operators = {namespace for namespace, _ in olm.alongside_csvs(crd or {})}
+    operators = {namespace for namespace, _ in olm.alongside_csvs(crd)}
     services = {outcome.webhook_namespace} if outcome.webhook_namespace else set()
     topics = [resources.ENDPOINT_SLICES.topic(namespace) for namespace in sorted(services | operators)]
-    with suppress(NoAnswerError):
+    with suppress(Blocked):
         if services - operators and Reader(context).olm_is_served():
             operators |= services
     topics += [paths.CSVS.topic(namespace) for namespace in sorted(operators)]

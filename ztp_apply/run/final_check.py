@@ -1,16 +1,18 @@
 """The final check: that the whole end state is still in place, and that the Subscriptions can install."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 from ztp_apply.attempt.verify import Finding, follow_up, recheck
 from ztp_apply.attempt.worker import locate, presentable
 from ztp_apply.done.wait import is_awaited
+from ztp_apply.loop import describe_bug
 from ztp_apply.model.duration import backoff
-from ztp_apply.model.outcome import Cause, Mode, Outcome, Reason, State
+from ztp_apply.model.outcome import Blocked, Cause, Mode, Outcome, Reason, State, failed, or_outcome
 from ztp_apply.olm.diagnosis import subscription_warnings
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.run.fanout import Fanout
@@ -26,18 +28,25 @@ _MOST_AT_ONCE = 4  # one more connection costs more CPU than several of these sm
 
 
 class _Question(NamedTuple):
-    ask: Callable[[], Any]  # on a thread of its own; an Outcome is no answer
+    ask: Callable[[], Any]  # on another thread
     take: Callable[[Any], object]
     give_up: Callable[[Outcome], object] | None = None  # without it, the run cannot end unanswered
-    tries: int = 0
+
+    def answer(self) -> Any:
+        """An Outcome if there is none."""
+        try:
+            return or_outcome(self.ask)
+        except Exception as bug:
+            if not self.give_up:
+                raise
+            return failed(Reason.INTERNAL_ERROR, describe_bug(bug))
 
 
 class FinalCheck:
     def __init__(self, context: Context, status: StatusMap, fanout: Fanout, intake: Intake) -> None:
         self._context, self._status, self._fanout, self._intake = context, status, fanout, intake
         self._loop, self._manifests = context.loop, context.plan.manifests
-        self._queue: deque[_Question] = deque()
-        self._open = self._running = 0
+        self._threads = min(_MOST_AT_ONCE, context.settings.max_workers)
         self._again: list[int] = []
 
     def run(self) -> None:
@@ -48,15 +57,12 @@ class FinalCheck:
         may_be_stale = is_real and (took_a_while or relies_on_others)
         while True:
             self._again = []
-            self._context.cache.clear()
-            if self._context.mode is not Mode.DRY_RUN:  # first, as it may take several requests
+            if self._context.mode is not Mode.DRY_RUN:
                 ask = partial(subscription_warnings, self._context)
-                self._add(_Question(ask, self._warn_of_subscriptions, self._warn_of_unseen_subscriptions))
-            if may_be_stale and self._status.all_succeeded:
-                self._ask_about_objects()
+                self._ask([_Question(ask, self._warn_of_subscriptions, self._warn_of_unseen_subscriptions)])
             if may_be_stale:
-                self._add(_Question(self._intake.change, self._warn_of_change, lambda _: None))
-            self._loop.run_until(lambda: not self._open)
+                change = _Question(self._intake.change, self._warn_of_change, lambda _: None)
+                self._ask([*(self._about_objects() if self._status.all_succeeded else ()), change])
             if not self._again:
                 break
             self._check_until_nothing_more_is_found()
@@ -65,7 +71,7 @@ class FinalCheck:
 
     def after_deadline(self) -> None:
         """A run that has run out of time still says which of its Subscriptions cannot install."""
-        ask = partial(subscription_warnings, self._context)
+        ask = partial(or_outcome, subscription_warnings, self._context)
         if isinstance(warnings := self._loop.try_within(_PATIENCE_AFTER_DEADLINE, 0, ask), list):
             self._warn_of_subscriptions(warnings)
 
@@ -74,16 +80,14 @@ class FinalCheck:
         found = 0
         while found < len(self._again):
             found = len(self._again)
-            self._context.cache.clear()
-            self._ask_about_objects()
-            self._loop.run_until(lambda: not self._open)
+            self._ask(self._about_objects())
 
-    def _ask_about_objects(self) -> None:
+    def _about_objects(self) -> list[_Question]:
+        self._context.cache.clear()
         by_kind: dict[Hashable, list[Manifest]] = defaultdict(list)
         for manifest in filter(self._can_be_undone, self._manifests):
             by_kind[manifest.api_version, manifest.kind, not manifest.name].append(manifest)
-        for manifests in by_kind.values():
-            self._add(_Question(partial(self._recheck, manifests), self._take_findings))
+        return [_Question(partial(self._recheck, each), self._take_findings) for each in by_kind.values()]
 
     def _can_be_undone(self, manifest: Manifest) -> bool:
         """What is back after a removal is another's, and a Job that has finished stays so."""
@@ -91,19 +95,19 @@ class FinalCheck:
         if manifest.options.deletes:
             return result is State.DELETED and not manifest.is_removal
         if not manifest.name:
-            return result is State.UNCHANGED and bool(state.search and state.search.uid) and not state.has_run
+            return result is State.UNCHANGED and bool(state.search.uid) and not state.has_run
         return result.succeeded and state.written is not None
 
-    def _recheck(self, manifests: list[Manifest]) -> list[tuple[Target, Finding]] | Outcome:
+    def _recheck(self, manifests: list[Manifest]) -> list[tuple[Target, Finding]]:
         targets = []
         for manifest in manifests:
-            target = locate(self._context, manifest)
-            if isinstance(target, Target):
-                targets += [target] if target.resource.can_be_read else []
-            elif not target.state.succeeded:  # its kind has gone
-                return target
-        findings = recheck(targets) if targets else []
-        return findings if isinstance(findings, Outcome) else list(zip(targets, findings, strict=True))
+            try:
+                targets.append(locate(self._context, manifest))
+            except Blocked as obstacle:
+                if not obstacle.outcome.state.succeeded:  # else a later wave has the last word on it
+                    raise
+        targets = [target for target in targets if target.resource.can_be_read]
+        return list(zip(targets, recheck(targets), strict=True)) if targets else []
 
     def _take_findings(self, findings: list[tuple[Target, Finding]]) -> None:
         for target, finding in findings:
@@ -130,41 +134,28 @@ class FinalCheck:
         message = f"cannot tell whether the payload's Subscriptions will install: {failure.message}"
         self._status.warn(Cause(failure.reason, message))
 
-    def _add(self, question: _Question) -> None:
-        self._open += 1
-        self._start(question)
+    def _ask(self, questions: list[_Question]) -> None:
+        """Asks again, after a pause, those that get no answer."""
+        for tries in count(1):
+            answers = self._loop.wait_for_all([question.answer for question in questions], self._threads)
+            failures = []
+            for question, answer in zip(questions, answers, strict=True):
+                if isinstance(answer, Outcome):
+                    failures.append((question, answer))
+                else:
+                    question.take(answer)
+            questions = [each for each, failure in failures if self._persists(each, failure, tries)]
+            if not questions:
+                return
+            asked = max(failure.retry_after for _, failure in failures)
+            self._loop.run_for(max(asked, backoff(tries, _FIRST_PAUSE, _LONGEST_PAUSE)))
 
-    def _start(self, *questions: _Question) -> None:
-        self._queue += questions
-        while self._queue and self._running < min(_MOST_AT_ONCE, self._context.settings.max_workers):
-            self._running += 1
-            question = self._queue.popleft()
-            on_bug = partial(self._on_bug, question) if question.give_up else None
-            self._loop.spawn(question.ask, partial(self._on_answer, question), on_bug)
-
-    def _on_bug(self, question: _Question, bug: str) -> None:
-        self._on_answer(question._replace(tries=TRIES), Outcome(State.FAILED, Reason.INTERNAL_ERROR, bug))
-
-    def _on_answer(self, question: _Question, answer: Any) -> None:
-        self._running -= 1
-        if not isinstance(answer, Outcome):
-            self._open -= 1
-            question.take(answer)
-        elif question.tries < TRIES or self._cannot_do_without(question):
-            self._ask_again(question, answer)
-        else:
-            self._open -= 1
-            if question.give_up:
-                question.give_up(answer)
-        self._start()
-
-    def _cannot_do_without(self, question: _Question) -> bool:
-        """If something has to be mended first, that may be why there is no answer."""
-        return not question.give_up and self._status.all_succeeded
-
-    def _ask_again(self, question: _Question, failure: Outcome) -> None:
-        if not question.give_up and not failure.is_tentative:
+    def _persists(self, question: _Question, failure: Outcome, tries: int) -> bool:
+        if question.give_up:
+            if has_given_up := tries > TRIES or failure.reason is Reason.INTERNAL_ERROR:
+                question.give_up(failure)
+            return not has_given_up
+        if not failure.is_tentative:
             self._status.obstacle = Cause(failure.reason, f"the final check has no answer: {failure.message}")
-        again = question._replace(tries=question.tries + 1)
-        pause = max(failure.retry_after, backoff(again.tries, _FIRST_PAUSE, _LONGEST_PAUSE))
-        self._loop.after(pause, partial(self._start, again))
+        # If something has to be mended first, that may be why there is no answer.
+        return tries <= TRIES or self._status.all_succeeded

@@ -14,7 +14,7 @@ from ztp_apply.kube.watches import Scope
 from ztp_apply.loop import Loop, Stopped
 from ztp_apply.model.duration import backoff
 from ztp_apply.model.objects import POLICY, Json, mapping_at
-from ztp_apply.model.outcome import UNDER_WAY, Cause, Mode, Outcome, Reason
+from ztp_apply.model.outcome import UNDER_WAY, Cause, Mode, Outcome, Reason, or_outcome
 from ztp_apply.payload.limits import PayloadRefusedError
 from ztp_apply.payload.loader import LoadRules, load
 from ztp_apply.payload.manifest import Payload
@@ -44,29 +44,22 @@ class Intake:
             self._load(partial(SourceReader().configmap, configmap))
         return self._loop.run_until(lambda: self._payload)
 
-    def change(self) -> Cause | Outcome | None:
+    def change(self) -> Cause | None:
         """A warning if the payload is no longer what was read. For a worker thread."""
         if self._settings.manifest_dir:
             return self._changed() if self._mount_version() != self._content else None
         response = self._get()
-        if response.unknown:
-            return response.wait()
-        if response.denied or (response.found and _fingerprint(response.body) == self._content):
-            return None
-        if not response.found:
-            return Cause(
-                Reason.PAYLOAD_CHANGED, f"{self._title} was deleted; this run goes on with what it had read"
-            )
-        return self._changed()
+        if response.absent:
+            message = f"{self._title} was deleted; this run goes on with what it had read"
+            return Cause(Reason.PAYLOAD_CHANGED, message)
+        return None if response.denied or _fingerprint(response.body) == self._content else self._changed()
 
     def _changed(self) -> Cause:
         remedy = "while the Job runs, delete its pod, and the retry reads it; later, create the Job again"
         if self._settings.gate is Gate.INSTALL and not self._settings.override:
             remedy += ". Once the install is over, that takes ZTP_OVERRIDE=true"
-        message = (
-            f"{self._title} has changed, and this run goes on with what it had read. To apply it: {remedy}"
-        )
-        return Cause(Reason.PAYLOAD_CHANGED, message)
+        message = f"{self._title} has changed, and this run goes on with what it had read"
+        return Cause(Reason.PAYLOAD_CHANGED, f"{message}. To apply it: {remedy}")
 
     def follow(self, status: StatusMap, waited: int = 0) -> None:
         """Warns as soon as the payload changes, once the run is in trouble or has lasted a while."""
@@ -78,7 +71,7 @@ class Intake:
                 self._loop.after(_POLL, ask)
 
         def ask(*_: object) -> None:
-            self._loop.spawn(self.change, warn)
+            self._loop.spawn(partial(or_outcome, self.change), warn)
 
         trouble = status.trouble
         if waited < _POLL and (not trouble or trouble.reason in UNDER_WAY):

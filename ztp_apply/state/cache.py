@@ -4,9 +4,8 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ztp_apply.kube.rules.replies import Response
 from ztp_apply.loop import Clock
-from ztp_apply.model.outcome import Outcome, Pace, Topic
+from ztp_apply.model.outcome import Blocked, Outcome, Pace, Topic
 
 T = TypeVar("T")
 
@@ -18,6 +17,7 @@ class _Entry(NamedTuple):
     value: Any
     events: int  # how many there had been when the fetch began
     expires_at: float
+    wait: Outcome | None = None  # in place of a value
 
 
 class _Event(NamedTuple):
@@ -47,17 +47,18 @@ class Cache:
             with self._lock:
                 events, changed = self._events, max((self._latest_on(t).number for t in until), default=0)
             entry, now = self._entries.get(key), self._now()
-            is_wait = entry and isinstance(entry.value, Outcome)
-            if entry and now < entry.expires_at and entry.events >= (events if is_wait else changed):
+            if entry and now < entry.expires_at and entry.events >= (events if entry.wait else changed):
+                if entry.wait:
+                    raise Blocked(entry.wait)
                 value: T = entry.value
                 return value
-            value = fetch()
-            if isinstance(value, Outcome):
-                is_watched = value.pace is Pace.WATCHED
-                ttl = min(_WAIT_LASTS, value.retry_by - now) if is_watched else 0
-            elif isinstance(value, Response) and value.unknown:
-                ttl = 0
-            self._entries[key] = _Entry(value if ttl else None, events, now + ttl)
+            try:
+                value = fetch()
+            except Blocked as obstacle:
+                if (wait := obstacle.outcome).pace is Pace.WATCHED:
+                    self._entries[key] = _Entry(None, events, min(now + _WAIT_LASTS, wait.retry_by), wait)
+                raise
+            self._entries[key] = _Entry(value, events, now + ttl)
             return value
 
     def invalidate(self, topic: Topic) -> None:

@@ -1,13 +1,12 @@
 """What all attempts of a run share."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
-from ztp_apply.kube.discovery import Unserved
 from ztp_apply.loop import Loop
 from ztp_apply.model.objects import text_at
-from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, State, skipped, waiting
+from ztp_apply.model.outcome import Blocked, Mode, Reason, waiting
 from ztp_apply.model.versions import Version, parse_version
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Plan
@@ -32,7 +31,7 @@ class Context:
         self.blocked_pools: set[str] = set()  # a refused config has stopped their render; any thread adds
         # Any thread may set these two, and the first value stands: after an upgrade, a second version
         # could give the run two variants of one object.
-        self.cluster_version: Version | None = None
+        self._version: Version | None = None
         self._deadlines: dict[Hashable, float] = {}
 
     def state(self, manifest: Manifest) -> RowState:
@@ -42,63 +41,23 @@ class Context:
         """That long after the first time that anybody asked about this key."""
         return self._deadlines.setdefault(key, self.loop.now() + seconds)
 
+    def for_this_version(self, manifests: Iterable[Manifest]) -> list[Manifest]:
+        """Those that ztp-apply/cluster-version does not rule out."""
+        return [m for m in manifests if not m.options.versions or m.options.versions.includes(self.version())]
 
-def not_served(api_version: str, kind: str, answer: Unserved) -> Outcome:
-    if answer.error:
-        failure = answer.error.wait()
-        message = f"discovery of {api_version} failed: {failure.message}"
-        return Outcome(failure.state, failure.reason, message, Pace.BACKOFF, (answer.topic,))
-    return waiting(
-        Reason.KIND_NOT_SERVED, f"the server has no kind {kind} in {api_version} yet", answer.topic
-    )
+    def version(self) -> Version:
+        self._version = self._version or self.cache.get("version", self._read_version)
+        return self._version
 
-
-def outside_version_range(context: Context, manifest: Manifest) -> Outcome | None:
-    wanted = manifest.options.versions
-    if wanted is None:
-        return None
-    version = context.cluster_version or context.cache.get("version", lambda: _cluster_version(context))
-    if isinstance(version, Outcome):
-        return version
-    context.cluster_version = version
-    if wanted.includes(version):
-        return None
-    message = f"the cluster's version, {'.'.join(map(str, version))}, is outside {wanted.text}"
-    return skipped(Reason.OUTSIDE_VERSION_RANGE, message)
-
-
-def for_this_version(context: Context, manifests: list[Manifest]) -> list[Manifest] | Outcome:
-    """An Outcome while the cluster's version is needed and not known."""
-    found = []
-    for manifest in manifests:
-        outcome = outside_version_range(context, manifest)
-        if outcome is None:
-            found.append(manifest)
-        elif outcome.state is State.WAITING:
-            return outcome
-    return found
-
-
-def _cluster_version(context: Context) -> Version | Outcome:
-    """Falling back to Kubernetes' 1.x on OpenShift would skip every object meant for its 4.x."""
-    resource = context.cluster.discovery.peek(paths.CLUSTER_VERSIONS.api_version, "ClusterVersion")
-    if isinstance(resource, Unserved):
-        if resource.error:
-            return not_served(paths.CLUSTER_VERSIONS.api_version, "ClusterVersion", resource)
-        return _kubernetes_version(context)
-    response = context.client.get(resource.path(name="version"))
-    if not (response.found or response.absent):
-        return response.wait()
-    version = (
-        parse_version(text_at(response.body, "status", "desired", "version")) if response.found else None
-    )
-    message = "ClusterVersion has no status.desired.version yet"
-    return version or waiting(Reason.VERSION_UNKNOWN, message, resource.topic(name="version"))
-
-
-def _kubernetes_version(context: Context) -> Version | Outcome:
-    response = context.client.get("/version")
-    if not response.found:
-        return response.wait()
-    version = parse_version(text_at(response.body, "gitVersion"))
-    return version or waiting(Reason.VERSION_UNKNOWN, "the server does not tell its version")
+    def _read_version(self) -> Version:
+        """Falling back to Kubernetes' 1.x on OpenShift would skip every object meant for its 4.x."""
+        if resource := self.cluster.discovery.peek(paths.CLUSTER_VERSIONS.api_version, "ClusterVersion"):
+            live = self.client.get(resource.path(name="version")).body_or_none
+            text, topics = text_at(live, "status", "desired", "version"), [resource.topic(name="version")]
+            message = "ClusterVersion has no status.desired.version yet"
+        else:
+            text, topics = text_at(self.client.get("/version").body, "gitVersion"), []
+            message = "the server does not tell its version"
+        if version := parse_version(text):
+            return version
+        raise Blocked(waiting(Reason.VERSION_UNKNOWN, message, *topics))

@@ -1,6 +1,6 @@
 """One manifest's place on the cluster, for the length of one attempt. Every write of an attempt goes here."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from ztp_apply.kube import paths
@@ -10,21 +10,9 @@ from ztp_apply.kube.rules import replies
 from ztp_apply.kube.rules.replies import Reply, Response
 from ztp_apply.kube.rules.writes import Write
 from ztp_apply.kube.watches import Phase
-from ztp_apply.model import kinds, redact
+from ztp_apply.model import kinds, outcome, redact
 from ztp_apply.model.objects import SECRET, SUBSCRIPTION, Json
-from ztp_apply.model.outcome import (
-    LOST_DATA,
-    SERVER_TROUBLE,
-    Cause,
-    Mode,
-    Outcome,
-    Pace,
-    Reason,
-    Subject,
-    Topic,
-    failed,
-    waiting,
-)
+from ztp_apply.model.outcome import Blocked, Cause, Mode, Pace, Reason, Subject, Topic
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Copies, Layer
 from ztp_apply.state.context import Context
@@ -37,7 +25,7 @@ class Target:
     manifest: Manifest
     resource: paths.Resource
     namespace: str
-    copies: Copies = field(default_factory=Copies)
+    copies: Copies
     layers: list[Layer] = field(default_factory=list)  # what to compare with the live object
     warnings: list[Cause] = field(default_factory=list)
     remark: str = ""  # for the message of a success
@@ -52,10 +40,6 @@ class Target:
             if self.namespace:
                 self._declared["metadata"]["namespace"] = self.namespace
         return self._declared
-
-    def declaring(self, body: Json) -> "Target":
-        """The same attempt, with another body."""
-        return replace(self, _declared=body)
 
     @property
     def state(self) -> RowState:
@@ -98,12 +82,12 @@ class Target:
     def is_strict(self) -> bool:
         return self.context.settings.strict or self.manifest.options.is_strict
 
-    def strict_failure(self) -> Outcome | None:
-        if not self.is_strict:
-            return None
-        fatal = LOST_DATA if self.context.settings.strict else {Reason.UNKNOWN_FIELD}
+    def fail_if_strict(self) -> None:
+        """On a warning about lost data."""
+        fatal = outcome.LOST_DATA if self.context.settings.strict else {Reason.UNKNOWN_FIELD}
         lost = [cause for cause in (*self.manifest.warnings, *self.warnings) if cause.reason in fatal]
-        return failed(lost[0].reason, "; ".join(dict.fromkeys(c.message for c in lost))) if lost else None
+        if lost and self.is_strict:
+            raise Blocked(outcome.failed(lost[0].reason, "; ".join(dict.fromkeys(c.message for c in lost))))
 
     def get(self) -> Response:
         response = self.client.get(self.path)
@@ -111,66 +95,63 @@ class Target:
             redact.remember_secret(response.body)
         return response
 
-    def live(self) -> Json | Outcome | None:
-        """The object; None if it surely does not exist; else the wait that not knowing calls for."""
+    def live(self) -> Json | None:
+        """The object; None if it surely does not exist."""
         response = self.get()
-        if response.found:
-            return response.body
-        return None if response.reply.not_found else self.unanswered(response)
+        if not (response.found or response.reply.not_found):
+            raise self.unanswered(response)
+        return response.body_or_none
 
-    def unanswered(self, response: Response) -> Outcome:
-        return response.wait() if response.is_unconfirmed else self.refused(response.reply)
+    def send(self, write: Write, due: str) -> Reply:
+        """`due` is what a late start says instead."""
+        self.fail_if_strict()
+        if self.context.mode is Mode.VERIFY_ONLY:
+            raise Blocked(outcome.waiting(Reason.NOT_IN_PLACE, due))
+        if self.context.mode is Mode.DRY_RUN:
+            reply = self.dry_run(write, self.is_strict)
+            self.state.was_dry_run |= reply.ok
+            return reply
+        reply = self.client.send(write, strict=self.is_strict)
+        self.warnings += replies.warnings_of(reply)
+        if reply.ok or replies.reason_for(reply) in outcome.SERVER_TROUBLE:
+            self.state.wrote_at = self.context.loop.now()
+            self.context.cache.invalidate(self.topic)
+        return reply
 
-    def namespace_missing(self) -> Outcome:
+    def dry_run(self, write: Write, strict: bool = False) -> Reply:
+        """A server-side dry run, in any mode."""
+        if self.manifest.group_kind in kinds.IGNORE_DRY_RUN:
+            message = f"the server would carry out a dry run of a {self.manifest.kind}"
+            raise Blocked(outcome.waiting(Reason.CANNOT_CHECK_YET, message))
+        reply = self.client.send(write, dry_run=True, strict=strict)
+        self.warnings += replies.warnings_of(reply)
+        return reply
+
+    def unanswered(self, response: Response) -> Blocked:
+        is_about_rights = response.is_unconfirmed or response.denied
+        return response.error() if is_about_rights else self.refused(response.reply)
+
+    def namespace_missing(self) -> Blocked:
         topic = paths.NAMESPACES.topic(name=self.namespace)
-        return waiting(Reason.NAMESPACE_MISSING, f"namespace {self.namespace} does not exist yet", topic)
+        message = f"namespace {self.namespace} does not exist yet"
+        return Blocked(outcome.waiting(Reason.NAMESPACE_MISSING, message, topic))
 
-    def refused(self, reply: Reply) -> Outcome:
+    def refused(self, reply: Reply) -> Blocked:
         """The wait that a failed request about this object calls for."""
-        outcome, cluster = replies.outcome_of(reply), self.context.cluster
-        if outcome.reason is Reason.NAMESPACE_MISSING:
-            watch = cluster.watches.running(paths.NAMESPACES.collection)
-            # If the watch already has the namespace, no event is coming.
-            is_late = watch and watch.phase is Phase.FOLLOWING and not watch.lacks("", self.namespace)
-            return replace(self.namespace_missing(), pace=Pace.BACKOFF if is_late else Pace.WATCHED)
-        if outcome.reason is Reason.NAMESPACE_TERMINATING:
-            return replace(outcome, topics=(paths.NAMESPACES.topic(name=self.namespace),))
-        if outcome.reason is Reason.KIND_NOT_SERVED:
-            cluster.discovery.invalidate(self.resource.api_version, self.manifest.kind)
-            return replace(outcome, topics=(kind_topic(self.resource.api_version, self.manifest.kind),))
-        if outcome.reason is Reason.WEBHOOK_UNAVAILABLE:
-            # Without a webhook's name, the diagnosis would take the kind for missing.
-            outcome = replace(
-                outcome, subject=self.subject(webhook=replies.uncallable_webhook(reply) or "(conversion)")
-            )
-        return replace(outcome, webhook_namespace=replies.webhook_namespace(reply))
-
-
-def send(target: Target, write: Write, due: str) -> Reply | Outcome:
-    """The server's reply, or an Outcome if nothing was sent. `due` is what a late start says instead."""
-    context, state = target.context, target.state
-    if failure := target.strict_failure():
-        return failure
-    if context.mode is Mode.VERIFY_ONLY:
-        return waiting(Reason.NOT_IN_PLACE, due)
-    if context.mode is Mode.DRY_RUN:
-        result = dry_run(target, write, target.is_strict)
-        state.was_dry_run |= isinstance(result, Reply) and result.ok
-        return result
-    reply = target.client.send(write, strict=target.is_strict)
-    target.warnings += replies.warnings_of(reply)
-    if reply.ok or replies.reason_for(reply) in SERVER_TROUBLE:
-        state.wrote_at = context.loop.now()
-        context.cache.invalidate(target.topic)
-    return reply
-
-
-def dry_run(target: Target, write: Write, strict: bool = False) -> Reply | Outcome:
-    """A server-side dry run, in any mode. An Outcome if this kind has none."""
-    if target.manifest.group_kind in kinds.IGNORE_DRY_RUN:
-        return waiting(
-            Reason.CANNOT_CHECK_YET, f"the server would carry out a dry run of a {target.manifest.kind}"
-        )
-    reply = target.client.send(write, dry_run=True, strict=strict)
-    target.warnings += replies.warnings_of(reply)
-    return reply
+        obstacle, cluster = Blocked(replies.outcome_of(reply)), self.context.cluster
+        match obstacle.outcome.reason:
+            case Reason.NAMESPACE_MISSING:
+                # If the watch already has the namespace, no event is coming.
+                watch = cluster.watches.running(paths.NAMESPACES.collection)
+                is_late = watch and watch.phase is Phase.FOLLOWING and not watch.lacks("", self.namespace)
+                return self.namespace_missing().amended(pace=Pace.BACKOFF if is_late else Pace.WATCHED)
+            case Reason.NAMESPACE_TERMINATING:
+                return obstacle.amended(topics=(paths.NAMESPACES.topic(name=self.namespace),))
+            case Reason.KIND_NOT_SERVED:
+                cluster.discovery.invalidate(self.resource.api_version, self.manifest.kind)
+                return obstacle.amended(topics=(kind_topic(self.resource.api_version, self.manifest.kind),))
+            case Reason.WEBHOOK_UNAVAILABLE:
+                # Without a webhook's name, the diagnosis would take the kind for missing.
+                webhook = replies.uncallable_webhook(reply) or "(conversion)"
+                obstacle.amended(subject=self.subject(webhook=webhook))
+        return obstacle.amended(webhook_namespace=replies.webhook_namespace(reply))

@@ -16,9 +16,14 @@ from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Copies, Layer
 
 
-def superseded_by(manifest: Manifest, copies: Copies) -> Manifest | None:
-    """The later copy after which this one has nothing left to say: one of the two deletes the object."""
-    return next((copy for copy in copies.later if copy.options.deletes or manifest.options.deletes), None)
+def superseded_by(manifest: Manifest, copies: Copies, is_served: bool) -> Manifest | None:
+    """The later copy after which this one has nothing left to say.
+
+    One of the two deletes the object, or the later one is in the version that has replaced this one's.
+    """
+    deleting = (copy for copy in copies.later if copy.options.deletes or manifest.options.deletes)
+    moved = (copy for copy in copies.later if not is_served and copy.api_version != manifest.api_version)
+    return next(deleting, None) or next(moved, None)
 
 
 def with_remaining_wait(manifest: Manifest, copies: Copies) -> Manifest:

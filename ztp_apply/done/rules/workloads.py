@@ -62,12 +62,9 @@ def deployment(live: Json) -> Readiness:
     if is_true(live, "ReplicaFailure"):
         return degraded(verdict.message, "ReplicaFailure", explained(condition(live, "ReplicaFailure")))
     progressing = condition(live, "Progressing")
-    is_stuck = progressing.get("status") == "False"
-    return (
-        unready(text_at(progressing, "reason"), verdict.message, explained(progressing))
-        if is_stuck
-        else verdict
-    )
+    if progressing.get("status") == "False":
+        return unready(text_at(progressing, "reason"), verdict.message, explained(progressing))
+    return verdict
 
 
 def _daemon_set(live: Json) -> Readiness:
@@ -114,15 +111,18 @@ def _pod(live: Json) -> Readiness:
     return unready(trouble, verdict.message, trouble)
 
 
+def container_statuses(pod: Json) -> list[Json]:
+    return entries_at(pod, "status", "initContainerStatuses") + entries_at(pod, "status", "containerStatuses")
+
+
 def _container_trouble(pod: Json) -> str:
-    for field in ("initContainerStatuses", "containerStatuses"):
-        for container in entries_at(pod, "status", field):
-            name = text_at(container, "name")
-            if code := dig(container, "state", "terminated", "exitCode"):
-                reason = text_at(container, "state", "terminated", "reason") or "no reason given"
-                return f"container {name} exited with {code} ({reason})"
-            if waiting := dig(container, "state", "waiting"):
-                return f"container {name}: {explained(waiting)}"
+    for container in container_statuses(pod):
+        name = text_at(container, "name")
+        if code := dig(container, "state", "terminated", "exitCode"):
+            reason = text_at(container, "state", "terminated", "reason") or "no reason given"
+            return f"container {name} exited with {code} ({reason})"
+        if waiting := dig(container, "state", "waiting"):
+            return f"container {name}: {explained(waiting)}"
     return ""
 
 

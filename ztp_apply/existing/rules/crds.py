@@ -5,6 +5,7 @@ import hashlib
 import json
 from typing import Any, NamedTuple
 
+from ztp_apply.kube.paths import Resource
 from ztp_apply.model.objects import FieldPath, Json, dig, entries_at, mapping_at, name_of, text_at
 from ztp_apply.model.options import PREFIX
 from ztp_apply.olm.rules.facts import alongside_csvs
@@ -27,10 +28,14 @@ class Trial(NamedTuple):
 
 def is_managed_by_olm(crd: Json) -> bool:
     labels = mapping_at(crd, "metadata", "labels")
-    has_label = labels.get("olm.managed") == "true" or any(
-        k.startswith("operators.coreos.com/") for k in labels
-    )
-    return has_label or bool(alongside_csvs(crd))
+    is_a_component = any(key.startswith("operators.coreos.com/") for key in labels)
+    return is_a_component or labels.get("olm.managed") == "true" or bool(alongside_csvs(crd))
+
+
+def collection(crd: Json, version: str, namespace: str = "") -> str:
+    spec = crd["spec"]
+    resource = Resource(f"{spec['group']}/{version}", spec["names"]["plural"], spec["scope"] == "Namespaced")
+    return resource.path(namespace)
 
 
 def served_versions(crd: Json) -> list[str]:
@@ -57,10 +62,8 @@ def trials(live: Json, wanted: Json) -> list[Trial]:
     before, after, stored = served_versions(live), served_versions(wanted), stored_versions(live)
     old, new, storage = schemas(live), schemas(wanted), _storage_version(wanted)
     # A resource is pruned by its stored version's schema whenever it is read, be that version served or not.
-    pruned = [(version, version) for version in stored if old[version] != new[version]]
-    validated = [
-        (version, version) for version in after if version in before and old[version] != new[version]
-    ]
+    pruned = [(version, version) for version in stored]
+    validated = [(version, version) for version in after if version in before]
     if not _has_webhook(wanted):  # so every version shows the stored fields as they are
         for source in stored:
             if _has_webhook(live) or storage != _storage_version(live):

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
 from ztp_apply.model.objects import Json, entries_at, text_at
-from ztp_apply.model.outcome import Cause, Outcome, Pace, Reason, State, failed, tentative
+from ztp_apply.model.outcome import Blocked, Cause, Outcome, Pace, Reason, State, failed, tentative
 
 _NO_RESOURCE = "could not find the requested resource"
 
@@ -47,6 +48,14 @@ class Reply:
     @property
     def message(self) -> str:
         return text_at(self.body, "message") or self.text.strip() or f"HTTP {self.status}"
+
+    @property
+    def served_at(self) -> float:
+        """By the server's clock, in whole seconds; 0 if it does not say."""
+        try:
+            return parsedate_to_datetime(self.date).timestamp()
+        except ValueError:
+            return 0
 
 
 class _Rule(NamedTuple):
@@ -136,6 +145,18 @@ def uncallable_webhook(reply: Reply) -> str:
     return found[1] if found else ""
 
 
+class Refused(Blocked):
+    """A 403 or a 404. Unless it is one of the next two, it is not known to be final."""
+
+
+class Denied(Refused):
+    """The Job may not do that."""
+
+
+class Absent(Refused):
+    """There is no such object, or no such API."""
+
+
 class Answer(Enum):
     FOUND = auto()
     ABSENT = auto()  # the object, or its whole API: `reply.not_found` tells which
@@ -171,18 +192,23 @@ class Response:
 
     @property
     def body(self) -> Json:
-        """What was found. An error's body must not pass for an object, so asking for one is a bug."""
+        """What was found. Any other answer is raised, so an error's body cannot pass for an object."""
         if not self.found:
-            raise LookupError(self.answer)
+            raise self.error()
         return self.reply.body
+
+    @property
+    def body_or_none(self) -> Json | None:
+        """Likewise, but an absence is an answer."""
+        return None if self.absent else self.body
 
     @property
     def items(self) -> list[Json]:
         return entries_at(self.body, "items")
 
-    def wait(self) -> Outcome:
+    def error(self) -> Blocked:
         """What becomes of a manifest that cannot go on without a better answer."""
         if self.is_unconfirmed:
             message = f"asking again, as a server that has just started refuses wrongly: {self.reply.message}"
-            return tentative(message)
-        return outcome_of(self.reply)
+            return Refused(tentative(message))
+        return (Denied if self.denied else Absent if self.absent else Blocked)(outcome_of(self.reply))

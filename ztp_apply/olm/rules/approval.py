@@ -81,7 +81,7 @@ def decide(subscription: Json, view: NamespaceView) -> Decision:
 
 def _lists_a_lagging_neighbour(plan: Json, view: NamespaceView) -> bool:
     """OLM updates a plan's Subscriptions one by one, and until then a CSV would pass for a stranger's."""
-    owners = {owner.get("uid") for owner in objects.entries_at(plan, "metadata", "ownerReferences")}
+    owners = {owner.get("uid") for owner in objects.owners_of(plan)}
     return any(
         objects.uid_of(neighbour) in owners and name_of(neighbour) in view.payload_subscriptions
         for neighbour in view.subscriptions

@@ -69,7 +69,7 @@ def is_plan_of(subscription: Json, plan: Json) -> bool:
     if referred := olm.plan_name_of(subscription):
         return referred == objects.name_of(plan)
     uid = text_at(subscription, "metadata", "uid")
-    return any(owner.get("uid") == uid for owner in objects.entries_at(plan, "metadata", "ownerReferences"))
+    return any(owner.get("uid") == uid for owner in objects.owners_of(plan))
 
 
 def why_unfinished(subscription: Json, view: OlmView) -> Cause | None:
