@@ -20,7 +20,6 @@ from ztp_apply.run.revoke import revoke_binding
 from ztp_apply.run.rules import single_pass
 from ztp_apply.settings import Gate, Settings
 from ztp_apply.state.context import Context
-from ztp_apply.state.progress import needs_record
 from ztp_apply.status import Record, StatusMap
 
 _MOST_BLIND_TICKS = 20
@@ -50,7 +49,7 @@ def run(settings: Settings, loop: Loop) -> int:
         reporter.payload_read(payload)
 
         plan = Plan(payload, settings.namespace or "", settings.waves)
-        record = reporter.recall(plan) if needs_record(plan) else Record()
+        record = reporter.recall(plan) if plan.needs_record else Record()
         context = Context(settings, cluster, loop, plan, record, mode)
         fanout = Fanout(context, status, reporter)
         final_check = FinalCheck(context, status, fanout, intake)

@@ -8,8 +8,8 @@ from tests.lab import objects as o
 from tests.lab.site import SHARED_DATA
 from tests.lab.stand_ins import machine_config as mco
 from ztp_apply.done.rules import pools, render
-from ztp_apply.done.rules.settling import changed_at, last_written
 from ztp_apply.done.rules.verdict import READY
+from ztp_apply.existing.rules.managers import changed_at, last_written
 from ztp_apply.model.objects import kind_of, with_metadata
 
 # The words with which the wait has to stay to the end. The others end once the node has its last change.

@@ -12,7 +12,7 @@ from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.report.document import Conditions, Snapshot, render
 from ztp_apply.report.earlier import Earlier
-from ztp_apply.report.timeline import Wave
+from ztp_apply.report.summary import Wave
 from ztp_apply.status import Span, StatusMap
 
 RELEASED = Path(__file__).with_name("status-v1.json")

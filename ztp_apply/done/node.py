@@ -7,8 +7,7 @@ from itertools import chain
 
 from ztp_apply.done.rules import openshift, pools, render, sriov
 from ztp_apply.done.rules.pools import MACHINE_CONFIG, Pool
-from ztp_apply.done.rules.settling import Obstacle
-from ztp_apply.done.rules.verdict import READY, first_unready, has_condition, under_way
+from ztp_apply.done.rules.verdict import READY, Obstacle, first_unready, has_condition, under_way
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
 from ztp_apply.kube.paths import Resource

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 from types import ModuleType
@@ -15,6 +16,7 @@ def import_parts_on_demand() -> None:
             sys.modules[name] = module_from_spec(spec)
 
 
+@cache
 def import_kubeconfig_reader() -> Any:
     """It imports pydantic, requests and oauthlib only to refresh an OIDC token, so those wait until then."""
     client = import_module("kubernetes.client")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from ztp_apply.model.objects import GroupKind, Json, Key
+from ztp_apply.model.objects import JOB, POD, GroupKind, Json, Key
 from ztp_apply.model.options import Management
 from ztp_apply.payload.manifest import Manifest, Payload
 
@@ -39,6 +39,12 @@ class Plan:
         quotas = self.of_kind(GroupKind("", "ResourceQuota"))
         self.namespaces_with_quota = frozenset(map(self.namespace_of, quotas))
         self.turns = sorted({self.turn_of(manifest) for manifest in self.manifests if not manifest.verdict})
+        self.waves = [turn for turn in self.turns if turn != REMOVALS]
+        # A payload that only creates, in one wave, is retried alike with a record of its progress or without.
+        self.needs_record = len(self.turns) > 1 or any(
+            m.options.on_existing.merges or m.options.deletes or m.group_kind in (JOB, POD)
+            for m in self.manifests
+        )
 
     def namespace_of(self, manifest: Manifest) -> str:
         """Should its kind be namespaced."""

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from ztp_apply.model import redact
 from ztp_apply.model.objects import Json
 from ztp_apply.model.outcome import Cause, State
-from ztp_apply.report import summary, timeline
+from ztp_apply.report import summary
 from ztp_apply.report.log import timestamp
-from ztp_apply.report.timeline import Wave
+from ztp_apply.report.summary import Wave
 from ztp_apply.status import Row, Span, Verdict, culprit
 
 # Together well under a ConfigMap's 1 MiB.
@@ -119,7 +119,7 @@ def render(snapshot: Snapshot) -> dict[str, str]:
         else f"Running: {snapshot.cause.message}"
     )
     short = headline if result == "Succeeded" else snapshot.cause.message
-    bars = timeline.draw(list(snapshot.waves), whole, snapshot.taken_at, snapshot.tries)
+    bars = summary.timeline(list(snapshot.waves), whole, snapshot.taken_at, snapshot.tries)
     lines = [headline, *_warning_lines(snapshot), *([""] if bars else []), *bars]
     return {
         # A hub keeps a copy of the short keys for each of thousands of sites.

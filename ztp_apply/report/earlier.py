@@ -11,7 +11,7 @@ from ztp_apply.model.outcome import LOST_DATA, SERVER_TROUBLE, Cause, Reason, St
 from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.report.document import Snapshot
-from ztp_apply.report.timeline import Wave
+from ztp_apply.report.summary import Wave
 from ztp_apply.status import Record, Row, Span, commonest
 
 _RECALLED = "not in place; an earlier run left it with: "

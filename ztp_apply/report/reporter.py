@@ -10,8 +10,8 @@ from ztp_apply.model import redact
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Reason, State
 from ztp_apply.payload.manifest import Payload
-from ztp_apply.payload.plan import REMOVALS, Plan
-from ztp_apply.report import summary, timeline
+from ztp_apply.payload.plan import Plan
+from ztp_apply.report import summary
 from ztp_apply.report.document import Conditions, Snapshot, object_fields
 from ztp_apply.report.log import has_live_line, show_live_line, write_termination_message
 from ztp_apply.report.publisher import Publisher
@@ -87,11 +87,7 @@ class Reporter:
         """Waits until the status ConfigMap has been read."""
         earlier = self._publisher.recall() if self._publisher else None
         self._warn_of_lost_record()
-        return (
-            earlier.record(self._snapshot(), [t for t in plan.turns if t != REMOVALS])
-            if earlier
-            else Record()
-        )
+        return earlier.record(self._snapshot(), plan.waves) if earlier else Record()
 
     def flush(self) -> None:
         """Waits until the status ConfigMap says how far the run is."""
@@ -255,7 +251,7 @@ class Reporter:
             self._cause = cause.reason, now
         row = culprit(status.rows, cause.reason)
         numbered = ((row.manifest.wave if self._settings.waves else 0, row) for row in status.rows)
-        waves = timeline.waves_of(status.waves, numbered, now)
+        waves = summary.waves_of(status.waves, numbered, now)
         return Snapshot(
             self._started_at + offset,
             now + offset,

@@ -22,7 +22,6 @@ from ztp_apply.run.rules import single_pass
 from ztp_apply.run.rules.order import Order
 from ztp_apply.run.rules.schedule import ONE_AT_A_TIME, Schedule
 from ztp_apply.state.context import Context
-from ztp_apply.state.progress import needs_record
 from ztp_apply.status import StatusMap
 
 _NEVER = float("inf")
@@ -132,7 +131,7 @@ class Fanout:
         progress = self._context.progress
         if turn != REMOVALS:
             self._status.begin_wave(int(turn))
-        if turn > progress.begun and needs_record(self._plan):
+        if turn > progress.begun and self._plan.needs_record:
             self._reporter.flush()
         progress.begun = max(progress.begun, turn)
 

@@ -9,12 +9,31 @@ from ztp_apply.model.objects import text_at
 from ztp_apply.model.outcome import Blocked, Mode, Reason, waiting
 from ztp_apply.model.versions import Version, parse_version
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.payload.plan import Plan
+from ztp_apply.payload.plan import REMOVALS, Plan
 from ztp_apply.settings import Settings
 from ztp_apply.state.cache import Cache
-from ztp_apply.state.progress import Progress
 from ztp_apply.state.row import RowState
 from ztp_apply.status import Record
+
+
+class Progress:
+    """How far the payload has got, in this try and in earlier ones. Only the main thread changes it."""
+
+    def __init__(self, plan: Plan, record: Record, mode: Mode) -> None:
+        self._plan, self._record = plan, record
+        self._begun_earlier = max(record.begun, default=-REMOVALS)
+        self.begun = self._begun_earlier  # the latest turn that has begun
+        if mode is Mode.VERIFY_ONLY or (record.ended and record.ended.issuperset(plan.waves)):
+            self.begun = REMOVALS
+
+    def had_ended(self, turn: float) -> bool:
+        return turn in self._record.ended
+
+    def had_begun(self, manifest: Manifest) -> bool:
+        return self._plan.turn_of(manifest) <= self._begun_earlier
+
+    def had_succeeded(self, manifest: Manifest) -> bool:
+        return manifest.row in self._record.succeeded or self.had_ended(self._plan.turn_of(manifest))
 
 
 class Context:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ztp_apply.done.rules.settling import changed_at, last_written
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
@@ -16,6 +15,7 @@ from ztp_apply.done.rules.verdict import (
     number,
     under_way,
 )
+from ztp_apply.existing.rules.managers import changed_at, last_written
 from ztp_apply.model import kinds, matching, objects
 from ztp_apply.model.objects import GroupKind, Json, mapping_at, name_of
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from ztp_apply.done.rules import openshift, pools
 from ztp_apply.done.rules.pools import KUBELET_CONFIG, PERFORMANCE_PROFILE, RUNTIME_CONFIG, Pool
-from ztp_apply.done.rules.settling import Obstacle, changed_at, last_written, settling
-from ztp_apply.done.rules.verdict import READY, Progress, is_behind, under_way
+from ztp_apply.done.rules.verdict import READY, Obstacle, Progress, is_behind, settling, under_way
+from ztp_apply.existing.rules.managers import changed_at, last_written
 from ztp_apply.model import matching
 from ztp_apply.model.objects import Json, dig, is_true, kind_of, mapping_at, name_of
 

@@ -6,8 +6,8 @@ InProgress, some seconds later, and at the end reports the NICs as they are.
 
 from collections.abc import Iterator
 
-from ztp_apply.done.rules.settling import Obstacle, changed_at, last_written, settling
-from ztp_apply.done.rules.verdict import degraded, number, under_way
+from ztp_apply.done.rules.verdict import Obstacle, degraded, number, settling, under_way
+from ztp_apply.existing.rules.managers import changed_at, last_written
 from ztp_apply.model.objects import GroupKind, Json, entries_at, listing, mapping_at, name_of, text_at
 
 NODE_STATE = GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodeState")

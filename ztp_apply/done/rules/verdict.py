@@ -1,12 +1,12 @@
 """What a readiness rule answers, and the words that all rules share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from enum import Enum, auto
 from typing import NamedTuple
 
 from ztp_apply.kube.paths import Resource
-from ztp_apply.model.objects import Json, condition, dig, text_at
+from ztp_apply.model.objects import Json, condition, dig, text_at, uid_of
 from ztp_apply.model.outcome import Reason
 
 _FAILURE = re.compile("fail|error|invalid|degraded|denied|reject|backoff|errimage|exceeded", re.IGNORECASE)
@@ -50,6 +50,14 @@ class Rule(NamedTuple):
     judge: Callable[..., Readiness]
     needs: Callable[[Json], list[Other]] = lambda _: []
     stands_alone: bool = False  # the generic rules would misread this kind
+
+
+class Obstacle(NamedTuple):
+    """Why a status cannot be trusted yet."""
+
+    verdict: Readiness
+    seconds: float = float("inf")  # after which it passes by itself
+    change: Hashable = None  # what those seconds count from
 
 
 READY = Readiness(Progress.READY)
@@ -126,3 +134,10 @@ def has_value(live: Json, field: str, wanted: str, explanation: str = "message")
         return READY
     words = text_at(live, "status", explanation) or text_at(live, "status", "reason")
     return unready(value, f"its {field} is {value or 'not set yet'}, not {wanted}", words)
+
+
+def settling(words: str, obj: Json, since: float, now: float, seconds: float) -> Obstacle:
+    """The time that a controller gets to react to a change. An unknown `since` counts as just now."""
+    age = max(0, now - since) if since and now else 0
+    change = uid_of(obj), dig(obj, "metadata", "generation"), words
+    return Obstacle(under_way(words), seconds - age, change)

@@ -1,7 +1,8 @@
-"""Who has last written a field, by the object's managedFields."""
+"""Who has written an object's fields, and when by the server's clock: what its managedFields tell."""
 
 from typing import Any
 
+from ztp_apply.model.duration import parse_timestamp
 from ztp_apply.model.objects import FIELD_MANAGER, FieldPath, Json, dig, entries_at, mapping_at, text_at
 
 ACM = "config-policy-controller"
@@ -27,6 +28,20 @@ def last_writer(live: Json, path: FieldPath = ()) -> str:
     others = [entry for entry in _entries(live) if entry.get("manager") != FIELD_MANAGER]
     owners = [entry for entry in others if dig(entry, "fieldsV1", *steps) is not None]
     return text_at((owners or others or [{}])[-1], "manager") or "somebody"
+
+
+def last_written(live: Json, *field: str) -> float:
+    """0 if unknown."""
+    entries = entries_at(live, "metadata", "managedFields")
+    times = (text_at(entry, "time") for entry in entries if dig(entry, "fieldsV1", *field) is not None)
+    return max(map(parse_timestamp, times), default=0)
+
+
+def changed_at(live: Json) -> float:
+    """When its spec last changed, be that by somebody else or in an earlier try."""
+    if dig(live, "metadata", "generation") == 1:
+        return parse_timestamp(text_at(live, "metadata", "creationTimestamp"))
+    return last_written(live, "f:spec")
 
 
 def with_acms_fields(wanted: Json, live: Json) -> Json:
