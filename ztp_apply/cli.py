@@ -102,9 +102,8 @@ def _apply(arguments: list[str], clock: Clock) -> int:
     parser.add_settings(*(variable.name for variable in VARIABLES))
     settings, _, problems = parser.read(arguments)
     if problems:
-        write_termination_message(
-            settings.termination_log, [f"Failed: {Reason.BAD_CONFIGURATION}", *problems]
-        )
+        lines = [f"Failed: {Reason.BAD_CONFIGURATION}", *problems]
+        write_termination_message(settings.termination_log, lines)
         return 1
 
     # Imported late: it takes most of the start, and signals must be handled by then.

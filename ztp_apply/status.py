@@ -103,7 +103,7 @@ class StatusMap:
             self.warn(warning)
 
     def warn(self, warning: Cause) -> None:
-        warning = Cause(warning.reason, redact.shorten(redact.scrub(warning.message), _LONGEST_WARNING))
+        warning = Cause(warning.reason, redact.clean(warning.message, _LONGEST_WARNING))
         if warning not in self.warnings:
             self.warnings.append(warning)
             self.on_warning(warning)
@@ -165,9 +165,8 @@ class StatusMap:
         """`stall` says that requests go unanswered, if they do."""
         lost = next((w for w in self.warnings if self._strict and w.reason in LOST_DATA), None)
         if self.all_succeeded and self.is_confirmed and not lost:
-            return Verdict(
-                True, Cause(Reason.ALL_SUCCEEDED, f"all {len(self.rows)} objects succeeded"), ending
-            )
+            cause = Cause(Reason.ALL_SUCCEEDED, f"all {len(self.rows)} objects succeeded")
+            return Verdict(True, cause, ending)
         stalled = None
         if stall and ending.reason is not Reason.FINISHED:
             stalled = Cause(Reason.SERVER_UNREACHABLE, stall)

@@ -144,7 +144,7 @@ def _with_owner(body: Json, owner: Json | None) -> Json:
 
 
 def marked(declared: Json, mark: dict[str, str]) -> Json:
-    annotations = objects.mapping_at(declared, "metadata", "annotations") | mark
+    annotations = objects.annotations_of(declared) | mark
     body = with_metadata(declared, annotations=annotations) if annotations else dict(declared)
     repeated = objects.dig(body, "tag", "annotations")
     if body["kind"] == "ImageStreamTag" and isinstance(repeated, dict):

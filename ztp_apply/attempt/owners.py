@@ -65,7 +65,7 @@ def bind_uids(target: Target) -> None:
         owner = Referent.of(reference, target.namespace)  # the server refuses a malformed one
         if owner and (uid := _uid_if_readable(target, owner, "owner")):
             reference["uid"] = uid
-    annotations = objects.mapping_at(body, "metadata", "annotations")
+    annotations = objects.annotations_of(body)
     is_token = target.manifest.group_kind == objects.SECRET and body.get("type") == objects.TOKEN_TYPE
     if is_token and (name := objects.text_at(annotations, objects.ACCOUNT_NAME)):
         uid = _uid_if_readable(target, Referent("v1", "ServiceAccount", target.namespace, name), "account")

@@ -167,16 +167,9 @@ def presentable(outcome: Outcome, manifest: Manifest) -> Outcome:
     """Without secrets, which servers and webhooks echo, and short enough for the status."""
     if not (outcome.message or outcome.warnings):
         return outcome
-    own_values = redact.secret_values(manifest.body()) if manifest.group_kind == SECRET else None
-
-    def clean(text: str, most: int) -> str:
-        return redact.shorten(redact.scrub(text, own_values), most)
-
+    secrets = redact.secret_values(manifest.body()) if manifest.group_kind == SECRET else None
     warnings = sorted(dict.fromkeys(outcome.warnings), key=lambda cause: cause.reason not in LOST_DATA)
     if cut := warnings[_MOST_WARNINGS:]:
         warnings[_MOST_WARNINGS:] = [Cause(cut[0].reason, f"and {len(cut)} more warnings")]
-    return replace(
-        outcome,
-        message=clean(outcome.message, _LONGEST_MESSAGE),
-        warnings=tuple(Cause(reason, clean(text, _LONGEST_WARNING)) for reason, text in warnings),
-    )
+    shown = tuple(Cause(reason, redact.clean(text, _LONGEST_WARNING, secrets)) for reason, text in warnings)
+    return replace(outcome, message=redact.clean(outcome.message, _LONGEST_MESSAGE, secrets), warnings=shown)

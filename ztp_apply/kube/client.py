@@ -64,9 +64,8 @@ class Client:
         if not (dry_run or self._may_write):
             raise PermissionError("this run must not write")
         query, body = write.query(dry_run, strict), write.encoded(dry_run)
-        return self._transport.exchange(
-            Request(write.method, write.path, query, JSON, write.content_type, body)
-        )
+        request = Request(write.method, write.path, query, JSON, write.content_type, body)
+        return self._transport.exchange(request)
 
     def watch(
         self,
@@ -78,9 +77,8 @@ class Client:
     ) -> Iterator[Json | Reply]:
         """Events for that many seconds. A Reply is a failure, and the last item."""
         query = {**query, "watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
-        return self._transport.stream(
-            Request("GET", path, query, accept, timeout=seconds + _WATCH_GRACE), on_open
-        )
+        request = Request("GET", path, query, accept, timeout=seconds + _WATCH_GRACE)
+        return self._transport.stream(request, on_open)
 
     def replay(self, collection: str, name: str, since: str) -> Iterator[Json | Reply]:
         """The states that an object has had since that resourceVersion, without waiting for new ones.

@@ -114,9 +114,8 @@ def _load_kubeconfig(path: str, context: str | None, configuration: Any) -> str:
         loader.load_and_set(configuration)
         header: str = configuration.get_api_key_with_prefix("BearerToken") or ""
     except Exception as error:
-        raise CredentialsError(
-            f"kubeconfig {path} is not usable: {_without_values(error, kube_config)}"
-        ) from None
+        why = _without_values(error, kube_config)
+        raise CredentialsError(f"kubeconfig {path} is not usable: {why}") from None
     user = {key for key, value in (loader._user.value if loader._user else {}).items() if value}
     if objection := _objection(user, configuration, header):
         raise CredentialsError(f"kubeconfig {path} {objection}")

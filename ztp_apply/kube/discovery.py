@@ -13,7 +13,7 @@ from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.replies import Response
 from ztp_apply.kube.watches import Scope, Watch, Watches, short_metadata
 from ztp_apply.loop import Loop, Timer
-from ztp_apply.model.objects import entries_at, group_of, text_at
+from ztp_apply.model.objects import Json, entries_at, group_of, text_at
 from ztp_apply.model.outcome import Outcome, Reason, Topic, waiting
 
 _TIMEOUT = 10
@@ -71,7 +71,8 @@ class GroupVersion:
             response = self._client.get(paths.group_version(self.name), timeout=_TIMEOUT)
             self.not_before = self._loop.now() + response.reply.retry_after
             if response.found or response.absent:
-                after = Served(self._resources(response), None)
+                listed = entries_at(response.body_or_none, "resources")
+                after = Served({e["kind"]: self._resource(e) for e in listed if "/" not in e["name"]}, None)
             else:
                 after = Served(before.kinds if before else {}, response)
             if before and not before.error:
@@ -89,14 +90,9 @@ class GroupVersion:
             changed |= self.wanted - after.kinds.keys()
         return changed
 
-    def _resources(self, response: Response) -> dict[str, Resource]:
-        return {
-            r["kind"]: Resource(
-                self.name, r["name"], bool(r.get("namespaced")), "get" in (r.get("verbs") or ())
-            )
-            for r in (entries_at(response.body, "resources") if response.found else ())
-            if "/" not in r["name"]
-        }
+    def _resource(self, entry: Json) -> Resource:
+        verbs = entry.get("verbs") or ()
+        return Resource(self.name, entry["name"], bool(entry.get("namespaced")), can_be_read="get" in verbs)
 
 
 def not_served(api_version: str, kind: str) -> Outcome:

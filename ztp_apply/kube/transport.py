@@ -142,9 +142,7 @@ class Transport:
         # Only /version and the schemas have no kind. Anything else without one is from a proxy.
         if not (isinstance(body, dict) and body.keys() & {"kind", "gitVersion", "openapi"}):
             if response.status < 300 and not is_text:
-                raise ValueError(
-                    f"the reply is not a Kubernetes object, though its status is {response.status}"
-                )
+                raise ValueError(f"the reply is not a Kubernetes object, despite HTTP {response.status}")
             body, text = {}, data[: 64 * 1024].decode(errors="replace")
         headers = response.headers
         # A restarting server asks for 5 s but may work within one, so only throttling is taken at its word.

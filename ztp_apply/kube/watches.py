@@ -220,7 +220,7 @@ class Watches:
         self._scopes = {paths.NAMESPACES.collection: Scope(paths.NAMESPACES.collection, keep=lambda _: {})}
         self._shared: dict[str, Watch] = {}
         self._all: list[Watch] = []
-        self._most_streams = float("inf")
+        self._most = float("inf")  # streams at once
         self._lock = threading.Lock()
         self.listeners: list[Callable[[Topic], None]] = []  # called on the main thread
         loop.on_thread_shortage = self._free_a_thread
@@ -254,9 +254,7 @@ class Watches:
             listener(topic)
 
     def follow(self, scope: Scope, notify: Callable[[Topic], None]) -> Watch:
-        watch = Watch(
-            scope, self._client, self._loop, notify, lambda: len(self._streams) < self._most_streams
-        )
+        watch = Watch(scope, self._client, self._loop, notify, lambda: len(self._streams) < self._most)
         self._all.append(watch)
         return watch
 
@@ -266,9 +264,9 @@ class Watches:
 
     def _free_a_thread(self) -> None:
         """The process is at its limit. Watches keep a quarter of what it allows, and the others poll."""
-        self._most_streams = min(self._most_streams, threading.active_count() // 4)
+        self._most = min(self._most, threading.active_count() // 4)
         closed = [watch for watch in self._all if watch.phase is Phase.CLOSED]
-        for watch in closed + self._streams[int(self._most_streams) :]:
+        for watch in closed + self._streams[int(self._most) :]:
             watch.give_up_thread()
 
 

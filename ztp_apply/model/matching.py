@@ -144,9 +144,8 @@ def parse_quantity(value: object) -> Fraction | None:
 def selects(selector: Json, labels: Json) -> bool:
     """An empty selector matches everything."""
     has_labels = mapping_at(selector, "matchLabels").items() <= labels.items()
-    return has_labels and all(
-        _expression_matches(entry, labels) for entry in entries_at(selector, "matchExpressions")
-    )
+    expressions = entries_at(selector, "matchExpressions")
+    return has_labels and all(_expression_matches(entry, labels) for entry in expressions)
 
 
 def _expression_matches(expression: Json, labels: Json) -> bool:

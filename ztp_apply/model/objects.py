@@ -116,6 +116,14 @@ def resource_version_of(obj: Json) -> str:
     return text_at(obj, "metadata", "resourceVersion")
 
 
+def labels_of(obj: Json) -> Json:
+    return mapping_at(obj, "metadata", "labels")
+
+
+def annotations_of(obj: Json) -> Json:
+    return mapping_at(obj, "metadata", "annotations")
+
+
 def owners_of(obj: Json) -> list[Json]:
     return entries_at(obj, "metadata", "ownerReferences")
 

@@ -123,6 +123,11 @@ def scrub(text: str, own_values: set[str] | None = None) -> str:
     return _GO_BYTES.sub(MASK, text)
 
 
+def clean(text: str, most: int, own_values: set[str] | None = None) -> str:
+    """Masked first: a secret that is cut in two would not be recognised."""
+    return shorten(scrub(text, own_values), most)
+
+
 def printable(text: str) -> str:
     """One line that cannot move a terminal's cursor or pass for another line."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

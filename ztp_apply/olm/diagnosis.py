@@ -92,7 +92,7 @@ class Diagnostician:
     def _explain(self, diagnosis: Diagnosis, subject: Subject) -> Cause | None:
         with suppress(Denied):
             if cause := diagnosis.of(subject):
-                cause = Cause(cause.reason, redact.shorten(redact.scrub(cause.message), _LONGEST_MESSAGE))
+                cause = Cause(cause.reason, redact.clean(cause.message, _LONGEST_MESSAGE))
                 before = self._causes.get(subject)
                 return before if before and says_the_same(before, cause) else cause
         return None

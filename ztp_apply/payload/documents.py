@@ -85,11 +85,8 @@ class DocumentReader:
             yield Finding(source.place(), Level.ERROR, source.problem)
             return
         try:
-            data = (
-                _as_utf8(source.data, "utf-16", "strict")
-                if source.data.startswith(_UTF16_MARKS)
-                else source.data
-            )
+            is_utf16 = source.data.startswith(_UTF16_MARKS)
+            data = _as_utf8(source.data, "utf-16", "strict") if is_utf16 else source.data
         except UnicodeDecodeError:
             yield Finding(source.place(), Level.ERROR, "the UTF-16 text is damaged or cut short")
             return
@@ -130,9 +127,8 @@ class DocumentReader:
         try:
             for line, value in builder.documents():
                 self._alias_allowance = builder.alias_allowance
-                document = Document(
-                    source, text, above, line, value, remarks_on(value, builder.repeated_keys)
-                )
+                repeats = remarks_on(value, builder.repeated_keys)
+                document = Document(source, text, above, line, value, repeats)
                 builder.repeated_keys.clear()
                 if isinstance(value, dict):
                     yield document

@@ -50,13 +50,10 @@ def _drop_identical(result: dict[int, Manifest], copies: list[int], content: dic
         if first != index:
             copy = result.pop(index)
             message = f"is also at {result[first].place}; the copies are identical and count as one"
-            findings.append(
-                Finding(copy.place, Level.WARNING, f"{copy.title} {message}", Code.IDENTICAL_COPY)
-            )
-            warning = Finding(copy.place, Level.WARNING, f"it {message}", Code.IDENTICAL_COPY).as_warning()
-            result[first] = result[first].warned(
-                warning, *(w for w in copy.warnings if w.reason in LOST_DATA)
-            )
+            finding = Finding(copy.place, Level.WARNING, f"it {message}", Code.IDENTICAL_COPY)
+            findings.append(replace(finding, message=f"{copy.title} {message}"))
+            lost = (warning for warning in copy.warnings if warning.reason in LOST_DATA)
+            result[first] = result[first].warned(finding.as_warning(), *lost)
     return findings
 
 

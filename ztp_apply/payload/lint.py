@@ -63,14 +63,13 @@ def first_few(remarks: Iterable[Remark]) -> list[Remark]:
 
 def unrendered(kind: GroupKind) -> Iterator[Remark]:
     if kind in _GENERATORS:
-        message = (
-            f"a {kind.kind} is input for kustomize, not for a cluster; render it first, with kustomize build"
-        )
+        advice = "render it first, with kustomize build"
+        message = f"a {kind.kind} is input for kustomize, not for a cluster; {advice}"
         yield Remark(("kind",), Level.ERROR, message, Code.NOT_RENDERED)
 
 
 def foreign_instructions(obj: Json) -> Iterator[Remark]:
-    for key, value in objects.mapping_at(obj, "metadata", "annotations").items():
+    for key, value in objects.annotations_of(obj).items():
         if key in _FOREIGN_INSTRUCTIONS and value != "false":
             message = f"annotation {key}: {_FOREIGN_INSTRUCTIONS[key]}"
             yield Remark(("metadata", "annotations", key), Level.WARNING, message, Code.FOREIGN_INSTRUCTION)
@@ -93,13 +92,11 @@ def unfilled(kind: GroupKind, obj: Json, encoded: bytes) -> Iterator[Remark]:
         elif is_label(kind, path, value) and PLACEHOLDER_IN_NAME.search(key):
             yield Remark(path, Level.ERROR, f"label key {key!r} holds a placeholder", Code.PLACEHOLDER)
         elif _is_name(path) and PLACEHOLDER_IN_NAME.search(text):
-            yield Remark(
-                path, Level.ERROR, f"{format_path(path)} holds a placeholder: {text!r}", Code.PLACEHOLDER
-            )
+            message = f"{format_path(path)} holds a placeholder: {text!r}"
+            yield Remark(path, Level.ERROR, message, Code.PLACEHOLDER)
         elif kind != _TEMPLATE and not _EXPANDED_LATER.intersection(path) and _is_placeholder(text.strip()):
-            yield Remark(
-                path, Level.WARNING, f"{format_path(path)} looks like a placeholder", Code.PLACEHOLDER
-            )
+            message = f"{format_path(path)} looks like a placeholder"
+            yield Remark(path, Level.WARNING, message, Code.PLACEHOLDER)
 
 
 def is_label(kind: GroupKind, path: FieldPath, value: Any) -> bool:

@@ -84,9 +84,8 @@ def remember_secrets(document: Document) -> None:
 def _digest(sources: list[Source]) -> str:
     digest = hashlib.sha256()
     for source in (source for source in sources if source.is_key or not source.is_kustomization):
-        digest.update(
-            b"%d:%b%d:" % (len(source.name), source.name.encode(errors="replace"), len(source.data))
-        )
+        name = source.name.encode(errors="replace")
+        digest.update(b"%d:%b%d:" % (len(source.name), name, len(source.data)))
         digest.update(source.data)
     return f"sha256:{digest.hexdigest()}"
 
@@ -101,7 +100,7 @@ class _Loading:
         self._warnings: tuple[Cause, ...] = ()  # about no one object
 
     def note(self, finding: Finding) -> None:
-        finding = replace(finding, message=redact.shorten(redact.scrub(finding.message), limits.MESSAGE))
+        finding = replace(finding, message=redact.clean(finding.message, limits.MESSAGE))
         self._record([finding])
         if finding.level is Level.ERROR:
             self._keep(Manifest(finding.place, verdict=failed(Reason.UNREADABLE, finding.message)))
@@ -143,9 +142,7 @@ class _Loading:
             hidden = secrets.slipped_in(obj)
             repeated = [_printable(document.finding(repeat), hidden) for repeat in repeats]
             found = _located(document, path, remarks, hidden)
-            warnings = [
-                finding.as_warning() for finding in repeated + found if finding.level is Level.WARNING
-            ]
+            warnings = [each.as_warning() for each in repeated + found if each.level is Level.WARNING]
             manifest = manifest.warned(*(warnings[:1] if self._is_flooded else warnings))
             self._record(repeated + [_titled(manifest, finding) for finding in found])
         if self._inspect and not manifest.verdict:
@@ -209,9 +206,8 @@ def sifted(source: Source, items: Items, offline: bool) -> Items | None:
             return [Finding(source.place(), Level.WARNING, f"skipped: {source.problem}", Code.SKIPPED_FILE)]
         items = list(items)
         is_broken = any(isinstance(item, Finding) and item.level is Level.ERROR for item in items)
-        if not (
-            _has_manifest(items) or (is_broken and _STARTS_MANIFEST.search(source.data.replace(b"\0", b"")))
-        ):
+        is_meant = is_broken and _STARTS_MANIFEST.search(source.data.replace(b"\0", b""))
+        if not (is_meant or _has_manifest(items)):
             return None
     return items
 

@@ -41,10 +41,7 @@ class Plan:
         self.turns = sorted({self.turn_of(manifest) for manifest in self.manifests if not manifest.verdict})
         self.waves = [turn for turn in self.turns if turn != REMOVALS]
         # A payload that only creates, in one wave, is retried alike with a record of its progress or without.
-        self.needs_record = len(self.turns) > 1 or any(
-            m.options.on_existing.merges or m.options.deletes or m.group_kind in (JOB, POD)
-            for m in self.manifests
-        )
+        self.needs_record = len(self.turns) > 1 or not all(map(_only_creates, self.manifests))
 
     def namespace_of(self, manifest: Manifest) -> str:
         """Should its kind be namespaced."""
@@ -84,3 +81,8 @@ class Plan:
             and not (is_namespaced and self.namespace_of(other) != self.namespace_of(manifest))
         )
         return sorted(found, key=self.turn_of)
+
+
+def _only_creates(manifest: Manifest) -> bool:
+    options = manifest.options
+    return not (options.on_existing.merges or options.deletes or manifest.group_kind in (JOB, POD))

@@ -81,7 +81,7 @@ def read_object(obj: Json, document: Document, path: FieldPath, rules: LoadRules
     if is_written and group_kind == SECRET and (problems := judged(secrets.malformed(obj))):
         return _failing(manifest, Code.INVALID_DATA, problems)
 
-    wave = options.read_wave(mapping_at(obj, "metadata", "annotations"), document.source.name)
+    wave = options.read_wave(objects.annotations_of(obj), document.source.name)
     if wave is None and (rules.waves or rules.offline):
         malformed[options.wave_key(obj["metadata"]["annotations"])] = "takes a whole number"
     body = declared(obj)
@@ -97,17 +97,14 @@ def _finished(
     if len(encoded) > limits.OBJECT_BYTES:
         message = f"it takes {len(encoded):,} bytes as JSON, over the API server's limit of 3 MiB"
         return _failing(manifest, Code.TOO_LARGE, [((), message)])
-    annotations = mapping_at(obj, "metadata", "annotations")
-    is_status_awaited = manifest.options.wait is Wait.STATUS or (
-        not name_of(body) and options.declares_status(obj)
-    )
+    annotations = objects.annotations_of(obj)
+    is_a_pattern = not name_of(body) and options.declares_status(obj)
+    status = mapping_at(obj, "status") if is_a_pattern or manifest.options.wait is Wait.STATUS else {}
     manifest = replace(
         manifest,
         name=name_of(body),
         encoded=encoded,
-        encoded_status=objects.compact_json(mapping_at(obj, "status")).encode()
-        if is_status_awaited
-        else b"{}",
+        encoded_status=objects.compact_json(status).encode(),
         instructions=tuple((key, annotations[key]) for key in options.ANNOTATIONS if key in annotations),
         wave=wave,
         defines=_defined_by(body) if manifest.group_kind == objects.CRD else None,
@@ -138,7 +135,7 @@ def _remarks(manifest: Manifest, body: Json) -> Iterator[Remark]:
     if kind == SECRET:
         yield from secrets.doubtful(body)
     yield from lint.foreign_instructions(body)
-    for key in mapping_at(body, "metadata", "annotations"):
+    for key in objects.annotations_of(body):
         if key.startswith(options.PREFIX):
             path = ("metadata", "annotations", key)
             yield Remark(path, Level.WARNING, f"annotation {key} is unknown", Code.UNKNOWN_ANNOTATION)
@@ -151,11 +148,7 @@ def _failing(manifest: Manifest, code: Code, problems: Iterable[shape.Problem]) 
 
 
 def declared(obj: Json) -> Json:
-    metadata = {
-        key: value
-        for key, value in mapping_at(obj, "metadata").items()
-        if key not in names.SERVER_OWNED_METADATA
-    }
+    metadata = {k: v for k, v in mapping_at(obj, "metadata").items() if k not in names.SERVER_OWNED_METADATA}
     if annotations := metadata.get("annotations"):
         metadata["annotations"] = {k: v for k, v in annotations.items() if k not in _NEVER_STORED}
         if not metadata["annotations"]:
@@ -165,9 +158,7 @@ def declared(obj: Json) -> Json:
 
 def generated_name(body: Json) -> str:
     """From the content, as a name that the server picks would differ after a restart, and make a twin."""
-    annotations = {
-        k: v for k, v in mapping_at(body, "metadata", "annotations").items() if k != options.DEPLOY_WAVE
-    }
+    annotations = {k: v for k, v in objects.annotations_of(body).items() if k != options.DEPLOY_WAVE}
     content = json.dumps(objects.with_metadata(body, annotations=annotations), sort_keys=True)
     suffix = hashlib.sha256(content.encode()).hexdigest()[:10]
     prefix: str = body["metadata"]["generateName"]
@@ -176,13 +167,9 @@ def generated_name(body: Json) -> str:
 
 def without_allocations(kind: GroupKind, body: Json) -> Json:
     """An export, less what tied it to its old cluster. Only mappings on the way to a change are copied."""
-    annotations = mapping_at(body, "metadata", "annotations")
+    annotations = objects.annotations_of(body)
     paths: list[tuple[str, ...]] = [(*_ANNOTATIONS, key) for key in _WRITTEN_BY_CONTROLLERS.get(kind, ())]
-    if (
-        kind == objects.JOB
-        and not objects.dig(body, "spec", "manualSelector")
-        and _has_generated_labels(body)
-    ):
+    if kind == objects.JOB and _has_generated_labels(body):
         paths += [(*labels, key) for labels in _JOB_LABEL_MAPS for key in _JOB_LABELS]
     elif kind == _VOLUME:  # with the old UID it would count as released, and might be wiped
         paths += [("spec", "claimRef", "uid"), ("spec", "claimRef", "resourceVersion")]
@@ -196,7 +183,8 @@ def without_allocations(kind: GroupKind, body: Json) -> Json:
 
 
 def _has_generated_labels(job: Json) -> bool:
-    return any(key in mapping_at(job, *path) for path in _JOB_LABEL_MAPS for key in _JOB_UID_LABELS)
+    is_labelled = any(key in mapping_at(job, *path) for path in _JOB_LABEL_MAPS for key in _JOB_UID_LABELS)
+    return is_labelled and not objects.dig(job, "spec", "manualSelector")
 
 
 def _without(mapping: Json, path: tuple[str, ...]) -> Json:

@@ -98,9 +98,8 @@ def json_key(key: object) -> str:
         return str(key)
     if isinstance(key, float):
         return _float32_text(key)
-    raise ValueError(
-        "a key must be text, a number or a boolean (is it an unquoted {{ template }}, or empty?)"
-    )
+    hint = "is it an unquoted {{ template }}, or empty?"
+    raise ValueError(f"a key must be text, a number or a boolean ({hint})")
 
 
 def _finite_float(digits: str, otherwise: str) -> float | str:

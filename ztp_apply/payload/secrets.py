@@ -85,9 +85,8 @@ def malformed(secret: Json) -> Iterator[Problem]:
 def doubtful(secret: Json) -> Iterator[Remark]:
     for section, key, value in _entries(secret):
         if value is None:
-            message = (
-                f'a key of {section} has no value: write "" if it is empty, or quote a value with a comma'
-            )
+            advice = 'write "" if it is empty, or quote a value with a comma'
+            message = f"a key of {section} has no value: {advice}"
             yield Remark((section, key), Level.WARNING, message, Code.INVALID_DATA)
 
 

@@ -72,10 +72,8 @@ def _required(parent: Json, path: FieldPath, key: str, wanted: type) -> Iterator
     field, value = ".".join(map(str, (*path, key))), parent.get(key)
     if key not in parent:
         typo = next((other for other in parent if other.lower().replace("_", "") == key.lower()), None)
-        yield (
-            (*path, typo or key),
-            f"{field} is missing" + (f": found {typo!r}, mind the spelling" if typo else ""),
-        )
+        hint = f": found {typo!r}, mind the spelling" if typo else ""
+        yield (*path, typo or key), f"{field} is missing{hint}"
     elif value in (None, ""):
         yield (*path, key), f"{field} is empty"
     elif not isinstance(value, wanted):

@@ -91,9 +91,8 @@ class SourceReader:
         if source.data.startswith(_GZIP_MAGIC):
             try:
                 with gzip.GzipFile(fileobj=io.BytesIO(source.data)) as unzipped:
-                    source = replace(
-                        source, data=self._within_allowance(f"{source.name}, unzipped,", unzipped)
-                    )
+                    data = self._within_allowance(f"{source.name}, unzipped,", unzipped)
+                    source = replace(source, data=data)
             except (OSError, EOFError, zlib.error):
                 return replace(source, data=b"", problem="the gzip data is damaged or cut short")
         self._allowance -= len(source.data)

@@ -177,11 +177,8 @@ def _explain(error: yaml.YAMLError, text: bytes) -> UnreadableError:
         return UnreadableError(limits.TOO_DEEP, number + 1)
     if error.problem == "did not find expected <document start>":
         return UnreadableError("text after the end of a document; put a --- line before it", number + 1)
-    if error.context_mark and error.problem in (
-        "could not find expected ':'",
-        "found unexpected end of stream",
-    ):
+    began_earlier = error.problem in ("could not find expected ':'", "found unexpected end of stream")
+    if began_earlier and error.context_mark:
         number = error.context_mark.line
-    return UnreadableError(
-        " ".join(filter(None, ("not valid YAML:", error.problem, error.context))), number + 1
-    )
+    words = " ".join(filter(None, (error.problem, error.context)))
+    return UnreadableError(f"not valid YAML: {words}", number + 1)

@@ -86,9 +86,8 @@ def object_fields(row: Row) -> Json:
 def render(snapshot: Snapshot) -> dict[str, str]:
     verdict, rows = snapshot.verdict, summary.worst_first(snapshot.rows)
     result = "Running" if verdict is None else "Succeeded" if verdict.succeeded else "Failed"
-    objects = _as_many_as_fit(
-        (_compact(object_fields(row) | _times(row.span)) for row in rows), _OBJECTS_BYTES
-    )
+    entries = (_compact(object_fields(row) | _times(row.span)) for row in rows)
+    objects = _as_many_as_fit(entries, _OBJECTS_BYTES)
     states, whole = Counter(row.state for row in rows), snapshot.whole
     waves = snapshot.waves[-_MOST_WAVES:]
     head = {
@@ -113,11 +112,8 @@ def render(snapshot: Snapshot) -> dict[str, str]:
         "warnings": _entries(snapshot.warnings),
         "omittedObjects": len(rows) - len(objects),
     }
-    headline = (
-        summary.headline(verdict, rows, snapshot.warnings)
-        if verdict
-        else f"Running: {snapshot.cause.message}"
-    )
+    running = f"Running: {snapshot.cause.message}"
+    headline = summary.headline(verdict, rows, snapshot.warnings) if verdict else running
     short = headline if result == "Succeeded" else snapshot.cause.message
     bars = summary.timeline(list(snapshot.waves), whole, snapshot.taken_at, snapshot.tries)
     lines = [headline, *_warning_lines(snapshot), *([""] if bars else []), *bars]

@@ -1,11 +1,10 @@
 """What earlier tries left in the status ConfigMap: how far they got, their times, and why they failed."""
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import Any, Self
+from typing import Self
 
+from ztp_apply.model.duration import parse_timestamp
 from ztp_apply.model.objects import Json, entries_at, text_at
 from ztp_apply.model.outcome import LOST_DATA, SERVER_TROUBLE, Cause, Reason, State
 from ztp_apply.payload.findings import Place
@@ -48,9 +47,8 @@ class Earlier:
         try:
             status = json.loads(data["status.json"])
             rows = [_row(entry) for entry in status["objects"] if entry["reason"] in tuple(Reason)]
-            waves = [
-                Wave(int(w["wave"]), _span(w), text_at(w, "slowest")) for w in entries_at(status, "waves")
-            ]
+            listed = entries_at(status, "waves")
+            waves = [Wave(int(entry["wave"]), _span(entry), text_at(entry, "slowest")) for entry in listed]
             return cls(
                 status["payloadHash"],
                 text_at(status, "settingsHash"),
@@ -116,9 +114,7 @@ class Earlier:
         )
 
     def _with_rows(self, snapshot: Snapshot) -> Snapshot:
-        rows = (
-            list(self.rows.values()) if snapshot.digest is None else list(map(self._row_for, snapshot.rows))
-        )
+        rows = list(self.rows.values() if snapshot.digest is None else map(self._row_for, snapshot.rows))
         cause, verdict = snapshot.cause, snapshot.verdict
         was_cut_short = verdict and verdict.ending.reason in (Reason.INTERRUPTED, Reason.LATE_START)
         if verdict and was_cut_short and cause.reason in _SAYS_NOTHING_NEW:
@@ -135,14 +131,12 @@ class Earlier:
             return before._replace(manifest=row.manifest)
         is_telling = not before.state.succeeded and before.reason is not Reason.NOT_IN_PLACE
         if row.reason is Reason.NOT_IN_PLACE and is_telling:
-            return row._replace(
-                reason=before.reason, message=_RECALLED + before.message.removeprefix(_RECALLED)
-            )
+            message = _RECALLED + before.message.removeprefix(_RECALLED)
+            return row._replace(reason=before.reason, message=message)
         if row.state.succeeded and before.state.succeeded:  # the run that wrote it may have seen more
             unseen = LOST_DATA - {warning.reason for warning in row.warnings}
-            return row._replace(
-                warnings=row.warnings + tuple(w for w in before.warnings if w.reason in unseen)
-            )
+            recalled = tuple(warning for warning in before.warnings if warning.reason in unseen)
+            return row._replace(warnings=row.warnings + recalled)
         return row
 
 
@@ -155,14 +149,12 @@ def _cause(entry: Json) -> Cause:
 
 
 def _row(entry: Json) -> Row:
-    api_version, kind, namespace, name = (
-        str(entry[key]) for key in ("apiVersion", "kind", "namespace", "name")
-    )
+    names = (str(entry[key]) for key in ("apiVersion", "kind", "namespace", "name"))
+    api_version, kind, namespace, name = names
     manifest = Manifest(Place(str(entry["source"]), int(entry["line"])), api_version, kind, namespace, name)
     warnings = tuple(_cause(w) for w in entries_at(entry, "warnings") if w.get("reason") in tuple(Reason))
-    return Row(
-        manifest, namespace, State(entry["state"]), *_cause(entry), warnings=warnings, span=_span(entry)
-    )
+    state = State(entry["state"])
+    return Row(manifest, namespace, state, *_cause(entry), warnings=warnings, span=_span(entry))
 
 
 def _span(entry: Json) -> Span:
@@ -173,7 +165,5 @@ def _joined(earlier_start: float | None, own: Span) -> Span:
     return Span(min(filter(None, (earlier_start, own.start)), default=None), own.end)
 
 
-def _seconds(timestamp: Any) -> float | None:
-    with suppress(TypeError, ValueError):
-        return datetime.fromisoformat(timestamp).timestamp()
-    return None
+def _seconds(timestamp: object) -> float | None:
+    return parse_timestamp(str(timestamp)) or None

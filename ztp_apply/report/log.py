@@ -103,9 +103,6 @@ def write_termination_message(path: str, lines: list[str]) -> None:
             kept += f"... and {len(lines) - count} more\n".encode()
             break
         kept += encoded
-    create = 0 if path.startswith("/dev/") else os.O_CREAT
-    with (
-        suppress(OSError),
-        os.fdopen(os.open(path, os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK | create, 0o644), "wb") as file,
-    ):
+    flags = os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK | (0 if path.startswith("/dev/") else os.O_CREAT)
+    with suppress(OSError), os.fdopen(os.open(path, flags, 0o644), "wb") as file:
         file.write(kept)

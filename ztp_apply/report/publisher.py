@@ -98,9 +98,8 @@ class Publisher:
         self._is_final = True
         has_timed_out = snapshot.verdict is not None and snapshot.verdict.ending.reason is Reason.TIMED_OUT
         patience = _FINAL_PATIENCE_AFTER_TIMEOUT if has_timed_out else _FINAL_PATIENCE
-        result = self._loop.try_within(
-            patience, _FINAL_PATIENCE_AFTER_SIGNAL, partial(self._write_final, snapshot)
-        )
+        write = partial(self._write_final, snapshot)
+        result = self._loop.try_within(patience, _FINAL_PATIENCE_AFTER_SIGNAL, write)
         if self._is_outrun:
             log.info("a newer run has written the status ConfigMap, so it is left as it is")
         elif self._earlier and self._earlier.outweighs(snapshot):

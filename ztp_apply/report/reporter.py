@@ -65,9 +65,7 @@ class Reporter:
         if cause and cause != self._status.obstacle:
             self._status.obstacle = cause
             self._set(self._step, "False", cause)
-            log.log(
-                self._level_for(cause.reason), "%s", cause.message, extra={"fields": {"reason": cause.reason}}
-            )
+            _log(self._level_for(cause.reason), cause)
 
     def started(self, cause: Cause) -> None:
         self._set("Started", "False" if cause.reason is Reason.LATE_START else "True", cause)
@@ -118,12 +116,9 @@ class Reporter:
         for row in summary.unfinished(self._status.rows):
             log.error("unfinished: %s", summary.describe(row), extra={"fields": _fields(row)})
         fields = {"result": "Succeeded" if verdict.succeeded else "Failed", "reason": verdict.cause.reason}
-        log.log(
-            logging.INFO if verdict.succeeded else logging.ERROR,
-            "%s",
-            summary.headline(verdict, snapshot.rows, snapshot.warnings),
-            extra={"fields": fields, "is_good_news": verdict.succeeded},
-        )
+        headline = summary.headline(verdict, snapshot.rows, snapshot.warnings)
+        level = logging.INFO if verdict.succeeded else logging.ERROR
+        log.log(level, "%s", headline, extra={"fields": fields, "is_good_news": verdict.succeeded})
 
     def revoked(self, verdict: Verdict, warning: Cause | None) -> None:
         """If the binding is still there, so is the right to say so in the status."""
@@ -154,7 +149,7 @@ class Reporter:
             self._status.warn(Cause(Reason.BAD_CONFIGURATION, warning))
 
     def _on_warning(self, warning: Cause) -> None:
-        log.warning("%s", warning.message, extra={"fields": {"reason": warning.reason}})
+        _log(logging.WARNING, warning)
         self._changed()
 
     def _on_row(self, index: int) -> None:
@@ -162,9 +157,7 @@ class Reporter:
         for warning in row.warnings:
             if (index, warning) not in self._warned:
                 self._warned.add((index, warning))
-                log.warning(
-                    "%s: %s", row.title, warning.message, extra={"fields": {"reason": warning.reason}}
-                )
+                _log(logging.WARNING, warning, f"{row.title}: ")
                 self._changed()
         news = row.state, row.reason, row.news
         if news == self._logged.get(index):
@@ -244,9 +237,8 @@ class Reporter:
         if abs(time.time() - now - self._offset) > _CLOCK_STEP:
             self._offset = time.time() - now
         offset, cause = self._offset, verdict.cause if verdict else self._now()
-        self._conditions.set(
-            "Succeeded", str(verdict.succeeded) if verdict else "Unknown", cause, time.time()
-        )
+        result = str(verdict.succeeded) if verdict else "Unknown"
+        self._conditions.set("Succeeded", result, cause, time.time())
         if cause.reason is not self._cause[0]:
             self._cause = cause.reason, now
         row = culprit(status.rows, cause.reason)
@@ -268,9 +260,13 @@ class Reporter:
         )
 
 
+def _log(level: int, cause: Cause, before: str = "") -> None:
+    log.log(level, "%s%s", before, cause.message, extra={"fields": {"reason": cause.reason}})
+
+
 def _fields(row: Row) -> dict[str, object]:
     return {key: value for key, value in object_fields(row).items() if key not in ("message", "warnings")}
 
 
 def _clean(cause: Cause) -> Cause:
-    return Cause(cause.reason, redact.shorten(redact.scrub(cause.message), _LONGEST_MESSAGE))
+    return Cause(cause.reason, redact.clean(cause.message, _LONGEST_MESSAGE))

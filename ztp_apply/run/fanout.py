@@ -81,9 +81,8 @@ class Fanout:
         try:
             for index, (turn, members) in enumerate(waves):
                 if not self._run_wave(turn, members, is_first_round):
-                    self._never_start(
-                        (row for _, later in waves[index + 1 :] for row in later), f"wave {turn}"
-                    )
+                    unstarted = (row for _, later in waves[index + 1 :] for row in later)
+                    self._never_start(unstarted, f"wave {turn}")
                     break
             self._loop.run_until(lambda: self._schedule.is_empty)
         finally:
@@ -143,9 +142,8 @@ class Fanout:
 
     def _await_turn(self, blocked: Iterable[tuple[int, str]]) -> None:
         for row, label in blocked:
-            self._status.record(
-                row, Outcome(State.PENDING, Reason.AWAITING_TURN, f"{label} has to finish first")
-            )
+            message = f"{label} has to finish first"
+            self._status.record(row, Outcome(State.PENDING, Reason.AWAITING_TURN, message))
 
     def _never_start(self, rows: Iterable[int], label: str) -> None:
         message = f"never started, as {label} did not succeed"

@@ -21,41 +21,28 @@ def wait_for_start(settings: Settings, cluster: Cluster, loop: Loop, reporter: R
         mode, message = Mode.DRY_RUN, "dry run: no start condition, and nothing is written"
     elif settings.override or settings.gate is Gate.NONE:
         mode, message = Mode.APPLY, "the start condition is skipped"
-    elif settings.gate is Gate.OLM:
-        mode, message = _wait_for_olm(cluster, loop, reporter), "the start condition is met: OLM is up"
     else:
-        mode = _wait_for_install(cluster, loop, reporter)
-        message = "the start condition is met: the install is running and OLM is up"
-    reporter.started(
-        Cause(Reason.LATE_START, _LATE_START) if mode is Mode.VERIFY_ONLY else Cause(Reason.STARTED, message)
-    )
+        follows_install = settings.gate is Gate.INSTALL
+        mode = _wait(cluster, loop, reporter, follows_install)
+        install = "the install is running and " if follows_install else ""
+        message = f"the start condition is met: {install}OLM is up"
+    is_late = mode is Mode.VERIFY_ONLY
+    reporter.started(Cause(Reason.LATE_START, _LATE_START) if is_late else Cause(Reason.STARTED, message))
     return mode
 
 
-def _wait_for_olm(cluster: Cluster, loop: Loop, reporter: Reporter) -> Mode:
-    packageserver = cluster.watches.follow_one(paths.CLUSTER_OPERATORS, "", _PACKAGESERVER)
-
-    def is_up() -> bool:
-        if not (is_available := is_true(_seen(packageserver), "Available")):
-            reporter.blocked(_why(packageserver, f"ClusterOperator {_PACKAGESERVER}", "Available"))
-        return is_available
-
-    loop.run_until(is_up)
-    packageserver.close()
-    return Mode.APPLY
-
-
-def _wait_for_install(cluster: Cluster, loop: Loop, reporter: Reporter) -> Mode:
-    version = cluster.watches.follow_one(paths.CLUSTER_VERSIONS, "", CLUSTER_VERSION)
-    packageserver = cluster.watches.follow_one(paths.CLUSTER_OPERATORS, "", _PACKAGESERVER)
+def _wait(cluster: Cluster, loop: Loop, reporter: Reporter, follows_install: bool) -> Mode:
+    follow = cluster.watches.follow_one
+    version = follow(paths.CLUSTER_VERSIONS, "", CLUSTER_VERSION) if follows_install else None
+    packageserver = follow(paths.CLUSTER_OPERATORS, "", _PACKAGESERVER)
 
     def decide() -> Mode | None:
-        seen = _seen(version), _seen(packageserver)
-        if install_is_over(seen[0]):
+        seen = _seen(version) if version else None
+        if install_is_over(seen):
             return Mode.VERIFY_ONLY
-        if may_start(*seen):
-            return Mode.APPLY
-        if is_true(seen[0], "Progressing"):
+        if not version or is_true(seen, "Progressing"):
+            if is_true(_seen(packageserver), "Available"):
+                return Mode.APPLY
             reporter.blocked(_why(packageserver, f"ClusterOperator {_PACKAGESERVER}", "Available"))
         elif version.failure and version.failure.denied:
             message = f"cannot read ClusterVersion {CLUSTER_VERSION}: {version.failure.reply.message}"
@@ -65,8 +52,8 @@ def _wait_for_install(cluster: Cluster, loop: Loop, reporter: Reporter) -> Mode:
         return None
 
     mode = loop.run_until(decide)
-    version.close()
-    packageserver.close()
+    for watch in filter(None, (version, packageserver)):
+        watch.close()
     return mode
 
 
@@ -90,7 +77,3 @@ def _why(watch: Watch, title: str, wanted: str) -> Cause | None:
 def install_is_over(cluster_version: Json | None) -> bool:
     progressing = condition(cluster_version, "Progressing")
     return bool(progressing) and progressing.get("status") != "True"
-
-
-def may_start(cluster_version: Json | None, packageserver: Json | None) -> bool:
-    return is_true(cluster_version, "Progressing") and is_true(packageserver, "Available")

@@ -138,9 +138,7 @@ class Intake:
 
     def _loaded(self, result: Payload | PayloadRefusedError) -> None:
         if isinstance(result, Payload):
-            self._payload = (
-                _with_packaging_noted(result, self._settings) if self._settings.dry_run else result
-            )
+            self._payload = _with_packaging_noted(result, self._settings)
         else:
             self._reporter.blocked(Cause(Reason.PAYLOAD_REFUSED, str(result)))
             self._loop.stop(Reason.PAYLOAD_REFUSED, str(result))
@@ -148,10 +146,9 @@ class Intake:
 
 def _with_packaging_noted(payload: Payload, settings: Settings) -> Payload:
     """A dry run of Policies or of a bundle tries those very objects, and nothing inside them."""
-    for manifest in payload.manifests:
-        is_bundle = manifest.kind in ("ConfigMap", "Secret") and (
-            manifest.name == settings.configmap_name or manifest.name.endswith("-ztp-apply")
-        )
+    for manifest in payload.manifests if settings.dry_run else ():
+        is_named_so = manifest.name == settings.configmap_name or manifest.name.endswith("-ztp-apply")
+        is_bundle = is_named_so and manifest.kind in ("ConfigMap", "Secret")
         if is_bundle or manifest.group_kind == POLICY:
             advice = "to try the objects inside, run this on the output of ztp-apply plan --output yaml"
             warning = Cause(Reason.PAYLOAD_WARNING, f"{manifest.title} is not opened; {advice}")

@@ -28,11 +28,8 @@ def _revoke(client: Client, name: str) -> str:
     path = _BINDINGS.path(name=name)
     binding = insist(lambda: client.get(path))
     if not binding.found:
-        return (
-            "it does not exist, so the Job's rights come from another"
-            if binding.absent
-            else binding.reply.message
-        )
+        why = "it does not exist, so the Job's rights come from another"
+        return why if binding.absent else binding.reply.message
     review = {"apiVersion": _REVIEWS.api_version, "kind": "SelfSubjectReview"}
     identity = insist(lambda: client.write(writes.create(_REVIEWS.collection, review)))
     if not identity.found:

@@ -57,9 +57,7 @@ def _status_left(earlier: Json, later: Json) -> Json:
         elif isinstance(value, dict) and isinstance(later[key], dict):
             rest = _status_left(value, later[key])
         elif isinstance(value, list):  # conditions of other types remain
-            rest = [
-                entry for entry in value if counterpart(entry, value) and not counterpart(entry, later[key])
-            ]
+            rest = [each for each in value if counterpart(each, value) and not counterpart(each, later[key])]
         if rest:
             left[key] = rest
     return left

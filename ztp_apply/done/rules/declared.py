@@ -6,11 +6,19 @@ from typing import Any
 
 from ztp_apply.done.rules.readiness import readiness
 from ztp_apply.done.rules.verdict import Progress, Readiness, first_unready, has_condition, is_behind
-from ztp_apply.model import objects
+from ztp_apply.model import objects, redact
 from ztp_apply.model.matching import counterpart, first_mismatch
-from ztp_apply.model.objects import FieldPath, GroupKind, Json, format_path, mapping_at, text_at
+from ztp_apply.model.objects import (
+    FieldPath,
+    GroupKind,
+    Json,
+    condition,
+    entries_at,
+    format_path,
+    mapping_at,
+    text_at,
+)
 from ztp_apply.model.options import DEPLOY_WAVE
-from ztp_apply.model.redact import scrub, shorten
 from ztp_apply.payload.manifest import Manifest
 
 _LONGEST_VALUE = 240
@@ -20,10 +28,10 @@ def pattern(manifest: Manifest) -> Json:
     """What an object must have to match a manifest without a name."""
     body, status = manifest.body(), manifest.declared_status()
     wanted = {key: value for key, value in body.items() if key not in ("apiVersion", "kind", "metadata")}
-    annotations = mapping_at(body, "metadata", "annotations")
+    annotations = objects.annotations_of(body)
     if not manifest.options.has_own_wave:
         annotations.pop(DEPLOY_WAVE, None)
-    metadata = {"labels": mapping_at(body, "metadata", "labels"), "annotations": annotations}
+    metadata = {"labels": objects.labels_of(body), "annotations": annotations}
     if manifest.group_kind == objects.SECRET and (plain := mapping_at(wanted, "stringData")):
         encoded = {key: base64.b64encode(str(value).encode()).decode() for key, value in plain.items()}
         wanted["data"] = mapping_at(wanted, "data") | encoded
@@ -54,11 +62,7 @@ def shortfall(wanted: Json, live: Json) -> str:
 
 def complaint(kind: GroupKind, declared: Json, live: Json) -> Readiness:
     """What `ready` makes of the object, or else a declared condition that reports a failure."""
-    wanted = [
-        entry
-        for entry in objects.entries_at(declared, "conditions")
-        if objects.condition(live, text_at(entry, "type"))
-    ]
+    wanted = (each for each in entries_at(declared, "conditions") if condition(live, text_at(each, "type")))
     own = (has_condition(live, entry["type"], str(entry.get("status", "True"))) for entry in wanted)
     failures = (verdict for verdict in own if verdict.progress is Progress.DEGRADED)
     return first_unready(readiness(kind, live), *failures)
@@ -66,10 +70,7 @@ def complaint(kind: GroupKind, declared: Json, live: Json) -> Readiness:
 
 def is_outdated(declared: Json, live: Json) -> bool:
     """Its status, or a declared condition in it, says that it is about an earlier spec."""
-    conditions = (
-        objects.condition(live, text_at(entry, "type"))
-        for entry in objects.entries_at(declared, "conditions")
-    )
+    conditions = (condition(live, text_at(entry, "type")) for entry in entries_at(declared, "conditions"))
     reports = [] if "observedGeneration" in declared else [mapping_at(live, "status"), *conditions]
     return any(report.get("observedGeneration") and is_behind(live, report) for report in reports)
 
@@ -95,5 +96,4 @@ def _follow(path: FieldPath, declared: Any, live: Any) -> tuple[Any, Any, str]:
 
 
 def _shown(value: Any) -> str:
-    # Masked first: a secret that is cut in two would not be recognised.
-    return shorten(scrub(json.dumps(value, ensure_ascii=False)), _LONGEST_VALUE)
+    return redact.clean(json.dumps(value, ensure_ascii=False), _LONGEST_VALUE)

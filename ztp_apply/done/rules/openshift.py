@@ -23,6 +23,7 @@ from ztp_apply.model.objects import GroupKind, Json, condition, mapping_at, text
 from ztp_apply.model.outcome import Reason
 from ztp_apply.olm.rules.facts import catalog_trouble, csv_errors
 
+_ROLLING_OUT = ("NewReplicationControllerCreated", "ReplicationControllerUpdated")
 _FINAL_REASONS = ("Blocked", "InvalidConfiguration", "ProgressDeadlineExceeded")
 
 
@@ -73,21 +74,15 @@ def node_config(live: Json) -> Readiness:
     return degraded(f"its last condition is {latest.get('type')}={latest.get('status')}", explained(latest))
 
 
+def _is_sound(live: Json, wanted: str) -> Readiness:
+    """The tuning operator's kinds always say whether they are Degraded."""
+    is_known = has_condition(live, "Degraded", "False")
+    return first_unready(lacks_condition(live, "Degraded"), has_condition(live, wanted), is_known)
+
+
 def _performance_profile(live: Json) -> Readiness:
-    verdict = first_unready(
-        lacks_condition(live, "Degraded"),
-        has_condition(live, "Available"),
-        has_condition(live, "Degraded", "False"),
-    )
+    verdict = _is_sound(live, "Available")
     return READY if verdict == READY else verdict.within(after=explained(condition(live, "Progressing")))
-
-
-def _tuned_profile(live: Json) -> Readiness:
-    return first_unready(
-        lacks_condition(live, "Degraded"),
-        has_condition(live, "Applied"),
-        has_condition(live, "Degraded", "False"),
-    )
 
 
 def _cluster_extension(live: Json) -> Readiness:
@@ -106,9 +101,8 @@ def _cluster_extension(live: Json) -> Readiness:
 def _cluster_catalog(live: Json) -> Readiness:
     is_wanted = text_at(live, "spec", "availabilityMode") != "Unavailable"
     verdict = has_condition(live, "Serving", "True" if is_wanted else "False")
-    return (
-        READY if verdict == READY else under_way(verdict.message, explained(condition(live, "Progressing")))
-    )
+    progress = explained(condition(live, "Progressing"))
+    return READY if verdict == READY else under_way(verdict.message, progress)
 
 
 def _catalog_source(live: Json) -> Readiness:
@@ -123,17 +117,14 @@ def _catalog_source(live: Json) -> Readiness:
 
 def _ingress_controller(live: Json) -> Readiness:
     rollout = "DeploymentReplicasAllAvailable"
-    return first_unready(
-        rolled_out(live), has_condition(live, rollout) if condition(live, rollout) else READY
-    )
+    replicas = has_condition(live, rollout) if condition(live, rollout) else READY
+    return first_unready(rolled_out(live), replicas)
 
 
 def _route(live: Json) -> Readiness:
     """One router that admits it is enough: with sharding, the others may not."""
-    verdicts = [
-        has_condition({"status": ingress}, "Admitted")
-        for ingress in objects.entries_at(live, "status", "ingress")
-    ]
+    routers = objects.entries_at(live, "status", "ingress")
+    verdicts = [has_condition({"status": router}, "Admitted") for router in routers]
     if READY in verdicts:
         return READY
     return degraded(verdicts[0].message) if verdicts else under_way("no router has admitted it yet")
@@ -142,10 +133,7 @@ def _route(live: Json) -> Readiness:
 def _deployment_config(live: Json) -> Readiness:
     """At 0 replicas it says Available=False."""
     progressing = condition(live, "Progressing")
-    is_rolling = progressing.get("reason") in (
-        "NewReplicationControllerCreated",
-        "ReplicationControllerUpdated",
-    )
+    is_rolling = progressing.get("reason") in _ROLLING_OUT
     rollout = under_way("it is rolling out", explained(progressing)) if is_rolling else READY
     counted = {"updatedReplicas": objects.dig(live, "status", "replicas")} | mapping_at(live, "status")
     # A test deployment scales down again.
@@ -166,5 +154,5 @@ RULES = {
     GroupKind("operator.openshift.io", "IngressController"): Rule(_ingress_controller),
     GroupKind("operators.coreos.com", "CatalogSource"): Rule(_catalog_source),
     GroupKind("route.openshift.io", "Route"): Rule(_route),
-    GroupKind("tuned.openshift.io", "Profile"): Rule(_tuned_profile),
+    GroupKind("tuned.openshift.io", "Profile"): Rule(lambda live: _is_sound(live, "Applied")),
 }

@@ -16,9 +16,8 @@ def _network_policy(live: Json) -> Readiness:
 def _ceph(live: Json) -> Readiness:
     """An external cluster is Connected. HEALTH_WARN is lasting on a single node, so it does not count."""
     if text_at(live, "status", "ceph", "health") == "HEALTH_ERR":
-        return verdict.degraded(
-            "its health is HEALTH_ERR", ", ".join(mapping_at(live, "status", "ceph", "details"))
-        )
+        details = mapping_at(live, "status", "ceph", "details")
+        return verdict.degraded("its health is HEALTH_ERR", ", ".join(details))
     phase = text_at(live, "status", "phase")
     is_up = phase == "Connected" or (not phase and text_at(live, "status", "state") == "Created")
     return READY if is_up else has_value(live, "phase", "Ready")
@@ -41,9 +40,7 @@ def _ptp_config(live: Json, nodes: Json | None = None) -> Readiness:
         label = text_at(match, "nodeLabel").partition("=")[0]
         return match.get("nodeName") == name_of(node) or label in mapping_at(node, "metadata", "labels")
 
-    matches = [
-        match for entry in entries_at(live, "spec", "recommend") for match in entries_at(entry, "match")
-    ]
+    matches = [each for entry in entries_at(live, "spec", "recommend") for each in entries_at(entry, "match")]
     known = entries_at(nodes, "items")
     is_due = _nodes(live) and (not known or any(picks(match, node) for match in matches for node in known))
     return verdict.under_way("its operator has not matched it to its nodes yet") if is_due else READY

@@ -46,7 +46,7 @@ class Pool:
     touched_at: float
 
     def picks(self, machine_config: Json) -> bool:
-        return selects(self.selector, mapping_at(machine_config, "metadata", "labels"))
+        return selects(self.selector, objects.labels_of(machine_config))
 
     def has_rendered(self, obj: Json) -> bool:
         """It is known to have been rendered since the object's spec last changed."""
@@ -56,16 +56,15 @@ class Pool:
 
 
 def read_pool(live: Json) -> Pool:
+    sources = objects.entries_at(live, "status", "configuration", "source")
     return Pool(
         name=name_of(live),
-        labels=mapping_at(live, "metadata", "labels"),
+        labels=objects.labels_of(live),
         selector=mapping_at(live, "spec", "machineConfigSelector"),
         node_selector=mapping_at(live, "spec", "nodeSelector"),
         is_paused=is_paused(live),
         verdict=is_updated(live),
-        sources=frozenset(
-            objects.text_at(s, "name") for s in objects.entries_at(live, "status", "configuration", "source")
-        ),
+        sources=frozenset(objects.text_at(source, "name") for source in sources),
         rendered_at=last_written(live, "f:spec", "f:configuration"),
         touched_at=last_written(live),
     )
@@ -79,9 +78,8 @@ def is_updated(pool: Json) -> Readiness:
     updated = has_condition(pool, "Updated")
     if updated != READY:
         updated = under_way(updated.message, explained(objects.condition(pool, "Updating")))
-    return first_unready(
-        failure(pool), READY if is_observed(pool) else NOT_OBSERVED, updated, is_current(pool)
-    )
+    observed = READY if is_observed(pool) else NOT_OBSERVED
+    return first_unready(failure(pool), observed, updated, is_current(pool))
 
 
 def failure(pool: Json) -> Readiness:
@@ -92,9 +90,8 @@ def failure(pool: Json) -> Readiness:
 def asks_for_unrest(wanted_condition: str, declared_status: Json) -> bool:
     """The manifest waits for the pool to be in the middle of something, and not to be done."""
     declared = {"status": declared_status}
-    is_wanted = (
-        wanted_condition == name or objects.is_true(declared, name) for name in ("Updating", *_FAILURES)
-    )
+    unrest = ("Updating", *_FAILURES)
+    is_wanted = (wanted_condition == name or objects.is_true(declared, name) for name in unrest)
     return any(is_wanted) or objects.condition(declared, "Updated").get("status") == "False"
 
 

@@ -54,13 +54,11 @@ def obstacles(pool: Pool, around: Surroundings, was_blocked: bool) -> Iterator[O
     configs = list(filter(pool.picks, around.machine_configs))
     for obj in around.inputs:
         if blocks_render(pool, obj):
-            verdict = openshift.node_config(obj)
-            title = f"{kind_of(obj).kind} {name_of(obj)}"
-            what = f"is yet to get what {title} configures"
-            is_refused = verdict.progress is not Progress.UNDER_WAY
-            yield Obstacle(
-                verdict.within(f"is not rendered while {title} is refused" if is_refused else what)
-            )
+            verdict, title = openshift.node_config(obj), f"{kind_of(obj).kind} {name_of(obj)}"
+            if verdict.progress is Progress.UNDER_WAY:
+                yield Obstacle(verdict.within(f"is yet to get what {title} configures"))
+            else:
+                yield Obstacle(verdict.within(f"is not rendered while {title} is refused"))
     for obj in around.inputs:
         if pools.is_meant_for(pool, kind_of(obj), obj):
             yield from _of_input(pool, obj, configs, around.now)

@@ -30,9 +30,8 @@ def obstacles(
         if nic and number(nic, "numVfs") < number(wanted, "numVfs"):
             counts = f"{number(nic, 'numVfs')} of {number(wanted, 'numVfs')}"
             yield Obstacle(under_way(f"its NIC {nic.get('name')} has {counts} virtual functions"))
-    if entries_at(state, "spec", "interfaces") and not 0 < changed_at(state) < last_written(
-        state, "f:status"
-    ):
+    has_reported_since = 0 < changed_at(state) < last_written(state, "f:status")
+    if entries_at(state, "spec", "interfaces") and not has_reported_since:
         words = "its Succeeded may be from before its spec changed"
         yield settling(words, state, changed_at(state), now, _REACTS_WITHIN)
 

@@ -26,9 +26,8 @@ class Readiness(NamedTuple):
 
     @property
     def reason(self) -> Reason:
-        return self.own_reason or (
-            Reason.NOT_READY if self.progress is Progress.UNDER_WAY else Reason.DEGRADED
-        )
+        is_under_way = self.progress is Progress.UNDER_WAY
+        return self.own_reason or (Reason.NOT_READY if is_under_way else Reason.DEGRADED)
 
     def within(self, before: str = "", after: str = "") -> "Readiness":
         return self._replace(message=": ".join(filter(None, (before, self.message, after))))

@@ -19,11 +19,9 @@ _MEANINGLESS_IF_EMPTY = frozenset(
 _NOTHING = object()
 _FRAME = {"apiVersion", "kind", "metadata", "status"}
 _GENERATED_SECRETS = ("imagePullSecrets", "secrets")
+_MCO = "machineconfiguration.openshift.io"
 # Their operator replaces all annotations when it first takes one up.
-_LOSE_ANNOTATIONS = {
-    GroupKind("machineconfiguration.openshift.io", kind)
-    for kind in ("ContainerRuntimeConfig", "KubeletConfig")
-}
+_LOSE_ANNOTATIONS = (GroupKind(_MCO, "ContainerRuntimeConfig"), GroupKind(_MCO, "KubeletConfig"))
 
 _CLUSTER_ROLE = GroupKind("rbac.authorization.k8s.io", "ClusterRole")
 _NODE = GroupKind("", "Node")
@@ -99,9 +97,9 @@ def _with_nulls(declared: Any, settled: Any, live: Any) -> Any:
 
 def _keep_deploy_wave(fields: Json, live: Json, are_annotations_replaced: bool) -> None:
     """Where that annotation gives the Job's order, a difference in it is none."""
-    annotations = mapping_at(fields, "metadata", "annotations")
+    annotations = objects.annotations_of(fields)
     if are_annotations_replaced:
-        _take(annotations, mapping_at(live, "metadata", "annotations"), DEPLOY_WAVE)
+        _take(annotations, objects.annotations_of(live), DEPLOY_WAVE)
     elif annotations.pop(DEPLOY_WAVE, None) is not None and not annotations:
         del fields["metadata"]["annotations"]
         if not fields["metadata"]:
@@ -225,7 +223,7 @@ def _keep_annotations(declared: Any, live: Json) -> list[str]:
     if not isinstance(declared, dict):
         return []
     overruled = []
-    for key, value in mapping_at(live, "metadata", "annotations").items():
+    for key, value in objects.annotations_of(live).items():
         if key.startswith(_CLUSTERS_OWN_ANNOTATIONS):
             if declared.get(key) and declared[key] != value:
                 overruled.append(f"metadata.annotations.{key}")

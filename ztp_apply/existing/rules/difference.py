@@ -56,10 +56,8 @@ def changes(before: Json, after: Json, within: list[tuple[str, ...]]) -> list[Ch
 def changed_sections(before: Json, after: Json) -> list[tuple[str, ...]]:
     """The top-level fields that differ, with metadata split into its own."""
     paths: list[tuple[str, ...]] = [(key,) for key in before | after if key != "metadata"]
-    paths += [
-        ("metadata", key)
-        for key in objects.mapping_at(before, "metadata") | objects.mapping_at(after, "metadata")
-    ]
+    metadata = objects.mapping_at(before, "metadata") | objects.mapping_at(after, "metadata")
+    paths += [("metadata", key) for key in metadata]
     return [path for path in paths if not same(dig(before, *path), dig(after, *path))]
 
 

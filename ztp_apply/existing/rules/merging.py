@@ -48,9 +48,8 @@ class Schema:
         return self._resolved(mapping_at(self.node, "items"))
 
     def child(self, key: str) -> "Schema":
-        return self._resolved(
-            mapping_at(self.node, "properties", key) or mapping_at(self.node, "additionalProperties")
-        )
+        node = mapping_at(self.node, "properties", key) or mapping_at(self.node, "additionalProperties")
+        return self._resolved(node)
 
     @property
     def is_keyed(self) -> bool:
@@ -78,9 +77,8 @@ class Schema:
 
 def merged(live: Json, declared: Declaration, schema: Schema, policy: OnExisting = OnExisting.MERGE) -> Json:
     """`merge` goes by the schema's rules, `extend` by those of ACM's musthave, `exact` by mustonlyhave's."""
-    if policy in _AS_ACM and same(
-        _merged(live, declared, schema, _Merge(declared.replaced, policy, True)), live
-    ):
+    lenient = _Merge(declared.replaced, policy, keeps_equivalents=True)
+    if policy in _AS_ACM and same(_merged(live, declared, schema, lenient), live):
         return live  # ACM is content. Once it writes anything, it writes each value as it is declared
     return _merged(live, declared, schema, _Merge(declared.replaced, policy))
 
@@ -174,11 +172,8 @@ class _Merge:
         for entry in live:
             for index in unpaired[_sort_of(entry)]:
                 both = self.value(entry, declared[index], Schema(), (*path, index))
-                if (
-                    is_same(declared[index], entry)
-                    or is_equivalent(both, entry)
-                    or is_equivalent(entry, both)
-                ):
+                adds_nothing = is_equivalent(both, entry) or is_equivalent(entry, both)
+                if adds_nothing or is_same(declared[index], entry):
                     result[index] = both
                     unpaired[_sort_of(entry)].remove(index)
                     break

@@ -41,9 +41,8 @@ class Reply:
     @property
     def not_found(self) -> bool:
         """The object is absent. Any other 404 says that of its whole kind instead."""
-        return (
-            self.status == 404 and self.body.get("reason") == "NotFound" and _NO_RESOURCE not in self.message
-        )
+        says_so = self.status == 404 and self.body.get("reason") == "NotFound"
+        return says_so and _NO_RESOURCE not in self.message
 
     @property
     def message(self) -> str:

@@ -71,10 +71,8 @@ def decide(subscription: Json, view: NamespaceView) -> Decision:
         if not _objections(plan, view):
             return Decision(Action.APPROVE, plan=plan)
     objections = _objections(own, view)
-    what, remedies = (
-        objects.listing([o.what for o in objections]),
-        dict.fromkeys(o.remedy for o in objections),
-    )
+    what = objects.listing([objection.what for objection in objections])
+    remedies = dict.fromkeys(objection.remedy for objection in objections)
     message = f"{olm.plan_title(own)} is not approved, as it installs {what}: {'; '.join(remedies)}"
     return Decision(Action.REFUSE, message)
 
@@ -91,13 +89,8 @@ def _lists_a_lagging_neighbour(plan: Json, view: NamespaceView) -> bool:
 
 def _successors(own: Json, csv: str, view: NamespaceView) -> list[Json]:
     """A neighbour's arrival makes a new plan for both, while the first Subscription keeps its old one."""
-    return [
-        plan
-        for plan in view.plans
-        if olm.awaits_approval(plan)
-        and csv in olm.planned_csvs(plan)
-        and _generation(plan) > _generation(own)
-    ]
+    newer = (plan for plan in view.plans if _generation(plan) > _generation(own))
+    return [plan for plan in newer if olm.awaits_approval(plan) and csv in olm.planned_csvs(plan)]
 
 
 def _generation(plan: Json) -> int:
@@ -106,15 +99,12 @@ def _generation(plan: Json) -> int:
 
 def _is_new(subscription: Json, view: NamespaceView) -> bool:
     """installedCSV alone would not do: it lags, and a recreated Subscription has none."""
-    return not olm.installed_csv_of(subscription) and not any(
-        olm.belongs_to_package(csv, olm.package_of(subscription)) for csv in view.csvs
-    )
+    is_there = any(olm.belongs_to_package(csv, olm.package_of(subscription)) for csv in view.csvs)
+    return not (is_there or olm.installed_csv_of(subscription))
 
 
 def _objections(plan: Json, view: NamespaceView) -> list[_Objection]:
-    installed = {
-        name_of(c) for c in view.csvs if "olm.copiedFrom" not in objects.mapping_at(c, "metadata", "labels")
-    }
+    installed = {name_of(csv) for csv in view.csvs if "olm.copiedFrom" not in objects.labels_of(csv)}
     new = (csv for csv in olm.planned_csvs(plan) if csv not in installed)
     return [objection for csv in new if (objection := _objection(csv, plan, view))]
 
@@ -133,9 +123,8 @@ def _objection(csv: str, plan: Json, view: NamespaceView) -> _Objection | None:
         return _Objection(f"{csv} (the payload pins {pins[0].csv})", _remedy(pins[0], plan, view))
     if ours or any(step.get("resolving") == csv for step in olm.steps(plan, "Subscription")):
         return None
-    return _Objection(
-        f"{csv} (not a first install from this payload, nor a dependency of one)", _OWN_NAMESPACE
-    )
+    what = f"{csv} (not a first install from this payload, nor a dependency of one)"
+    return _Objection(what, _OWN_NAMESPACE)
 
 
 def _pins_on(

@@ -67,9 +67,8 @@ class Diagnosis:
         if suspects := near + self._unfinished_extensions():
             return _likeliest(suspects, subject)
         # Without a plan, nothing tells what a Subscription elsewhere brings.
-        if not self._around.is_whole or any(
-            s.cause.reason in subscriptions.IN_PROGRESS for s in self._unplanned()
-        ):
+        is_on_its_way = any(s.cause.reason in subscriptions.IN_PROGRESS for s in self._unplanned())
+        if is_on_its_way or not self._around.is_whole:
             return None
         message = f"no operator that is installed or on its way lists {kind.kind} in {kind.group}"
         if self._unplanned():
@@ -79,9 +78,7 @@ class Diagnosis:
     def _of_operator(self, name: str) -> Cause | None:
         """OLM labels a Subscription with its Operator's name, which it shortens if that is too long."""
         for key, subscription in self._view.subscriptions.items():
-            is_labelled = f"operators.coreos.com/{name}" in objects.mapping_at(
-                subscription, "metadata", "labels"
-            )
+            is_labelled = f"operators.coreos.com/{name}" in objects.labels_of(subscription)
             if is_labelled or name == f"{olm.package_of(subscription)}.{key[0]}":
                 return self._why_not_running(key)
         return None
@@ -101,24 +98,19 @@ class Diagnosis:
         return subscriptions.why_csv_unfinished(csv)
 
     def _of_webhook(self, kind: GroupKind, webhook: str) -> Cause | None:
-        for key, subscription in self._view.subscriptions.items():
-            wanted = wanted_csv(subscription, self._view)
-            csv = (wanted and self._view.csv(key[0], wanted)) or subscriptions.installed_csv(
-                subscription, self._view
-            )
-            if any(
-                d.get("generateName") == webhook
-                for d in objects.entries_at(csv, "spec", "webhookdefinitions")
-            ):
+        view = self._view
+        for key, subscription in view.subscriptions.items():
+            wanted = wanted_csv(subscription, view)
+            csv = (wanted and view.csv(key[0], wanted)) or subscriptions.installed_csv(subscription, view)
+            definitions = objects.entries_at(csv, "spec", "webhookdefinitions")
+            if webhook in (d.get("generateName") for d in definitions):
                 return self._why_not_running(key)
         return next(filter(None, map(self._why_not_running, self._providers(kind))), None)
 
     def _why_not_running(self, key: Key) -> Cause | None:
         """A healthy operator is not to blame for having an upgrade on offer."""
-        is_healthy = (
-            olm.phase_of(subscriptions.installed_csv(self._view.subscriptions[key], self._view))
-            == "Succeeded"
-        )
+        csv = subscriptions.installed_csv(self._view.subscriptions[key], self._view)
+        is_healthy = olm.phase_of(csv) == "Succeeded"
         return None if is_healthy else self._why(key)
 
     def _find_unplanned(self) -> list[_Suspect]:
@@ -126,11 +118,8 @@ class Diagnosis:
         for key in sorted(self._view.subscriptions):
             subscription = self._view.subscriptions[key]
             if not has_plan(subscription, self._view) and (cause := self._why(key)):
-                suspects.append(
-                    _Suspect(
-                        subscriptions.title_of(subscription), olm.package_of(subscription), key[0], cause
-                    )
-                )
+                title = subscriptions.title_of(subscription)
+                suspects.append(_Suspect(title, olm.package_of(subscription), key[0], cause))
         return suspects
 
     def _unfinished_extensions(self) -> list[_Suspect]:

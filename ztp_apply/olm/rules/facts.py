@@ -20,7 +20,7 @@ _DEFINITION_LABEL = "olm.webhook-description-generate-name"
 
 def alongside_csvs(crd: Json) -> list[tuple[str, str]]:
     """Namespace and name of each CSV that OLM installed this CRD with. Some may be gone."""
-    annotations = mapping_at(crd, "metadata", "annotations")
+    annotations = objects.annotations_of(crd)
     parts = (str(value).partition("/") for key, value in annotations.items() if key.startswith(_ALONGSIDE))
     return sorted({(namespace, name) for namespace, _, name in parts if namespace and name})
 
@@ -107,19 +107,18 @@ def belongs_to_package(csv: Json, package: str) -> bool:
     if packages := packages_in(text_at(csv, "metadata", "annotations", PROPERTIES)):
         return package in packages
     label = _component_label(package, objects.namespace_of(csv))
-    return label in mapping_at(csv, "metadata", "labels") or objects.name_of(csv).startswith(f"{package}.")
+    return label in objects.labels_of(csv) or objects.name_of(csv).startswith(f"{package}.")
 
 
 def came_with_package(crd: Json, package: str) -> bool:
     """By the marks that an install leaves on a CRD, which outlast the operator."""
-    labels = mapping_at(crd, "metadata", "labels")
-    return any(label.startswith(f"{_COMPONENT}{package}.") for label in labels) or any(
-        csv_stem(name) == package for _, name in alongside_csvs(crd)
-    )
+    labels = objects.labels_of(crd)
+    is_labelled = any(label.startswith(f"{_COMPONENT}{package}.") for label in labels)
+    return is_labelled or any(csv_stem(name) == package for _, name in alongside_csvs(crd))
 
 
 def has_marks_of_olm(crd: Json) -> bool:
-    labels = mapping_at(crd, "metadata", "labels")
+    labels = objects.labels_of(crd)
     return bool(alongside_csvs(crd)) or any(label.startswith((_COMPONENT, "olm.managed")) for label in labels)
 
 

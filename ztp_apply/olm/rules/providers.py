@@ -74,9 +74,8 @@ def _csv_of(subscription: Json, view: OlmView) -> Json | None:
 def _owns(csv: Json | None, kind: GroupKind) -> bool:
     crds = entries_at(csv, "spec", "customresourcedefinitions", "owned")
     services = entries_at(csv, "spec", "apiservicedefinitions", "owned")
-    return any((text_at(crd, "name").partition(".")[2], crd.get("kind")) == kind for crd in crds) or any(
-        (service.get("group"), service.get("kind")) == kind for service in services
-    )
+    owned = [(text_at(crd, "name").partition(".")[2], crd.get("kind")) for crd in crds]
+    return kind in owned + [(service.get("group"), service.get("kind")) for service in services]
 
 
 class Link(Enum):
@@ -99,6 +98,7 @@ def arrivals(
     crd: Json, kind: GroupKind, namespace: str, subscriptions: Iterable[Json], view: OlmView
 ) -> Iterator[Arrival]:
     """`namespace` is that of the resource that is to be created."""
+    near = {namespace, *(csv_namespace for csv_namespace, _ in olm.alongside_csvs(crd))}
     for subscription in subscriptions:
         package = olm.package_of(subscription)
         if csv := planned_csv(subscription, kind, view):
@@ -110,10 +110,7 @@ def arrivals(
         elif manifest := view.package(subscription):
             if offers(manifest, subscription, kind):
                 yield Arrival(subscription, Link.KNOWN)
-        elif olm.is_named_like(package, kind.group) or namespace_of(subscription) in (
-            namespace,
-            *(csv_namespace for csv_namespace, _ in olm.alongside_csvs(crd)),
-        ):
+        elif olm.is_named_like(package, kind.group) or namespace_of(subscription) in near:
             yield Arrival(subscription, Link.POSSIBLE)
 
 

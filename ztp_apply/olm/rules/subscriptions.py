@@ -75,9 +75,8 @@ def is_plan_of(subscription: Json, plan: Json) -> bool:
 def why_unfinished(subscription: Json, view: OlmView) -> Cause | None:
     """The first cause that applies, or None once its CSV has succeeded."""
     namespace, wanted = namespace_of(subscription), wanted_csv(subscription, view)
-    csv = (
-        view.csv(namespace, wanted) if wanted and not _is_still_planned(subscription, wanted, view) else None
-    )
+    may_exist = wanted and not _is_still_planned(subscription, wanted, view)
+    csv = view.csv(namespace, wanted) if may_exist else None
     if olm.phase_of(csv) == "Succeeded":
         return None
     if csv is None and olm.phase_of(installed := installed_csv(subscription, view)) != "Succeeded":
@@ -111,18 +110,12 @@ def cause_of(subscription: Json, cause: Cause) -> Cause:
 
 
 def why_csv_unfinished(csv: Json) -> Cause | None:
-    phase, csv_title = (
-        olm.phase_of(csv),
-        title("ClusterServiceVersion", namespace_of(csv), objects.name_of(csv)),
-    )
+    phase, csv_title = olm.phase_of(csv), title("ClusterServiceVersion", *objects.key_of(csv))
     if phase == "Succeeded":
         return None
     if errors := olm.csv_errors(csv):
         return Cause(Reason.OPERATOR_FAILED, f"{csv_title} is Failed: {'; '.join(errors)}")
-    words = (
-        f"{csv_title} is {phase or 'new'}",
-        *(text_at(csv, "status", key) for key in ("reason", "message")),
-    )
+    words = f"{csv_title} is {phase or 'new'}", *(text_at(csv, "status", k) for k in ("reason", "message"))
     return Cause(Reason.OPERATOR_INSTALLING, ": ".join(filter(None, words)))
 
 
@@ -148,9 +141,8 @@ def _operator_group(namespace: str, view: OlmView) -> Cause | None:
     if not names:
         return Cause(Reason.OPERATOR_GROUP_MISSING, "its namespace has no OperatorGroup")
     if len(names) > 1:
-        message = (
-            f"its namespace has {len(names)} OperatorGroups ({', '.join(names)}) and OLM needs exactly one"
-        )
+        found = f"{len(names)} OperatorGroups ({', '.join(names)})"
+        message = f"its namespace has {found} and OLM needs exactly one"
         return Cause(Reason.OPERATOR_GROUP_AMBIGUOUS, message)
     return None
 

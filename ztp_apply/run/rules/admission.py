@@ -70,15 +70,12 @@ def _reaches_over_kind(kind: GroupKind) -> tuple[Reach, ...]:
     resources = [(kind.group, plural) for plural in likely_plurals(kind.kind)]
     if kind in _WORKLOADS:
         resources += [_PODS[1:], _CLAIMS[1:]]
-    return tuple(
-        {Reach(ANY, g, p) for group, plural in resources for g in (group, ANY) for p in (plural, ANY)}
-    )
+    reaches = {Reach(ANY, g, p) for group, plural in resources for g in (group, ANY) for p in (plural, ANY)}
+    return tuple(reaches)
 
 
 def _rules(governor: Json) -> list[Json]:
-    of_webhooks = [
-        rule for webhook in entries_at(governor, "webhooks") for rule in entries_at(webhook, "rules")
-    ]
+    of_webhooks = [rule for hook in entries_at(governor, "webhooks") for rule in entries_at(hook, "rules")]
     return of_webhooks + entries_at(governor, "spec", "matchConstraints", "resourceRules")
 
 

@@ -70,7 +70,7 @@ def bound_to_fail(manifest: Manifest, obj: Json, is_whole: bool) -> Iterator[Rem
         yield Remark((), Level.WARNING, message, Code.TOO_LARGE)
     yield from _unknown_fields(kind, obj)
     yield from _misspelt(kind, obj)
-    annotations = mapping_at(obj, "metadata", "annotations")
+    annotations = objects.annotations_of(obj)
     if sum(len(f"{key}{value or ''}".encode()) for key, value in annotations.items()) > _ANNOTATION_BYTES:
         message = "its annotations are over the limit of 256 KiB"
         yield Remark(("metadata", "annotations"), Level.ERROR, message, Code.TOO_LARGE)
@@ -176,7 +176,7 @@ def _bad_names(manifest: Manifest) -> Iterator[Problem]:
 
 def _bad_labels(kind: GroupKind, obj: Json) -> Iterator[Problem]:
     key_rule = f"use an optional domain/ and {_WORD_RULE}"
-    for key in mapping_at(obj, "metadata", "annotations"):
+    for key in objects.annotations_of(obj):
         if not names.is_label_key(key.lower()) and "{{" not in key:
             yield ("metadata", "annotations", key), f"annotation key {key!r} is invalid: {key_rule}"
     for path, value in objects.walk(obj):

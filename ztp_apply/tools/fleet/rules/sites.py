@@ -1,12 +1,11 @@
 """One site's result, from its ManagedCluster and its ManifestWork. What has not reported is Unknown."""
 
 import re
-from contextlib import suppress
-from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
 from ztp_apply.model import redact
+from ztp_apply.model.duration import parse_timestamp
 from ztp_apply.model.objects import Json, condition, entries_at, is_true, name_of, text_at
 from ztp_apply.model.outcome import UNDER_WAY
 
@@ -70,9 +69,8 @@ class Site(NamedTuple):
 
     def age(self, now: float) -> float | None:
         """For how long it has had its reason. A site's clock may be ahead of ours."""
-        with suppress(ValueError, OverflowError):
-            return max(0, now - datetime.fromisoformat(self.report.since or "").timestamp())
-        return None
+        since = parse_timestamp(self.report.since or "")
+        return max(0, now - since) if since else None
 
     def is_stuck(self, seconds: float, now: float) -> bool:
         """It has failed, or is known not to have moved for that long."""

@@ -70,7 +70,7 @@ def read_template(entry: Json, terms: Terms, origin: int, is_enforced_at_once: b
     if kind_of(obj).kind.endswith("List") and "items" in obj:
         message = "a List is no object; give each item an entry of its own"
         raise NotCarriedError(Code.POLICY_MALFORMED, ("objectDefinition",), message)
-    own_annotations = mapping_at(obj, "metadata", "annotations")
+    own_annotations = objects.annotations_of(obj)
     annotations = terms.instructions | own_annotations
     wave = terms.wave
     if options.WAVE in annotations:
@@ -122,7 +122,7 @@ def to_manifest(template: ObjectTemplate) -> Json:
         instructions[WAIT] = options.Wait.STATUS.value
     if template.soak:
         instructions[SOAK] = f"{template.soak}s"
-    written = mapping_at(obj, "metadata", "annotations")
+    written = objects.annotations_of(obj)
     return objects.with_metadata(obj, annotations=instructions | written | {options.WAVE: str(template.wave)})
 
 

@@ -51,7 +51,7 @@ def read_terms(policy: Json, enforced_by_binding: set[str]) -> Terms:
         raise NotCarriedError(Code.POLICY_MALFORMED, path, "spec.policy-templates must be a list")
     if not isinstance(policy["spec"].get("disabled"), bool | None):
         raise NotCarriedError(Code.POLICY_MALFORMED, ("spec", "disabled"), "disabled takes true or false")
-    annotations, name = objects.mapping_at(policy, "metadata", "annotations"), objects.name_of(policy)
+    annotations, name = objects.annotations_of(policy), objects.name_of(policy)
     action = "enforce" if name in enforced_by_binding else remediation(policy)
     wave, soak = (
         whole_number(annotations, options.DEPLOY_WAVE, "[-+]?"),
@@ -84,7 +84,7 @@ def acts(policy: Json) -> bool:
     actions = {text_at(each, "spec", "remediationAction").lower() for each in definitions}
     own_action = text_at(policy, "spec", "remediationAction").lower()
     is_enforced = own_action == "enforce" if own_action else "enforce" in actions
-    has_wave = options.DEPLOY_WAVE in objects.mapping_at(policy, "metadata", "annotations")
+    has_wave = options.DEPLOY_WAVE in objects.annotations_of(policy)
     return dig(policy, "spec", "disabled") is not True and (has_wave or is_enforced)
 
 
