@@ -24,6 +24,7 @@ _PAGE, _BULKY_PAGE = 50, 10
 # In a busy namespace every event calls for a search, so each search is followed by a rest.
 _SHORTEST_REST = 0.25
 _REST_PER_SECOND_SEARCHED = 5
+_REST_IN_ADVANCE = 0.5  # a quiet spell counts as rest, so the end of a short burst is seen at once
 
 
 def is_awaited(manifest: Manifest) -> bool:
@@ -225,5 +226,6 @@ def _search(target: Target, wanted: Json) -> Json:
         unready = replace(outcome, message=message, subject=target.olm_subject(name_of(nearest)))
     message = "none exists yet, and it is not this Job's to create"
     search.miss = unready or waiting(Reason.NOT_CREATED_YET, message, target.topic)
-    search.rests_until = now() + max(_SHORTEST_REST, (now() - started_at) * _REST_PER_SECOND_SEARCHED)
+    rest = max(_SHORTEST_REST, (now() - started_at) * _REST_PER_SECOND_SEARCHED)
+    search.rests_until = max(search.rests_until, now() - _REST_IN_ADVANCE) + rest
     return {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ztp_apply.existing.rules import crds
 from ztp_apply.kube import paths
-from ztp_apply.kube.client import METADATA, METADATA_LIST, Client
+from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST, Client
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Reply, Response, outcome_of, reason_for
 from ztp_apply.model import objects
@@ -204,7 +204,7 @@ class Check:
 
 def sweep_leftovers(context: Context) -> list[Cause]:
     """Before any worker starts: removes the copies that earlier runs have left, and names those that stay."""
-    query = {"labelSelector": f"{crds.LABEL}={crds.label_for(context.settings.payload_id)}"}
+    query = {"labelSelector": f"{crds.LABEL}={crds.label_for(context.settings.payload_id)}"} | FROM_CACHE
     left: list[str] = []
     for tries in range(1, _SWEEP_TRIES + 1):
         found = context.client.get(paths.CRDS.collection, query, METADATA_LIST)
