@@ -1,6 +1,7 @@
 """ZTP_OWNER and declared owners."""
 
 from tests.lab import objects as o
+from tests.lab.proxy import refuse
 from tests.lab.waiting import eventually
 
 REMOVED = {"ZTP_MANAGEMENT_STATE": "Removed"}
@@ -55,3 +56,11 @@ class TestOwner:
         )
         job = site.apply(o.configmap("c", ns), ZTP_OWNER=f"v1/ConfigMap/{ns}/owner").exits(0)
         assert job.states == {"c": "Unchanged"}
+
+    def test_an_export_is_compared_only_once_its_owners_uid_is_known(self, site, proxy, ns):
+        reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": "of-another-cluster"}
+        dependent = o.configmap("c", ns)
+        dependent["metadata"]["ownerReferences"] = [reference]
+        site.apply(o.configmap("owner", ns), dependent).exits(0)
+        proxy.inject("GET .*/configmaps/owner", refuse(500, "InternalError", "etcd is away"))
+        assert site.apply(dependent, via=proxy).exits(0).states == {"c": "Unchanged"}

@@ -27,13 +27,22 @@ def create(target: Target) -> Placed | Exists:
     settings = target.context.settings
     try:
         owners.bind_uids(target)
+    except Blocked as obstacle:
+        # A merge would write a dangling reference too, and without an answer nothing can be compared.
+        if obstacle.outcome.is_unanswered or target.manifest.options.on_existing is not OnExisting.KEEP:
+            raise
+        return _unless_it_exists(target, obstacle)
+    try:
         preflight.check(target, preflight.Verb.CREATE)
         body = _with_owner(target.declared, owners.owner_reference(target))
-        if found := _spare_the_quota(target) or _earlier_run(target):
-            return found
-        body = marked(body, {objects.CREATED_BY: settings.payload_id} if settings.mark_created else {})
-        reply = _apply_to_new_kind(target, body) or target.send(writes.create(target.collection, body), _DUE)
     except Blocked as obstacle:
+        return _unless_it_exists(target, obstacle)
+    if found := _spare_the_quota(target) or _earlier_run(target):
+        return found
+    body = marked(body, {objects.CREATED_BY: settings.payload_id} if settings.mark_created else {})
+    try:
+        reply = _apply_to_new_kind(target, body) or target.send(writes.create(target.collection, body), _DUE)
+    except Blocked as obstacle:  # this run may not send it
         return _unless_it_exists(target, obstacle)
     if reply.ok and objects.name_of(reply.body) == target.manifest.name:
         return placed(reply.body, State.CREATED, Reason.CREATED)
