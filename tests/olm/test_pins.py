@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.lab import objects as o
+from tests.lab.job import DRIVEN
 from tests.lab.stand_ins.olm import V1ALPHA1, Package, StandInOlm
 from tests.lab.waiting import eventually
 from tests.olm.builders import of_kind, plan, sub
@@ -127,3 +128,21 @@ def test_upgrades_are_approved_only_by_annotation(site, api, olm_objects, ns):
         job.kill()
         subscription["metadata"]["annotations"] = {"ztp-apply/approve": "upgrades"}
         site.apply(o.operator_group(ns), subscription, **settings).exits(0)
+
+
+def test_a_wait_for_approval_starts_a_soak_again(site, api, olm_objects, ns):
+    instructions = {"ztp-apply/wait": "ready", "ztp-apply/soak": "600s", "ztp-apply/approve": "upgrades"}
+    subscription = o.subscription("app", ns, "Manual", annotations=instructions)
+    spec = {"displayName": "app", "install": {"strategy": "deployment"}}
+    api.create(o.subscription("app", ns, "Manual"))
+    api.set_status(
+        api.create(o.obj(V1ALPHA1, "ClusterServiceVersion", "app.v1", ns, spec=spec)), {"phase": "Succeeded"}
+    )
+    status = {"installedCSV": "app.v1", "currentCSV": "app.v1", "lastUpdated": "2026-01-01T00:00:00Z"}
+    api.set_status(subscription, status)
+    job = site.apply(subscription, command=DRIVEN).reaches("Soaking")
+    api.set_status(subscription, status | {"currentCSV": "app.v2"})
+    job.says("OLM has not made an InstallPlan")
+    job.advance(700)
+    api.set_status(subscription, status)
+    job.says("Soaking", "done again after lapse 1")

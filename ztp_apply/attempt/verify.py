@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from ztp_apply.attempt import owners
 from ztp_apply.attempt.rules import end_state
-from ztp_apply.done import jobs, wait
+from ztp_apply.done import jobs, soak, wait
 from ztp_apply.existing import compare
 from ztp_apply.existing.rules import managers
 from ztp_apply.existing.rules.difference import in_words
@@ -129,11 +129,13 @@ def _judge(target: Target, live: Json | None) -> Finding:
     return Finding(Seen.NO_LONGER_DONE if outstanding else Seen.AS_IT_WAS)
 
 
-def _answered(step: Callable[..., T], *arguments: object) -> T | Outcome:
+def _answered(step: Callable[..., T], target: Target, *arguments: object) -> T | Outcome:
     """To the final check any obstacle is an answer, but for the server's silence."""
-    result = or_outcome(step, *arguments)
-    if isinstance(result, Outcome) and result.is_unanswered:
-        raise Blocked(result)
+    result = or_outcome(step, target, *arguments)
+    if isinstance(result, Outcome):
+        if result.is_unanswered:
+            raise Blocked(result)
+        soak.note(target, result)
     return result
 
 

@@ -5,16 +5,16 @@ A step that cannot give its value raises Blocked. The worker reports that outcom
 
 from dataclasses import replace
 
-from ztp_apply.attempt import create, delete, owners, preflight
+from ztp_apply.attempt import create, delete, preflight
 from ztp_apply.attempt.preflight import Verb
 from ztp_apply.attempt.rules import end_state
-from ztp_apply.done import wait
+from ztp_apply.done import soak, wait
 from ztp_apply.existing import compare, crd_upgrade
 from ztp_apply.kube.discovery import not_served
 from ztp_apply.loop import describe_bug
 from ztp_apply.model import kinds, redact
 from ztp_apply.model.objects import CRD, SECRET
-from ztp_apply.model.options import Management, OnExisting
+from ztp_apply.model.options import Management
 from ztp_apply.model.outcome import (
     LOST_DATA,
     Blocked,
@@ -58,6 +58,7 @@ def _attempt(context: Context, manifest: Manifest) -> Outcome:
         return skipped(Reason.OUTSIDE_VERSION_RANGE, message)
     target = locate(context, manifest)
     outcome = or_outcome(delete.delete if options.deletes else _apply, target)
+    soak.note(target, outcome)
     outcome = _unless_dry_run_is_to_blame(target, outcome)
     if outcome.state is State.WAITING and outcome.webhook_namespace is not None:
         outcome = requeue_on_webhook_change(target, outcome, preflight.crd_of(target))
@@ -105,8 +106,6 @@ def _apply(target: Target) -> Outcome:
 
 def _create_or_compare(target: Target) -> Placed:
     preflight.check(target, Verb.GET)
-    if target.manifest.options.on_existing is not OnExisting.KEEP:
-        owners.bind_uids(target)  # even if it exists, as a merge would write a dangling reference too
     result = create.create(target)
     if isinstance(result, Placed):
         return result

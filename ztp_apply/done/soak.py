@@ -8,7 +8,7 @@ from ztp_apply.kube.rules.replies import Reply, reason_for
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.objects import Json, name_of, resource_version_of
 from ztp_apply.model.options import Wait
-from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, Topic, waiting
+from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, Topic, waiting
 from ztp_apply.state.target import Target
 
 _MARK_EVERY = 60  # the server keeps the events of a busy kind for 75 s
@@ -16,6 +16,12 @@ _MARK_EVERY = 60  # the server keeps the events of a busy kind for 75 s
 
 def restart(target: Target) -> None:
     target.state.soak.since = None
+
+
+def note(target: Target, outcome: Outcome) -> None:
+    """Any other wait starts the soak again. No answer from the server is no news of the object."""
+    if outcome.state is State.WAITING and outcome.reason is not Reason.SOAKING and not outcome.is_unanswered:
+        restart(target)
 
 
 def remaining(

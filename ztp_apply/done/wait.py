@@ -47,6 +47,7 @@ def outstanding(target: Target, live: Json) -> Outcome | None:
     kind = target.manifest.group_kind
     if is_terminating(live):
         return _verdict_of_going_job(target, live) if kind == JOB else _gone(target)
+    target.state.is_through = False
     if kind == objects.CRD:
         _await_served(target, live)
     elif kind == objects.SUBSCRIPTION:
@@ -55,7 +56,6 @@ def outstanding(target: Target, live: Json) -> Outcome | None:
     outcome = unmet(target, live)
     target.state.has_run = not outcome and jobs.has_finished(kind, live)
     if outcome:
-        soak.restart(target)
         return outcome
     return soak.remaining(target, live, partial(seems_met, target.manifest), topics_of(target, live))
 
@@ -178,10 +178,10 @@ def for_any(target: Target) -> Outcome:
     if search.miss and (rest := search.rests_until - target.context.loop.now()) > 0:
         return replace(search.miss, retry_after=rest, retry_by=search.rests_until)
     found = _same_again(target, wanted) or _search(target, wanted)
-    if search.miss or uid_of(found) != search.uid:
-        soak.restart(target)
     if search.miss:
         return jobs.RAN_BEFORE if jobs.has_run_before(target) else search.miss
+    if uid_of(found) != search.uid:
+        soak.restart(target)
     target.state.has_run = jobs.has_finished(manifest.group_kind, found)
     search.name, search.uid = name_of(found), uid_of(found)
 

@@ -30,26 +30,29 @@ def approve_plan(target: Target, subscription: Json) -> None:
     declared = context.for_this_version(context.plan.wanted(SUBSCRIPTION))
     own = [manifest for manifest in declared if context.plan.namespace_of(manifest) == namespace]
     is_manual = olm.is_manual(subscription) or any(olm.is_manual(manifest.body()) for manifest in own)
+    pins = context.cache.get("pins", lambda: tuple(_pins(context)))
     try:  # all is read afresh, with the CSVs last: an approval must not rest on a cache
         neighbours = list(target.client.items(resources.SUBSCRIPTIONS.path(namespace)))
         if is_manual := is_manual or any(map(olm.is_manual, neighbours)):
             subscription = next((s for s in neighbours if name_of(s) == target.manifest.name), subscription)
-            _act(target, decide(subscription, _view(target, own, neighbours)))
+            _act(target, decide(subscription, _view(target, own, neighbours, pins)))
     except Denied as denial:  # only a warning: the Subscription itself is in place, as the payload asks
         if is_manual:
             message = "its InstallPlan needs approval, which the Job has no right to give"
             target.warn(Reason.APPROVAL_REQUIRED, f"{message}: {denial.outcome.message}")
 
 
-def _view(target: Target, own: list[Manifest], subscriptions: list[Json]) -> NamespaceView:
-    context, namespace = target.context, target.namespace
+def _view(
+    target: Target, own: list[Manifest], subscriptions: list[Json], pins: tuple[Pin, ...]
+) -> NamespaceView:
+    namespace = target.namespace
     return NamespaceView(
         subscriptions,
         list(target.client.items(resources.INSTALL_PLANS.path(namespace))),
         list(target.client.items(paths.CSVS.path(namespace), accept=METADATA_LIST)),
         frozenset(manifest.name for manifest in own),
         any(olm.is_manual(manifest.body()) for manifest in own),
-        context.cache.get("pins", lambda: tuple(_pins(context))),
+        pins,
         frozenset(manifest.name for manifest in own if manifest.options.approves_upgrades),
     )
 
