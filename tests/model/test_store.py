@@ -1,4 +1,5 @@
 import tracemalloc
+from copy import copy
 
 from tests.lab import objects as o
 from ztp_apply.model.objects import Store
@@ -7,11 +8,10 @@ from ztp_apply.model.objects import Store
 def test_neither_a_reader_nor_a_later_event_changes_a_copy():
     store = Store()
     store["ns", "a"], store["ns", "b"] = {"text": "\U0001f600 \ud800"}, {}
-    copy = store.copy()
-    copy["ns", "a"].clear()
-    store.discard(("ns", "b"))
-    store.discard(("ns", "never there"))
-    assert (dict(copy), list(store)) == (
+    earlier = copy(store)
+    earlier["ns", "a"].clear()
+    del store["ns", "b"]
+    assert (dict(earlier), list(store)) == (
         {("ns", "a"): {"text": "\U0001f600 \ud800"}, ("ns", "b"): {}},
         [("ns", "a")],
     )

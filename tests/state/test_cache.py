@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ztp_apply.kube.rules.replies import Answer, Reply, Response
+from ztp_apply.kube.rules.replies import Reply, Response
 from ztp_apply.model.outcome import Blocked, Reason, Topic, or_outcome, waiting
 from ztp_apply.state.cache import Cache
 
@@ -29,9 +29,7 @@ def test_a_wait_is_shared_for_a_second_and_not_past_its_end(retry_by, lasts_unti
     assert cache.get("key", lambda: "done") == "done"
 
 
-@pytest.mark.parametrize(
-    "response", [Response(Answer.UNKNOWN, Reply(500)), Response(Answer.UNKNOWN, Reply(403))]
-)
+@pytest.mark.parametrize("response", [Response(Reply(500)), Response(Reply(403))])
 def test_an_error_is_never_stored(response):
     cache = Cache(lambda: 0)
     with pytest.raises(Blocked):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from tenacity import RetryCallState, Retrying, retry_if_result
 
 from ztp_apply.kube.health import ServerHealth
-from ztp_apply.kube.rules.replies import Answer, Reply, Response
+from ztp_apply.kube.rules.replies import Reply, Response
 from ztp_apply.kube.rules.writes import Write
 from ztp_apply.kube.transport import JSON, Query, Request, Transport
 from ztp_apply.loop import Clock
@@ -103,14 +103,9 @@ class Client:
         """A denial counts once the same request has been denied again, a while later."""
         if reply.status == 403:
             lasted = self._now() - self._denied_since.setdefault((method, path), self._now())
-            is_sure = lasted >= _DENIAL_MUST_LAST and self._health.is_stable
-            return Response(Answer.DENIED if is_sure else Answer.UNKNOWN, reply)
+            return Response(reply, is_final=lasted >= _DENIAL_MUST_LAST and self._health.is_stable)
         self._denied_since.pop((method, path), None)
-        if reply.ok:
-            return Response(Answer.FOUND, reply)
-        if reply.not_found or (reply.status == 404 and self._health.is_stable):
-            return Response(Answer.ABSENT, reply)
-        return Response(Answer.UNKNOWN, reply)
+        return Response(reply, is_final=reply.not_found or self._health.is_stable)
 
 
 def insist(request: Callable[[], Response], final: tuple[int, ...] = INVALID) -> Response:

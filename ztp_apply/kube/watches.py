@@ -6,13 +6,14 @@ Each lists, follows from that version, and starts over after a gap. An event onl
 import random
 import threading
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST, Client
-from ztp_apply.kube.rules.replies import Answer, Reply, Response
+from ztp_apply.kube.rules.replies import Reply, Response
 from ztp_apply.kube.transport import JSON
 from ztp_apply.loop import Loop
 from ztp_apply.model.duration import backoff
@@ -79,7 +80,7 @@ class Watch:
     @property
     def objects(self) -> Objects | None:
         """A copy of what `keep` kept. None while it is unknown."""
-        return self._objects.copy() if self.listed and not self.failure else None
+        return copy(self._objects) if self.listed and not self.failure else None
 
     @property
     def is_polling(self) -> bool:
@@ -180,7 +181,7 @@ class Watch:
         single = self._client.get(f"{self._scope.collection}/{self._scope.name}")
         if not (single.found or single.reply.not_found):
             return single
-        return Response(Answer.FOUND, Reply(200, {"items": [single.body] if single.found else []}))
+        return Response(Reply(200, {"items": [single.body] if single.found else []}))
 
     def _follow(self) -> Reply | None:
         """The failure that ended the stream, if any."""
@@ -206,7 +207,7 @@ class Watch:
     def _take(self, obj: Json, is_deleted: bool) -> None:
         key, scope = key_of(obj), self._scope
         if is_deleted:
-            self._objects.discard(key)
+            self._objects.pop(key, None)
             if scope.keep_deleted and (last_state := scope.keep_deleted(obj)) is not None:
                 self.deleted[uid_of(obj)] = last_state
         elif scope.keep:

@@ -1,6 +1,7 @@
 """Tolerant accessors for Kubernetes objects, which are plain dicts everywhere."""
 
 import json
+from collections import UserDict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -155,32 +156,11 @@ def listing(names: list[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + more
 
 
-class Store(Objects):
+class Store(UserDict[Key, Any]):
     """Holds each as JSON, a fraction of the size of its dicts, and parses it anew for whoever asks."""
 
-    def __init__(self) -> None:
-        self._texts: dict[Key, str] = {}
-
-    def __getitem__(self, key: Key) -> Json:
-        obj: Json = json.loads(self._texts[key])
-        return obj
+    def __getitem__(self, key: Key) -> Any:
+        return json.loads(self.data[key])
 
     def __setitem__(self, key: Key, obj: Json) -> None:
-        self._texts[key] = compact_json(obj)
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._texts
-
-    def __iter__(self) -> Iterator[Key]:
-        return iter(self._texts)
-
-    def __len__(self) -> int:
-        return len(self._texts)
-
-    def discard(self, key: Key) -> None:
-        self._texts.pop(key, None)
-
-    def copy(self) -> "Store":
-        twin = Store()
-        twin._texts = self._texts.copy()
-        return twin
+        self.data[key] = compact_json(obj)

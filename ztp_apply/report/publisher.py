@@ -12,7 +12,7 @@ from ztp_apply.kube import paths
 from ztp_apply.kube.client import INVALID, insist
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.rules import writes
-from ztp_apply.kube.rules.replies import Answer, Reply, Response
+from ztp_apply.kube.rules.replies import Reply, Response
 from ztp_apply.loop import Loop, Throttle
 from ztp_apply.model import redact
 from ztp_apply.model.duration import backoff
@@ -34,7 +34,7 @@ _FINAL_PATIENCE = 30
 _FINAL_PATIENCE_AFTER_TIMEOUT = 5
 _FINAL_PATIENCE_AFTER_SIGNAL = 1
 _PATIENCE_FOR_EARLIER_WRITE = 0.3
-_NOTHING_TO_DO = Response(Answer.FOUND, Reply(200))
+_NOTHING_TO_DO = Response(Reply(200))
 
 
 class Publisher:
@@ -58,7 +58,7 @@ class Publisher:
         self._has_read = False
         self._latest = -1  # the number of the latest snapshot that was sent
         self._is_final = self._is_outrun = False
-        self._last = Response(Answer.UNKNOWN, Reply(0, text="no answer in time"))
+        self._last = Response(Reply(0, text="no answer in time"))
 
     def changed(self) -> None:
         self._has_changed = True

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from enum import Enum, auto
 from typing import NamedTuple
 
 from ztp_apply.model.objects import Json, entries_at, text_at
@@ -156,33 +155,29 @@ class Absent(Refused):
     """There is no such object, or no such API."""
 
 
-class Answer(Enum):
-    FOUND = auto()
-    ABSENT = auto()  # the object, or its whole API: `reply.not_found` tells which
-    DENIED = auto()
-    UNKNOWN = auto()
-
-
 @dataclass(frozen=True, slots=True)
 class Response:
-    answer: Answer
+    """A reply that is classified: found, absent, denied or unknown."""
+
     reply: Reply
+    is_final: bool = False  # of a 403 or a 404
 
     @property
     def found(self) -> bool:
-        return self.answer is Answer.FOUND
+        return self.reply.ok
 
     @property
     def absent(self) -> bool:
-        return self.answer is Answer.ABSENT
+        """The object, or its whole API: `reply.not_found` tells which."""
+        return self.is_final and self.reply.status == 404
 
     @property
     def denied(self) -> bool:
-        return self.answer is Answer.DENIED
+        return self.is_final and self.reply.status == 403
 
     @property
     def unknown(self) -> bool:
-        return self.answer is Answer.UNKNOWN
+        return not (self.found or self.absent or self.denied)
 
     @property
     def is_unconfirmed(self) -> bool:
