@@ -83,7 +83,6 @@ def test_people_see_the_largest_problem_first_and_a_sites_text_as_text():
         "  stuck-0 (offline), stuck-1",
         "Failed, Bad\\x1b[2J: 1 site",
         "  odd: one\\nSucceeded: 9 sites\\u202e",
-        "  odd",
         "Running, Degraded, B b: 1 site, for 0s",
         "  other",
         "",

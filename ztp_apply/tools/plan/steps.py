@@ -43,6 +43,7 @@ def _step(manifest: Manifest) -> Json:
         "action": _action(chosen, body),
         "wait": f"condition={chosen.wait_condition}" if chosen.wait_condition else chosen.wait.value,
         "status": manifest.declared_status() if chosen.wait is Wait.STATUS else {},
+        "approvesUpgrades": chosen.approves_upgrades,
         "soakSeconds": chosen.soak,
         "clusterVersion": chosen.versions.text if chosen.versions else "",
     }

@@ -60,6 +60,7 @@ def _conditions(step: Json) -> str:
     wait = step.get("wait", "none")
     until = ", ".join(dict.fromkeys(_facts(step["status"], ""))) if wait == "status" else wait
     parts = [
+        step.get("approvesUpgrades") and "approving upgrades",
         wait != "none" and f"until {redact.shorten(until.removeprefix('condition='), 200)}",
         step.get("soakSeconds") and f"soaking for {format_duration(step['soakSeconds'])}",
         step.get("clusterVersion") and f"on {step['clusterVersion']}",

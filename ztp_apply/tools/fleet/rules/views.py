@@ -60,7 +60,8 @@ def _group(group: list[Site], now: float) -> Iterator[str]:
     yield f"{cause}: {_sites(group)}{_offline(group)}{times}"
     if report.message:
         yield f"  {example.name}: {redact.shorten(report.message, _LONGEST_EXAMPLE)}"
-    yield "  " + listing([site.name if site.online else f"{site.name} (offline)" for site in group], _NAMES)
+    if len(group) > 1 or not report.message:
+        yield "  " + listing([s.name if s.online else f"{s.name} (offline)" for s in group], _NAMES)
 
 
 def _ages(group: list[Site], now: float) -> str:
