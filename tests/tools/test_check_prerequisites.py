@@ -49,6 +49,7 @@ def found(tmp_path, objects, crds=()):
         ([HUB, *operator("a")], "warning CatalogMissing", "the OperatorHub disables"),
         ([o.obj("policy/v1beta1", "PodSecurityPolicy", "p")], "error RemovedAPI", "Pod Security admission"),
         ([o.obj("v1", "ConfigMpa", "c", "ns")], "error UnknownKind", "did you mean ConfigMap?"),
+        ([o.obj("app/v1", "Deployment", "d", "ns")], "error UnknownKind", "did you mean apps?"),
         ([policy(o.obj("apps/v1", "Deployment", "web", "a", spce={"a": 1}))], "error UnknownField", "spec?"),
         ([policy(DEPLOYMENT | {"spec": {"tempalte": {"a": 1}}})], "error UnknownField", "mean template?"),
         (

@@ -79,9 +79,8 @@ class PolicyUnwrapper:
         slots: dict[tuple[Any, ...], ObjectTemplate] = {}
         for template in waves.with_waves(copies):
             earlier = slots.setdefault(slot := waves.slot(template), template)
-            if earlier is template or any(
-                self._reader.origins[d.origin].has_templates for d in (earlier, template)
-            ):
+            is_unfilled = any(self._reader.origins[each.origin].has_templates for each in (earlier, template))
+            if earlier is template or is_unfilled:
                 continue
             try:
                 slots[slot] = waves.combined(earlier, template)
@@ -105,12 +104,8 @@ class PolicyUnwrapper:
         """Every generated Policy has a selector, but it matters only to an object with no namespace."""
         kind, selector = kind_of(template.obj), self._reader.namespace_selectors.get(template.origin)
         scope = self._scopes.get(kind)
-        if (
-            objects.namespace_of(template.obj)
-            or not selector
-            or scope == "Cluster"
-            or kind in kinds.CLUSTER_SCOPED
-        ):
+        is_cluster_scoped = scope == "Cluster" or kind in kinds.CLUSTER_SCOPED
+        if objects.namespace_of(template.obj) or not selector or is_cluster_scoped:
             return [template]
         if namespaces := policy.literal_namespaces(selector):
             copies = (objects.with_metadata(template.obj, namespace=namespace) for namespace in namespaces)

@@ -125,9 +125,7 @@ def _on_tuned(tuned: Json, objects: Sequence[Json], may_be_single_node: bool) ->
     if first and may_be_single_node:
         if not _is_for_the_control_plane(first):
             yield f"{title} is not for the control plane, but a single node's bootstrap would apply it"
-        if first.get("profile") not in [
-            profile.get("name") for profile in entries_at(tuned, "spec", "profile")
-        ]:
+        if first.get("profile") not in (each.get("name") for each in entries_at(tuned, "spec", "profile")):
             yield f"{title} recommends a profile that it does not define"
 
 

@@ -142,6 +142,10 @@ def _misspelt(kind: GroupKind, obj: Json) -> Iterator[Remark]:
     if kind not in _BUILT_IN and (meant := names.typo_of(kind.kind, _KINDS_BY_GROUP.get(kind.group, ()))):
         message = f"there is no kind {kind.kind}; did you mean {meant}?"
         yield Remark(("kind",), Level.ERROR, message, Code.UNKNOWN_KIND)
+    groups = (group for group, name in _BUILT_IN if name == kind.kind)
+    if kind not in _BUILT_IN and (group := names.typo_of(kind.group, groups)):
+        message = f"there is no {kind.kind} in the group {kind.group}; did you mean {group}?"
+        yield Remark(("apiVersion",), Level.ERROR, message, Code.UNKNOWN_KIND)
     fields = () if kind in _TOP_LEVEL else ("spec", "status", *_REQUIRED.get(kind, "").split())
     paths = {
         tuple(field.split(".")[: depth + 1]) for field in fields for depth in range(field.count(".") + 1)

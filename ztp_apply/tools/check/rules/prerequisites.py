@@ -130,11 +130,8 @@ class _Supply:
 
     def on_kind(self, kind: GroupKind) -> str:
         is_foreign = external.may_need_an_operator(kind) and kind not in self._kinds
-        if (
-            not is_foreign
-            or kind.group.endswith(("open-cluster-management.io", ".k8s.io"))
-            or "{{" in kind.group
-        ):
+        comes_by_itself = kind.group.endswith(("open-cluster-management.io", ".k8s.io"))
+        if not is_foreign or comes_by_itself or "{{" in kind.group:
             return ""
         if not (self._packages or self._around.is_all_known):
             return ""

@@ -108,9 +108,8 @@ def to_manifest(template: ObjectTemplate) -> Json:
         instructions[ON_EXISTING] = options.OnExisting.KEEP.value
     elif name_of(obj):
         is_exact = template.compliance is Compliance.MUST_ONLY_HAVE
-        instructions[ON_EXISTING] = (
-            options.OnExisting.EXACT if is_exact else options.OnExisting.EXTEND
-        ).value
+        policy = options.OnExisting.EXACT if is_exact else options.OnExisting.EXTEND
+        instructions[ON_EXISTING] = policy.value
         instructions[options.VALIDATE] = "strict"
         if template.exact_metadata and template.annotations.get(ON_EXISTING) not in ("keep", "fail"):
             instructions[REPLACE] = ",".join(template.exact_metadata)

@@ -61,10 +61,8 @@ class _Earliest:
         for template in present:
             obj, kind = template.obj, kind_of(template.obj)
             names = {CRD: text_at(obj, "spec", "group"), objects.OPERATOR_GROUP: namespace_of(obj)}
-            key, wave = (
-                (kind.kind, names.get(kind, objects.name_of(obj))),
-                first if template.wave is None else template.wave,
-            )
+            key = kind.kind, names.get(kind, objects.name_of(obj))
+            wave = first if template.wave is None else template.wave
             self._brought[key] = (max if kind == CRD else min)(wave, self._brought.get(key, wave))
         subscriptions = (t for t in present if kind_of(t.obj) == objects.SUBSCRIPTION)
         self._operators = max(
