@@ -204,3 +204,64 @@ def test_the_core_reference_bundles(shared_data, tmp_path):
     assert "ClusterVersion" not in [
         obj["kind"] for obj in Bundle(read(tmp_path / "example-standard.yaml")[0]["data"]).payload
     ]
+
+
+@pytest.mark.parametrize(
+    ("change", "level", "code"),
+    [
+        ({"kind": "ClusterInstanse"}, "error", "BadCluster"),
+        ({"kind": "Clusterinstance"}, "error", "BadCluster"),
+        ({"apiVersion": "v1alpha1"}, "error", "BadCluster"),
+        ({"apiVersion": "ran.openshift.io/v1", "kind": "SiteConfig"}, "warning", "NotRendered"),
+    ],
+)
+def test_a_cluster_that_cannot_be_read_as_one_is_not_lost_in_silence(repository, change, level, code):
+    (found,) = repository.write(clusters=[DU_1, DU_2 | change]).findings()
+    assert (found["level"], found["code"]) == (level, code)
+
+
+def test_a_removed_bundle_is_named(repository):
+    repository.each_site()
+    summary = repository.write(clusters=[DU_1]).each_site().stderr
+    assert summary.endswith("; removed, as --clusters lacks their sites: du-2.yaml\n")
+
+
+def test_the_hub_itself_is_no_site(repository):
+    assert repository.write(clusters=[DU_1, hub.managed_cluster("local-cluster")]).each_site().code == 0
+    assert listed(repository) == ["du-1.yaml"]
+
+
+def test_a_binding_that_names_no_policy_is_a_warning(repository):
+    west, *placement = placed(policy(o.configmap("coast", "default"), name="west"), zone="west")
+    west["metadata"]["name"] = "weest"
+    (found,) = repository.write([VALUES, *placed(policy(NETWORK)), west, *placement]).findings()
+    assert (found["code"], "no Policy west; did you mean weest?" in found["message"]) == (
+        "PlacementIgnored",
+        True,
+    )
+
+
+def test_a_wait_for_an_excluded_object_is_a_warning(repository):
+    anyone = o.obj("v1", "ConfigMap", "", "default", data={"vlan": "140"})
+    del anyone["metadata"]["name"]
+    repository.write([VALUES, *placed(policy(NETWORK, anyone, o.namespace("other")))])
+    excluded = ["--exclude", "ConfigMap/network"]
+    (warning,) = (found for found in repository.findings(*excluded) if found["level"] != "note")
+    assert warning["message"].endswith("add --exclude ConfigMap/")
+    assert repository.run("check", "--strict", *excluded, "--exclude", "ConfigMap/").code == 0
+
+
+def test_check_says_what_bundle_would(repository):
+    secret = o.obj("v1", "Secret", "login", "default", stringData={"password": "hunter2-hunter2"})
+    found = repository.write(placed(policy(secret))).findings("--exclude", "Namespace/ztp-profile")
+    assert sorted((each["level"], each["code"]) for each in found) == [
+        ("note", "Excluded"),
+        ("warning", "SecretInBundle"),
+    ]
+
+
+def test_waves_that_the_job_would_ignore_are_a_warning(tmp_path):
+    waves = (o.configmap(f"c{n}", "default", annotations={"ztp-apply/wave": f"{n}"}) for n in (1, 2))
+    (path := tmp_path / "site.yaml").write_text(o.to_yaml(*waves))
+    assert "add --set ZTP_WAVES=true [WaveOrder]" in run("plan", path).stderr
+    assert run("plan", "--set", "ZTP_WAVES=true", path).stderr == ""

@@ -3,21 +3,25 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import resources
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+import yaml
+
 from ztp_apply.model.names import suggestion
-from ztp_apply.model.objects import Json, listing
+from ztp_apply.model.objects import SECRET, Json, listing
 from ztp_apply.payload import duplicates, limits
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError, errors_in
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.settings import Settings, read_settings
-from ztp_apply.tools.bundle.rules import node
+from ztp_apply.tools.bundle.rules import node, packing
+from ztp_apply.tools.bundle.rules.frame import Frame
 from ztp_apply.tools.check.check import Checker
 from ztp_apply.tools.check.rules.prerequisites import Surroundings
-from ztp_apply.tools.check.rules.relations import ahead_of_every_operator
+from ztp_apply.tools.check.rules.relations import ahead_of_every_operator, ignored_waves
 from ztp_apply.tools.hub.hub import Hub
 from ztp_apply.tools.hub.rules.clusters import Cluster
 from ztp_apply.tools.inputs import own_output, paths
@@ -30,6 +34,13 @@ if TYPE_CHECKING:
     from ztp_apply.tools.check.crds import Definitions
 
 _NO_CRD_THERE = (Code.SCHEMAS_UNAVAILABLE, Level.WARNING)
+# In bundle/deploy/, each is a link to the file at the top of the repository.
+_FRAME_FILES = ("00-namespace.yaml", "10-service-account.yaml", "20-cluster-admin.yaml", "job.yaml")
+
+
+def read_frame() -> Frame:
+    deploy = resources.files(__package__) / "bundle" / "deploy"
+    return Frame(*(yaml.safe_load((deploy / name).read_bytes()) for name in _FRAME_FILES))
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,7 @@ class Site:
     findings: list[Finding] = field(default_factory=list)
     manifests: list[Manifest] = field(default_factory=list)  # the installer's too
     split: node.Split = field(default_factory=node.Split)
+    secrets: list[Manifest] = field(default_factory=list)  # those of its manifests that show one
 
 
 class Sites:
@@ -65,6 +77,9 @@ class Sites:
         self._request, self.findings = request, list[Finding]()
         self.exclusions = Exclusions(request.exclusions)
         settings, _ = read_settings({**request.defaults, **request.chosen}, {})
+        self.frame = read_frame().moved_to(settings.configmap_namespace)
+        for obj in (self.frame.namespace, self.frame.account, self.frame.binding):
+            self.exclusions.matches(obj)  # so that one list of them serves every command
         self.input = paths.read_payload(request.paths, None if request.clusters else settings.configmap_name)
         self._hub: Hub | None = None
         self._inventory = Inventory(request.clusters)
@@ -179,8 +194,17 @@ class Sites:
         site.manifests = [manifest for manifest in manifests if not manifest.verdict]
         site.findings += clashes
         site.findings += (_own_output(m.place) for m in site.manifests if _is_own_output(m))
-        if settings.waves:
-            site.findings += ahead_of_every_operator(site.manifests)
+        site.findings += (ahead_of_every_operator if settings.waves else ignored_waves)(site.manifests)
+        site.findings += self.exclusions.on_waits(site.manifests)
+        site.secrets = list(filter(_shows_a_secret, site.manifests))
+        if site.secrets:
+            message = (
+                f"{listing([m.title for m in site.secrets])}: the payload ships as a Secret, "
+                "but the bundle itself shows it to whoever can read it, in Git or on the hub"
+            )
+            site.findings.append(
+                Finding(site.secrets[0].place, Level.WARNING, message, Code.SECRET_IN_BUNDLE)
+            )
         if site.is_image_based or settings.dry_run:
             site.split = node.all_in_payload(site.manifests)
         else:
@@ -202,6 +226,12 @@ class Sites:
         for path in self._request.crds:
             self.findings += schemas.read(path)
         return schemas
+
+
+def _shows_a_secret(manifest: Manifest) -> bool:
+    if manifest.group_kind == SECRET:
+        return not manifest.options.deletes
+    return b"Secret" in manifest.encoded and packing.holds_secret(manifest.body())
 
 
 def _is_own_output(manifest: Manifest) -> bool:

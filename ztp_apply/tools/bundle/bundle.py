@@ -1,26 +1,15 @@
 """From what a site gets to the files of its bundle."""
 
 from collections.abc import Iterator
-from importlib import resources
-
-import yaml
 
 from ztp_apply.model.kinds import NODE_CONFIGURATION
-from ztp_apply.model.objects import SECRET, listing, text_at
+from ztp_apply.model.objects import text_at
 from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError
 from ztp_apply.tools.bundle.rules import packing, render
 from ztp_apply.tools.bundle.rules.frame import Frame, fitted_job, has_digest
 from ztp_apply.tools.bundle.rules.packing import Files
 from ztp_apply.tools.inputs.exclusions import Exclusions
 from ztp_apply.tools.site import Site
-
-# In deploy/, each is a link to the file at the top of the repository.
-_FRAME_FILES = ("00-namespace.yaml", "10-service-account.yaml", "20-cluster-admin.yaml", "job.yaml")
-
-
-def read_frame() -> Frame:
-    deploy = resources.files(__package__) / "deploy"
-    return Frame(*(yaml.safe_load((deploy / name).read_bytes()) for name in _FRAME_FILES))
 
 
 class Bundler:
@@ -43,7 +32,7 @@ class Bundler:
         """And whether they show a Secret. Adds to the site's findings, and may raise RefusedError."""
         if not site.manifests:
             raise RefusedError("there is no object to ship, and such a site would succeed with nothing done")
-        is_secret = _has_secrets(site)
+        is_secret = bool(site.secrets)
         job = fitted_job(self._job, self._image, site.variables, site.settings, is_secret)
         node_files = {packing.node_file_name(obj): obj for obj in site.split.installer}
         others = packing.as_files(self._frame | node_files | {packing.JOB_FILE: job}, site.is_image_based)
@@ -89,19 +78,3 @@ class Bundler:
         )
         site.findings.append(Finding(Place("--site"), Level.WARNING, message, Code.TOO_LARGE))
         return fitting[0]
-
-
-def _has_secrets(site: Site) -> bool:
-    secrets = [
-        m
-        for m in site.manifests
-        if (m.group_kind == SECRET and not m.options.deletes)
-        or (b"Secret" in m.encoded and packing.holds_secret(m.body()))
-    ]
-    if secrets:
-        message = (
-            f"{listing([m.title for m in secrets])}: the payload ships as a Secret, "
-            "but the bundle itself shows it to whoever can read it, in Git or on the hub"
-        )
-        site.findings.append(Finding(secrets[0].place, Level.WARNING, message, Code.SECRET_IN_BUNDLE))
-    return bool(secrets)

@@ -10,12 +10,12 @@ from ztp_apply.model.objects import Json, counted, listing
 from ztp_apply.payload.findings import Code, Finding, Level, RefusedError, errors_in
 from ztp_apply.tools.arguments import add_input, add_job, request
 from ztp_apply.tools.bundle import directory
-from ztp_apply.tools.bundle.bundle import Bundler, read_frame
+from ztp_apply.tools.bundle.bundle import Bundler
 from ztp_apply.tools.bundle.rules import frame, packing
 from ztp_apply.tools.bundle.rules.text import to_yaml
 from ztp_apply.tools.fleet.rules.sites import manifest_work
 from ztp_apply.tools.output import Report, refuse_errors
-from ztp_apply.tools.site import Sites
+from ztp_apply.tools.site import Sites, read_frame
 
 _KUSTOMIZATION = "kustomization.yaml"
 _EXAMPLES = """examples:
@@ -88,8 +88,7 @@ class _Run:
             )
         )
         self._sites.refuse_own_output()
-        moved = shipped.moved_to(self._settings.configmap_namespace)
-        self._bundler = Bundler(moved, flags.image, self._sites.exclusions, for_hub)
+        self._bundler = Bundler(self._sites.frame, flags.image, self._sites.exclusions, for_hub)
         self.report = Report()
         self.report.add([*self._bundler.findings, *self._sites.findings])
 
@@ -126,9 +125,8 @@ class _Run:
                         objects = self._for_the_hub(name, cluster.namespace, files)
                         folder.add(file_name, packing.as_file(file_name, objects), is_secret)
                 except RefusedError as refusal:
-                    site.findings.append(
-                        Finding(cluster.place, Level.ERROR, str(refusal), Code.PAYLOAD_REFUSED)
-                    )
+                    error = Finding(cluster.place, Level.ERROR, str(refusal), Code.PAYLOAD_REFUSED)
+                    site.findings.append(error)
                 self.report.add(site.findings, cluster)
                 if errors_in(site.findings):
                     failed.append(name)
@@ -138,13 +136,15 @@ class _Run:
             if errors_in(on_exclusions):
                 raise RefusedError("an --exclude matches in no site, so nothing was written")
             kustomization = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
-            folder.add(
-                _KUSTOMIZATION, packing.as_file(_KUSTOMIZATION, [kustomization | {"resources": listed}])
-            )
-        summary = (
-            f"bundled {counted(len(self._sites.clusters) - len(failed), 'site')} in {self._flags.each_site}"
-        )
-        return summary + (f"; left as they were, for their errors: {listing(failed)}" if failed else "")
+            text = packing.as_file(_KUSTOMIZATION, [kustomization | {"resources": listed}])
+            folder.add(_KUSTOMIZATION, text)
+        written = counted(len(self._sites.clusters) - len(failed), "site")
+        parts = [f"bundled {written} in {self._flags.each_site}"]
+        if folder.removed:
+            parts.append(f"removed, as --clusters lacks their sites: {listing(folder.removed)}")
+        if failed:
+            parts.append(f"not written, for their errors: {listing(failed)}")
+        return "; ".join(parts)
 
     def _for_the_hub(self, site: str, namespace: str, files: packing.Files) -> list[Json]:
         objects, status = [packing.hub_configmap(site, namespace, files)], self._settings.status_configmap

@@ -27,6 +27,7 @@ class Folder:
     def __init__(self, path: Path, staging: Path) -> None:
         self._path, self._staging = path, staging
         self._kept: set[str] = set()
+        self.removed: list[str] = []
 
     def add(self, name: str, text: str, is_secret: bool = False) -> None:
         (self._staging / name).touch(0o600 if is_secret else 0o666)
@@ -48,9 +49,9 @@ class Folder:
             )
         for name in names:
             (self._staging / name).replace(self._path / name)
-        for name in present.keys() - names - self._kept:
-            if present[name]:
-                (self._path / name).unlink()
+        self.removed = sorted(name for name in present.keys() - names - self._kept if present[name])
+        for name in self.removed:
+            (self._path / name).unlink()
 
 
 @contextmanager

@@ -4,7 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from ztp_apply.model.objects import CONFIG_MAP, NAMESPACE, Json, kind_of, name_of, namespace_of, text_at
+from ztp_apply.model import objects
+from ztp_apply.model.names import suggestion
+from ztp_apply.model.objects import (
+    CONFIG_MAP,
+    NAMESPACE,
+    Json,
+    kind_of,
+    name_of,
+    namespace_of,
+    text_at,
+)
 from ztp_apply.payload import lint, shape
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding, Level
@@ -23,6 +33,7 @@ class Hub:
     def __init__(self, items: Iterable[Document | Finding]) -> None:
         self.findings: list[Finding] = []
         self._policies: list[Part] = []
+        self._bindings: list[Part] = []
         self._objects: dict[tuple[str, str, str], dict[str, Json]] = defaultdict(dict)
         for item in items:
             if isinstance(item, Finding):
@@ -36,6 +47,7 @@ class Hub:
         # An export of a whole hub has each site's copies beside their roots.
         roots = {f"{namespace_of(part.value)}.{name_of(part.value)}" for part in self._policies}
         self._policies = [part for part in self._policies if name_of(part.value) not in roots]
+        self.findings += self._on_missing_subjects()
 
     def place(self, cluster: Cluster, excluded: Callable[[Json], bool]) -> Iterator[Part | Finding]:
         """The Policies that the cluster gets, with a binding's override written into each."""
@@ -55,7 +67,7 @@ class Hub:
             may_act = acts or (is_enforced is not False and policy.acts(enforced))
             doubt = is_placed if isinstance(is_placed, Unknown) or acts else is_enforced
             if isinstance(doubt, Unknown) and may_act:
-                message = f"cannot tell whether the hub places or enforces it: {doubt.why}; mend that"
+                message = f"cannot tell whether the hub places or enforces it: {doubt.why}; fix that"
                 yield finding(
                     part,
                     Code.PLACEMENT_UNDECIDED,
@@ -71,6 +83,16 @@ class Hub:
         metadata = {"name": cluster.name, "labels": cluster.labels, "annotations": cluster.annotations}
         scope = templates.Scope({"metadata": metadata}, cluster.unknown_labels, root, self._objects)
         return templates.fill(definition, scope)
+
+    def _on_missing_subjects(self) -> Iterator[Finding]:
+        """With a typo in its name, a Policy would be placed nowhere."""
+        policies = [objects.key_of(part.value) for part in self._policies]
+        for part in self._bindings:
+            names = [name for namespace, name in policies if namespace == namespace_of(part.value)]
+            for subject in objects.entries_at(part.value, "subjects"):
+                if subject.get("kind") == "Policy" and (name := text_at(subject, "name")) not in names:
+                    message = f"the input has no Policy {name}{suggestion(name, names)}"
+                    yield finding(part, Code.PLACEMENT_IGNORED, f"{title_of(part.value)}: {message}")
 
     def _add(self, part: Part) -> None:
         obj = part.value
@@ -90,6 +112,8 @@ class Hub:
                 self.findings.append(finding(part, Code.DUPLICATE, message))
         elif policy.is_meant_as_policy(obj):
             self._policies.append(part)
+        elif kind_of(obj) == policy.PLACEMENT_BINDING:
+            self._bindings.append(part)
         elif kind_of(obj) not in _PLAINLY_THE_HUBS:
             message = "left out: with --clusters the input is the hub's; to ship it, put it in a Policy"
             self.findings.append(finding(part, Code.HUB_OBJECT, f"{title_of(obj)}: {message}"))

@@ -9,6 +9,7 @@ from ztp_apply.model.objects import CONFIG_MAP, Json, key_of, kind_of, mapping_a
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.payload.sources import Source
+from ztp_apply.tools.fleet.rules.sites import is_hub
 from ztp_apply.tools.hub.rules import clusters
 from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, Cluster
 from ztp_apply.tools.inputs import own_output
@@ -48,9 +49,8 @@ class Inventory:
                 found, error = _objects_in(text)
                 objects += found
                 if error:
-                    remarks.append(
-                        (Level.ERROR, f"the extra manifest {key} of {name}: {error}", Code.BAD_CLUSTER)
-                    )
+                    message = f"the extra manifest {key} of {name}: {error}"
+                    remarks.append((Level.ERROR, message, Code.BAD_CLUSTER))
         is_all = refs is not None and all(level is not Level.NOTE for level, _, _ in remarks)
         return objects, [Finding(cluster.place, *remark) for remark in remarks], is_all
 
@@ -64,7 +64,10 @@ class Inventory:
             for at, obj in item.objects():
                 if kind_of(obj) in (CLUSTER_INSTANCE, MANAGED_CLUSTER):
                     is_found = True
-                    self._add(Part.of(item, at, obj))
+                    if not is_hub(obj):  # which a list of a hub's clusters includes
+                        self._add(Part.of(item, at, obj))
+                elif remark := clusters.why_unread(obj):
+                    self.findings.append(item.finding(remark, at))
                 elif kind_of(obj) == CONFIG_MAP and not own_output.is_own_object(obj):
                     is_found = True
                     # Most sites have the same files.

@@ -6,6 +6,7 @@ from typing import Any
 from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import name_of, namespace_of, text_at
 from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError
+from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.policies.rules.object_template import title_of
 
 _PLACE = Place("--exclude")
@@ -18,7 +19,7 @@ class Exclusions:
                 raise RefusedError(f"--exclude takes KIND/NAME or KIND/NAMESPACE/NAME, not {pattern!r}")
         self._patterns = {_normal(pattern): pattern for pattern in patterns}
         self._seen: dict[str, str] = {}  # every pattern that would have matched something
-        self._left_out: dict[str, None] = {}
+        self._left_out: dict[str, tuple[str, str]] = {}  # by title: its kind and namespace
 
     def matches(self, obj: Any) -> bool:
         if not self._patterns:
@@ -27,11 +28,18 @@ class Exclusions:
         forms = {_normal(form): form for form in (f"{kind}/{name}", f"{kind}/{namespace_of(obj)}/{name}")}
         self._seen |= forms
         if is_match := any(form in self._patterns for form in forms):
-            self._left_out[title_of(obj)] = None
+            self._left_out[title_of(obj)] = kind, namespace_of(obj)
         return is_match
 
     def notes(self) -> list[Finding]:
         return [Finding(_PLACE, Level.NOTE, f"{title}: left out", Code.EXCLUDED) for title in self._left_out]
+
+    def on_waits(self, manifests: list[Manifest]) -> Iterator[Finding]:
+        """A manifest without a name may be waiting for the very object that was left out."""
+        gone = set(self._left_out.values()) - {(m.kind, m.namespace) for m in manifests if m.name}
+        for manifest in (m for m in manifests if not m.name and (m.kind, m.namespace) in gone):
+            message = f"the Job may wait in vain, as one is excluded; add --exclude {manifest.kind}/"
+            yield Finding(manifest.place, Level.WARNING, f"{manifest.title}: {message}", Code.EXCLUDED)
 
     @property
     def all_matched(self) -> bool:

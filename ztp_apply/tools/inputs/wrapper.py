@@ -11,6 +11,7 @@ from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.sources import Source, SourceReader
 from ztp_apply.tools.check.rules.objects import bad_data
+from ztp_apply.tools.fleet.rules.sites import WORK_NAME
 from ztp_apply.tools.policies.rules.policy import is_meant_as_policy
 
 Found = tuple[Document, FieldPath, Json]
@@ -31,11 +32,8 @@ def unwrap(reader: SourceReader, source: Source, name: str, guess: bool) -> Iter
         return
     yield from (item for item in items if isinstance(item, Finding))
     for document, path, obj in objects:
-        if (
-            not source.is_key
-            and text_at(obj, "kind") != "Namespace"
-            and all(obj is not w[2] for w in wrappers)
-        ):
+        is_expected = text_at(obj, "kind") == "Namespace" or name_of(obj) == WORK_NAME
+        if not (source.is_key or is_expected) and all(obj is not w[2] for w in wrappers):
             what = title(text_at(obj, "kind"), namespace_of(obj), name_of(obj))
             message = f"{what}: left out: it stands beside the payload's ConfigMap, not in it"
             level = Level.ERROR if is_meant_as_policy(obj) else Level.NOTE

@@ -7,13 +7,12 @@ from ztp_apply.flags import Parser, complain
 from ztp_apply.model import redact
 from ztp_apply.payload.findings import Code, Finding, RefusedError
 from ztp_apply.tools.arguments import add_input, add_job, request
-from ztp_apply.tools.bundle.bundle import read_frame
 from ztp_apply.tools.bundle.rules import frame
 from ztp_apply.tools.bundle.rules.node import GOES_TO_THE_INSTALLER
 from ztp_apply.tools.bundle.rules.text import to_yaml
 from ztp_apply.tools.output import Report, refuse_errors
 from ztp_apply.tools.plan import steps, views
-from ztp_apply.tools.site import Site, Sites
+from ztp_apply.tools.site import Site, Sites, read_frame
 
 _EXAMPLES = """examples:
   kustomize build --enable-alpha-plugins policies/ | ztp-apply plan --clusters clusters/ --site du-1 -

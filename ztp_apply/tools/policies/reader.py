@@ -135,7 +135,7 @@ class PolicyReader:
                 index, owner, field = _ALL_ENTRIES, definition.value, problem.path
         if not self._excluded(owner):
             code = Code.TEMPLATE_VALUE_MISSING if problem.is_missing_value else Code.POLICY_TEMPLATE
-            advice = "supply the value" if problem.is_missing_value else "change the template"
+            advice = "supply the value" if problem.is_missing_value else "fix that"
             excludable = definition.value if templates.TEMPLATE in title_of(owner) else owner
             message = (
                 f"Policy {terms.name}: {title_of(owner)}: {format_path(field)}: {problem.message}; "
@@ -198,7 +198,7 @@ class PolicyReader:
         if found := templates.find(OCM_ENCRYPTED, part.value):
             message = (
                 f"{format_path(found[0])} is encrypted, and only the site's policy controller has the key; "
-                f"ship the object as a plain manifest, {leave_it(part.value)}"
+                f"ship the object as an extra manifest of its own, {leave_it(part.value)}"
             )
             raise NotCarriedError(Code.POLICY_ENCRYPTED, ("objectDefinition", *found[0]), message)
         if fills_templates and (found := templates.find(templates.TEMPLATE, part.value)):

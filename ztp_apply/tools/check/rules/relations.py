@@ -79,6 +79,14 @@ def ahead_of_every_operator(manifests: list[Manifest]) -> Iterator[Finding]:
             yield Finding(manifest.place, Level.WARNING, message, Code.WAVE_ORDER)
 
 
+def ignored_waves(manifests: list[Manifest]) -> Iterator[Finding]:
+    """For a Job without waves."""
+    numbered = [manifest for manifest in manifests if manifest.options.has_own_wave]
+    if numbered and len({manifest.wave for manifest in manifests}) > 1:
+        message = f"{options.WAVE} has no effect, as the Job has no waves; add --set ZTP_WAVES=true"
+        yield _finding(numbered[0], Level.WARNING, Code.WAVE_ORDER, message)
+
+
 def _says_its_wave(manifest: Manifest) -> bool:
     annotations = mapping_at(manifest.body(), "metadata", "annotations")
     return bool(options.wave_key(annotations | dict(manifest.instructions)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from ztp_apply.model import names, objects
 from ztp_apply.model.objects import FieldPath, GroupKind, Json, entries_at, mapping_at, text_at
-from ztp_apply.payload.findings import Finding, Place
+from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.shape import Problem, type_name
 
 CLUSTER_INSTANCE = GroupKind("siteconfig.open-cluster-management.io", "ClusterInstance")
@@ -70,11 +70,8 @@ class Cluster:
 
 
 def name_in(obj: Json) -> str:
-    return (
-        text_at(obj, "spec", "clusterName")
-        if objects.kind_of(obj) == CLUSTER_INSTANCE
-        else objects.name_of(obj)
-    )
+    is_instance = objects.kind_of(obj) == CLUSTER_INSTANCE
+    return text_at(obj, "spec", "clusterName") if is_instance else objects.name_of(obj)
 
 
 def read_cluster(obj: Json, place: Place) -> tuple[Cluster, list[Problem]]:
@@ -105,6 +102,19 @@ def read_cluster(obj: Json, place: Place) -> tuple[Cluster, list[Problem]]:
         is_single_node=sum(node.get("role") != "worker" for node in nodes) == 1 if nodes else None,
         is_image_based=any(template.startswith("ibi-") for template in templates),
     ), problems
+
+
+def why_unread(obj: Json) -> Remark | None:
+    """For another object among the clusters. If it is meant as one, its site would get no Job."""
+    kind = text_at(obj, "kind")
+    if kind == "SiteConfig":
+        message = "a SiteConfig is not read, so its clusters get no bundle; convert it to ClusterInstances"
+        return Remark(("kind",), Level.WARNING, message, Code.NOT_RENDERED)
+    for meant in (CLUSTER_INSTANCE, MANAGED_CLUSTER):
+        if kind == meant.kind or names.typo_of(kind, [meant.kind]):
+            message = f"a cluster needs kind: {meant.kind}, in the API group {meant.group}"
+            return Remark(("kind",), Level.ERROR, message, Code.BAD_CLUSTER)
+    return None
 
 
 def name_fault(name: str) -> str:

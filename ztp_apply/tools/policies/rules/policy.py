@@ -12,8 +12,9 @@ from ztp_apply.model.objects import POLICY, POLICY_GROUP, FieldPath, GroupKind, 
 from ztp_apply.payload.findings import Code
 
 CONFIGURATION_POLICY = GroupKind(POLICY_GROUP, "ConfigurationPolicy")
+PLACEMENT_BINDING = GroupKind(POLICY_GROUP, "PlacementBinding")
 PLACEMENT_KINDS = {
-    GroupKind(POLICY_GROUP, "PlacementBinding"),
+    PLACEMENT_BINDING,
     GroupKind(POLICY_GROUP, "PolicySet"),
     GroupKind("apps.open-cluster-management.io", "PlacementRule"),
     GroupKind("cluster.open-cluster-management.io", "ManagedClusterSet"),
@@ -53,10 +54,8 @@ def read_terms(policy: Json, enforced_by_binding: set[str]) -> Terms:
         raise NotCarriedError(Code.POLICY_MALFORMED, ("spec", "disabled"), "disabled takes true or false")
     annotations, name = objects.annotations_of(policy), objects.name_of(policy)
     action = "enforce" if name in enforced_by_binding else remediation(policy)
-    wave, soak = (
-        whole_number(annotations, options.DEPLOY_WAVE, "[-+]?"),
-        whole_number(annotations, SOAK, r"\+?"),
-    )
+    wave = whole_number(annotations, options.DEPLOY_WAVE, "[-+]?")
+    soak = whole_number(annotations, SOAK, r"\+?")
     instructions = {key: value for key, value in annotations.items() if key.startswith(options.PREFIX)}
     return Terms(name, wave, soak or 0, action, instructions)
 
@@ -118,9 +117,8 @@ def hub_namespaces(policies: list[Json], placements: list[Json]) -> set[str]:
 
 def is_in(namespaces: set[str], obj: Json) -> bool:
     """Also true for one of those Namespaces itself."""
-    return (
-        objects.name_of(obj) if kind_of(obj) == objects.NAMESPACE else objects.namespace_of(obj)
-    ) in namespaces
+    namespace = objects.name_of(obj) if kind_of(obj) == objects.NAMESPACE else objects.namespace_of(obj)
+    return namespace in namespaces
 
 
 def placements_differ(placements: list[Json]) -> bool:
