@@ -3,8 +3,10 @@
 import signal
 import time
 from collections import Counter
+from contextlib import suppress
 
 from tests.lab import proxy as faults
+from tests.lab.api import ApiError
 
 
 def _delay(proxy, request):
@@ -61,6 +63,15 @@ class PassingFaults:
         return choices[name][0]
 
 
+def resync_crds(api):
+    """A CRD that a restart has caught half established stays so until a resync, after five minutes."""
+    for crd in api.list("apiextensions.k8s.io/v1", "CustomResourceDefinition"):
+        conditions = crd["status"].get("conditions") or ()
+        if ("Established", "False") in ((each["type"], each["status"]) for each in conditions):
+            with suppress(ApiError):
+                api.patch(crd, {"metadata": {"annotations": {"lab.example.com/resync": "now"}}})
+
+
 def strike(disaster, plane, proxy, job):
     if disaster == "cut connections":
         proxy.cut_connections()
@@ -71,5 +82,6 @@ def strike(disaster, plane, proxy, job):
         plane.kill_server()
         proxy.close_idle()
         plane.start_server()
+        resync_crds(plane.api)
     elif disaster != "none":
         job.process.send_signal(signal.SIGKILL if disaster == "kill -9" else signal.SIGTERM)
