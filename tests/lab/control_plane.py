@@ -127,11 +127,16 @@ class ControlPlane:
         flags = ["--leader-elect=false", "--secure-port=0", f"--controllers={','.join(names)}"]
         flags += ["--kube-api-qps=500", "--kube-api-burst=500", f"--kubeconfig={self.admin_kubeconfig}"]
         flags += [f"--service-account-private-key-file={self.certificates.key}"]
-        process = self._daemon("kube-controller-manager", *flags, f"--flex-volume-plugin-dir={self.folder}")
+        self._controller_flags = [*flags, f"--flex-volume-plugin-dir={self.folder}"]
+        self._controllers = self._daemon("kube-controller-manager", *self._controller_flags)
         try:
             yield
         finally:
-            self.end(process)
+            self.end(self._controllers)
+
+    def restart_controllers(self):
+        self.end(self._controllers)
+        self._controllers = self._daemon("kube-controller-manager", *self._controller_flags)
 
     def account(self, rules=EVERYTHING):
         """A new service account with these rights in every namespace."""

@@ -230,6 +230,16 @@ def test_an_account_is_not_deleted_from_under_its_token(site, api, ns):
     assert (job.warnings, api.get(account)) == ({"robot": ["RemovalRefused"]}, account)
 
 
+def test_a_token_of_an_account_that_was_replaced_does_not_count(site, api, ns):
+    dead = token("key", ns, "robot")
+    dead["metadata"]["annotations"]["kubernetes.io/service-account.uid"] = "of-an-earlier-robot"
+    api.create(dead)
+    job = site.apply(o.obj("v1", "ServiceAccount", "robot", ns), token("key", ns, "robot"))
+    job.reaches("BeingDeleted", "key")
+    api.delete(dead)
+    assert job.exits(0).states == {"robot": "Created", "key": "Created"}
+
+
 def test_a_governors_missing_namespace_holds_up_no_other(site, api, ns):
     late, priority = o.unique("late"), o.obj("scheduling.k8s.io/v1", "PriorityClass", ns, value=1)
     job = site.apply(

@@ -55,29 +55,35 @@ def owner_reference(target: Target) -> Json | None:
 
 
 def bind_uids(target: Target) -> None:
-    """Waits for the owners and the ServiceAccount that the manifest names, and declares their live UIDs.
+    """Waits for the owners and the ServiceAccount that the manifest names, and declares the owners' UIDs.
 
-    A controller deletes an object whose owners are missing, and a token Secret whose account is. Both name
-    the other by UID too, and in an export that is another cluster's.
+    A controller deletes an object whose owners are missing, and a token Secret whose account is.
+    In an export, the UIDs are another cluster's.
     """
-    body = target.declared
-    for reference in objects.owners_of(body):
+    for reference in objects.owners_of(target.declared):
         owner = Referent.of(reference, target.namespace)  # the server refuses a malformed one
         if owner and (uid := _uid_if_readable(target, owner, "owner")):
             reference["uid"] = uid
-    annotations = objects.annotations_of(body)
-    is_token = target.manifest.group_kind == objects.SECRET and body.get("type") == objects.TOKEN_TYPE
-    if is_token and (name := objects.text_at(annotations, objects.ACCOUNT_NAME)):
-        uid = _uid_if_readable(target, Referent("v1", "ServiceAccount", target.namespace, name), "account")
-        if uid and annotations.get(objects.ACCOUNT_UID):
-            annotations[objects.ACCOUNT_UID] = uid
+    token = _account_of(target, target.declared)
+    if token and (account := Referent.of(token, target.namespace)):
+        _uid_if_readable(target, account, "account")
 
 
 def owners_are_gone(target: Target, live: Json) -> bool:
-    """Then the garbage collector is about to take it. Only asked where the payload deals in owners."""
-    references = objects.owners_of(live)
+    """Or a token's account is. Owners are asked for only where the payload deals in owners."""
+    account, references = _account_of(target, live), objects.owners_of(live)
+    if account.get("uid") and _is_gone(target, account):
+        return True
     deals_in_owners = target.context.settings.owner or b'"ownerReferences"' in target.manifest.encoded
     return bool(references and deals_in_owners) and all(_is_gone(target, each) for each in references)
+
+
+def _account_of(target: Target, obj: Json) -> Json:
+    """A token Secret's ServiceAccount, as an owner reference. Empty for any other object."""
+    if target.manifest.group_kind != objects.SECRET or target.declared.get("type") != objects.TOKEN_TYPE:
+        return {}
+    name, uid = map(objects.annotations_of(obj).get, (objects.ACCOUNT_NAME, objects.ACCOUNT_UID))
+    return {"apiVersion": "v1", "kind": "ServiceAccount", "name": name, "uid": uid}
 
 
 def _is_gone(target: Target, reference: Json) -> bool:

@@ -89,7 +89,7 @@ def check_is_staying(target: Target, live: Json, namespace_is_known_active: bool
     if not (namespace_is_known_active or namespace_is_active(target)):
         target.warn(Reason.NOT_COMPARED, "the Job may not read its namespace, which could be terminating")
     if is_terminating(live) or owners_are_gone(target, live):
-        why = "it is being deleted" if is_terminating(live) else "its owner has gone, so it will be collected"
+        why = "it is being deleted" if is_terminating(live) else "its owner has gone, so it is to be deleted"
         raise Blocked(waiting(Reason.BEING_DELETED, f"{why}, and will be created once gone", target.topic))
 
 

@@ -82,6 +82,7 @@ def strike(disaster, plane, proxy, job):
         plane.kill_server()
         proxy.close_idle()
         plane.start_server()
+        plane.restart_controllers()  # as losing their lease would; else they miss events for a while
         resync_crds(plane.api)
     elif disaster != "none":
         job.process.send_signal(signal.SIGKILL if disaster == "kill -9" else signal.SIGTERM)
