@@ -257,7 +257,8 @@ def test_what_starts_an_operator_goes_first(site, olm_objects, ns):
 
 
 def test_but_holds_nothing_up_for_long(site, olm_objects, proxy, ns):
-    proxy.inject("POST .*/subscriptions", faults.held_until(others_are_done := threading.Event()))
+    # While its CRD is new, a create is a PATCH.
+    proxy.inject("(POST|PATCH) .*/subscriptions", faults.held_until(others_are_done := threading.Event()))
     job = site.apply(o.subscription("op", ns), o.configmap("c", ns), via=proxy)
     job.reaches("Created", "c")
     assert not job.said("/op: created")
