@@ -116,6 +116,19 @@ def test_a_job_removed_by_its_ttl_before_a_look_keeps_its_verdict(site, api, pro
     assert job.writes() == [("create", "jobs", "task")]
 
 
+def test_one_refusal_among_other_faults_does_not_cost_a_jobs_last_event(site, api, proxy, ns):
+    watch, ended = "GET /apis/batch/v1/jobs.*watch=true", threading.Event()
+    proxy.inject(watch, faults.drop, times=2)
+    refusal = proxy.inject(watch, faults.refuse(403, "Forbidden", 'User "job" cannot watch'))
+    proxy.inject(watch, faults.held_until(ended))
+    job = site.apply(task := o.batch_job("task", ns, {"ttlSecondsAfterFinished": 0}), via=proxy, **READY)
+    eventually(lambda: refusal.hits and api.get(task))
+    end_job(api, task, "Complete")
+    api.delete(task)
+    ended.set()
+    assert job.exits(0).reasons == {"task": "Created"}
+
+
 def test_a_job_with_a_ttl_is_not_created_while_its_watch_cannot_start(site, api, proxy, ns):
     trouble = proxy.inject("GET /apis/batch/v1/jobs\\?", faults.refuse(500, "", "not now"), times=1000)
     job = site.apply(task := o.batch_job("task", ns, {"ttlSecondsAfterFinished": 0}), via=proxy, **READY)

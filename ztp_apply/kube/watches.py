@@ -69,7 +69,7 @@ class Watch:
         self._selectors = {"labelSelector": scope.labels, "fieldSelector": name}
         self._objects = Store()
         self._version = ""
-        self._failures = 0
+        self._failures = self._refusals = 0  # in a row
         self._break_off: Callable[[], None] = lambda: None
         self.phase = Phase.LISTING
         self.deleted: dict[str, Json] = {}  # what `keep_deleted` kept, by UID
@@ -137,7 +137,7 @@ class Watch:
 
     def _after_stream(self, failure: Reply | None, was_healthy: bool) -> None:
         if was_healthy:
-            self._failures = 0
+            self._failures = self._refusals = 0
         if self.phase is Phase.CLOSED:
             return
         if was_healthy and failure is None:
@@ -145,7 +145,8 @@ class Watch:
             return
         failure = failure or Reply(0)  # a stream that ends at once would otherwise spin
         pause = self._pause_after(failure)
-        if failure.status in (403, 405) and self._failures > _RESUMES:
+        self._refusals = self._refusals + 1 if failure.status in (403, 405) else 0
+        if self._refusals > _RESUMES:
             self.phase, pause = Phase.POLLING, self._scope.poll
         needs_every_event = self._scope.keep_deleted and self.phase is Phase.FOLLOWING
         resumes = _RESUMES_FOR_DELETIONS if needs_every_event else _RESUMES
