@@ -111,6 +111,7 @@ class Scenario:
                 lines_read += 1
                 if "state" in entry:
                     reasons[entry["name"]] = entry["reason"]
+                    self._follow_scripts(reasons)  # the next line may be about another copy of that name
             self._follow_scripts(reasons)
             time.sleep(_POLL)
         return job.wait()
