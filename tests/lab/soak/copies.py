@@ -1,8 +1,10 @@
 """One object in several waves, with merges, deletes, waits and soaks, and the end state that they come to."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tests.lab import objects as o
+from tests.lab.api import ApiError
 from tests.lab.soak import bodies
 from tests.lab.soak.judge import ABSENT, Claim
 from tests.lab.soak.plan import instruct, store
@@ -69,8 +71,8 @@ def awaited_before_a_later_patch(plan):
     def script(api):
         yield {name: ["NotAsDeclared"]}
         api.set_status(body, valid | {"observedGeneration": 1})
-        if not is_deleted:
-            yield {name: ["NotReady"]}
+        yield {name: ["NotReady"]}  # before a deletion, only a retry gets to see this
+        with suppress(ApiError):
             api.set_status(body, {"observedGeneration": 2})
 
     plan.scripts.append(script)
