@@ -40,11 +40,6 @@ def _are_cpus(text: Any) -> bool:
     return isinstance(text, str) and all(part and int(part[1]) <= int(part[2] or part[1]) for part in parts)
 
 
-def _cpus_in(text: Any) -> set[int]:
-    ranges = re.findall(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", text) if _are_cpus(text) else []
-    return {cpu for first, last in ranges for cpu in range(int(first), int(last or first) + 1)}
-
-
 def _is_log_size(value: Any) -> bool:
     size = parse_quantity(value)
     return size is not None and not 0 < size <= 8192
@@ -244,8 +239,6 @@ def doubt(obj: Json) -> str:
         return f"the installer renders only {version}"
     if unknown := mapping_at(_kubelet_settings(obj)).keys() - _KUBELET.keys():
         return f"bundle cannot check the kubelet's setting {min(unknown)}"
-    if _cpus_in(dig(obj, "spec", "cpu", "isolated")) & _cpus_in(dig(obj, "spec", "cpu", "reserved")):
-        return "its isolated and reserved CPUs overlap"
     extensions = dig(obj, "spec", "extensions")
     if isinstance(extensions, list) and (unknown := set(map(str, extensions)).difference(_EXTENSIONS)):
         return f"the installer may not know the extension {min(unknown)}"
