@@ -342,3 +342,10 @@ def test_a_full_standard_output_is_an_error(desk):
         1,
         "ztp-apply bundle: error: standard output: No space left on device\n",
     )
+
+
+def test_a_blank_status_that_is_awaited_ships_as_the_job_can_read_it(desk):
+    desk.write(policy(o.widget("a.b", "w", "ns", status={"phases": []}))).bundle()
+    text = o.to_yaml(*Bundle(files_in(desk.out)).payload)
+    (manifest,) = load([Source("payload.yaml", text.encode())], LoadRules()).manifests
+    assert (manifest.verdict, manifest.options.wait) == (None, "none")

@@ -99,7 +99,8 @@ def _finished(
         return _failing(manifest, Code.TOO_LARGE, [((), message)])
     annotations = objects.annotations_of(obj)
     is_a_pattern = not name_of(body) and options.declares_status(obj)
-    status = mapping_at(obj, "status") if is_a_pattern or manifest.options.wait is Wait.STATUS else {}
+    is_awaited = Wait.STATUS in (manifest.options.wait, annotations.get(options.WAIT))  # even a blank one
+    status = mapping_at(obj, "status") if is_a_pattern or is_awaited else {}
     manifest = replace(
         manifest,
         name=name_of(body),
