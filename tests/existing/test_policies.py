@@ -228,6 +228,7 @@ def test_extend_adds_and_never_removes(site, api, ns):
         "app",
         "ztp-apply-status",
     }
+    assert rerun.said("ACM would add an entry to spec.template.spec.tolerations again and again")
 
 
 def test_a_refusal_is_named_for_its_cause(site, api, ns):
@@ -376,3 +377,31 @@ def test_a_strict_object_fails_on_an_unknown_field_before_it_is_stored(site, api
     before = api.create(widget) if exists else None
     typo = instruct(widget | {"spec": {"size": 2, "sise": 2}}, on_existing="extend", validate="strict")
     assert (site.apply(typo).exits(1).reasons, api.get(widget)) == ({"w": "UnknownField"}, before)
+
+
+def test_extend_merges_as_often_as_acm_would_and_loses_no_entry(site, api, ns):
+    api.create(o.crd(site.group))
+    ports, peers = {"ports": [{"port": 80, "protocol": "TCP"}]}, {"from": [{"podSelector": {}}]}
+    spec = {"podSelector": {}, "ingress": [peers, ports]}
+    rules = api.create(o.obj("networking.k8s.io/v1", "NetworkPolicy", "rules", ns, spec=spec))
+    widget = api.create(o.widget(site.group, "w", ns, spec={"list": [{"a": 1}, {"b": 2}]}))
+    vague = (
+        o.obj(rules["apiVersion"], rules["kind"], "rules", ns, spec={"ingress": [{}, {"from": None}]}),
+        o.widget(site.group, "w", ns, spec={"list": [{"a": 1}, {}, {"a": 1}]}),
+    )
+    job = site.apply(*vague, ZTP_ON_EXISTING="extend").exits(0)
+    assert job.states == {"rules": "Unchanged", "w": "Merged"}
+    assert api.get(widget)["spec"]["list"] == [{"a": 1}] * 3 + [{"b": 2}]
+    assert site.start(ZTP_ON_EXISTING="extend").exits(0).requests("update") == []
+
+
+@pytest.mark.parametrize("name", ["w", None])
+def test_a_strict_status_matches_only_as_acm_compares(site, api, ns, name):
+    api.create(o.crd(site.group))
+    live = api.create(o.widget(site.group, "w", ns, status={"size": 1}))
+    awaited = instruct(o.obj(live["apiVersion"], "Widget", name, ns, status={"size": "1"}), wait="status")
+    site.apply(awaited).exits(0)
+    job = site.apply(instruct(awaited, validate="strict"))
+    job.says("NotAsDeclared", "quoted number")
+    api.set_status(live, {"size": "1"})
+    job.exits(0)

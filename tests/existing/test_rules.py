@@ -15,6 +15,7 @@ from ztp_apply.existing.rules.merging import Schema, merged
 from ztp_apply.model.matching import first_mismatch
 from ztp_apply.model.objects import format_path
 from ztp_apply.model.options import OnExisting, Options
+from ztp_apply.model.redact import LAST_APPLIED
 
 CERT = base64.b64encode(b"-----BEGIN CERTIFICATE-----").decode()
 BY_NAME = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
@@ -58,13 +59,12 @@ def merge_objects(live, manifest, extend, paths=()):
 @pytest.mark.parametrize(
     ("kind", "live", "manifest"),
     [
-        (THING, "spec: {a: 1}", "spec: {b: null, c: {d: null}, resources: {}}"),
         (THING, "spec: {resources: {limits: {cpu: 1}}}", "spec: {resources: {}}"),
         (THING, "spec: {podSelector: {matchLabels: {a: b}}}", "spec: {podSelector: null}"),
         (THING, "spec: [{resources: {}, a: null}]", "spec: [{resources: {}, a: null}]"),
         (THING, "spec: {caBundle: abc}", "spec: {caBundle: Cg==}"),
         (THING, "", WAVE),
-        (THING, "metadata: {finalizers: [a, b]}", "metadata: {finalizers: [b], labels: {}}"),
+        (THING, "metadata: {finalizers: [a, b]}", "metadata: {finalizers: [b]}"),
         (HOOKS, f"webhooks: [{{name: a, caBundle: {CERT}}}]", "webhooks: [{name: a, caBundle: $CA}]"),
         (HOOKS, "webhooks: [{name: a}]", "webhooks: [{name: a, caBundle: ''}]"),
         (CLUSTER_ROLE, "aggregationRule: {a: 1}, rules: [{verbs: [get]}]", "rules: []"),
@@ -95,6 +95,7 @@ def test_it_declares_nothing_new(kind, live, manifest, extend):
 @pytest.mark.parametrize(
     ("kind", "live", "manifest", "result"),
     [
+        (THING, "spec: {a: 1}", "spec: {b: null, c: {d: null}, resources: {}}", "spec: {a: 1}"),
         (THING, "podSelector: {matchLabels: {a: b}}", "podSelector: {}", "podSelector: {}"),
         (THING, "selector: {matchLabels: {a: b}}", "selector: {matchLabels: null}", "selector: {}"),
         (THING, "spec: {}", "spec: {emptyDir: {}, on_: false}", "spec: {emptyDir: {}, on_: false}"),
@@ -140,7 +141,11 @@ def test_merge(kind, live, manifest, result):
         ("[{name: a, x: 1}, {name: a, x: 2}]", "[{name: a, x: 1}]", "[{name: a, x: 1}, {name: a, x: 2}]"),
         ("[{x: 1, z: 2}]", "[{x: 1}, {x: 2}]", "[{x: 1, z: 2}, {x: 2}]"),
         ("[{cpu: '1'}]", "[{cpu: 1000m}]", "[{cpu: '1'}]"),
-        ("[{x: 1}]", "[{x: 1, stdin: false}]", "[{x: 1, stdin: false}, {x: 1}]"),
+        ("[{x: 1}]", "[{x: 1, stdin: false}]", "[{x: 1, stdin: false}]"),
+        ("[{name: a, x: 1}]", "[{x: 1}]", "[{name: a, x: 1}]"),
+        ("[{x: 1}]", "[{x: 1, z: null}]", "[{x: 1, z: null}]"),
+        ("[{x: 1, z: 2}, {x: 1}]", "[{x: 1}, {x: 1, z: 2}]", "[{x: 1, z: 2}, {x: 1, z: 2}, {x: 1}]"),
+        ("[1, '1']", "[a]", "[a, 1, '1']"),
         ("[{name: a, x: 1, z: [1]}]", "[{name: a, x: null, z: null}]", "[{name: a, x: null, z: null}]"),
         (
             "[{name: a, namespace: b}]",
@@ -220,3 +225,16 @@ def test_nothing_is_written_exactly_where_acm_is_content(row):
     options = Options(OnExisting.EXTEND if compliance == "musthave" else OnExisting.EXACT)
     wanted = merged(live, declaration(manifest, live, options), Schema(), options.on_existing)
     assert (not changed_sections(live, wanted)) == (verdict == "Compliant")
+
+
+@pytest.mark.parametrize(
+    ("live", "manifest"),
+    [
+        ("metadata: {finalizers: [a]}", "metadata: {finalizers: [b]}"),
+        ("spec: {podSelector: {matchLabels: {a: b}}}", "spec: {podSelector: {}}"),
+        (f"metadata: {{annotations: {{a: b, {LAST_APPLIED}: c}}}}", "metadata: {annotations: {a: b}}"),
+    ],
+)
+def test_extend_leaves_what_acm_does_not_compare(live, manifest):
+    exact = "metadata.annotations" if "annotations" in manifest else ""
+    assert merge(THING, live, manifest, exact, extend=True) == build(THING, live)

@@ -6,12 +6,11 @@ from functools import partial
 from ztp_apply.done import jobs, node, soak
 from ztp_apply.done.node import MACHINE_CONFIGS, POOLS
 from ztp_apply.done.rules import pools, sriov
-from ztp_apply.done.rules.declared import closeness, complaint, is_outdated, pattern, shortfall
+from ztp_apply.done.rules.declared import closeness, complaint, is_outdated, matches, pattern, shortfall
 from ztp_apply.done.rules.readiness import established, has_rule, needs, readiness
 from ztp_apply.done.rules.verdict import NOT_OBSERVED, READY, Progress
 from ztp_apply.existing.crd_upgrade import await_upgrade
 from ztp_apply.model import kinds, objects
-from ztp_apply.model.matching import first_mismatch
 from ztp_apply.model.objects import JOB, Json, is_terminating, name_of, uid_of
 from ztp_apply.model.options import OnMissing, Wait
 from ztp_apply.model.outcome import Blocked, Outcome, Reason, State, Topic, failed, waiting
@@ -106,7 +105,7 @@ def unmet(target: Target, live: Json) -> Outcome | None:
 def seems_met(manifest: Manifest, state: Json) -> bool:
     """By the object alone, for a state that is already past."""
     if manifest.options.wait is Wait.STATUS:
-        return not shortfall({"status": manifest.declared_status()}, state)
+        return matches(manifest, {"status": manifest.declared_status()}, state)
     options = manifest.options
     return options.wait is Wait.NONE or readiness(manifest.group_kind, state, options.wait_condition) == READY
 
@@ -138,8 +137,8 @@ def _as_unmet(target: Target, live: Json, words: str) -> Outcome:
 
 
 def _declared_status(target: Target, live: Json) -> Outcome | None:
-    if words := shortfall({"status": target.manifest.declared_status()}, live):
-        return _as_unmet(target, live, words)
+    if not matches(target.manifest, wanted := {"status": target.manifest.declared_status()}, live):
+        return _as_unmet(target, live, shortfall(wanted, live))
     if is_outdated(target.manifest.declared_status(), live):
         return waiting(Reason.NOT_READY, NOT_OBSERVED.message, target.topic)
     return None
@@ -186,22 +185,22 @@ def for_any(target: Target) -> Outcome:
     search.name, search.uid = name_of(found), uid_of(found)
 
     def still_matches(state: Json) -> bool:
-        return _matches(wanted, state) and seems_met(manifest, state)
+        return _matches(manifest, wanted, state) and seems_met(manifest, state)
 
     done = Outcome(State.UNCHANGED, Reason.ALREADY_EXISTS, f"{search.name} matches")
     return soak.remaining(target, found, still_matches, topics_of(target, found)) or done
 
 
-def _matches(wanted: Json, live: Json) -> bool:
-    return not is_terminating(live) and first_mismatch(wanted, live) is None
+def _matches(manifest: Manifest, wanted: Json, live: Json) -> bool:
+    return not is_terminating(live) and matches(manifest, wanted, live)
 
 
 def _same_again(target: Target, wanted: Json) -> Json | None:
     if not target.state.search.name or target.state.search.miss:
         return None
     response = target.client.get(target.resource.path(target.namespace, target.state.search.name))
-    is_done = response.found and _matches(wanted, response.body) and not unmet(target, response.body)
-    return response.body if is_done else None
+    is_same = response.found and _matches(target.manifest, wanted, response.body)
+    return response.body if is_same and not unmet(target, response.body) else None
 
 
 def _search(target: Target, wanted: Json) -> Json:
@@ -214,7 +213,7 @@ def _search(target: Target, wanted: Json) -> Json:
         if not page.found:
             raise target.unanswered(page)
         for live in page.items:
-            if _matches(wanted, live):
+            if _matches(target.manifest, wanted, live):
                 if not (outcome := unmet(target, live)):
                     return live
                 unready = unready or replace(outcome, message=f"{name_of(live)}: {outcome.message}")

@@ -28,7 +28,9 @@ _ASK_AGAIN_WITHIN = 0.5
 # A busy object is written between two of its changes. Each try follows the last at once, and has no dry
 # run in it, so the gap that it needs is no longer than the write itself.
 _TRIES = 12
-_BOOKKEEPING = {("status",), *(("metadata", k) for k in ("generation", "managedFields", "resourceVersion"))}
+_SERVERS_OWN = ("generation", "managedFields", "resourceVersion")
+_BOOKKEEPING = {("status",), *(("metadata", key) for key in _SERVERS_OWN)}
+_ROUNDS = 3
 
 Paths = frozenset[tuple[str, ...]]
 
@@ -126,7 +128,7 @@ def work_out(target: Target, live: Json, more_replaced: Paths = frozenset()) -> 
     for layer in target.layers:
         declared = _declaration(layer, wanted, more_replaced)
         policy = layer.manifest.options.on_existing
-        is_by_schema = policy not in (OnExisting.EXTEND, OnExisting.EXACT) and needs_schema(wanted, declared)
+        is_by_schema = not policy.follows_acm and needs_schema(wanted, declared)
         wanted = merged(wanted, declared, schema_of(target) if is_by_schema else Schema(), policy)
         if policy is not OnExisting.KEEP and yields_to_acm(target, layer.manifest, live):
             wanted, ours = managers.with_acms_fields(wanted, live), wanted
@@ -150,9 +152,26 @@ def preview(target: Target, live: Json, more_replaced: Paths = frozenset()) -> P
     if _is_only_defaulted(target, result):
         target.warn(Reason.FIELD_KEPT, f"set by the cluster, and immutable: {in_words(result.changes)}")
         return Preview(live, live, live, [])
-    extends = target.manifest.options.on_existing is OnExisting.EXTEND
-    shorter = without_echoes(live, wanted, result.stored) if extends else wanted
-    return result if shorter == wanted else ask(target, live, shorter)
+    return _repeated(target, result) if target.manifest.options.on_existing is OnExisting.EXTEND else result
+
+
+def _repeated(target: Target, first: Preview) -> Preview:
+    """ACM merges until that changes nothing, which an entry that fits several others can put off."""
+    live, last = first.live, first
+    for _ in range(_ROUNDS):
+        if last.refusal or not last.changes:
+            return last
+        bookkeeping = {key: value for key, value in live["metadata"].items() if key in _SERVERS_OWN}
+        stored = objects.with_metadata(last.stored, **bookkeeping)
+        if (again := work_out(target, stored)) == stored:
+            return last
+        if (following := ask(target, live, again)).changes == last.changes:
+            return last
+        last = following
+    shorter = without_echoes(live, first.wanted, first.stored)
+    lists = in_words(changes(shorter, first.wanted, changed_sections(shorter, first.wanted)) or first.changes)
+    target.warn(Reason.FIELD_KEPT, f"ACM would add an entry to {lists} again and again, and never be content")
+    return ask(target, live, shorter)
 
 
 def _is_only_defaulted(target: Target, preview: Preview) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a live value has all that is declared, as ACM's `musthave` sees it; quantities; label selectors."""
+"""Whether a live value has all that is declared; quantities; label selectors."""
 
 import math
 import re
@@ -30,25 +30,6 @@ def first_mismatch(declared: Any, live: Any) -> FieldPath | None:
     if isinstance(declared, list):
         return _in_list(declared, live if isinstance(live, list) else [])
     return None if _scalar_matches(declared, live) else ()
-
-
-def is_equivalent(declared: Any, live: Any, is_field: bool = True) -> bool:
-    """As ACM sees it: lists in any order, a live "1" for a declared 1, and 1Gi for 1024Mi."""
-    if isinstance(declared, dict) and isinstance(live, dict):
-        return all(is_equivalent(declared.get(key), live.get(key)) for key in declared | live)
-    if isinstance(declared, list) and isinstance(live, list):
-        rest = list(live)
-        for entry in declared:
-            twins = (index for index, other in enumerate(rest) if is_equivalent(entry, other, is_field=False))
-            if (index := next(twins, None)) is None:
-                return False
-            del rest[index]
-        return not rest
-    if any(isinstance(value, dict | list | None) for value in (declared, live)):
-        return declared is live
-    if is_field and isinstance(declared, str) and (quantity := parse_quantity(declared)) is not None:
-        return isinstance(live, str) and parse_quantity(live) == quantity
-    return as_text(declared) == as_text(live)
 
 
 def counterpart(entry: Any, live: Any) -> Any:

@@ -137,6 +137,15 @@ def with_metadata(obj: Json, **fields: Any) -> Json:
     return {**obj, "metadata": {**mapping_at(obj, "metadata"), **fields}}
 
 
+def without(obj: Json, path: tuple[str, ...]) -> Json:
+    """A copy that lacks the field at `path`."""
+    if path[-1] not in mapping_at(obj, *path[:-1]):
+        return obj
+    if len(path) == 1:
+        return {key: child for key, child in obj.items() if key != path[0]}
+    return obj | {path[0]: without(obj[path[0]], path[1:])}
+
+
 def title(kind: str, namespace: str, name: str) -> str:
     """How every message names an object."""
     return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}"

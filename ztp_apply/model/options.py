@@ -39,6 +39,10 @@ class OnExisting(StrEnum):
     def merges(self) -> bool:
         return self in (OnExisting.MERGE, OnExisting.EXTEND, OnExisting.EXACT)
 
+    @property
+    def follows_acm(self) -> bool:
+        return self in (OnExisting.EXTEND, OnExisting.EXACT)
+
 
 class OnMissing(StrEnum):
     CREATE = "create"
@@ -69,7 +73,7 @@ class Options:
     replace: tuple[tuple[str, ...], ...] = ()  # the paths that a merge sets exactly as declared
     soak: float = 0
     approves_upgrades: bool = False
-    is_strict: bool = False  # an unknown field fails it
+    is_strict: bool = False  # as under ACM: an unknown field fails it, and ACM's rules say what matches
     has_own_wave: bool = False  # then DEPLOY_WAVE is no instruction, and is compared like any annotation
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 
 from ztp_apply.done.rules.readiness import readiness
 from ztp_apply.done.rules.verdict import Progress, Readiness, first_unready, has_condition, is_behind
+from ztp_apply.existing.rules import acm
 from ztp_apply.model import objects, redact
 from ztp_apply.model.matching import counterpart, first_mismatch
 from ztp_apply.model.objects import (
@@ -36,21 +37,28 @@ def pattern(manifest: Manifest) -> Json:
         encoded = {key: base64.b64encode(str(value).encode()).decode() for key, value in plain.items()}
         wanted["data"] = mapping_at(wanted, "data") | encoded
         del wanted["stringData"]
-    wanted = _without_empty_mappings({"metadata": metadata} | wanted)
+    if not manifest.options.is_strict:  # ACM has its own rule for these
+        wanted = _without_empty_mappings(wanted)
+    wanted = _without_empty_mappings({"metadata": metadata}) | wanted
     return wanted | {"status": status} if status else wanted
 
 
 def _without_empty_mappings(fields: Json) -> Json:
-    """A server may drop these, and ACM is content without them."""
+    """A server may drop these."""
     pruned = {key: _without_empty_mappings(v) if isinstance(v, dict) else v for key, v in fields.items()}
     return {key: value for key, value in pruned.items() if value != {}}
 
 
+def matches(manifest: Manifest, wanted: Json, live: Json) -> bool:
+    if manifest.options.is_strict:
+        return acm.matches(wanted, live, is_nameless=not manifest.name)
+    return first_mismatch(wanted, live) is None
+
+
 def shortfall(wanted: Json, live: Json) -> str:
-    """The first field that differs; empty if none does. Only a status has its values shown."""
-    path = first_mismatch(wanted, live)
-    if path is None:
-        return ""
+    """For an object that does not match: the first field that differs. Only a status has its values shown."""
+    if (path := first_mismatch(wanted, live)) is None:
+        return "it does not match as ACM compares: check for a quoted number, or list entries that overlap"
     if path[0] != "status":
         return f"{format_path(path)} differs"
     declared, found, words = _follow(path, wanted, live)

@@ -8,15 +8,14 @@ from typing import Any
 
 from ztp_apply.model import objects
 from ztp_apply.model.kinds import is_built_in
-from ztp_apply.model.matching import counterpart
 from ztp_apply.model.objects import SECRET, FieldPath, GroupKind, Json, dig, mapping_at, text_at
 from ztp_apply.model.options import DEPLOY_WAVE, PREFIX, OnExisting, Options
+from ztp_apply.model.redact import LAST_APPLIED
 
 # Generators and templates leave these empty. Any other empty mapping may switch something on, as emptyDir.
 _MEANINGLESS_IF_EMPTY = frozenset(
     {"affinity", "annotations", "labels", "limits", "metadata", "requests", "resources", "securityContext"}
 )
-_NOTHING = object()
 _FRAME = {"apiVersion", "kind", "metadata", "status"}
 _GENERATED_SECRETS = ("imagePullSecrets", "secrets")
 _MCO = "machineconfiguration.openshift.io"
@@ -55,6 +54,7 @@ class Declaration:
     fields: Json  # empty if the manifest only names the object
     replaced: frozenset[tuple[str, ...]] = frozenset()  # a path that `fields` lacks is to be removed
     overruled: tuple[str, ...] = ()  # fields with a value of their own, which yet stay the platform's
+    has_string_data: bool = False  # which no live Secret has, so that ACM always goes by a dry run
 
 
 def declaration(manifest: Json, live: Json, options: Options) -> Declaration:
@@ -62,13 +62,13 @@ def declaration(manifest: Json, live: Json, options: Options) -> Declaration:
     kind, stored = objects.kind_of(manifest), _as_stored(objects.kind_of(manifest), manifest)
     if kind in _LOSE_ANNOTATIONS and not options.on_existing.merges:
         stored["metadata"].pop("annotations", None)
-    fields = _settled(kind, stored, live, ())
+    if options.on_existing.follows_acm:
+        stored["metadata"] = _metadata_for_acm(stored["metadata"], live)
+    fields = _settled(kind, stored, live, (), keeps_blanks=options.on_existing.follows_acm)
     replaced = {("data",) if kind == SECRET and path == ("stringData",) else path for path in options.replace}
     if options.on_existing is OnExisting.EXACT:
         spared = {*_FRAME, *(_GENERATED_SECRETS if kind == objects.SERVICE_ACCOUNT else ())}
         replaced |= {(key,) for key in stored.keys() - _FRAME | live.keys() - spared}
-    elif options.on_existing is OnExisting.EXTEND:
-        fields = _with_nulls({key: value for key, value in stored.items() if key != "metadata"}, fields, live)
     if kind == objects.CRD and text_at(fields, "spec", "conversion", "strategy") == "None":
         replaced.add(("spec", "conversion"))  # which allows no webhook beside it
     if ("metadata", "annotations") in replaced:
@@ -76,23 +76,16 @@ def declaration(manifest: Json, live: Json, options: Options) -> Declaration:
     if not options.has_own_wave and kind != objects.POLICY:  # on a Policy, the hub reads it
         _keep_deploy_wave(fields, live, ("metadata", "annotations") in replaced)
     overruled = keep_what_it_added(kind, fields, live)
-    return Declaration(fields, frozenset(replaced), tuple(overruled))
+    return Declaration(fields, frozenset(replaced), tuple(overruled), "stringData" in manifest)
 
 
-def _with_nulls(declared: Any, settled: Any, live: Any) -> Any:
-    """To ACM a null removes a live scalar or list, and leaves a mapping as it is."""
-    if isinstance(declared, list) and isinstance(settled, list) and len(declared) == len(settled):
-        pairs = zip(declared, settled, strict=True)
-        return [_with_nulls(entry, own, counterpart(entry, live)) for entry, own in pairs]
-    if not (isinstance(declared, dict) and isinstance(live, dict) and isinstance(settled, dict)):
-        return settled
-    result = dict(settled)
-    for key, value in declared.items():
-        if value is None and not isinstance(live.get(key), dict | None):
-            result[key] = None
-        elif key in settled:
-            result[key] = _with_nulls(value, settled[key], live.get(key))
-    return result
+def _metadata_for_acm(metadata: Json, live: Json) -> Json:
+    """ACM compares only labels and annotations, and not kubectl's copy of the object among those."""
+    sections = (key for key in ("labels", "annotations") if metadata.get(key) is not None)
+    compared = {key: dict(metadata[key]) for key in sections}
+    if "annotations" in compared:
+        _take(compared["annotations"], objects.annotations_of(live), LAST_APPLIED)
+    return compared
 
 
 def _keep_deploy_wave(fields: Json, live: Json, are_annotations_replaced: bool) -> None:
@@ -138,39 +131,36 @@ def _texts(section: Any) -> dict[str, str] | None:
     return {key: text for key, text in section.items() if text is not None}
 
 
-def _settled(kind: GroupKind, value: Any, live: Any, path: FieldPath) -> Any:
+def _settled(kind: GroupKind, value: Any, live: Any, path: FieldPath, keeps_blanks: bool) -> Any:
     if isinstance(value, list):
         entries = live if isinstance(live, list) else []
         named = {text_at(entry, "name"): entry for entry in entries}
         return [
-            _settled(kind, entry, _counterpart(entry, named, entries[index : index + 1]), (*path, index))
-            for index, entry in enumerate(value)
+            _settled(kind, entry, _counterpart(entry, named, entries[n : n + 1]), (*path, n), keeps_blanks)
+            for n, entry in enumerate(value)
         ]
     if not isinstance(value, dict):
         return value
-    settled = {}
+    settled, parent = Json(), live if isinstance(live, dict) else {}
     for key, child in value.items():
-        child = _settled_field(kind, child, live if isinstance(live, dict) else None, (*path, key))
-        if child is not _NOTHING:
-            settled[key] = child
+        if is_placeholder(kind, (*path, key), child, parent.get(key)):
+            _take(settled, parent, key)
+            continue
+        settled[key] = _settled(kind, child, parent.get(key), (*path, key), keeps_blanks)
+        if not keeps_blanks and _declares_nothing(child, settled[key], live, (*path, key)):
+            del settled[key]
     return settled
 
 
-def _settled_field(kind: GroupKind, value: Any, live_parent: Json | None, path: FieldPath) -> Any:
-    key = str(path[-1])
-    live, is_there = dig(live_parent, key), key in (live_parent or {})
+def _declares_nothing(value: Any, settled: Any, live_parent: Any, path: FieldPath) -> bool:
+    """Of a null or an empty mapping. Inside something new, the latter is stored as a create stores it."""
+    key, has_parent = str(path[-1]), isinstance(live_parent, dict)
     if value is None:
-        return None if is_there and live is None else _NOTHING
-    if is_placeholder(kind, path, value, live):
-        return live if is_there else _NOTHING
-    settled = _settled(kind, value, live, path)
+        return not (has_parent and key in live_parent and live_parent[key] is None)
     if settled != {} or is_empty_selector(key, settled):
-        return settled
-    if path == ("metadata",):
-        return _NOTHING
-    # Inside something new, an empty mapping is stored as a create would store it.
-    adds_nothing = live_parent is not None and not is_there and (value or key in _MEANINGLESS_IF_EMPTY)
-    return _NOTHING if adds_nothing else settled
+        return False
+    is_absent = has_parent and key not in live_parent
+    return path == ("metadata",) or (is_absent and (bool(value) or key in _MEANINGLESS_IF_EMPTY))
 
 
 def _counterpart(entry: Any, named: Json, at_its_place: list[Any]) -> Any:

@@ -77,10 +77,11 @@ def in_words(found: list[Change]) -> str:
 
 def _walk(old: Any, new: Any, path: FieldPath) -> Iterator[Change]:
     if isinstance(new, dict) and new and isinstance(old, dict | None):
-        if old is None and all(value is None for value in new.values()):
-            yield Change(path, old, new)
-        for key in (old or {}) | new:
-            yield from _walk((old or {}).get(key), new.get(key), (*path, key))
+        old = old or {}
+        for key in old | new:
+            if old.get(key) is None and new.get(key) is None and (key in old) != (key in new):
+                yield Change((*path, key), None, None)  # some kinds store a null
+            yield from _walk(old.get(key), new.get(key), (*path, key))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from _walk(*pair, (*path, index))

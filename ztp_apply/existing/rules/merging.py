@@ -2,18 +2,15 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from ztp_apply.existing.rules.acm import Comparison
 from ztp_apply.existing.rules.declaration import Declaration, is_empty_selector
 from ztp_apply.existing.rules.difference import same
-from ztp_apply.model.matching import as_text, counterpart, first_mismatch, is_equivalent
-from ztp_apply.model.objects import FieldPath, GroupKind, Json, dig, entries_at, mapping_at, text_at
+from ztp_apply.model.matching import counterpart, first_mismatch
+from ztp_apply.model.objects import FieldPath, GroupKind, Json, dig, entries_at, mapping_at, text_at, without
 from ztp_apply.model.options import OnExisting
-
-_AS_ACM = (OnExisting.EXTEND, OnExisting.EXACT)
-_IDENTITY = ("kind", "namespace")  # beside the name, in a reference to an object
 
 # A CRD does not spell out metadata, which is the same for every kind.
 _METADATA = {
@@ -77,18 +74,22 @@ class Schema:
 
 def merged(live: Json, declared: Declaration, schema: Schema, policy: OnExisting = OnExisting.MERGE) -> Json:
     """`merge` goes by the schema's rules, `extend` by those of ACM's musthave, `exact` by mustonlyhave's."""
-    lenient = _Merge(declared.replaced, policy, keeps_equivalents=True)
-    if policy in _AS_ACM and same(_merged(live, declared, schema, lenient), live):
+    if not policy.follows_acm:
+        return _less_removed(_Merge(declared.replaced).value(live, declared.fields, schema, ()), declared)
+    comparison = Comparison(declared.replaced, has_gap=declared.has_string_data)
+    wanted = _less_removed(comparison.merged(declared.fields, live), declared)
+    are_same = (comparison.is_equivalent(wanted.get(key), live.get(key)) for key in declared.fields)
+    if wanted.keys() == live.keys() and all(are_same) and not comparison.has_gap:
         return live  # ACM is content. Once it writes anything, it writes each value as it is declared
-    return _merged(live, declared, schema, _Merge(declared.replaced, policy))
+    wanted = Comparison(declared.replaced, keeps_entries=True).merged(declared.fields, live)
+    return _less_removed(wanted, declared)
 
 
-def _merged(live: Json, declared: Declaration, schema: Schema, merge: "_Merge") -> Json:
-    result: Json = merge.value(live, declared.fields, schema, ())
+def _less_removed(wanted: Json, declared: Declaration) -> Json:
     for path in declared.replaced:
-        if dig(declared.fields, *path) is None and path[-1] in mapping_at(result, *path[:-1]):
-            result = _without(result, path)
-    return result
+        if dig(declared.fields, *path) is None:
+            wanted = without(wanted, path)
+    return wanted
 
 
 def needs_schema(live: Json, declared: Declaration) -> bool:
@@ -113,42 +114,33 @@ def without_echoes(live: Any, sent: Any, answer: Any) -> Any:
         return {key: without_echoes(live.get(key), value, answer.get(key)) for key, value in sent.items()}
     if not (all(isinstance(value, list) for value in (live, sent, answer)) and len(sent) == len(answer)):
         return sent
-    kept = [
-        without_echoes(counterpart(entry, live), entry, stored)
-        for entry, stored in zip(sent, answer, strict=True)
-        if entry == stored
-        or entry in live
-        or text_at(entry, "name")
-        or first_mismatch([stored], live) is not None
-    ]
-    return live if is_equivalent(kept, live) and not is_equivalent(sent, live) else kept
+    kept = dict(enumerate(answer))
+    for index, entry in enumerate(sent):
+        if entry != answer[index] and not text_at(entry, "name"):
+            others = [stored for n, stored in kept.items() if n != index and stored in live]
+            if first_mismatch([answer[index]], others) is None:
+                del kept[index]
+    if len(kept) < len(sent) and Comparison().is_equivalent(list(kept.values()), live):
+        return live  # not even their order changes
+    return [without_echoes(counterpart(sent[n], live), sent[n], stored) for n, stored in kept.items()]
 
 
 @dataclass(frozen=True)
 class _Merge:
     replaced: frozenset[tuple[str, ...]]
-    policy: OnExisting
-    keeps_equivalents: bool = False
 
     def value(self, live: Any, declared: Any, schema: Schema, path: FieldPath) -> Any:
         if path in self.replaced or (path and is_empty_selector(path[-1], declared)):
-            return self._whole(live, declared)
+            return declared
         if isinstance(live, dict) and isinstance(declared, dict):
             result = dict(live)
             for key, value in declared.items():
                 inner = schema.metadata if (*path, key) == ("metadata",) else schema.child(key)
                 result[key] = self.value(live.get(key), value, inner, (*path, key))
             return result
-        if isinstance(live, list) and isinstance(declared, list):
-            if self.policy in _AS_ACM:
-                is_compliant = is_equivalent(self._extended(live, declared, path, _has_its_name), live)
-                return live if is_compliant else self._extended(live, declared, path, _names_the_same)
-            if schema.is_keyed:
-                return self._keyed(live, declared, schema, path)
-        return self._whole(live, declared)
-
-    def _whole(self, live: Any, declared: Any) -> Any:
-        return live if self.keeps_equivalents and is_equivalent(declared, live) else declared
+        if isinstance(live, list) and isinstance(declared, list) and schema.is_keyed:
+            return self._keyed(live, declared, schema, path)
+        return declared
 
     def _keyed(self, live: list[Any], declared: list[Any], schema: Schema, path: FieldPath) -> list[Any]:
         """Live entries keep their order. A new one goes before the one that follows it in the manifest."""
@@ -160,43 +152,6 @@ class _Merge:
             else:
                 slots[place], new = [*new, self.value(live[place], entry, schema.items, (*path, index))], []
         return [entry for slot in slots for entry in slot] + new
-
-    def _extended(
-        self, live: list[Any], declared: list[Any], path: FieldPath, is_same: Callable[[Any, Any], bool]
-    ) -> list[Any]:
-        """In ACM's order: the declared entries, each merged into its live one, then the other live ones."""
-        unpaired: dict[str, list[int]] = defaultdict(list)
-        for index, entry in enumerate(declared):
-            unpaired[_sort_of(entry)].append(index)
-        result, rest = list(declared), []
-        for entry in live:
-            for index in unpaired[_sort_of(entry)]:
-                both = self.value(entry, declared[index], Schema(), (*path, index))
-                adds_nothing = is_equivalent(both, entry) or is_equivalent(entry, both)
-                if adds_nothing or is_same(declared[index], entry):
-                    result[index] = both
-                    unpaired[_sort_of(entry)].remove(index)
-                    break
-            else:
-                rest.append(entry)
-        return result + rest
-
-
-def _sort_of(entry: Any) -> str:
-    """Only entries of one sort can be paired."""
-    return text_at(entry, "name") if isinstance(entry, dict | list) else f"={as_text(entry)}"
-
-
-def _has_its_name(declared: Any, _: Any) -> bool:
-    return bool(text_at(declared, "name"))
-
-
-def _names_the_same(declared: Any, live: Any) -> bool:
-    """ACM would overwrite a binding's subject with its namesake from another namespace. Both can stay."""
-    clashes = (
-        text_at(declared, key) not in ("", text_at(live, key)) for key in _IDENTITY if text_at(live, key)
-    )
-    return _has_its_name(declared, live) and not any(clashes)
 
 
 def _pair(live: list[str], declared: list[str]) -> dict[int, int]:
@@ -210,9 +165,3 @@ def _pair(live: list[str], declared: list[str]) -> dict[int, int]:
         for ours, theirs in places.values()
         for index, place in zip(ours, theirs[-len(ours) :], strict=False)
     }
-
-
-def _without(value: Json, path: tuple[str, ...]) -> Json:
-    if len(path) == 1:
-        return {key: child for key, child in value.items() if key != path[0]}
-    return value | {path[0]: _without(value[path[0]], path[1:])}

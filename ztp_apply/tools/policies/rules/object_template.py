@@ -110,11 +110,12 @@ def to_manifest(template: ObjectTemplate) -> Json:
         is_exact = template.compliance is Compliance.MUST_ONLY_HAVE
         policy = options.OnExisting.EXACT if is_exact else options.OnExisting.EXTEND
         instructions[ON_EXISTING] = policy.value
-        instructions[options.VALIDATE] = "strict"
         if template.exact_metadata and template.annotations.get(ON_EXISTING) not in ("keep", "fail"):
             instructions[REPLACE] = ",".join(template.exact_metadata)
         if kind_of(obj) == objects.SUBSCRIPTION and dig(obj, "status", "state") == "AtLatestKnown":
             instructions[options.APPROVE] = "upgrades"  # as TALM does
+    if template.compliance is not Compliance.MUST_NOT_HAVE:
+        instructions[options.VALIDATE] = "strict"
     if template.is_awaited:
         instructions[ON_MISSING] = options.OnMissing.WAIT.value
     if obj.get("status"):
