@@ -419,3 +419,32 @@ def test_the_du_profile(shared_data):
     root = (shared_data / "du-sno/root.policies.yaml").read_text()
     assert {f.code for f in unwrap(text=root).findings if f.level is Level.ERROR} == {"PolicyTemplate"}
     assert not [f for f in unwrap(text=root, templates_allowed=True).findings if f.level is Level.ERROR]
+
+
+def tolerating(**fields):
+    return o.workload("Deployment", "d", "ns", {"template": o.pod_template("d", tolerations=[fields])})
+
+
+@pytest.mark.parametrize(
+    ("obj", "compliance", "words"),
+    [
+        (o.widget("a.b", "w", "ns", status=READY), "mustonlyhave", "its status may have no other field"),
+        (o.widget("a.b", "w", "ns", status=READY), "musthave", None),
+        (o.widget("a.b", "w", "ns", status={"phase": ""}), "musthave", "its status is blank"),
+        (o.batch_job("j", "ns"), "mustonlyhave", "the server adds fields"),
+        (
+            tolerating(key="a", value=""),
+            "musthave",
+            "spec.template.spec.tolerations[0].value",
+        ),
+        (tolerating(key="a"), "musthave", None),
+        (o.widget("a.b", "w", "ns", spec={"l": [{"value": ""}]}), "musthave", None),
+        (o.widget("a.b", "w", "ns", spec={"l": [{"a": 1}, {"a": "1"}]}), "musthave", "one entry of spec.l"),
+        (annotated(o.widget("a.b", "w", "ns", spec=[1, 2])), "musthave", "order"),
+    ],
+)
+def test_what_acm_may_object_to_after_a_success_is_a_warning(obj, compliance, words):
+    findings = unwrap(policy(entry(obj, compliance))).findings
+    assert [(f.code, words in f.message) for f in findings] == (
+        [("PolicyNotHonoured", True)] if words else []
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 
 from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import FieldPath, Json, dig, format_path, kind_of, listing, mapping_at, name_of
@@ -12,6 +13,7 @@ from ztp_apply.payload.secrets import OCM_ENCRYPTED
 from ztp_apply.tools.policies.part import Part
 from ztp_apply.tools.policies.rules import object_template, policy, templates
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate, leave_it, title_of
+from ztp_apply.tools.policies.rules.objections import objections
 from ztp_apply.tools.policies.rules.policy import NotCarriedError, Terms
 from ztp_apply.tools.templates.hub import Problem
 
@@ -223,6 +225,9 @@ class PolicyReader:
                 "the Job changes an object in place, and fails if the field is immutable"
             )
             self.findings.append(finding(entry, Code.POLICY_NOT_HONOURED, message, ("recreateOption",)))
+        for path, why in () if part.has_templates else islice(objections(template), 1):
+            message = f"Policy {terms.name}: {title_of(part.value)}: ACM may not call it compliant: {why}"
+            self.findings.append(finding(part, Code.POLICY_NOT_HONOURED, message, path))
         self.origins.append(replace(part, is_from_policy=True))
         self._templates.append(template)
         return template

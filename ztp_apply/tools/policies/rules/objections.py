@@ -1,0 +1,53 @@
+"""What ACM may object to even after the Job has done all that it can."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ztp_apply.existing.rules.acm import Comparison
+from ztp_apply.model.kinds import is_built_in
+from ztp_apply.model.objects import (
+    JOB,
+    POD,
+    FieldPath,
+    format_path,
+    kind_of,
+    mapping_at,
+    name_of,
+    text_at,
+    walk,
+)
+from ztp_apply.model.options import declares_status
+from ztp_apply.tools.policies.rules.object_template import Compliance, ObjectTemplate
+
+Objection = tuple[FieldPath, str]
+
+_KEEP_EMPTY_TEXT = {"labels", "annotations", "matchLabels"}
+
+
+def objections(template: ObjectTemplate) -> Iterator[Objection]:
+    obj = template.obj
+    blanks = () if declares_status(obj) else walk(mapping_at(obj, "status"))
+    if any(value in (None, "") for _, value in blanks):
+        yield ("status",), "its status is blank, and yet compared; leave it out"
+    if template.compliance is Compliance.MUST_ONLY_HAVE:
+        if obj.get("status"):
+            yield ("status",), "under mustonlyhave its status may have no other field; use musthave"
+        if kind_of(obj) in (JOB, POD):
+            yield ("spec",), "the server adds fields to it that cannot be removed; use musthave"
+    elif template.compliance is Compliance.MUST_HAVE and name_of(obj):
+        lists = [(path, value) for path, value in walk(obj) if isinstance(value, list)]
+        for path, entries in lists:
+            yield from _of_list(path, entries, is_built_in(kind_of(obj).group))
+        if obj["metadata"].get("annotations") == {} and any(len(entries) > 1 for _, entries in lists):
+            yield ("metadata",), "with empty annotations, the order of lists can count; leave them out"
+
+
+def _of_list(path: FieldPath, entries: list[Any], drops_empty_text: bool) -> Iterator[Objection]:
+    """ACM finds an entry without a name only by its content, and else adds it again each time."""
+    if len(Comparison().merged(entries, entries)) > len(entries):
+        yield path, f"it takes one entry of {format_path(path)} for another; make each say more"
+    for index, entry in enumerate(entries if drops_empty_text else ()):
+        fields = walk(entry, (*path, index)) if isinstance(entry, dict) and not text_at(entry, "name") else ()
+        for field, value in fields:
+            if value == "" and isinstance(field[-1], str) and field[-2] not in _KEEP_EMPTY_TEXT:
+                yield field, f"the server drops the empty {format_path(field)}; leave it out"
