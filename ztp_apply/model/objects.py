@@ -81,8 +81,9 @@ def walk(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
 
 
 def condition(obj: Json | None, condition_type: str) -> Json:
-    """The status condition of that type; empty if there is none."""
-    return next((c for c in entries_at(obj, "status", "conditions") if c.get("type") == condition_type), {})
+    """The status condition of that type; empty if there is none. A boolean status counts as its word."""
+    found = next((c for c in entries_at(obj, "status", "conditions") if c.get("type") == condition_type), {})
+    return found | {"status": str(found["status"])} if isinstance(found.get("status"), bool) else found
 
 
 def is_true(obj: Json | None, condition_type: str) -> bool:

@@ -39,7 +39,7 @@ _SUMMARIES = ("Available", "Ready")
 _MUST_BE_TRUE = re.compile("Reconciled|ReconcileSuccess|Synced")
 _DETAILS = re.compile(
     "Accepted|Admitted|Deployed|Established|Installed|Programmed|ResolvedRefs|Succeeded"
-    "|(?!Not|Partially).*(Ready|Synchronized)|Healthy"
+    "|(?!Not|Partially).*(Ready|Synced|Synchronized)|Healthy"
 )
 
 
