@@ -183,8 +183,8 @@ class StatusMap:
         reason, message = outcome.reason, outcome.message
         explanation = self._explanations.get(outcome.subject) if outcome.subject else None
         if explanation and outcome.state is State.WAITING:
-            own_words = "" if reason is Reason.KIND_NOT_SERVED else f"{message}; "
-            reason, message = explanation.reason, own_words + explanation.message
+            own_words = "" if reason is Reason.KIND_NOT_SERVED else f"; {message}"
+            reason, message = explanation.reason, explanation.message + own_words  # a hub gets only the start
         namespace = row.namespace if outcome.namespace is None else outcome.namespace
         news = message if outcome.pace is Pace.WATCHED else explanation.message if explanation else ""
         has_ended = row.span.start is not None and outcome.state not in (State.PENDING, State.WAITING)
@@ -217,8 +217,10 @@ def commonest(rows: list[Row], state: State) -> Cause | None:
             counts[reason],
         )
 
-    chosen = max(rows, key=weight, default=None)
-    return chosen and Cause(chosen.reason, f"{chosen.title}: {chosen.message}")
+    if not (chosen := max(rows, key=weight, default=None)):
+        return None
+    title = "" if chosen.message.startswith(f"{chosen.title} ") else f"{chosen.title}: "
+    return Cause(chosen.reason, title + chosen.message)
 
 
 def culprit(rows: list[Row], reason: Reason) -> Row | None:

@@ -54,7 +54,7 @@ def test_a_subscription_from_outside_the_payload_holds_it_too(site, api, ns):
     api.create(o.crd(site.group, annotations=left_by(f"{ns}/widgets.v0.9.0")))
     subscription = api.create(o.subscription("widgets", ns))
     job = site.apply(o.widget(site.group, "w", ns))
-    job.says("OperatorGroupMissing: held until the CSV of Subscription")
+    job.says("OperatorGroupMissing", "held until the CSV of Subscription")
     api.delete(subscription)
     job.exits(0)
 
