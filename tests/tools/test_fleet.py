@@ -232,3 +232,18 @@ def test_every_page_is_read_and_an_expired_list_starts_over(hub, proxy):
     proxy.choose = lambda line: two_at_a_time
     found = json.loads(hub.fleet("-o", "json", via=proxy).stdout)
     assert (len(expired.hits), found["counts"]) == (1, {"Failed": 1, "Unknown": 2, "Succeeded": 2})
+
+
+def test_sites_with_one_fault_share_a_group_whatever_is_their_own():
+    def groups(*messages):
+        sites = [site(f"du-{chr(97 + n)}", "Running", "Degraded", text) for n, text in enumerate(messages)]
+        return [
+            line.rpartition(": ")[2] for line in views.as_lines(sites, NOW) if line.startswith("Running, ")
+        ]
+
+    assert groups(
+        "plan ns/install-bcdfg failed on du-a.example.com: a, b, 10.0.0.1 (3 of 9 done; the rest: 6 Queued)",
+        "plan ns/install-x7k2p failed on du-b.example.com: b, a, 10.0.0.2 (4 of 9 done; the rest: 5 Await...",
+        "plan ns/install-x7k2p failed on du-c.example.com: no such channel",
+    ) == ["2 sites", "1 site"]
+    assert groups(*"abcdefghijk") == ["3 sites"] + ["1 site"] * 8

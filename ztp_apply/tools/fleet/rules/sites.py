@@ -15,6 +15,9 @@ WORK_API = "work.open-cluster-management.io/v1"
 # Each is stored on the hub once per site, so the long keys stay on the site.
 _KEYS = ("result", "reason", "message", "object", "since", "progress", "seconds")
 
+_TAIL = re.compile(r" \([0-9][^()]*\)?$|\S*\.\.\.$")  # its progress, or a word that was cut
+_OWN = "[0-9]|-[b-df-hj-np-tv-xz]{5}$"  # a number, an address, or a generated name
+
 _HUB = "local-cluster"
 _LONGEST_TEXT = 2000  # a site chooses these, and thousands are held at once
 
@@ -66,6 +69,13 @@ class Site(NamedTuple):
     @property
     def is_under_way(self) -> bool:
         return self.report.result is Result.RUNNING and self.report.reason in UNDER_WAY
+
+    @property
+    def gist(self) -> frozenset[str]:
+        """The words of its message, less what differs between sites that have the same fault."""
+        words = re.findall(r"[\w./-]+", _TAIL.sub("", self.report.message))
+        own = re.compile(rf"{_OWN}|\b{re.escape(self.name)}\b")
+        return frozenset(word for word in words if not own.search(word))
 
     def age(self, now: float) -> float | None:
         """For how long it has had its reason. A site's clock may be ahead of ours."""

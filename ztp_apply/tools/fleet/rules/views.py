@@ -1,7 +1,7 @@
 """The fleet for people, and for programs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from ztp_apply.model import redact
 from ztp_apply.model.duration import format_duration
@@ -9,6 +9,7 @@ from ztp_apply.model.objects import Json, counted, listing
 from ztp_apply.tools.fleet.rules.sites import Result, Site
 
 _NAMES = 5
+_MOST_WAYS = 8
 _LONGEST_EXAMPLE = 400
 _SECTIONS = _IN_TROUBLE, _UNHEARD, _UNDER_WAY, _FINISHED = (
     "IN TROUBLE",
@@ -29,17 +30,32 @@ def as_json(sites: list[Site]) -> Json:
 
 
 def as_lines(sites: list[Site], now: float) -> list[str]:
-    groups: dict[tuple[Result, str, str], list[Site]] = defaultdict(list)
-    for site in sites:
-        groups[site.report.result, site.report.reason, site.report.object].append(site)
+    alike = _grouped(sites, lambda site: (site.report.result, site.report.reason, site.report.object))
+    groups = [group for members in alike for group in _by_fault(members)]
     totals = ", ".join(f"{count:,} {result}" for result, count in counts(sites).items())
     lines = [f"{_sites(sites)}: {totals}{_offline(sites)}"]
     for section in _SECTIONS:
-        members = [group for group in groups.values() if _section_of(group[0]) == section]
+        members = [group for group in groups if _section_of(group[0]) == section]
         lines += ["", section] if members else []
         for group in sorted(members, key=_largest_first):
             lines += _group(group, now)
     return [redact.printable(line) for line in lines]
+
+
+def _grouped(sites: list[Site], key: Callable[[Site], Hashable]) -> list[list[Site]]:
+    groups: dict[Hashable, list[Site]] = defaultdict(list)
+    for site in sites:
+        groups[key(site)].append(site)
+    return list(groups.values())
+
+
+def _by_fault(sites: list[Site]) -> list[list[Site]]:
+    """One object can be in trouble for one reason in several ways. The rarest ways share a group."""
+    if _section_of(sites[0]) != _IN_TROUBLE:
+        return [sites]
+    groups = sorted(_grouped(sites, lambda site: site.gist), key=len, reverse=True)
+    rarest = [site for group in groups[_MOST_WAYS:] for site in group]
+    return groups[:_MOST_WAYS] + ([rarest] if rarest else [])
 
 
 def _section_of(site: Site) -> str:
