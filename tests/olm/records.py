@@ -4,6 +4,8 @@ Per Subscription: why its operator is not installed (None if it is), and the app
 when all of the record's Subscriptions are in the payload.
 """
 
+from tests.lab import objects as o
+
 DONE, WAIT, APPROVE, REFUSE = "DONE", "WAIT", "APPROVE", "REFUSE"
 INSTALLED = (None, DONE)
 FIRST_PLAN = ("ApprovalRequired", APPROVE)
@@ -65,3 +67,39 @@ CULPRITS = {
     ): "another catalog, CatalogSource openshift-marketplace/unrelated",
     ("unsupported-install-mode", "november"): "november.v1.1.0 is Failed: UnsupportedOperatorGroup",
 }
+
+# Every record of a failure that does not pass by itself, or by an approval that the Job may give:
+# the package that suffers, the reason, and words by which an operator knows what to do.
+FAULTS = {
+    "broken-sibling-subscription": ("sierra", "ResolutionFailed", "its sibling Subscription"),
+    "bundle-unpack-failed": ("stuck", "BundleUnpackFailed", "DeadlineExceeded"),
+    "catalog-missing": ("kilo", "CatalogUnavailable", "does not exist"),
+    "catalog-unreachable": ("lima", "CatalogUnavailable", "can pull registry.example.com"),
+    "deployment-deadline-exceeded": ("oscar", "OperatorFailed", "not ready before timeout"),
+    "deployment-unavailable-after-timeout": ("oscar", "OperatorFailed", "install timeout"),
+    "installplan-failed": ("broken", "InstallPlanFailed", "ServiceMonitor"),
+    "no-operatorgroup": ("india", "OperatorGroupMissing", "has no OperatorGroup"),
+    "plan-upgrade-and-new": ("foxtrot", "ApprovalRefused", "approve by hand"),
+    "subscription-recreated": ("tango", "ResolutionFailed", "is in the way: delete it"),
+    "two-operatorgroups": ("juliet", "OperatorGroupAmbiguous", "second-group"),
+    "unknown-channel": ("mike", "ResolutionFailed", "in channel nonesuch"),
+    "unknown-package": ("nonesuch", "ResolutionFailed", "no operators found in package"),
+    "unknown-startingcsv": ("romeo", "ResolutionFailed", "with name ptp-operator.v9.9.9"),
+    "unrelated-catalog-unreachable": ("uniform", "ResolutionFailed", "openshift-marketplace/unrelated"),
+    "unsupported-install-mode": ("november", "OperatorFailed", "OwnNamespace"),
+}
+
+
+def store(api, record):
+    """Creates a record's objects, each with its status and its owners' new UIDs, and returns them."""
+    stored, uids = [], {}
+    for obj in record:
+        metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace", "labels", "annotations")}
+        owners = obj["metadata"].get("ownerReferences", [])
+        metadata["ownerReferences"] = [each | {"uid": uids.get(each["uid"], each["uid"])} for each in owners]
+        if metadata["namespace"]:
+            api.ensure(o.namespace(metadata["namespace"]))
+        body = o.crd(obj["spec"]["group"]) if obj["kind"] == "CustomResourceDefinition" else obj
+        stored.append(api.create(body | {"metadata": {k: value for k, value in metadata.items() if value}}))
+        uids[obj["metadata"].get("uid")] = stored[-1]["metadata"]["uid"]
+    return stored

@@ -5,7 +5,7 @@ import pytest
 from tests.lab import objects as o
 from tests.lab.stand_ins.olm import V1ALPHA1
 from tests.lab.waiting import eventually
-from tests.olm.records import APPROVE, CULPRITS, DONE, EXPECTED, REFUSE
+from tests.olm.records import APPROVE, CULPRITS, DONE, EXPECTED, FAULTS, REFUSE, store
 
 pytestmark = pytest.mark.usefixtures("olm_objects")
 
@@ -13,28 +13,11 @@ pytestmark = pytest.mark.usefixtures("olm_objects")
 @pytest.fixture
 def replay(api, shared_data):
     """Stores a record's objects, and returns its Subscriptions as a payload would declare them."""
-    stored, uids = [], {}
-
-    def store(obj):
-        metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace", "labels", "annotations")}
-        owners = obj["metadata"].get("ownerReferences", [])
-        metadata["ownerReferences"] = [
-            owner | {"uid": uids.get(owner["uid"], owner["uid"])} for owner in owners
-        ]
-        if metadata["namespace"]:
-            api.ensure(o.namespace(metadata["namespace"]))
-        if obj["kind"] == "CustomResourceDefinition":
-            obj = o.crd(obj["spec"]["group"])
-        stored.append(
-            api.create(obj | {"metadata": {key: value for key, value in metadata.items() if value}})
-        )
-        uids[obj["metadata"].get("uid")] = stored[-1]["metadata"]["uid"]
+    stored = []
 
     def replay(name, with_crds):
         record = o.from_yaml((shared_data / f"olm-states/{name}.yaml").read_text())
-        for obj in record:
-            if with_crds or obj["kind"] != "CustomResourceDefinition":
-                store(obj)
+        stored.extend(store(api, [x for x in record if with_crds or x["kind"] != "CustomResourceDefinition"]))
         found = (obj for obj in record if obj["kind"] == "Subscription")
         return [
             o.obj(V1ALPHA1, "Subscription", s["metadata"]["name"], s["metadata"]["namespace"], spec=s["spec"])
@@ -49,6 +32,13 @@ def replay(api, shared_data):
 
 def test_every_record_has_an_expectation(shared_data):
     assert {path.stem for path in (shared_data / "olm-states").glob("*.yaml")} == EXPECTED.keys()
+
+
+def test_the_faults_are_all_records_that_need_a_person():
+    passing = (None, "ApprovalRequired", "BundleUnpacking", "OperatorInstalling")
+    verdicts = ((name, *verdict) for name, rows in EXPECTED.items() for verdict in rows.values())
+    lasting = {name for name, reason, action in verdicts if reason not in passing or action == REFUSE}
+    assert lasting == FAULTS.keys()
 
 
 @pytest.mark.parametrize("name", EXPECTED)

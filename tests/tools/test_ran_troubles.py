@@ -1,13 +1,17 @@
 """The RAN reference's single-node site, stuck in one way after another, as the hub then sees it."""
 
+import re
+
 from tests.lab import installer
 from tests.lab import objects as o
 from tests.lab.hub import work
 from tests.lab.job import DRIVEN
 from tests.lab.stand_ins import machine_config as mco
+from tests.lab.stand_ins.install import OLM_KINDS
 from tests.lab.stand_ins.olm import V1ALPHA1
 from tests.lab.stand_ins.ran_site import NODE_STATE, SITE, RanSite, declared_in
 from tests.lab.waiting import eventually
+from tests.olm.records import FAULTS, store
 from tests.tools.bundles import bundle, reference
 from ztp_apply.tools.fleet.rules import views
 from ztp_apply.tools.fleet.rules.sites import Site, report_in
@@ -63,4 +67,79 @@ def test_each_fault_is_a_group_of_its_own_with_its_cause(fresh_plane, shared_dat
         job.kill()
     lines = views.as_lines(seen[:-1], 0)
     assert sum(line.startswith("Running, ") for line in lines) == len(seen) - 1
+    assert "ON THEIR WAY" not in lines
+
+
+PTP = "openshift-ptp"
+SUBSCRIPTION = o.obj(V1ALPHA1, "Subscription", "ptp-operator-subscription", PTP)
+CATALOG = o.obj(V1ALPHA1, "CatalogSource", "redhat-operators-disconnected", "openshift-marketplace")
+GROUP = o.operator_group(PTP, "ptp-operators")
+
+
+def as_the_sites_own(text, package):
+    """A record, with the names of the site's PTP operator and its catalog in place of its own."""
+    (own,) = (x for x in o.from_yaml(text) if x["kind"] == "Subscription" and x["spec"]["name"] == package)
+    namespace, catalog = own["metadata"]["namespace"], own["spec"]["source"]
+    for old, new in (
+        (rf"{namespace}/{catalog}", "openshift-marketplace/" + catalog),
+        (rf"(?<=subscription ){package}", SUBSCRIPTION["metadata"]["name"]),
+        (rf"(?:(?<=amespace: )|(?<=existing/)){namespace}", PTP),
+        (package, "ptp-operator"),
+        (catalog, CATALOG["metadata"]["name"]),
+        ("(?<=name: )group", GROUP["metadata"]["name"]),
+    ):
+        text = re.sub(rf"\b{old}\b", new, text)
+    record = [obj for obj in o.from_yaml(text) if obj["kind"] != "CustomResourceDefinition"]
+    for obj in record:
+        if obj["kind"] == "Subscription" and obj["spec"]["name"] == "ptp-operator":
+            obj["metadata"] |= SUBSCRIPTION["metadata"]
+        elif obj["metadata"]["name"] == CATALOG["metadata"]["name"]:
+            obj["metadata"] |= CATALOG["metadata"]
+    return record
+
+
+def test_each_recorded_failure_of_olm_is_a_group_of_its_own(fresh_plane, shared_data, tmp_path):
+    api, sites = fresh_plane.api, []
+    assert bundle("--each-site", tmp_path, *reference(shared_data)).code == 0
+    site = RanSite(api, shared_data)
+    installer.create_files(fresh_plane, installer.unpack(tmp_path / f"{SITE}.yaml", tmp_path / "files"))
+    site.install.open_gate()
+    with site:  # until the other operators are installed
+        job = installer.start_job(fresh_plane, command=DRIVEN)
+        job.reaches("Created", "du-ptp-slave")
+        job.kill()
+    for name, (package, reason, words) in FAULTS.items():
+        for kind, version in OLM_KINDS.items():
+            for obj in api.list(f"operators.coreos.com/{version}", kind):
+                if obj["metadata"]["namespace"] == PTP or obj["metadata"]["name"] == "unrelated":
+                    api.delete(obj)
+        api.delete(o.obj("operators.coreos.com/v1", "Operator", f"ptp-operator.{PTP}"))
+        api.delete(o.configmap("ztp-apply-status", "ztp-profile"))
+        record = as_the_sites_own((shared_data / f"olm-states/{name}.yaml").read_text(), package)
+        catalog = next(
+            (x for x in record[::-1] if x["metadata"]["name"] == CATALOG["metadata"]["name"]), None
+        )
+        store(api, [x for x in record if x["metadata"]["name"] not in ("demo", CATALOG["metadata"]["name"])])
+        job = installer.start_job(fresh_plane, command=DRIVEN)
+        job.hurry_until(lambda job=job: job.states.get("ptp-operators") in ("Created", "Merged"))
+        # What the Job itself brings can go wrong only now.
+        if not any(obj["kind"] == "OperatorGroup" for obj in record):
+            api.delete(GROUP)
+        healthy = api.get(CATALOG)
+        if catalog:
+            api.set_status(CATALOG, catalog["status"])
+        else:
+            api.delete(CATALOG)
+
+        def result(job=job, reason=reason, words=words):
+            found = job.result or {}
+            return found.get("reason") == reason and words in found["message"] and found
+
+        job.hurry_until(result)
+        sites.append(Site(name, report_in(work(name, **result())), True))
+        job.kill()
+        api.ensure(healthy | {"metadata": CATALOG["metadata"]})
+        api.set_status(CATALOG, {"connectionState": {"lastObservedState": "READY"}})
+    lines = views.as_lines(sites, 0)
+    assert sum(line.startswith("Running, ") for line in lines) == len(FAULTS)
     assert "ON THEIR WAY" not in lines
