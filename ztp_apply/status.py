@@ -12,6 +12,7 @@ from ztp_apply.model.outcome import LOST_DATA, UNDER_WAY, Cause, Outcome, Pace, 
 from ztp_apply.payload.manifest import Manifest, Payload
 
 _LONGEST_WARNING = 500
+_CLOCK_STEP = 2  # seconds; any less is drift, which would only make every time in the status jitter
 _QUEUED = Outcome(State.PENDING, Reason.QUEUED, "not attempted yet")
 # Often the effect of another object's trouble, so the last choice for the run's reason.
 _SYMPTOMS = (
@@ -28,8 +29,6 @@ _SYMPTOMS = (
 
 
 class Span(NamedTuple):
-    """On the loop's clock in the status map, and on the wall clock in a snapshot of it."""
-
     start: float | None = None
     end: float | None = None
 
@@ -59,7 +58,7 @@ class Row(NamedTuple):
     news: str = ""  # the part of the message that changes with the facts, unlike a retried error's words
     warnings: tuple[Cause, ...] = ()
     span: Span = Span()  # from its first attempt to its result
-    since: float | None = None  # when it got its reason
+    since: float = 0  # when it got its reason
 
     @property
     def title(self) -> str:
@@ -77,7 +76,9 @@ class Verdict(NamedTuple):
 
 class StatusMap:
     def __init__(self, strict: bool = False, clock: Callable[[], float] = time.monotonic) -> None:
-        self._strict, self._now = strict, clock
+        self._strict, self._clock, self._offset = strict, clock, time.time() - clock()
+        self.started_at = self._since = self.now()
+        self._reason = Reason.WAITING_FOR_START  # the run's
         self.waves: dict[int, Span] = {}  # those that this try has begun
         self.payload: Payload | None = None
         self.rows: list[Row] = []
@@ -90,6 +91,28 @@ class StatusMap:
         self._outcomes: list[Outcome] = []
         self._asking: dict[Subject, set[int]] = defaultdict(set)
         self._explanations: dict[Subject, Cause | None] = {}
+
+    def now(self) -> float:
+        """On the wall clock, but it never steps."""
+        return self._clock() + self._offset
+
+    def follow_wall_clock(self) -> None:
+        """If NTP has stepped that, all times so far move with it, so that no duration changes."""
+        if abs(step := time.time() - self.now()) > _CLOCK_STEP:
+            self._offset += step
+            self.started_at, self._since = self.started_at + step, self._since + step
+            self.waves = {number: span.shifted(step) for number, span in self.waves.items()}
+            self.rows = [
+                row._replace(span=row.span.shifted(step), since=row.since and row.since + step)
+                for row in self.rows
+            ]
+
+    def since(self, reason: Reason) -> float:
+        """When the run, or the object that it is stuck on, got its present reason."""
+        if reason is not self._reason:
+            self._reason, self._since = reason, self.now()
+        row = culprit(self.rows, reason)
+        return (row and row.since) or self._since
 
     def fill(self, payload: Payload) -> None:
         """Every row exists before any worker does."""
@@ -109,14 +132,14 @@ class StatusMap:
             self.on_warning(warning)
 
     def begin_wave(self, number: int) -> None:
-        self.waves[number] = Span(self._now())
+        self.waves[number] = Span(self.now())
 
     def end_wave(self, number: int) -> None:
-        self.waves[number] = self.waves[number]._replace(end=self._now())
+        self.waves[number] = self.waves[number]._replace(end=self.now())
 
     def begin(self, index: int) -> None:
         if self.rows[index].span.start is None:
-            self.rows[index] = self.rows[index]._replace(span=Span(self._now()))
+            self.rows[index] = self.rows[index]._replace(span=Span(self.now()))
 
     @property
     def all_succeeded(self) -> bool:
@@ -179,7 +202,7 @@ class StatusMap:
         return commonest(self.rows, State.FAILED) or self.outage or commonest(self.rows, State.WAITING)
 
     def _show(self, index: int) -> None:
-        row, outcome = self.rows[index], self._outcomes[index]
+        row, outcome, now = self.rows[index], self._outcomes[index], self.now()
         reason, message = outcome.reason, outcome.message
         explanation = self._explanations.get(outcome.subject) if outcome.subject else None
         if explanation and outcome.state is State.WAITING:
@@ -196,8 +219,8 @@ class StatusMap:
             message,
             news,
             row.manifest.warnings + outcome.warnings,
-            Span(row.span.start, (row.span.end or self._now()) if has_ended else None),
-            row.since if reason is row.reason else self._now(),
+            Span(row.span.start, (row.span.end or now) if has_ended else None),
+            row.since if reason is row.reason else now,
         )
         self.on_change(index)
 

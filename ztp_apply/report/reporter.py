@@ -16,14 +16,13 @@ from ztp_apply.report.document import Conditions, Snapshot, object_fields
 from ztp_apply.report.log import has_live_line, show_live_line, write_termination_message
 from ztp_apply.report.publisher import Publisher
 from ztp_apply.settings import Settings
-from ztp_apply.status import Record, Row, Span, StatusMap, Verdict, culprit
+from ztp_apply.status import Record, Row, Span, StatusMap, Verdict
 
 log = logging.getLogger(__name__)
 
 _LIVE_LINE_EVERY = 0.2
 _TROUBLE_LINE_EVERY = 10
 _LONGEST_MESSAGE = 1000
-_CLOCK_STEP = 2  # seconds; any less is drift, which would only make every time in the status jitter
 _STARTING = Cause(Reason.WAITING_FOR_START, "starting")
 
 
@@ -32,12 +31,9 @@ class Reporter:
         self._settings, self._status, self._loop = settings, status, loop
         self._cluster: Cluster | None = None
         self._publisher: Publisher | None = None
-        self._started_at = loop.now()
-        self._offset = time.time() - loop.now()  # from the loop's clock to the wall clock
-        self._cause: tuple[Reason, float] = _STARTING.reason, loop.now()  # the run's reason, and since when
         self._conditions = Conditions()
         self._step = "Started"  # the condition that the run is working towards
-        self._logged: dict[int, tuple[State, Reason, str]] = {}
+        self._logged: dict[int, Row] = {}
         self._warned: set[tuple[int, Cause]] = set()
         self._quiet_until: dict[Reason, float] = {}
         for condition_type in ("Started", "PayloadRead"):
@@ -159,12 +155,12 @@ class Reporter:
                 self._warned.add((index, warning))
                 _log(logging.WARNING, warning, f"{row.title}: ")
                 self._changed()
-        news = row.state, row.reason, row.news
-        if news == self._logged.get(index):
+        last = self._logged.get(index)
+        if last and (last.state, last.reason, last.news) == (row.state, row.reason, row.news):
             return
         level = self._level_for_row(row)
         if level > logging.DEBUG or row.state is State.PENDING:
-            self._logged[index] = news
+            self._logged[index] = row
         if log.isEnabledFor(level):
             extra = {"fields": _fields(row), "is_good_news": row.state.succeeded}
             log.log(level, "%s", summary.describe(row), extra=extra)
@@ -232,31 +228,24 @@ class Reporter:
             self._publisher.changed()
 
     def _snapshot(self, verdict: Verdict | None = None) -> Snapshot:
-        """Times are taken on the loop's clock and only here put on the wall clock, which NTP may step."""
-        status, now = self._status, self._loop.now()
-        if abs(time.time() - now - self._offset) > _CLOCK_STEP:
-            self._offset = time.time() - now
-        offset, cause = self._offset, verdict.cause if verdict else self._now()
-        result = str(verdict.succeeded) if verdict else "Unknown"
-        self._conditions.set("Succeeded", result, cause, time.time())
-        if cause.reason is not self._cause[0]:
-            self._cause = cause.reason, now
-        row = culprit(status.rows, cause.reason)
+        status, cause = self._status, verdict.cause if verdict else self._now()
+        status.follow_wall_clock()
+        result, now = str(verdict.succeeded) if verdict else "Unknown", status.now()
+        self._conditions.set("Succeeded", result, cause, now)
         numbered = ((row.manifest.wave if self._settings.waves else 0, row) for row in status.rows)
-        waves = summary.waves_of(status.waves, numbered, now)
         return Snapshot(
-            self._started_at + offset,
-            now + offset,
+            status.started_at,
+            now,
             cause,
             verdict,
             status.payload.digest if status.payload else None,
             self._conditions.snapshot(),
-            [row._replace(span=row.span.shifted(offset)) for row in status.rows],
+            status.rows.copy(),
             tuple(status.warnings),
             self._settings.fingerprint,
-            ((row and row.since) or self._cause[1]) + offset,
-            tuple(wave._replace(span=wave.span.shifted(offset)) for wave in waves),
-            Span(self._started_at, now if verdict else None).shifted(offset),
+            status.since(cause.reason),
+            tuple(summary.waves_of(status.waves, numbered, now)),
+            Span(status.started_at, now if verdict else None),
         )
 
 
