@@ -9,13 +9,15 @@ from ztp_apply.model.duration import format_duration
 from ztp_apply.model.objects import Json, name_of, resource_version_of
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, Topic, waiting
+from ztp_apply.state.row import SoakState
 from ztp_apply.state.target import Target
 
 _MARK_EVERY = 60  # the server keeps the events of a busy kind for 75 s
 
 
 def restart(target: Target) -> None:
-    target.state.soak.since = None
+    if target.state.soak:
+        target.state.soak.since = None
 
 
 def note(target: Target, outcome: Outcome) -> None:
@@ -33,7 +35,8 @@ def remaining(
     """
     if not target.manifest.options.soak:
         return None
-    soak, version = target.state.soak, resource_version_of(live)
+    soak = target.state.soak = target.state.soak or SoakState()
+    version = resource_version_of(live)
     has_changed = soak.since is not None and soak.replay_from and version != soak.seen
     if has_changed and _has_lapsed(target, live, soak.replay_from, is_done):
         restart(target)
@@ -55,7 +58,8 @@ def time_left(target: Target, *topics: Topic) -> Outcome | None:
     """For an object that is done, or absent as it should be."""
     if not (seconds := target.manifest.options.soak):
         return None
-    soak, now = target.state.soak, target.context.loop.now()
+    soak = target.state.soak = target.state.soak or SoakState()
+    now = target.context.loop.now()
     if soak.since is None:
         soak.since, soak.starts = now, soak.starts + 1
     if now >= soak.since + seconds:

@@ -16,7 +16,7 @@ from ztp_apply.model.options import OnMissing, Wait
 from ztp_apply.model.outcome import Blocked, Outcome, Reason, State, Topic, failed, waiting
 from ztp_apply.olm.approve import approve_plan
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.state.row import Written
+from ztp_apply.state.row import SearchState, Written
 from ztp_apply.state.target import Target
 
 _PAGE, _BULKY_PAGE = 50, 10
@@ -172,11 +172,11 @@ def _failure(target: Target, live: Json, message: str) -> Outcome:
 
 def for_any(target: Target) -> Outcome:
     """For a manifest without a name: some object has to match it, and be done."""
-    manifest, search = target.manifest, target.state.search
-    wanted = pattern(manifest)
+    search = target.state.search = target.state.search or SearchState()
+    manifest, wanted = target.manifest, pattern(target.manifest)
     if search.miss and (rest := search.rests_until - target.context.loop.now()) > 0:
         return replace(search.miss, retry_after=rest, retry_by=search.rests_until)
-    found = _same_again(target, wanted) or _search(target, wanted)
+    found = _same_again(target, search, wanted) or _search(target, search, wanted)
     if search.miss:
         return jobs.RAN_BEFORE if jobs.has_run_before(target) else search.miss
     if uid_of(found) != search.uid:
@@ -195,17 +195,17 @@ def _matches(manifest: Manifest, wanted: Json, live: Json) -> bool:
     return not is_terminating(live) and matches(manifest, wanted, live)
 
 
-def _same_again(target: Target, wanted: Json) -> Json | None:
-    if not target.state.search.name or target.state.search.miss:
+def _same_again(target: Target, search: SearchState, wanted: Json) -> Json | None:
+    if not search.name or search.miss:
         return None
-    response = target.client.get(target.resource.path(target.namespace, target.state.search.name))
+    response = target.client.get(target.resource.path(target.namespace, search.name))
     is_same = response.found and _matches(target.manifest, wanted, response.body)
     return response.body if is_same and not unmet(target, response.body) else None
 
 
-def _search(target: Target, wanted: Json) -> Json:
+def _search(target: Target, search: SearchState, wanted: Json) -> Json:
     """A page at a time. If none is done, the result is empty, and the row's `miss` is about the nearest."""
-    search, now = target.state.search, target.context.loop.now
+    now = target.context.loop.now
     started_at, nearest, score, search.miss = now(), None, -1, None
     unready: Outcome | None = None
     size = _BULKY_PAGE if target.manifest.group_kind in kinds.BULKY else _PAGE

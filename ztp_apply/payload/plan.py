@@ -31,15 +31,16 @@ class Plan:
     def __init__(self, payload: Payload, default_namespace: str, has_waves: bool) -> None:
         self.manifests, self.definitions = payload.manifests, payload.definitions
         self.default_namespace, self.has_waves = default_namespace, has_waves
-        self._by_kind: dict[GroupKind, list[Manifest]] = defaultdict(list)
-        self._by_name: dict[tuple[GroupKind, str], list[Manifest]] = defaultdict(list)
-        for manifest in sorted((m for m in self.manifests if m.name and not m.verdict), key=self.wave_of):
-            self._by_kind[manifest.group_kind].append(manifest)
-            self._by_name[manifest.group_kind, manifest.name].append(manifest)
-        quotas = self.of_kind(GroupKind("", "ResourceQuota"))
-        self.namespaces_with_quota = frozenset(map(self.namespace_of, quotas))
         self.turns = sorted({self.turn_of(manifest) for manifest in self.manifests if not manifest.verdict})
         self.waves = [turn for turn in self.turns if turn != REMOVALS]
+        self._by_kind: dict[GroupKind, list[Manifest]] = defaultdict(list)
+        self._by_name: dict[str, list[Manifest]] = defaultdict(list)
+        for manifest in sorted((m for m in self.manifests if m.name and not m.verdict), key=self.wave_of):
+            self._by_kind[manifest.group_kind].append(manifest)
+            if len(self.turns) > 1:
+                self._by_name[manifest.name].append(manifest)
+        quotas = self.of_kind(GroupKind("", "ResourceQuota"))
+        self.namespaces_with_quota = frozenset(map(self.namespace_of, quotas))
         # A payload that only creates, in one wave, is retried alike with a record of its progress or without.
         self.needs_record = len(self.turns) > 1 or not all(map(_only_creates, self.manifests))
 
@@ -67,12 +68,11 @@ class Plan:
         return [manifest for manifest in managed if not manifest.options.deletes]
 
     def namesakes(self, kind: GroupKind, name: str) -> list[Manifest]:
-        return self._by_name.get((kind, name), [])
+        """By wave. Empty for a payload with one turn, where nothing comes earlier or later."""
+        return [manifest for manifest in self._by_name.get(name, ()) if manifest.group_kind == kind]
 
     def copies(self, manifest: Manifest, is_namespaced: bool) -> list[Manifest]:
         """The manifests of the same object in other turns, in order, whatever version they name it in."""
-        if len(self.turns) < 2:
-            return []
         found = (
             other
             for other in self.namesakes(manifest.group_kind, manifest.name)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -56,12 +57,13 @@ def read_object(obj: Json, document: Document, path: FieldPath, rules: LoadRules
         return list(islice((p for p in problems if document.judges(path + p[0])), limits.REMARKS))
 
     place = document.place(path)
-    api_version, kind = objects.text_at(obj, "apiVersion"), objects.text_at(obj, "kind")
+    frame = objects.text_at(obj, "apiVersion"), objects.text_at(obj, "kind"), objects.namespace_of(obj)
+    api_version, kind, namespace = map(sys.intern, frame)  # thousands of manifests share a few
     group_kind, is_stub = objects.kind_of(obj), shape.is_status_stub(obj)
     if secrets.is_secret(obj) and (problems := judged(secrets.run_together(obj))):
         return _failing(Manifest(place), Code.UNREADABLE, problems)
     chosen, malformed = options.read_options(group_kind, obj, rules.defaults, is_stub)
-    manifest = Manifest(place, api_version, kind, objects.namespace_of(obj), name_of(obj), options=chosen)
+    manifest = Manifest(place, api_version, kind, namespace, name_of(obj), options=chosen)
     is_written = chosen.management is Management.MANAGED and not chosen.deletes
     if is_written and (problems := judged(secrets.encrypted(obj))):
         return _failing(manifest, Code.ENCRYPTED, problems)
@@ -105,7 +107,7 @@ def _finished(
         manifest,
         name=name_of(body),
         encoded=encoded,
-        encoded_status=objects.compact_json(status).encode(),
+        encoded_status=objects.compact_json(status).encode() if status else b"{}",
         instructions=tuple((key, annotations[key]) for key in options.ANNOTATIONS if key in annotations),
         wave=wave,
         defines=_defined_by(body) if manifest.group_kind == objects.CRD else None,

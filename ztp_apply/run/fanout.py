@@ -100,7 +100,7 @@ class Fanout:
         was_done = not is_first_round or self._context.progress.had_ended(turn)
         owner = self._context.settings.owner
         self._order = Order(self._plan, rows, owner and (owner.kind, owner.namespace, owner.name))
-        self._undone, self._unwritten = set(rows), set(rows)
+        self._undone, self._unwritten = set(rows), set(rows if was_done else ())
         self._await_turn(self._order.blocked.items() if self._waits else ())
         self._start_operators_first(rows)
 

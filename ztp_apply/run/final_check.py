@@ -95,7 +95,7 @@ class FinalCheck:
         if manifest.options.deletes:
             return result is State.DELETED and not manifest.is_removal
         if not manifest.name:
-            return result is State.UNCHANGED and bool(state.search.uid) and not state.has_run
+            return result is State.UNCHANGED and bool(state.search and state.search.uid) and not state.has_run
         return result.succeeded and state.written is not None
 
     def _recheck(self, manifests: list[Manifest]) -> list[tuple[Target, Finding]]:

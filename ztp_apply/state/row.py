@@ -1,6 +1,6 @@
 """What one attempt at a manifest leaves for the next."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from ztp_apply.model.objects import Json, resource_version_of, uid_of
@@ -60,8 +60,8 @@ class RowState:
     written: Written | None = None
     is_through: bool = False  # all its writes are, and only its wait is left
     warnings: tuple[Cause, ...] = ()  # those that came with the write
-    soak: SoakState = field(default_factory=SoakState)
-    search: SearchState = field(default_factory=SearchState)
+    soak: SoakState | None = None
+    search: SearchState | None = None
     crd_upgrade: "CrdUpgrade | None" = None
     unanswered_dry_runs: int = 0
     # The rest outlasts a reset.
@@ -75,5 +75,5 @@ class RowState:
 
     def reset(self) -> None:
         """The object has gone or was changed, so the next attempt starts from the top."""
-        self.written, self.soak, self.search, self.crd_upgrade = None, SoakState(), SearchState(), None
+        self.written = self.soak = self.search = self.crd_upgrade = None
         self.warnings, self.unanswered_dry_runs, self.is_through = (), 0, False
