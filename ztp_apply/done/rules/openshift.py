@@ -1,6 +1,6 @@
-"""Readiness of the kinds that OpenShift itself brings, OLM's among them."""
+"""Readiness of the kinds of an OpenShift site: the platform's, OLM's, and those of its add-on operators."""
 
-from ztp_apply.done.rules import pools, workloads
+from ztp_apply.done.rules import pools, sriov, workloads
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
@@ -12,6 +12,7 @@ from ztp_apply.done.rules.verdict import (
     explained,
     first_unready,
     has_condition,
+    has_value,
     is_behind,
     lacks_condition,
     rolled_out,
@@ -19,7 +20,7 @@ from ztp_apply.done.rules.verdict import (
 )
 from ztp_apply.kube import paths
 from ztp_apply.model import objects
-from ztp_apply.model.objects import GroupKind, Json, condition, mapping_at, text_at
+from ztp_apply.model.objects import GroupKind, Json, condition, dig, entries_at, mapping_at, name_of, text_at
 from ztp_apply.model.outcome import Reason
 from ztp_apply.olm.rules.facts import catalog_trouble, csv_errors
 
@@ -59,7 +60,7 @@ def latest_attempt(config: Json) -> Json:
     # Some releases report a failure as Failure=False, with the error as its message.
     attempts = [
         entry
-        for entry in objects.entries_at(config, "status", "conditions")
+        for entry in entries_at(config, "status", "conditions")
         if entry.get("type") != "Failure" or entry.get("status") == "True" or entry.get("message")
     ]
     return attempts[-1] if attempts else {}
@@ -123,7 +124,7 @@ def _ingress_controller(live: Json) -> Readiness:
 
 def _route(live: Json) -> Readiness:
     """One router that admits it is enough: with sharding, the others may not."""
-    routers = objects.entries_at(live, "status", "ingress")
+    routers = entries_at(live, "status", "ingress")
     verdicts = [has_condition({"status": router}, "Admitted") for router in routers]
     if READY in verdicts:
         return READY
@@ -135,10 +136,50 @@ def _deployment_config(live: Json) -> Readiness:
     progressing = condition(live, "Progressing")
     is_rolling = progressing.get("reason") in _ROLLING_OUT
     rollout = under_way("it is rolling out", explained(progressing)) if is_rolling else READY
-    counted = {"updatedReplicas": objects.dig(live, "status", "replicas")} | mapping_at(live, "status")
+    counted = {"updatedReplicas": dig(live, "status", "replicas")} | mapping_at(live, "status")
     # A test deployment scales down again.
-    spec = {"replicas": 0} if objects.dig(live, "spec", "test") else mapping_at(live, "spec")
+    spec = {"replicas": 0} if dig(live, "spec", "test") else mapping_at(live, "spec")
     return first_unready(workloads.deployment(live | {"spec": spec, "status": counted}), rollout)
+
+
+def _network_policy(live: Json) -> Readiness:
+    """One that selects no node has nothing to do, and is never Available."""
+    if text_at(condition(live, "Available"), "reason") == "NoMatchingNode":
+        return READY
+    return first_unready(lacks_condition(live, "Degraded"), rolled_out(live))
+
+
+def _ceph(live: Json) -> Readiness:
+    """An external cluster is Connected. HEALTH_WARN is lasting on a single node, so it does not count."""
+    if text_at(live, "status", "ceph", "health") == "HEALTH_ERR":
+        details = mapping_at(live, "status", "ceph", "details")
+        return degraded("its health is HEALTH_ERR", ", ".join(details))
+    phase = text_at(live, "status", "phase")
+    is_up = phase == "Connected" or (not phase and text_at(live, "status", "state") == "Created")
+    return READY if is_up else has_value(live, "phase", "Ready")
+
+
+def _storage_cluster(live: Json) -> Readiness:
+    has_phase = text_at(live, "status", "phase") or not condition(live, "Available")
+    return has_value(live, "phase", "Ready") if has_phase else rolled_out(live)
+
+
+def _nodes(config: Json) -> list[Other]:
+    is_unmatched = entries_at(config, "spec", "recommend") and not dig(config, "status", "matchList")
+    return [Other(paths.NODES, "", "")] if is_unmatched else []
+
+
+def _ptp_config(live: Json, nodes: Json | None = None) -> Readiness:
+    """Its status lists the nodes that it is recommended to, and stays empty if there is none."""
+
+    def picks(match: Json, node: Json) -> bool:
+        label = text_at(match, "nodeLabel").partition("=")[0]
+        return match.get("nodeName") == name_of(node) or label in mapping_at(node, "metadata", "labels")
+
+    matches = [each for entry in entries_at(live, "spec", "recommend") for each in entries_at(entry, "match")]
+    known = entries_at(nodes, "items")
+    is_due = _nodes(live) and (not known or any(picks(match, node) for match in matches for node in known))
+    return under_way("its operator has not matched it to its nodes yet") if is_due else READY
 
 
 RULES = {
@@ -155,4 +196,20 @@ RULES = {
     GroupKind("operators.coreos.com", "CatalogSource"): Rule(_catalog_source),
     GroupKind("route.openshift.io", "Route"): Rule(_route),
     GroupKind("tuned.openshift.io", "Profile"): Rule(lambda live: _is_sound(live, "Applied")),
+    sriov.NODE_STATE: Rule(
+        lambda live: has_value(live, "syncStatus", "Succeeded", "lastSyncError"), stands_alone=True
+    ),
+    **{
+        GroupKind("ceph.rook.io", kind): Rule(_ceph, stands_alone=True)
+        for kind in ("CephBlockPool", "CephCluster", "CephFilesystem", "CephObjectStore")
+    },
+    GroupKind("lvm.topolvm.io", "LVMCluster"): Rule(lambda live: has_value(live, "state", "Ready")),
+    GroupKind("metallb.io", "MetalLB"): Rule(rolled_out),
+    GroupKind("nmstate.io", "NodeNetworkConfigurationPolicy"): Rule(_network_policy, stands_alone=True),
+    GroupKind("oadp.openshift.io", "DataProtectionApplication"): Rule(
+        lambda live: has_condition(live, "Reconciled")
+    ),
+    GroupKind("ocs.openshift.io", "StorageCluster"): Rule(_storage_cluster),
+    GroupKind("ptp.openshift.io", "PtpConfig"): Rule(_ptp_config, needs=_nodes),
+    GroupKind("velero.io", "BackupStorageLocation"): Rule(lambda live: has_value(live, "phase", "Available")),
 }

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ztp_apply.done.rules import openshift, operators, pools, workloads
+from ztp_apply.done.rules import openshift, pools, workloads
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
@@ -22,7 +22,7 @@ from ztp_apply.done.rules.verdict import (
 from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.objects import GroupKind, Json, dig, entries_at, mapping_at, text_at
 
-_RULES = workloads.RULES | openshift.RULES | operators.RULES
+_RULES = workloads.RULES | openshift.RULES
 _NO_RULE = Rule(lambda _: READY)
 # Operators have many words for ready (Active, Running, Bound), so those for not ready are listed.
 _BROKEN = re.compile("fail|error|^(invalid|degraded|unavailable|unhealthy|red)$")
