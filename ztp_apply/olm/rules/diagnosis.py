@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from ztp_apply.model import objects
+from ztp_apply.model import matching, objects
 from ztp_apply.model.kinds import capability_for
-from ztp_apply.model.objects import GroupKind, Json, Key
+from ztp_apply.model.objects import GroupKind, Json, Key, condition, is_true, mapping_at, name_of, text_at
 from ztp_apply.model.outcome import Cause, Reason, Subject
-from ztp_apply.olm.rules import extensions, subscriptions
 from ztp_apply.olm.rules import facts as olm
+from ztp_apply.olm.rules import subscriptions
 from ztp_apply.olm.rules.providers import has_plan, providers
 from ztp_apply.olm.rules.subscriptions import OlmView, wanted_csv
 
 NO_OLM = OlmView({}, {}, None, None, lambda *_: None, lambda _: None)
+_NO_ERROR = ("", "Succeeded", "RollingOut")
+_NAME_LABEL = "olm.operatorframework.io/metadata.name"
 
 
 @dataclass(frozen=True)
@@ -125,13 +127,13 @@ class Diagnosis:
     def _unfinished_extensions(self) -> list[_Suspect]:
         return [
             _Suspect(
-                f"ClusterExtension {objects.name_of(extension)}",
-                extensions.package_of(extension),
-                objects.text_at(extension, "spec", "namespace"),
+                f"ClusterExtension {name_of(extension)}",
+                text_at(extension, "spec", "source", "catalog", "packageName"),
+                text_at(extension, "spec", "namespace"),
                 cause,
             )
             for extension in self._around.extensions
-            if (cause := extensions.why_not_installed(extension, self._around.cluster_catalogs))
+            if (cause := why_not_installed(extension, self._around.cluster_catalogs))
         ]
 
 
@@ -167,10 +169,56 @@ def why_missing(kind: GroupKind, cluster_version: Json | None) -> Cause | None:
         if not kind.group.endswith(".openshift.io"):  # elsewhere, operators bring these
             return None
         return Cause(Reason.PLATFORM_PENDING, f"{pending}; with no ClusterVersion, this may not be OpenShift")
-    stated = objects.mapping_at(cluster_version, "status", "capabilities")
+    stated = mapping_at(cluster_version, "status", "capabilities")
     if not capability or capability in stated.get("enabledCapabilities", ()):
         return Cause(Reason.PLATFORM_PENDING, pending)
     if stated and capability in stated.get("knownCapabilities", [capability]):
         message = f"{what} comes with the capability {capability}, which this cluster has not enabled"
         return Cause(Reason.CAPABILITY_DISABLED, message)
     return Cause(Reason.PLATFORM_PENDING, f"{pending}; it needs the capability {capability}")
+
+
+# OLM v1
+
+
+def why_not_installed(extension: Json, catalogs: list[Json] | None) -> Cause | None:
+    """A failed upgrade leaves it installed. `catalogs` is None if they could not be read."""
+    if is_true(extension, "Installed"):
+        return None
+    title, error = f"ClusterExtension {name_of(extension)}", _error(extension)
+    if catalogs is not None and (fault := _catalog_fault(extension, error, catalogs)):
+        return Cause(Reason.CATALOG_UNAVAILABLE, f"{title} cannot install because {fault}")
+    if error:
+        return Cause(Reason.OPERATOR_FAILED, f"{title} cannot install: {error}")
+    return Cause(Reason.OPERATOR_INSTALLING, f"{title} is not installed yet")
+
+
+def _error(obj: Json) -> str:
+    progressing, installed = condition(obj, "Progressing"), condition(obj, "Installed")
+    if text_at(progressing, "reason") not in _NO_ERROR:
+        return f"{progressing['reason']}: {text_at(progressing, 'message')}"
+    if not progressing and installed.get("reason") == "Failed":
+        return f"Failed: {text_at(installed, 'message')}"
+    return ""
+
+
+def _catalog_fault(extension: Json, error: str, catalogs: list[Json]) -> str:
+    if error and not re.search(r"(?i)catalog|no bundles found", error):
+        return ""
+    selector = mapping_at(extension, "spec", "source", "catalog", "selector")
+    selected = sorted((catalog for catalog in catalogs if _selects(selector, catalog)), key=name_of)
+    if not selected:
+        missing = "no ClusterCatalog matches its selector" if selector else "there is no ClusterCatalog"
+        return f"{missing}: {error}" if error else missing
+    down = [catalog for catalog in selected if not is_true(catalog, "Serving")]
+    named = [catalog for catalog in down if f'"{name_of(catalog)}"' in error]
+    if not named and len(down) < len(selected):
+        return ""
+    culprit = (named or down)[0]
+    words = _error(culprit) or text_at(condition(culprit, "Serving"), "reason")
+    return ": ".join(filter(None, (f"ClusterCatalog {name_of(culprit)} is not serving", words)))
+
+
+def _selects(selector: Json, catalog: Json) -> bool:
+    labels = mapping_at(catalog, "metadata", "labels") | {_NAME_LABEL: name_of(catalog)}
+    return matching.selects(selector, labels)

@@ -6,21 +6,107 @@ A write waits only for another write, never for an object to be done, so the Job
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from ztp_apply.model import objects
-from ztp_apply.model.kinds import CLUSTER_SCOPED
-from ztp_apply.model.objects import CRD, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, GroupKind, text_at
+from ztp_apply.model.kinds import CLUSTER_SCOPED, likely_plurals
+from ztp_apply.model.objects import (
+    CRD,
+    NAMESPACE,
+    OPERATOR_GROUP,
+    SUBSCRIPTION,
+    GroupKind,
+    Json,
+    dig,
+    entries_at,
+    text_at,
+)
+from ztp_apply.model.options import OnMissing
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Plan
-from ztp_apply.run.rules import admission
 
+ANY = "*"
+_ADMISSION = "admissionregistration.k8s.io"
 # Others need these, so they are queued first and removed last.
 _RANK = {NAMESPACE: 0, CRD: 1}
 _OPERATOR_STARTERS = (OPERATOR_GROUP, SUBSCRIPTION)
 _REMOVAL_STEPS = ("Namespaces", "CRDs", "objects")
 
 Name = tuple[str, str, str]  # kind, namespace, name
+
+
+class Reach(NamedTuple):
+    namespace: str
+    group: str
+    plural: str
+
+
+_EVERYTHING = Reach(ANY, ANY, ANY)
+_PODS = Reach(ANY, "", "pods")
+_CLAIMS = Reach(ANY, "", "persistentvolumeclaims")
+# What is admitted before these exist lacks their default, or is bound to something else.
+_FIXED_REACH = {
+    GroupKind("", "PersistentVolume"): _CLAIMS,
+    GroupKind("storage.k8s.io", "StorageClass"): _CLAIMS,
+    GroupKind("networking.k8s.io", "IngressClass"): Reach(ANY, "networking.k8s.io", "ingresses"),
+    GroupKind("scheduling.k8s.io", "PriorityClass"): _PODS,
+    GroupKind("security.openshift.io", "SecurityContextConstraints"): _PODS,
+    GroupKind("quota.openshift.io", "ClusterResourceQuota"): _EVERYTHING,
+}
+_OF_THEIR_NAMESPACE = (GroupKind("", "LimitRange"), GroupKind("", "ResourceQuota"))
+# Their controllers make pods and claims at once.
+_WORKLOADS = {
+    *(GroupKind("apps", kind) for kind in ("DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")),
+    *(GroupKind("batch", kind) for kind in ("CronJob", "Job")),
+    GroupKind("", "ReplicationController"),
+}
+
+
+def reach_of(manifest: Manifest, namespace: str) -> set[Reach]:
+    """Empty for an object that governs nothing. Selectors are not read, so it may be too wide."""
+    kind = manifest.group_kind
+    if manifest.options.on_missing is OnMissing.WAIT:  # what follows it may be what makes it
+        return set()
+    if kind in _OF_THEIR_NAMESPACE:
+        return {Reach(namespace, ANY, ANY)}
+    if kind in _FIXED_REACH:
+        return {_FIXED_REACH[kind]}
+    if kind.group != _ADMISSION:
+        return set()
+    if kind.kind.endswith("Binding") or not (rules := _rules(manifest.body())):
+        return {_EVERYTHING}
+    return {
+        Reach(ANY, group, resource.partition("/")[0])
+        for rule in rules
+        for group in _texts(rule, "apiGroups")
+        for resource in _texts(rule, "resources")
+    }
+
+
+def reaches_over(manifest: Manifest, namespace: str) -> list[Reach]:
+    """Every reach that takes in this object."""
+    return [Reach(namespace, ANY, ANY), *_reaches_over_kind(manifest.group_kind)]
+
+
+@cache
+def _reaches_over_kind(kind: GroupKind) -> tuple[Reach, ...]:
+    resources = [(kind.group, plural) for plural in likely_plurals(kind.kind)]
+    if kind in _WORKLOADS:
+        resources += [_PODS[1:], _CLAIMS[1:]]
+    reaches = {Reach(ANY, g, p) for group, plural in resources for g in (group, ANY) for p in (plural, ANY)}
+    return tuple(reaches)
+
+
+def _rules(governor: Json) -> list[Json]:
+    of_webhooks = [rule for hook in entries_at(governor, "webhooks") for rule in entries_at(hook, "rules")]
+    return of_webhooks + entries_at(governor, "spec", "matchConstraints", "resourceRules")
+
+
+def _texts(rule: Json, field: str) -> list[str]:
+    found = dig(rule, field)
+    return [entry for entry in found if isinstance(entry, str)] if isinstance(found, list) else []
 
 
 @dataclass
@@ -102,16 +188,16 @@ class Order:
 
     def _order_admission(self, rows: list[int]) -> set[int]:
         """Webhooks, quotas and the like are applied in payload order. Returns the rows behind one."""
-        latest: dict[admission.Reach, int] = {}
+        latest: dict[Reach, int] = {}
         since_last_governor: dict[str, list[int]] = defaultdict(list)  # by namespace, and for all
         inhabitants: dict[str, list[int]] = defaultdict(list)
         governed = set()
         for row in rows:
             manifest = self._manifests[row]
             namespace = _namespace_of(self._plan, manifest)
-            own_reach = admission.reach_of(manifest, namespace)
+            own_reach = reach_of(manifest, namespace)
             # Governors of one reach follow each other, so it is enough to wait for the latest.
-            reaches = [*admission.reaches_over(manifest, namespace), *own_reach] if latest else []
+            reaches = [*reaches_over(manifest, namespace), *own_reach] if latest else []
             for governor in {latest[reach] for reach in reaches if reach in latest}:
                 self._after_write(self._manifests[governor].title, [governor], [row])
                 governed.add(row)
@@ -119,10 +205,10 @@ class Order:
                 scope = next(iter(own_reach)).namespace
                 self._add(self._on_answer, since_last_governor.pop(scope, []), [row])
                 latest |= dict.fromkeys(own_reach, row)
-                if scope != admission.ANY:
+                if scope != ANY:
                     self._neighbours[row] = inhabitants[scope]
             inhabitants[namespace].append(row)
-            for scope in (namespace, admission.ANY):
+            for scope in (namespace, ANY):
                 since_last_governor[scope].append(row)
         return governed
 
@@ -171,7 +257,7 @@ def needs_first(plan: Plan, rows: list[int], owner: Name | None) -> list[int]:
         if manifest.group_kind in crds:
             yield crds[manifest.group_kind]
 
-    blocking = {row for row in rows if admission.reach_of(manifests[row], default)} | {*upgrades.values()}
+    blocking = {row for row in rows if reach_of(manifests[row], default)} | {*upgrades.values()}
     queue = list(blocking)
     while queue:
         found = set(needs(queue.pop())) - blocking
