@@ -12,7 +12,7 @@ from ztp_apply.model import objects
 from ztp_apply.model.objects import FieldPath, Json, with_metadata
 from ztp_apply.model.options import ANNOTATIONS, OnExisting, Wait
 from ztp_apply.model.outcome import Blocked, Mode, Reason, State, failed, skipped, waiting
-from ztp_apply.state.row import Placed, placed
+from ztp_apply.state.context import Placed, placed
 from ztp_apply.state.target import Target
 
 _DUE = "it does not exist"

@@ -8,7 +8,7 @@ from ztp_apply.kube.rules import writes
 from ztp_apply.model.objects import CREATED_BY, NAMESPACE, Json, dig, is_terminating, listing, text_at, uid_of
 from ztp_apply.model.options import MANAGEMENT_STATE, ON_EXISTING
 from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
-from ztp_apply.state.row import Written
+from ztp_apply.state.context import Written
 from ztp_apply.state.target import Target
 
 ABSENT = Outcome(State.DELETED, Reason.ALREADY_ABSENT, "it does not exist")

@@ -22,8 +22,7 @@ from ztp_apply.model import objects
 from ztp_apply.model.objects import CONFIG_MAP, JOB, POD, SECRET, Json, Key, is_terminating, key_of, name_of
 from ztp_apply.model.options import OnExisting, OnMissing
 from ztp_apply.model.outcome import Blocked, Outcome, Reason, State, ask_all, failed, or_outcome, requeued
-from ztp_apply.state.context import Context
-from ztp_apply.state.row import Written
+from ztp_apply.state.context import Context, Written
 from ztp_apply.state.target import Target
 
 T = TypeVar("T")

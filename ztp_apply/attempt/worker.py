@@ -32,8 +32,7 @@ from ztp_apply.model.outcome import (
 from ztp_apply.olm.webhooks import requeue_on_webhook_change
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import REMOVALS, Copies
-from ztp_apply.state.context import Context
-from ztp_apply.state.row import Placed
+from ztp_apply.state.context import Context, Placed
 from ztp_apply.state.target import Target
 
 _LONGEST_MESSAGE = 3000

@@ -9,7 +9,7 @@ from ztp_apply.model.duration import format_duration
 from ztp_apply.model.objects import Json, name_of, resource_version_of
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Reason, State, Topic, waiting
-from ztp_apply.state.row import SoakState
+from ztp_apply.state.context import SoakState
 from ztp_apply.state.target import Target
 
 _MARK_EVERY = 60  # the server keeps the events of a busy kind for 75 s

@@ -16,7 +16,7 @@ from ztp_apply.model.options import OnMissing, Wait
 from ztp_apply.model.outcome import Blocked, Outcome, Reason, State, Topic, failed, waiting
 from ztp_apply.olm.approve import approve_plan
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.state.row import SearchState, Written
+from ztp_apply.state.context import SearchState, Written
 from ztp_apply.state.target import Target
 
 _PAGE, _BULKY_PAGE = 50, 10

@@ -18,7 +18,7 @@ from ztp_apply.model.options import REPLACE, OnExisting
 from ztp_apply.model.outcome import SERVER_TROUBLE, Blocked, Mode, Reason, State, failed, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Layer
-from ztp_apply.state.row import Placed, placed
+from ztp_apply.state.context import Placed, placed
 from ztp_apply.state.target import Target
 
 # Before keep does without the server's answer. A single pass fails a row after a few tries.

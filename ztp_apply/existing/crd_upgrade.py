@@ -14,7 +14,7 @@ from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import outcome_of, reason_for
 from ztp_apply.model.objects import Json, format_path, kind_defined_by, listing, uid_of
 from ztp_apply.model.outcome import SERVER_TROUBLE, Blocked, Mode, Reason, State, failed, waiting
-from ztp_apply.state.row import Placed, placed
+from ztp_apply.state.context import Placed, placed
 from ztp_apply.state.target import Target
 
 _SETTLING = 2  # seconds, where no field tells the two schemas apart

@@ -1,9 +1,8 @@
 """The pieces of kube/ put together for one server."""
 
-from ztp_apply.kube.client import Client
+from ztp_apply.kube.client import Client, ServerHealth
 from ztp_apply.kube.credentials import connect
 from ztp_apply.kube.discovery import Discovery
-from ztp_apply.kube.health import ServerHealth
 from ztp_apply.kube.transport import Transport
 from ztp_apply.kube.watches import Watches
 from ztp_apply.loop import Loop
