@@ -37,6 +37,9 @@ CRD = GroupKind("apiextensions.k8s.io", "CustomResourceDefinition")
 CLUSTER_VERSION = GroupKind("config.openshift.io", "ClusterVersion")
 SUBSCRIPTION = GroupKind("operators.coreos.com", "Subscription")
 OPERATOR_GROUP = GroupKind("operators.coreos.com", "OperatorGroup")
+EXTENSION = GroupKind("olm.operatorframework.io", "ClusterExtension")
+CSV = GroupKind("operators.coreos.com", "ClusterServiceVersion")
+CATALOG_SOURCE = GroupKind("operators.coreos.com", "CatalogSource")
 POLICY = GroupKind(POLICY_GROUP, "Policy")
 
 

@@ -9,7 +9,7 @@ from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Denied, outcome_of, reason_for
 from ztp_apply.model.objects import SUBSCRIPTION, Json, listing, name_of, resource_version_of, text_at
 from ztp_apply.model.outcome import Blocked, Reason, waiting
-from ztp_apply.olm import resources
+from ztp_apply.olm.reader import install_topics
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.approval import Action, Decision, NamespaceView, Pin, decide
 from ztp_apply.payload.manifest import Manifest
@@ -32,7 +32,7 @@ def approve_plan(target: Target, subscription: Json) -> None:
     is_manual = olm.is_manual(subscription) or any(olm.is_manual(manifest.body()) for manifest in own)
     pins = context.cache.get("pins", lambda: tuple(_pins(context)))
     try:  # all is read afresh, with the CSVs last: an approval must not rest on a cache
-        neighbours = list(target.client.items(resources.SUBSCRIPTIONS.path(namespace)))
+        neighbours = list(target.client.items(paths.SUBSCRIPTIONS.path(namespace)))
         if is_manual := is_manual or any(map(olm.is_manual, neighbours)):
             subscription = next((s for s in neighbours if name_of(s) == target.manifest.name), subscription)
             _act(target, decide(subscription, _view(target, own, neighbours, pins)))
@@ -48,7 +48,7 @@ def _view(
     namespace = target.namespace
     return NamespaceView(
         subscriptions,
-        list(target.client.items(resources.INSTALL_PLANS.path(namespace))),
+        list(target.client.items(paths.INSTALL_PLANS.path(namespace))),
         list(target.client.items(paths.CSVS.path(namespace), accept=METADATA_LIST)),
         frozenset(manifest.name for manifest in own),
         any(olm.is_manual(manifest.body()) for manifest in own),
@@ -66,7 +66,7 @@ def _pins(context: Context) -> Iterator[Pin]:
 
 
 def _act(target: Target, decision: Decision) -> None:
-    topics = resources.install_topics(target.namespace)
+    topics = install_topics(target.namespace)
     if decision.action is Action.WAIT:
         subject = target.subject(subscription=target.manifest.name)
         raise Blocked(waiting(Reason.SUBSCRIPTION_PENDING, decision.message, *topics, subject=subject))
@@ -74,7 +74,7 @@ def _act(target: Target, decision: Decision) -> None:
         raise Blocked(waiting(Reason.APPROVAL_REFUSED, decision.message, *topics))
     if plan := decision.plan:
         patch = {"metadata": {"resourceVersion": resource_version_of(plan)}, "spec": {"approved": True}}
-        write = writes.merge_patch(resources.INSTALL_PLANS.path(target.namespace, name_of(plan)), patch)
+        write = writes.merge_patch(paths.INSTALL_PLANS.path(target.namespace, name_of(plan)), patch)
         reply = target.send(write, f"the approval of {olm.plan_title(plan)} is still due")
         response = target.client.classify(write.method, write.path, reply)
         if not reply.ok:

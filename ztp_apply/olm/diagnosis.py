@@ -12,11 +12,10 @@ from ztp_apply.kube.discovery import kind_topic
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.replies import Absent, Denied
 from ztp_apply.loop import Throttle, Timer
-from ztp_apply.model import redact
+from ztp_apply.model import objects, redact
 from ztp_apply.model.objects import CLUSTER_VERSION, SUBSCRIPTION, Json, Key, Objects, is_true, namespace_of
 from ztp_apply.model.outcome import Blocked, Cause, Outcome, Subject, Topic, ask_all, or_outcome, tentative
-from ztp_apply.olm import resources
-from ztp_apply.olm.reader import ASK_AGAIN_AFTER, OLM_ARRIVES, Reader
+from ztp_apply.olm.reader import ASK_AGAIN_AFTER, LISTED, OLM_ARRIVES, Reader, scopes
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.diagnosis import NO_OLM, Diagnosis, Surroundings, says_the_same
 from ztp_apply.olm.rules.subscriptions import OlmView, why_it_cannot_install
@@ -30,11 +29,11 @@ _SETTLE = 0.25  # lets a burst of changes, seen by separate watches, pass as one
 _AFTER_ERROR = 2
 _STARTING = tentative("a watch is starting")
 _LONGEST_MESSAGE = 1000
-_WATCHED = {scope.collection for scope in resources.scopes(False)} - {resources.ENDPOINT_SLICES.collection}
+_WATCHED = {scope.collection for scope in scopes(False)} - {paths.ENDPOINT_SLICES.collection}
 _ARRIVALS = (
     OLM_ARRIVES,
-    kind_topic(resources.SUBSCRIPTIONS.api_version, SUBSCRIPTION.kind),
-    kind_topic(resources.EXTENSIONS.api_version, resources.EXTENSION.kind),
+    kind_topic(paths.SUBSCRIPTIONS.api_version, SUBSCRIPTION.kind),
+    kind_topic(paths.EXTENSIONS.api_version, objects.EXTENSION.kind),
 )
 
 _CATALOG_STARTS_WITHIN = 120
@@ -100,31 +99,31 @@ class Diagnostician:
     def _view(self) -> OlmView | None:
         if not self._reader.olm_is_served():
             return None
-        (subscriptions,) = self._watched(resources.SUBSCRIPTIONS)
+        (subscriptions,) = self._watched(paths.SUBSCRIPTIONS)
         if not subscriptions:  # with none, or no right to them, asking for the rest would be noise
             return None if subscriptions is None else NO_OLM
         self._watches.ensure(paths.CSVS.collection)
-        return self._reader.view_of(self._watched(*resources.LISTED))
+        return self._reader.view_of(self._watched(*LISTED))
 
     def _watched(self, *wanted: Resource) -> list[Objects | None]:
         """None for each that the Job may not read."""
         watches = [self._watches.ensure(resource.collection) for resource in wanted]
         found = [watch.objects for watch in watches]
-        for watch, objects in zip(watches, found, strict=True):
-            if objects is None and ((failure := watch.failure) is None or failure.unknown):
+        for watch, kept in zip(watches, found, strict=True):
+            if kept is None and ((failure := watch.failure) is None or failure.unknown):
                 raise failure.error() if failure else Blocked(_STARTING)
         return found
 
     def _surroundings(self, view: OlmView | None) -> Surroundings:
         """OLM v1 is read only for a payload that has a ClusterExtension."""
         context, cluster_version = self._context, self._cluster_version
-        manifests = or_outcome(context.for_this_version, context.plan.wanted(resources.EXTENSION))
+        manifests = or_outcome(context.for_this_version, context.plan.wanted(objects.EXTENSION))
         is_whole = view is not None or not self._reader.olm_is_served()
         if isinstance(manifests, Outcome) or not manifests:
             return Surroundings(cluster_version, is_whole=view is not None and manifests == [])
-        if not context.cluster.discovery.peek(resources.EXTENSIONS.api_version, resources.EXTENSION.kind):
+        if not context.cluster.discovery.peek(paths.EXTENSIONS.api_version, objects.EXTENSION.kind):
             return Surroundings(cluster_version, is_whole=False)
-        live, catalogs = self._watched(resources.EXTENSIONS, resources.CLUSTER_CATALOGS)
+        live, catalogs = self._watched(paths.EXTENSIONS, paths.CLUSTER_CATALOGS)
         if live is None:
             return Surroundings(cluster_version, is_whole=False)
         keys = {("", manifest.name) for manifest in manifests}
@@ -160,14 +159,14 @@ def subscription_warnings(context: Context) -> list[tuple[Manifest, Cause]]:
 def _causes(context: Context, keys: set[Key]) -> dict[Key, Cause]:
     reader = Reader(context)
     # The watches cost no request, but may lag behind this run's writes: only good news is taken from them.
-    followed = [context.cluster.watches.followed(resource.collection) for resource in resources.LISTED]
+    followed = [context.cluster.watches.followed(resource.collection) for resource in LISTED]
     is_followed = None not in followed and keys <= set(followed[0] or ())
     if is_followed and not _judge(context, reader, keys, followed):
         return {}
-    live = reader.list(resources.SUBSCRIPTIONS)
+    live = reader.list(paths.SUBSCRIPTIONS)
     if live is None or all(_is_running(reader, live[key]) for key in keys & live.keys()):
         return {}
-    return _judge(context, reader, keys, [live, *ask_all(reader.list, resources.LISTED[1:])])
+    return _judge(context, reader, keys, [live, *ask_all(reader.list, LISTED[1:])])
 
 
 def _is_running(reader: Reader, subscription: Json) -> bool:
@@ -190,6 +189,6 @@ def _new_catalogs(context: Context) -> set[Key]:
     since = context.loop.now() - _CATALOG_STARTS_WITHIN
     return {
         context.plan.key_of(manifest)
-        for manifest in context.plan.wanted(resources.CATALOG_SOURCE)
+        for manifest in context.plan.wanted(objects.CATALOG_SOURCE)
         if (wrote_at := context.state(manifest).wrote_at) is not None and wrote_at > since
     }

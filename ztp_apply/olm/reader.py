@@ -7,11 +7,10 @@ from functools import partial
 from ztp_apply.kube import paths
 from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.replies import Absent, Denied
-from ztp_apply.kube.watches import Phase
+from ztp_apply.kube.watches import Phase, Scope, without_managed_fields
 from ztp_apply.model import objects
 from ztp_apply.model.objects import SUBSCRIPTION, Json, Objects, entries_at, mapping_at
-from ztp_apply.model.outcome import Blocked, ask_all
-from ztp_apply.olm import resources
+from ztp_apply.model.outcome import Blocked, Topic, ask_all
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.subscriptions import OlmView
 from ztp_apply.state.context import Context
@@ -21,6 +20,28 @@ ASK_AGAIN_AFTER = 60  # what no watch announces
 _LIST_IS_FRESH_FOR = 1
 _PAGE = 100
 _CSV_SPEC = ("webhookdefinitions", "customresourcedefinitions", "apiservicedefinitions")
+# What the diagnosis holds whole. CSVs are large, so it gets only those that it needs.
+LISTED = (paths.SUBSCRIPTIONS, paths.INSTALL_PLANS, paths.OPERATOR_GROUPS, paths.CATALOG_SOURCES)
+
+
+def install_topics(namespace: str) -> list[Topic]:
+    return [resource.topic(namespace) for resource in (paths.SUBSCRIPTIONS, paths.INSTALL_PLANS, paths.CSVS)]
+
+
+def without_bulk(obj: Json) -> Json:
+    for step in entries_at(obj, "status", "plan"):
+        step.get("resource", {}).pop("manifest", None)
+    return without_managed_fields(obj)
+
+
+def scopes(awaits_csvs: bool) -> list[Scope]:
+    """OLM copies a CSV into every namespace that its operator serves. Only a payload may care for those."""
+    held_whole = (*LISTED, paths.EXTENSIONS, paths.CLUSTER_CATALOGS)
+    return [
+        Scope(paths.CSVS.collection, labels="" if awaits_csvs else "!olm.copiedFrom", poll=5),
+        Scope(paths.ENDPOINT_SLICES.collection, poll=60),  # a refused create has its backoff too
+        *(Scope(resource.collection, full=True, keep=without_bulk, poll=5) for resource in held_whole),
+    ]
 
 
 class Reader:
@@ -32,7 +53,7 @@ class Reader:
 
     def olm_is_served(self) -> bool:
         """Without a request that would fail where it is not."""
-        api_version = resources.SUBSCRIPTIONS.api_version
+        api_version = paths.SUBSCRIPTIONS.api_version
         if self._context.plan.wanted(SUBSCRIPTION):  # so discovery is asked in any case
             return bool(self._context.cluster.discovery.peek(api_version, SUBSCRIPTION.kind))
 
@@ -45,7 +66,7 @@ class Reader:
         return self._cache.get("OLM is served", fetch, [OLM_ARRIVES], ttl)
 
     def view_of(self, found: Iterable[Objects | None]) -> OlmView | None:
-        """From the collections of `resources.LISTED`. None if the Job may not read enough of them."""
+        """From the collections of `LISTED`. None if the Job may not read enough of them."""
         subscriptions, plans, groups, catalogs = found
         if subscriptions is None or plans is None:
             return None
@@ -53,10 +74,10 @@ class Reader:
 
     def view(self) -> OlmView | None:
         """It starts no watch."""
-        subscriptions = self.collection(resources.SUBSCRIPTIONS) if self.olm_is_served() else None
+        subscriptions = self.collection(paths.SUBSCRIPTIONS) if self.olm_is_served() else None
         if subscriptions is None:  # with no right to these, asking for the rest would be noise
             return None
-        return self.view_of([subscriptions, *ask_all(self.collection, resources.LISTED[1:])])
+        return self.view_of([subscriptions, *ask_all(self.collection, LISTED[1:])])
 
     def collection(self, resource: Resource) -> Objects | None:
         if (followed := self._watches.followed(resource.collection)) is not None:
@@ -68,7 +89,7 @@ class Reader:
         with suppress(Absent, Denied):
             found = objects.Store()
             for item in self._client.items(resource.collection, size=_PAGE):
-                found[objects.key_of(item)] = resources.without_bulk(item)
+                found[objects.key_of(item)] = without_bulk(item)
             return found
         return None
 
@@ -95,11 +116,11 @@ class Reader:
 
         def fetch() -> Json | None:
             with suppress(Absent, Denied):
-                listed = self._client.get(resources.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5)
+                listed = self._client.get(paths.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5)
                 return next((item for item in listed.items if objects.name_of(item) == name), None)
             return None
 
-        topic = resources.CATALOG_SOURCES.topic(namespace, catalog)
+        topic = paths.CATALOG_SOURCES.topic(namespace, catalog)
         with suppress(Blocked):
             if namespace and catalog and name:
                 return self._cache.get((topic, name), fetch, [topic], ASK_AGAIN_AFTER)

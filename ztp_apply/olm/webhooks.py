@@ -12,8 +12,7 @@ from ztp_apply.kube.rules.replies import Denied
 from ztp_apply.model import kinds, objects
 from ztp_apply.model.objects import Json, Key, namespace_of
 from ztp_apply.model.outcome import Blocked, Mode, Outcome, Reason, Topic, waiting
-from ztp_apply.olm import resources
-from ztp_apply.olm.reader import Reader
+from ztp_apply.olm.reader import Reader, install_topics
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.providers import Arrival, Link, arrivals, will_get_its_csv
 from ztp_apply.olm.rules.subscriptions import IN_PROGRESS, OlmView, title_of, why_unfinished
@@ -110,7 +109,7 @@ def _await_arrival(target: Target, arrival: Arrival, view: OlmView) -> None:
         return
     if not will_get_its_csv(arrival.subscription, view):
         return
-    topics, whose = resources.install_topics(namespace), title_of(arrival.subscription)
+    topics, whose = install_topics(namespace), title_of(arrival.subscription)
     if arrival.link is not Link.POSSIBLE and arrival.key in view.subscriptions:
         message = f"held until the CSV of {whose} shows whether it has a webhook for this kind"
         subject = target.subject(subscription=name)._replace(namespace=namespace)
@@ -130,7 +129,7 @@ def _is_stuck(target: Target, subscription: Json, view: OlmView) -> bool:
     if cause.reason is Reason.OPERATOR_GROUP_MISSING:
         groups = context.plan.wanted(objects.OPERATOR_GROUP)
         return namespace_of(subscription) not in map(context.plan.namespace_of, groups)
-    catalogs = context.plan.wanted(resources.CATALOG_SOURCE)
+    catalogs = context.plan.wanted(objects.CATALOG_SOURCE)
     return olm.catalog_of(subscription) not in (context.plan.key_of(catalog) for catalog in catalogs)
 
 
@@ -153,7 +152,7 @@ def requeue_on_webhook_change(target: Target, outcome: Outcome, crd: Json) -> Ou
     context = target.context
     operators = {namespace for namespace, _ in olm.alongside_csvs(crd)}
     services = {outcome.webhook_namespace} if outcome.webhook_namespace else set()
-    topics = [resources.ENDPOINT_SLICES.topic(namespace) for namespace in sorted(services | operators)]
+    topics = [paths.ENDPOINT_SLICES.topic(namespace) for namespace in sorted(services | operators)]
     with suppress(Blocked):
         if services - operators and Reader(context).olm_is_served():
             operators |= services

@@ -11,10 +11,10 @@ from ztp_apply.attempt.worker import attempt
 from ztp_apply.done import jobs
 from ztp_apply.existing.crd_check import sweep_leftovers
 from ztp_apply.loop import Timer
-from ztp_apply.model import kinds
+from ztp_apply.model import kinds, objects
 from ztp_apply.model.objects import SUBSCRIPTION
 from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Pace, Reason, State, Topic
-from ztp_apply.olm import resources as olm_resources
+from ztp_apply.olm import reader
 from ztp_apply.olm.diagnosis import Diagnostician
 from ztp_apply.payload.plan import REMOVALS
 from ztp_apply.report.reporter import Reporter
@@ -48,8 +48,8 @@ class Fanout:
         self._began_at, self._has_written = 0.0, False  # since the first wave of this round
 
         self._cluster.discovery.follow_changes = self._waits
-        awaits_csvs = any(manifest.group_kind == olm_resources.CSV for manifest in self._plan.manifests)
-        self._cluster.watches.define(*olm_resources.scopes(awaits_csvs), *jobs.scopes(context))
+        awaits_csvs = any(manifest.group_kind == objects.CSV for manifest in self._plan.manifests)
+        self._cluster.watches.define(*reader.scopes(awaits_csvs), *jobs.scopes(context))
         self._diagnostician = Diagnostician(context, status)
         self._cluster.watches.listeners.append(self._on_event)
         self._cluster.health.listeners.append(self._on_health_change)
