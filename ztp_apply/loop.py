@@ -26,7 +26,7 @@ _THREAD_RETRY = 0.05
 
 
 class Stopped(Exception):
-    """The run must end now: a signal, the timeout or the abort ticker."""
+    """The run must end now, as after a signal or the timeout. Any thread of the loop may raise it."""
 
     def __init__(self, cause: Cause) -> None:
         super().__init__(cause.message)
@@ -97,18 +97,7 @@ class Loop:
 
     def wait_for(self, work: Callable[[], T]) -> T:
         """Calls `work` on a thread of its own, so that signals and timers are still served."""
-        results: list[T | Exception] = []
-
-        def attempt() -> T | Exception:
-            try:
-                return work()
-            except Exception as error:
-                return error
-
-        self.spawn(attempt, results.append)
-        if isinstance(result := self.run_until(lambda: results)[0], Exception):
-            raise result
-        return result
+        return self.wait_for_all([work], threads=1)[0]
 
     def wait_for_all(self, works: list[Callable[[], T]], threads: int) -> list[T]:
         """Their results, in order. Each of the threads takes the next work that is left."""
@@ -205,6 +194,8 @@ class Loop:
     ) -> None:
         try:
             result = work()
+        except Stopped as stop:
+            self.stop(*stop.cause)
         except Exception as bug:
             if on_bug:
                 self.post(partial(on_bug, describe_bug(bug)))

@@ -4,7 +4,6 @@ from functools import partial
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
-from ztp_apply.kube.credentials import CredentialsError
 from ztp_apply.kube.rules.replies import Response
 from ztp_apply.loop import Loop, Stopped, describe_bug
 from ztp_apply.model.duration import format_duration
@@ -60,8 +59,6 @@ def run(settings: Settings, loop: Loop) -> int:
         ending = single_pass.ENDINGS[mode]
     except Stopped as stop:
         ending = stop.cause
-    except CredentialsError as error:
-        ending = Cause(Reason.BAD_CONFIGURATION, str(error))
     except Exception as bug:
         ending = Cause(Reason.INTERNAL_ERROR, describe_bug(bug))
     loop.close()

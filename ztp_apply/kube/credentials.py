@@ -18,14 +18,17 @@ from kubernetes.client.configuration import Configuration
 from kubernetes.client.rest import RESTClientObject
 
 from ztp_apply.kube.library import import_kubeconfig_reader
+from ztp_apply.loop import Stopped
 from ztp_apply.model import redact
+from ztp_apply.model.outcome import Cause, Reason
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_AFTER = 60
 
 
-class CredentialsError(Exception):
-    pass
+class CredentialsError(Stopped):
+    def __init__(self, message: str) -> None:
+        super().__init__(Cause(Reason.BAD_CONFIGURATION, message))
 
 
 class Authorization:
