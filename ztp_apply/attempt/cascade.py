@@ -156,8 +156,7 @@ def _containers(place: _Place) -> list[_Place]:
 
 def _account_of(place: _Place, manifest: Manifest | None) -> list[_Place]:
     """The token controller deletes a token Secret with its ServiceAccount."""
-    if manifest is None or manifest.group_kind != objects.SECRET:
-        return []
-    name = text_at(manifest.body(), "metadata", "annotations", objects.ACCOUNT_NAME)
+    secret = manifest.body() if manifest and manifest.group_kind == objects.SECRET else {}
+    name = text_at(objects.account_of(secret), "name")
     account = Identity(objects.SERVICE_ACCOUNT, place.identity.namespace, name)
     return [_Place(account, paths.SERVICE_ACCOUNTS)] if name else []

@@ -64,26 +64,21 @@ def bind_uids(target: Target) -> None:
         owner = Referent.of(reference, target.namespace)  # the server refuses a malformed one
         if owner and (uid := _uid_if_readable(target, owner, "owner")):
             reference["uid"] = uid
-    token = _account_of(target, target.declared)
-    if token and (account := Referent.of(token, target.namespace)):
+    if _is_token(target) and (account := Referent.of(objects.account_of(target.declared), target.namespace)):
         _uid_if_readable(target, account, "account")
 
 
 def owners_are_gone(target: Target, live: Json) -> bool:
     """Or a token's account is. Owners are asked for only where the payload deals in owners."""
-    account, references = _account_of(target, live), objects.owners_of(live)
-    if account.get("uid") and _is_gone(target, account):
+    account, references = objects.account_of(live), objects.owners_of(live)
+    if account.get("uid") and _is_token(target) and _is_gone(target, account):
         return True
     deals_in_owners = target.context.settings.owner or b'"ownerReferences"' in target.manifest.encoded
     return bool(references and deals_in_owners) and all(_is_gone(target, each) for each in references)
 
 
-def _account_of(target: Target, obj: Json) -> Json:
-    """A token Secret's ServiceAccount, as an owner reference. Empty for any other object."""
-    if target.manifest.group_kind != objects.SECRET or target.declared.get("type") != objects.TOKEN_TYPE:
-        return {}
-    name, uid = map(objects.annotations_of(obj).get, (objects.ACCOUNT_NAME, objects.ACCOUNT_UID))
-    return {"apiVersion": "v1", "kind": "ServiceAccount", "name": name, "uid": uid}
+def _is_token(target: Target) -> bool:
+    return target.manifest.group_kind == objects.SECRET and target.declared.get("type") == objects.TOKEN_TYPE
 
 
 def _is_gone(target: Target, reference: Json) -> bool:

@@ -11,7 +11,7 @@ FieldPath = tuple[str | int, ...]
 FIELD_MANAGER = "ztp-apply"
 CREATED_BY = "ztp-apply/created-by"
 # The annotations by which a token Secret names its ServiceAccount.
-ACCOUNT_NAME = "kubernetes.io/service-account.name"
+_ACCOUNT_NAME = "kubernetes.io/service-account.name"
 ACCOUNT_UID = "kubernetes.io/service-account.uid"
 TOKEN_TYPE = "kubernetes.io/service-account-token"
 POLICY_GROUP = "policy.open-cluster-management.io"
@@ -131,6 +131,12 @@ def annotations_of(obj: Json) -> Json:
 
 def owners_of(obj: Json) -> list[Json]:
     return entries_at(obj, "metadata", "ownerReferences")
+
+
+def account_of(obj: Json) -> Json:
+    """The ServiceAccount that a Secret's annotations name, as an owner reference. Empty if there is none."""
+    name, uid = (text_at(obj, "metadata", "annotations", key) for key in (_ACCOUNT_NAME, ACCOUNT_UID))
+    return {"apiVersion": "v1", "kind": SERVICE_ACCOUNT.kind, "name": name, "uid": uid} if name else {}
 
 
 def is_terminating(obj: Json) -> bool:

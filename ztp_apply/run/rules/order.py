@@ -289,8 +289,7 @@ def _prerequisites(manifest: Manifest, namespace: str, default: str, owner: Name
     if owner:
         yield from (owner, (owner[0], owner[1] or default, owner[2]))
     if b'"ownerReferences"' in manifest.encoded or manifest.group_kind == objects.SECRET:
-        metadata = manifest.body()["metadata"]
-        yield "ServiceAccount", namespace, text_at(metadata, "annotations", objects.ACCOUNT_NAME)
-        for reference in objects.entries_at(metadata, "ownerReferences"):
+        body = manifest.body()
+        for reference in (objects.account_of(body), *objects.owners_of(body)):
             kind, name = text_at(reference, "kind"), text_at(reference, "name")
             yield from ((kind, where, name) for where in (namespace, "", default))
