@@ -9,16 +9,7 @@ from ztp_apply.done.rules.verdict import Progress, Readiness, first_unready, has
 from ztp_apply.existing.rules import acm
 from ztp_apply.model import objects, redact
 from ztp_apply.model.matching import counterpart, first_mismatch
-from ztp_apply.model.objects import (
-    FieldPath,
-    GroupKind,
-    Json,
-    condition,
-    entries_at,
-    format_path,
-    mapping_at,
-    text_at,
-)
+from ztp_apply.model.objects import FieldPath, GroupKind, Json, condition, entries_at, mapping_at, text_at
 from ztp_apply.model.options import DEPLOY_WAVE
 from ztp_apply.payload.manifest import Manifest
 
@@ -60,12 +51,12 @@ def shortfall(wanted: Json, live: Json) -> str:
     if (path := first_mismatch(wanted, live)) is None:
         return "it does not match as ACM compares: check for a quoted number, or list entries that overlap"
     if path[0] != "status":
-        return f"{format_path(path)} differs"
+        return f"{objects.format_path(path)} differs"
     declared, found, words = _follow(path, wanted, live)
     if isinstance(path[-1], int):
-        return f"{format_path(path[:-1])} has no entry like {_shown(declared)}"
+        return f"{objects.format_path(path[:-1])} has no entry like {_shown(declared)}"
     actual = "absent" if found is None else _shown(found)
-    return f"{format_path(path)} is {actual}, not {_shown(declared)}{words}"
+    return f"{objects.format_path(path)} is {actual}, not {_shown(declared)}{words}"
 
 
 def complaint(kind: GroupKind, declared: Json, live: Json) -> Readiness:

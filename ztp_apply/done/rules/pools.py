@@ -2,19 +2,8 @@
 
 from dataclasses import dataclass
 
-from ztp_apply.done.rules.verdict import (
-    NOT_OBSERVED,
-    READY,
-    Readiness,
-    explained,
-    first_unready,
-    has_condition,
-    is_behind,
-    is_observed,
-    lacks_condition,
-    number,
-    under_way,
-)
+from ztp_apply.done.rules import verdict
+from ztp_apply.done.rules.verdict import READY, Readiness, explained, number, under_way
 from ztp_apply.existing.rules.managers import changed_at, last_written
 from ztp_apply.model import kinds, matching, objects
 from ztp_apply.model.objects import GroupKind, Json, mapping_at, name_of
@@ -75,16 +64,16 @@ def is_paused(pool: Json) -> bool:
 
 
 def is_updated(pool: Json) -> Readiness:
-    updated = has_condition(pool, "Updated")
+    updated = verdict.has_condition(pool, "Updated")
     if updated != READY:
         updated = under_way(updated.message, explained(objects.condition(pool, "Updating")))
-    observed = READY if is_observed(pool) else NOT_OBSERVED
-    return first_unready(failure(pool), observed, updated, is_current(pool))
+    observed = READY if verdict.is_observed(pool) else verdict.NOT_OBSERVED
+    return verdict.first_unready(failure(pool), observed, updated, is_current(pool))
 
 
 def failure(pool: Json) -> Readiness:
     """After a failed render a pool still says Updated=True."""
-    return first_unready(*(lacks_condition(pool, name) for name in _FAILURES))
+    return verdict.first_unready(*(verdict.lacks_condition(pool, name) for name in _FAILURES))
 
 
 def asks_for_unrest(wanted_condition: str, declared_status: Json) -> bool:
@@ -97,8 +86,8 @@ def asks_for_unrest(wanted_condition: str, declared_status: Json) -> bool:
 
 def is_current(pool: Json) -> Readiness:
     """Its status trails its spec, and says Updated=True meanwhile."""
-    if is_behind(pool, mapping_at(pool, "status")):
-        return NOT_OBSERVED
+    if verdict.is_behind(pool, mapping_at(pool, "status")):
+        return verdict.NOT_OBSERVED
     wanted, reached = (objects.text_at(pool, part, "configuration", "name") for part in ("spec", "status"))
     if wanted and wanted != reached:
         return under_way(f"its nodes have {reached or 'no configuration'}, not {wanted}")
