@@ -265,3 +265,12 @@ def test_waves_that_the_job_would_ignore_are_a_warning(tmp_path):
     (path := tmp_path / "site.yaml").write_text(o.to_yaml(*waves))
     assert "add --set ZTP_WAVES=true [WaveOrder]" in run("plan", path).stderr
     assert run("plan", "--set", "ZTP_WAVES=true", path).stderr == ""
+
+
+def test_a_wait_for_an_excluded_object_is_a_warning_only_in_the_sites_that_lose_it(repository):
+    any_widget = o.obj("a.b/v1", "Widget", None, "ns", status={"phase": "Ready"})
+    west = placed(policy(o.widget("a.b", "w", "ns"), name="west"), zone="west")
+    repository.write([*placed(policy(any_widget, name="common"), du=""), *west])
+    said = repository.each_site("--exclude=Widget/w").stderr
+    (line,) = (line for line in said.splitlines() if "may wait in vain" in line)
+    assert "(site du-1)" in line

@@ -146,6 +146,7 @@ class Sites:
             statuses.update(node.wanted_status(part.value))
             return self.exclusions.matches(part.value)
 
+        self.exclusions.begin_site()
         items: Iterator[Document | Finding]
         if self._hub and cluster:
             items, fill = self._hub.place(cluster, self.exclusions.matches), partial(self._hub.fill, cluster)

@@ -19,7 +19,11 @@ class Exclusions:
                 raise RefusedError(f"--exclude takes KIND/NAME or KIND/NAMESPACE/NAME, not {pattern!r}")
         self._patterns = {_normal(pattern): pattern for pattern in patterns}
         self._seen: dict[str, str] = {}  # every pattern that would have matched something
-        self._left_out: dict[str, tuple[str, str]] = {}  # by title: its kind and namespace
+        self._left_out: dict[str, None] = {}  # their titles, in order
+        self._gone_here: set[tuple[str, str]] = set()  # the kinds and namespaces of those of the present site
+
+    def begin_site(self) -> None:
+        self._gone_here.clear()
 
     def matches(self, obj: Any) -> bool:
         if not self._patterns:
@@ -28,7 +32,8 @@ class Exclusions:
         forms = {_normal(form): form for form in (f"{kind}/{name}", f"{kind}/{namespace_of(obj)}/{name}")}
         self._seen |= forms
         if is_match := any(form in self._patterns for form in forms):
-            self._left_out[title_of(obj)] = kind, namespace_of(obj)
+            self._left_out[title_of(obj)] = None
+            self._gone_here.add((kind, namespace_of(obj)))
         return is_match
 
     def notes(self) -> list[Finding]:
@@ -36,7 +41,7 @@ class Exclusions:
 
     def on_waits(self, manifests: list[Manifest]) -> Iterator[Finding]:
         """A manifest without a name may be waiting for the very object that was left out."""
-        gone = set(self._left_out.values()) - {(m.kind, m.namespace) for m in manifests if m.name}
+        gone = self._gone_here - {(m.kind, m.namespace) for m in manifests if m.name}
         for manifest in (m for m in manifests if not m.name and (m.kind, m.namespace) in gone):
             message = f"the Job may wait in vain, as one is excluded; add --exclude {manifest.kind}/"
             yield Finding(manifest.place, Level.WARNING, f"{manifest.title}: {message}", Code.EXCLUDED)
