@@ -145,7 +145,6 @@ def test_merge(kind, live, manifest, result):
         ("[{name: a, x: 1}]", "[{x: 1}]", "[{name: a, x: 1}]"),
         ("[{x: 1}]", "[{x: 1, z: null}]", "[{x: 1, z: null}]"),
         ("[{x: 1, z: 2}, {x: 1}]", "[{x: 1}, {x: 1, z: 2}]", "[{x: 1, z: 2}, {x: 1, z: 2}, {x: 1}]"),
-        ("[1, '1']", "[a]", "[a, 1, '1']"),
         ("[{name: a, x: 1, z: [1]}]", "[{name: a, x: null, z: null}]", "[{name: a, x: null, z: null}]"),
         (
             "[{name: a, namespace: b}]",

@@ -437,6 +437,7 @@ def tolerating(**fields):
             "musthave",
             "spec.template.spec.tolerations[0].value",
         ),
+        (tolerating(key="a", effect=None), "musthave", "spec.template.spec.tolerations[0].effect"),
         (tolerating(key="a"), "musthave", None),
         (o.widget("a.b", "w", "ns", spec={"l": [{"value": ""}]}), "musthave", None),
         (o.widget("a.b", "w", "ns", spec={"l": [{"a": 1}, {"a": "1"}]}), "musthave", "one entry of spec.l"),

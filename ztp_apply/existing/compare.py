@@ -169,7 +169,7 @@ def _repeated(target: Target, first: Preview) -> Preview:
             return last
         last = following
     shorter = without_echoes(live, first.wanted, first.stored)
-    lists = in_words(changes(shorter, first.wanted, changed_sections(shorter, first.wanted)) or first.changes)
+    lists = in_words(changes(first.stored, last.stored, changed_sections(live, first.wanted)))
     target.warn(Reason.FIELD_KEPT, f"ACM would add an entry to {lists} again and again, and never be content")
     return ask(target, live, shorter)
 

@@ -15,8 +15,8 @@ from ztp_apply.model.objects import FieldPath, Json, text_at
 class Comparison:
     replaced: frozenset[tuple[str, ...]] = frozenset()  # what is under mustonlyhave
     is_nameless: bool = False  # then an absent field passes for an empty one
-    # ACM would overwrite an entry with a namesake from another namespace, or with one that prints alike.
-    keeps_entries: bool = False
+    # ACM would overwrite a binding's subject with its namesake from another namespace. Both can stay.
+    keeps_namesakes: bool = False
     has_gap: bool = False  # a declared field is absent, so that ACM goes by a dry run of the merge
 
     def merged(self, declared: Any, live: Any, path: FieldPath = ()) -> Any:
@@ -35,12 +35,11 @@ class Comparison:
         unpaired: dict[str, list[int]] = defaultdict(list)
         for index, entry in enumerate(declared):
             unpaired[_sort_of(entry)].append(index)
-        twins: dict[str, list[Any]] = defaultdict(list)
+        twins: dict[str, list[Any]] = defaultdict(list)  # to ACM, entries that print alike are the same
         for entry in live:
-            alike = twins[_printed(entry)]
-            alike.append(alike[0] if alike and not self.keeps_entries else entry)
+            twins[_printed(entry)].append(entry)
         result, rest, has_gap = list(declared), [], False
-        for entry in (entry for group in twins.values() for entry in group):
+        for entry in (group[0] for group in twins.values() for _ in group):
             sort, is_mapping = _sort_of(entry), isinstance(entry, dict)
             for index in sorted({*unpaired[sort], *unpaired[""]}) if is_mapping else unpaired[sort]:
                 trial = replace(self, has_gap=False)
@@ -55,7 +54,7 @@ class Comparison:
         return result + rest
 
     def _names_the_same(self, declared: Any, live: Any) -> bool:
-        identity = ("kind", "namespace") if self.keeps_entries else ()
+        identity = ("kind", "namespace") if self.keeps_namesakes else ()
         clashes = (len({text_at(declared, key), text_at(live, key)} - {""}) > 1 for key in identity)
         return bool(text_at(declared, "name")) and not any(clashes)
 

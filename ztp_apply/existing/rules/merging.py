@@ -81,7 +81,7 @@ def merged(live: Json, declared: Declaration, schema: Schema, policy: OnExisting
     are_same = (comparison.is_equivalent(wanted.get(key), live.get(key)) for key in declared.fields)
     if wanted.keys() == live.keys() and all(are_same) and not comparison.has_gap:
         return live  # ACM is content. Once it writes anything, it writes each value as it is declared
-    wanted = Comparison(declared.replaced, keeps_entries=True).merged(declared.fields, live)
+    wanted = Comparison(declared.replaced, keeps_namesakes=True).merged(declared.fields, live)
     return _less_removed(wanted, declared)
 
 

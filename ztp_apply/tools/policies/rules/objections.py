@@ -11,7 +11,6 @@ from ztp_apply.model.objects import (
     FieldPath,
     format_path,
     kind_of,
-    mapping_at,
     name_of,
     text_at,
     walk,
@@ -26,8 +25,7 @@ _KEEP_EMPTY_TEXT = {"labels", "annotations", "matchLabels"}
 
 def objections(template: ObjectTemplate) -> Iterator[Objection]:
     obj = template.obj
-    blanks = () if declares_status(obj) else walk(mapping_at(obj, "status"))
-    if any(value in (None, "") for _, value in blanks):
+    if obj.get("status") and not declares_status(obj):
         yield ("status",), "its status is blank, and yet compared; leave it out"
     if template.compliance is Compliance.MUST_ONLY_HAVE:
         if obj.get("status"):
@@ -46,8 +44,10 @@ def _of_list(path: FieldPath, entries: list[Any], drops_empty_text: bool) -> Ite
     """ACM finds an entry without a name only by its content, and else adds it again each time."""
     if len(Comparison().merged(entries, entries)) > len(entries):
         yield path, f"it takes one entry of {format_path(path)} for another; make each say more"
-    for index, entry in enumerate(entries if drops_empty_text else ()):
+    for index, entry in enumerate(entries):
         fields = walk(entry, (*path, index)) if isinstance(entry, dict) and not text_at(entry, "name") else ()
         for field, value in fields:
-            if value == "" and isinstance(field[-1], str) and field[-2] not in _KEEP_EMPTY_TEXT:
-                yield field, f"the server drops the empty {format_path(field)}; leave it out"
+            is_dropped = value == "" and drops_empty_text and field[-2] not in _KEEP_EMPTY_TEXT
+            is_defaulted = value is None and field[-1] != "creationTimestamp"
+            if isinstance(field[-1], str) and (is_dropped or is_defaulted):
+                yield field, f"the server may drop or fill the empty {format_path(field)}; leave it out"
