@@ -161,6 +161,7 @@ def test_extend(live, declared, result):
     ("kind", "paths", "live", "manifest", "result"),
     [
         (THING, "s.a", "s: {a: {x: 1}, b: {x: 1}}", "s: {a: {z: 2}, b: {}}", "s: {a: {z: 2}, b: {x: 1}}"),
+        (THING, "metadata.finalizers", *[f"metadata: {{finalizers: [{name}]}}" for name in "abb"]),
         (THING, "env", "env: [{name: a}]", "env: [{name: b}]", "env: [{name: b}]"),
         (THING, "s.a", "s: {a: 1, b: 1}", "s: {a: null}", "s: {b: 1}"),
         ("v1 Secret", "stringData", "data: {a: YQ==}", "stringData: {b: b}", "data: {b: Yg==}"),

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +64,7 @@ def declaration(manifest: Json, live: Json, options: Options) -> Declaration:
     if kind in _LOSE_ANNOTATIONS and not options.on_existing.merges:
         stored["metadata"].pop("annotations", None)
     if options.on_existing.follows_acm:
-        stored["metadata"] = _metadata_for_acm(stored["metadata"], live)
+        stored["metadata"] = _metadata_for_acm(stored["metadata"], live, options)
     fields = _settled(kind, stored, live, (), keeps_blanks=options.on_existing.follows_acm)
     replaced = {("data",) if kind == SECRET and path == ("stringData",) else path for path in options.replace}
     if options.on_existing is OnExisting.EXACT:
@@ -79,10 +80,10 @@ def declaration(manifest: Json, live: Json, options: Options) -> Declaration:
     return Declaration(fields, frozenset(replaced), tuple(overruled), "stringData" in manifest)
 
 
-def _metadata_for_acm(metadata: Json, live: Json) -> Json:
+def _metadata_for_acm(metadata: Json, live: Json, options: Options) -> Json:
     """ACM compares only labels and annotations, and not kubectl's copy of the object among those."""
-    sections = (key for key in ("labels", "annotations") if metadata.get(key) is not None)
-    compared = {key: dict(metadata[key]) for key in sections}
+    sections = ("labels", "annotations", *(path[1] for path in options.replace if path[0] == "metadata"))
+    compared = {key: copy(metadata[key]) for key in sections if metadata.get(key) is not None}
     if "annotations" in compared:
         _take(compared["annotations"], objects.annotations_of(live), LAST_APPLIED)
     return compared
