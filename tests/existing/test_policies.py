@@ -405,3 +405,29 @@ def test_a_strict_status_matches_only_as_acm_compares(site, api, ns, name):
     job.says("NotAsDeclared", "quoted number")
     api.set_status(live, {"size": "1"})
     job.exits(0)
+
+
+def test_extend_sends_nothing_that_a_dry_run_has_made_up(site, api, ns):
+    live = api.create(o.obj("v1", "Service", "s", ns, spec={"type": "ExternalName", "externalName": "a.b"}))
+    spec = {"type": "ClusterIP", "ports": [{"port": 80}], "publishNotReadyAddresses": False}
+    site.apply(o.obj("v1", "Service", "s", ns, spec=spec), **MERGE | {"ZTP_ON_EXISTING": "extend"}).exits(0)
+    assert api.get(live)["spec"]["type"] == "ClusterIP"
+
+
+def test_an_object_with_stored_nulls_does_not_differ_from_its_own_manifest(site, api, ns):
+    api.create(o.crd(site.group))
+    spec = {"rows": [{"name": "x", "a": None}, {"name": "x", "b": 2}], "grid": [[{"a": None, "b": 1}]]}
+    site.apply(o.widget(site.group, "w", ns, spec=spec)).exits(0)
+    for policy in ("keep", "fail", "merge"):
+        assert site.start(ZTP_ON_EXISTING=policy).exits(0).states == {"w": "Unchanged"}
+
+
+def test_another_order_is_not_undone_to_the_final_check(site, api, ns):
+    theirs, ours = ({"key": key, "operator": "Exists"} for key in "az")
+    live = api.create(deployment("app", ns, tolerations=[theirs]))
+    change = o.obj("apps/v1", "Deployment", "app", ns, **in_pod(tolerations=[ours], hostNetwork=False))
+    job = site.apply(instruct(change, on_existing="extend"), o.configmap("last", f"{ns}-late"))
+    job.reaches("Merged", "app")
+    api.patch(live, in_pod(tolerations=[theirs, ours]))
+    api.create(o.namespace(f"{ns}-late"))
+    assert len(job.exits(0).requests("update")) == 1

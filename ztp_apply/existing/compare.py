@@ -4,9 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ztp_apply.existing.rules import difference, managers
+from ztp_apply.existing.rules.acm import Comparison
 from ztp_apply.existing.rules.declaration import Declaration, declaration
 from ztp_apply.existing.rules.difference import Change, as_patch, changed_sections, changes, in_words
-from ztp_apply.existing.rules.merging import Schema, merged, needs_schema, without_echoes
+from ztp_apply.existing.rules.merging import Schema, merged, needs_schema, with_changed_lists, without_echoes
 from ztp_apply.kube import paths
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Absent, Refused, Reply, reason_for
@@ -28,8 +29,7 @@ _ASK_AGAIN_WITHIN = 0.5
 # A busy object is written between two of its changes. Each try follows the last at once, and has no dry
 # run in it, so the gap that it needs is no longer than the write itself.
 _TRIES = 12
-_SERVERS_OWN = ("generation", "managedFields", "resourceVersion")
-_BOOKKEEPING = {("status",), *(("metadata", key) for key in _SERVERS_OWN)}
+_BOOKKEEPING = {("status",), *(("metadata", k) for k in ("generation", "managedFields", "resourceVersion"))}
 _ROUNDS = 3
 
 Paths = frozenset[tuple[str, ...]]
@@ -61,13 +61,20 @@ def compare(target: Target, live: Json) -> Placed | Preview:
 def undone(target: Target, live: Json) -> list[Change]:
     """For the final check: the declared fields that the object no longer has."""
     try:
-        answer = preview(target, live)
+        answer, options = preview(target, live), target.manifest.options
+        ignores_order = options.on_existing.follows_acm and not options.is_strict
+        if ignores_order and all(_is_reordered(change.path[0], answer) for change in answer.changes):
+            return []
         return [change for change in answer.changes if not (answer.refusal and change.is_doubtful)]
     except Blocked as obstacle:
         if obstacle.outcome.reason not in (Reason.FORBIDDEN, Reason.CANNOT_CHECK_YET):
             raise
     possible = _possible_changes(target, live, work_out(target, live))  # there is no dry run to be had
     return [change for change in possible if not change.is_doubtful]
+
+
+def _is_reordered(field: str | int, answer: Preview) -> bool:
+    return Comparison().is_equivalent(answer.stored.get(str(field)), answer.live.get(str(field)))
 
 
 def _keep(target: Target, live: Json) -> Placed:
@@ -91,10 +98,16 @@ def _keep(target: Target, live: Json) -> Placed:
 
 
 def _possible_changes(target: Target, live: Json, wanted: Json) -> list[Change]:
-    found = changes(live, wanted, changed_sections(live, wanted))
+    found = _changes(target, live, wanted, changed_sections(live, wanted))
     if is_built_in(target.manifest.group_kind.group):
         return [change for change in found if not change.is_only_spelling]
     return found
+
+
+def _changes(target: Target, live: Json, after: Json, sections: list[tuple[str, ...]]) -> list[Change]:
+    """Only to ACM does a stored null differ from an absent field."""
+    minds_nulls = target.manifest.options.on_existing.follows_acm
+    return [c for c in changes(live, after, sections) if minds_nulls or (c.old, c.new) != (None, None)]
 
 
 def _ask_again_if_it_may_help(target: Target, obstacle: Blocked) -> None:
@@ -161,11 +174,11 @@ def _repeated(target: Target, first: Preview) -> Preview:
     for _ in range(_ROUNDS):
         if last.refusal or not last.changes:
             return last
-        bookkeeping = {key: value for key, value in live["metadata"].items() if key in _SERVERS_OWN}
-        stored = objects.with_metadata(last.stored, **bookkeeping)
-        if (again := work_out(target, stored)) == stored:
+        again = with_changed_lists(last.wanted, last.stored, work_out(target, last.stored))
+        if again == last.wanted:
             return last
-        if (following := ask(target, live, again)).changes == last.changes:
+        following = ask(target, live, again)
+        if following.refusal or following.changes == last.changes:
             return last
         last = following
     shorter = without_echoes(live, first.wanted, first.stored)
@@ -196,7 +209,7 @@ def ask(target: Target, live: Json, wanted: Json) -> Preview:
     if reply.not_found or (reply.ok and uid_of(reply.body) != uid_of(live)):
         raise Blocked(waiting(Reason.CONFLICT, "it existed, and has gone since"))
     if reply.ok:
-        return Preview(live, wanted, reply.body, changes(live, reply.body, sections))
+        return Preview(live, wanted, reply.body, _changes(target, live, reply.body, sections))
     if not difference.is_about_the_object(reply):
         raise target.refused(reply)
     refusal = difference.without_the_object(reply)

@@ -105,6 +105,13 @@ def needs_schema(live: Json, declared: Declaration) -> bool:
     return has_such_a_list(live, declared.fields, ())
 
 
+def with_changed_lists(sent: Any, stored: Any, again: Any) -> Any:
+    """`sent`, with each list that a second merge changes. The rest of a dry run's answer may be made up."""
+    if all(isinstance(value, dict) for value in (sent, stored, again)):
+        return {key: with_changed_lists(sent[key], stored.get(key), again.get(key)) for key in sent}
+    return again if isinstance(again, list) and again != stored else sent
+
+
 def without_echoes(live: Any, sent: Any, answer: Any) -> Any:
     """`sent` without the added entries that the server turns into ones that the list has already.
 
