@@ -106,7 +106,7 @@ def test_nor_is_one_whose_manifest_is_refused(site, api, data):
     doomed = api.create(o.namespace(name := o.unique("doomed")))
     api.create(o.configmap("settings", name))
     api.delete(doomed)
-    assert site.apply(o.configmap("settings", name, data=data)).says("NamespaceTerminating")
+    assert site.apply(o.configmap("settings", name, data=data)).reaches("NamespaceTerminating")
 
 
 def test_a_payload_in_the_worst_order_lands_with_one_worker(site, api):

@@ -61,7 +61,7 @@ def test_what_others_make_is_awaited_and_then_handled_as_usual(site, api, widget
     job.reaches("NotCreatedYet", times=3)
     for name in ("kept", "merged", "observed"):
         api.create(widget(name))
-    job.says("observed: waiting", "NotAsDeclared")
+    job.reaches("NotAsDeclared", "observed")
     api.set_status(widget("observed"), SYNCED)
     assert job.exits(0).states == {"kept": "Differs", "merged": "Merged", "observed": "Unchanged"}
     assert [name for _, _, name in job.writes()] == ["merged"]
@@ -193,13 +193,13 @@ def test_a_dry_run_and_a_late_start_honour_them_all(site, api, install, widget):
     assert (len(dry_run.said("skipped, CannotCheckYet")), dry_run.writes()) == (4, [])
     install.finish()
     late = site.start_gated(command=DRIVEN)
-    late.says("Soaking")
+    late.reaches("Soaking")
     api.set_status(soaked, BUSY)
     assert list(late.exits(1).reasons.values()) == ["NotInPlace"] * 4
     api.create(absent)
     api.set_status(one, SYNCED | {"nodes": 1})
     api.set_status(soaked, SYNCED)
     late = site.start_gated(command=DRIVEN)
-    late.says("Soaking")
+    late.reaches("Soaking")
     late.advance(601)
     assert late.exits(0).writes() == []

@@ -89,7 +89,7 @@ def test_conditions_and_the_annotation(site, api, ns):
 def test_a_failed_job_gives_its_message_and_a_bounded_log_tail(site, api, proxy, ns, log_reply):
     proxy.inject("/log\\?", log_reply, times=10)
     job = site.apply(task := o.batch_job("task", ns), via=proxy, **READY)
-    job.says("not Complete yet")
+    job.reaches("NotReady", "task")
     api.create(o.obj("v1", "ServiceAccount", "default", ns))
     template = api.get(task)["spec"]["template"]
     api.create(o.obj("v1", "Pod", "task-1", ns, labels=template["metadata"]["labels"], spec=template["spec"]))
@@ -105,7 +105,7 @@ def test_a_failed_job_gives_its_message_and_a_bounded_log_tail(site, api, proxy,
 )
 def test_a_job_removed_by_its_ttl_before_a_look_keeps_its_verdict(site, api, proxy, ns, verdict, reason):
     job = site.apply(task := o.batch_job("task", ns, {"ttlSecondsAfterFinished": 0}), via=proxy, **READY)
-    job.says("not Complete yet")
+    job.reaches("NotReady", "task")
     proxy.inject("GET .*/jobs/task", faults.held_until(vanished := threading.Event()))
     if verdict:
         end_job(api, task, verdict)
@@ -135,7 +135,7 @@ def test_a_job_with_a_ttl_is_not_created_while_its_watch_cannot_start(site, api,
     eventually(lambda: len(trouble.hits) >= 4)
     assert not api.get(task)
     proxy.heal()
-    job.says("not Complete yet")
+    job.reaches("NotReady", "task")
 
 
 def test_a_wave_starts_when_the_one_before_is_ready(site, api, ns):

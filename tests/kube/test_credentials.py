@@ -56,7 +56,7 @@ def test_an_ipv6_service_host(site, plane, mount, account, ns):
 def test_a_replaced_token_is_read_on_401(site, plane, api, mount, account, proxy):
     site.payload(o.configmap("c", late := o.unique("late")))
     job = start_as_pod(site, mount, "127.0.0.1", proxy.port)
-    job.says("NamespaceMissing")
+    job.reaches("NamespaceMissing")
 
     def revoked(proxy, request):
         if account.token in request.headers["Authorization"]:
@@ -78,7 +78,7 @@ def test_a_replaced_ca_is_picked_up_and_nothing_is_sent_before(
 ):
     site.payload(o.configmap("c", late := o.unique("late")))
     job = start_as_pod(site, mount, "127.0.0.1", proxy.port)
-    job.says("NamespaceMissing")
+    job.reaches("NamespaceMissing")
     proxy.use(renewed := pki.issue(tmp_path_factory.mktemp("pki"), "renewed"))
     job.says("not usable", "certificate verify failed")
     api.create(o.namespace(late))
@@ -113,7 +113,7 @@ def test_nothing_unpacked_from_a_kubeconfig_is_left_behind(site, plane, tmp_path
     config["clusters"][0]["cluster"] = {"server": plane.url, "certificate-authority-data": embedded}
     path.write_text(json.dumps(config))
     job = site.start(KUBECONFIG=path, TMPDIR=tmp_path, ZTP_SUCCESS_DELAY="1h")
-    job.says("delaying the exit")
+    job.reaches("AllSucceeded")
     assert list(tmp_path.iterdir())
     job.process.terminate()
     job.exits(0)

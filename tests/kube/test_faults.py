@@ -31,10 +31,10 @@ def test_the_server_is_killed_and_restarted_in_every_phase(fresh_plane):
 
     install.begin()
     job = site.start_gated(ZTP_MAX_WORKERS=4)
-    job.says("waiting for the start condition")
+    job.reaches("WaitingForStart")
     restart()
     install.packageserver()
-    job.says("waiting for the payload")
+    job.reaches("ConfigMapMissing")
     restart()
     site.payload(*(o.widget(site.group, f"w{n}", site.ns) for n in range(60)), *many)
     job.says(": created", times=20)
@@ -161,10 +161,9 @@ def test_sigterm_does_not_wait_for_a_frozen_server(site, plane, proxy, ns):
 def test_a_forbidden_watch_degrades_to_polling(site, plane, api, ns):
     account = plane.account([o.rule(f",{site.group}", "configmaps widgets", "get create patch")])
     job = site.start(account=account)
-    job.says("waiting for the payload")
+    job.reaches("ConfigMapMissing")
     site.payload(o.widget(site.group, "w", ns), o.configmap("c", late := o.unique("late")))
-    job.says("KindNotServed")
-    job.says("NamespaceMissing")
+    job.reaches("Waiting", "w").reaches("NamespaceMissing", "c")
     api.create(o.crd(site.group))
     api.create(o.namespace(late))
     job.exits(0)
@@ -174,7 +173,7 @@ def test_polling_by_list_costs_no_request_per_waiting_manifest(site, plane, api)
     account = plane.account([o.rule("", "configmaps namespaces", "get list create patch")])
     late = o.unique("late")
     job = site.apply(*(o.configmap(f"c{n}", late) for n in range(30)), account=account)
-    job.says("NamespaceMissing", times=30)
+    job.reaches("NamespaceMissing", times=30)
     eventually(lambda: len(job.requests("list", "namespaces")) > 6)
     assert len(job.writes()) <= 30 + 16
     api.create(o.namespace(late))
@@ -291,7 +290,7 @@ def test_a_conversion_webhook_that_is_down_is_named_as_such(site, plane, api, ns
     definition["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
     api.create(definition)
     job = site.apply(o.widget(site.group, "w", ns) | {"apiVersion": f"{site.group}/v2"})
-    assert "WebhookUnavailable" in job.says("w: waiting")
+    assert job.reaches("Waiting").reasons == {"w": "WebhookUnavailable"}
     api.delete(definition)
 
 

@@ -82,13 +82,14 @@ class Job:
         return [line for line in self.lines.copy() if all(part in line for part in parts)]
 
     def reaches(self, code, name=None, times=1):
-        """Waits until its status shows this reason or state: on the named object, or on that many."""
+        """Waits until its status has this reason or state: on the named object, that many, or the run."""
 
         def seen():
             is_running, found = self.is_running, self._status_configmap()
             is_own = found and float(found["metadata"]["annotations"][_RUN_STARTED]) > self._started_at
             rows = json.loads(found["data"]["status.json"])["objects"] if is_own else []
             count = sum(code in (row["reason"], row["state"]) and name in (None, row["name"]) for row in rows)
+            count = count or int(bool(is_own) and name is None and found["data"]["reason"] == code)
             assert count >= times or is_running, f"it ended without reaching {code}:\n{self.log}"
             return count >= times
 

@@ -95,7 +95,7 @@ def test_a_cluster_with_only_olm_v1(fresh_plane):
     api.set_status(widgets, conditions(Progressing=("True", "Retrying", "no bundles found")))
     job.says("OperatorFailed: likely cause: ClusterExtension widgets", "no bundles found")
     api.set_status(widgets, conditions(Installed=("True", "Succeeded", "")))
-    job.says("NoProvider")
+    job.reaches("NoProvider")
     api.create(o.crd(site.group))
     job.exits(0)
     assert not [event for event in job.requests() if "operators.coreos.com" in event["requestURI"]]

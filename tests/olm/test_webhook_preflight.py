@@ -41,7 +41,7 @@ def test_a_crd_that_was_there_does_not_let_a_resource_past(site, api, webhook, g
         api.create(guarded.bundles[0].csv("default") | {"status": {"phase": "Succeeded"}})
     widget = o.widget(site.group, "w", ns)
     job = site.apply(widget, o.subscription("widgets", ns), o.operator_group(ns))
-    job.says("Widget", "held")
+    job.reaches("Waiting", "w")
     with StandInOlm(api, [guarded]):
         job.says("has registered its webhook")
         assert not api.get(widget)
@@ -131,7 +131,7 @@ def test_a_refused_create_is_woken_by_a_change(site, api, proxy, package, ns, re
     fault = refuse(500, "InternalError", refusal.replace("NS", ns))
     proxy.inject("(POST|PATCH) .*/widgets", fault, times=float("inf"))
     job = site.apply(o.widget(site.group, "w", ns), via=proxy, command=WITHOUT_TIMERS)
-    job.says("Widget", "waiting")
+    job.reaches("Waiting", "w")
     eventually(
         lambda: all(
             any(f"/{plural}?" in line and "watch=true" in line for _, line in proxy.seen)

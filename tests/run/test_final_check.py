@@ -59,7 +59,7 @@ def test_what_is_going_is_not_done(paused, site, api, what):
     job = paused(widget := o.widget(site.group, "w", home["metadata"]["name"], finalizers=HOLD))
     api.delete({"object": widget, "namespace": home, "kind": definition}[what])
     reason = {"object": "BeingDeleted", "namespace": "NamespaceTerminating", "kind": "KindTerminating"}[what]
-    job.resume().says("/w: waiting", reason)
+    job.resume().reaches(reason, "w")
     assert not job.said("Succeeded")
 
 
@@ -153,7 +153,7 @@ def test_a_role_that_may_only_get_namespaces_sees_one_going(paused, plane, api):
     home = api.create(o.namespace(o.unique("home")))
     job = paused(o.configmap("c", home["metadata"]["name"]), account=account)
     api.delete(home)
-    job.resume().says("/c: waiting, NamespaceTerminating")
+    job.resume().reaches("NamespaceTerminating", "c")
 
 
 def wave(number, **more):

@@ -56,7 +56,7 @@ def test_override_skips_the_gate(site, ns, flag):
 
 
 def test_override_false_keeps_the_gate(site):
-    assert site.start_gated("-override=false").says("waiting for the start condition")
+    assert site.start_gated("-override=false").reaches("WaitingForStart")
 
 
 def test_the_end_of_the_install_stops_a_stuck_run(site, install, ns):

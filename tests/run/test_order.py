@@ -202,7 +202,7 @@ def test_nothing_is_created_only_to_be_collected(site, plane, api, proxy, ns):
     with plane.controllers("serviceaccount-token-controller", "garbage-collector-controller"):
         job = site.apply(owned, exported_token, *accounts, last := token("last", ns, "robot-10"), via=proxy)
         job.says(f"Secret {ns}/last: waiting, DependencyMissing", f"ServiceAccount {ns}/robot-10")
-        job.says(f"ConfigMap {ns}/owned: waiting, OwnerMissing")
+        job.reaches("OwnerMissing", "owned")
         release.set()
         job.exits(0)
         for secret in (last, exported_token):
@@ -219,7 +219,7 @@ def test_an_owner_that_never_comes_is_the_reason(site, api, ns):
     assert job.said("cannot check yet", f"its owner, Deployment {ns}/left-behind, does not exist")
     before = api.create(o.configmap("exported", ns))
     assert site.start().exits(0).states == {"exported": "Differs"}
-    site.start(ZTP_ON_EXISTING="merge").says("waiting, OwnerMissing")
+    site.start(ZTP_ON_EXISTING="merge").reaches("OwnerMissing")
     assert api.get(before) == before
 
 

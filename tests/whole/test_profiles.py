@@ -26,7 +26,7 @@ def test_the_du_profile_lands_whole(fresh_plane, shared_data, profile, count, wh
     with StandInOlm(api, du.packages, approves_manual_plans=who_approves == "lab"):
         install.begin()
         job = start_job(fresh_plane, fresh_plane.account(), ZTP_APPROVE_INSTALL_PLANS=who_approves == "job")
-        job.says("packageserver")
+        job.reaches("WaitingForStart")
         install.packageserver()
         job.exits(0)
 
@@ -59,9 +59,9 @@ def test_the_least_privilege_example_is_enough_for_the_example_payload(fresh_pla
     with StandInOlm(api, [CLOCK_OPERATOR]):
         job = start_job(fresh_plane, account)
         install.open_gate()
-        job.says("waiting for the payload")
+        job.reaches("ConfigMapMissing")
         api.create(*read(MANIFESTS / "examples/payload.yaml"))
-        job.says("CatalogUnavailable")
+        job.reaches("CatalogUnavailable")
         api.create(o.catalog_source("site-mirror"))
         job.exits(0)
     assert job.result["result"] == "Succeeded"
