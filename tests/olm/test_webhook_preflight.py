@@ -41,7 +41,7 @@ def test_a_crd_that_was_there_does_not_let_a_resource_past(site, api, webhook, g
         api.create(guarded.bundles[0].csv("default") | {"status": {"phase": "Succeeded"}})
     widget = o.widget(site.group, "w", ns)
     job = site.apply(widget, o.subscription("widgets", ns), o.operator_group(ns))
-    job.reaches("Waiting", "w")
+    job.says("Widget", "held")
     with StandInOlm(api, [guarded]):
         job.says("has registered its webhook")
         assert not api.get(widget)

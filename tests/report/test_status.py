@@ -220,7 +220,8 @@ def test_no_secret_value_is_printed_even_when_echoed(site, webhook, ns):
         bare="just-a-password",
     )
     job = site.start(ZTP_LOG_LEVEL="debug", ZTP_REJECT_TIMEOUT="0s")
-    job.reaches("AdmissionDenied").reaches("Failed", "not-base64").reaches("Failed", "docker")
+    job.says("AdmissionDenied", "echo")
+    job.reaches("Failed", "not-base64").reaches("Failed", "docker")
     job.process.terminate()
     everything = job.exits(1).log + json.dumps(job.result) + job.termination_message
     secrets = [
