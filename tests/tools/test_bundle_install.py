@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 from tests.lab import installer
 from tests.lab import objects as o
@@ -106,6 +107,24 @@ def test_the_example_policies_and_each_compliance_type(fresh_plane, tmp_path):
     assert api.get(extended)["spec"]["ports"] == [{"name": "a", "mine": 1, "number": 1}, {"name": "b"}]
     assert api.get(exact)["metadata"]["labels"] == {"ours": "1"}
     assert not api.get(BINDING)
+
+
+def test_a_released_bundle_still_installs(fresh_plane, tmp_path):
+    """Release 406429e wrote the file, from its example Policies."""
+    api, install = fresh_plane.api, Install(fresh_plane.api, [MACHINE_CONFIG_CRD])
+    api.create(o.catalog_source("site-mirror"))
+    api.create(unwanted := o.configmap("legacy-ntp", "default"))
+    released = Path(__file__).with_name("bundle-406429e.yaml")
+    with StandInOlm(api, [CLOCK_OPERATOR]):
+        installer.create_files(fresh_plane, installer.unpack(released, tmp_path / "openshift"))
+        job = installer.start_job(fresh_plane)
+        install.packageserver()
+        eventually(lambda: api.get(CLOCK_PROFILE), lambda: f"a ClockProfile in:\n{job.log}")
+        api.set_status(CLOCK_PROFILE, {"state": "Locked"})
+        job.exits(0)
+    assert [wave["wave"] for wave in job.status["waves"]] == [2, 10, 10000]
+    assert "ztp-apply/created-by" in api.get(CLOCK_PROFILE)["metadata"]["annotations"]
+    assert (api.get(unwanted), api.get(BINDING)) == (None, None)
 
 
 def test_kubectl_takes_the_hubs_configmap_and_each_value_in_it_as_written(plane, ns, tmp_path):
