@@ -297,6 +297,19 @@ def test_a_manual_plan_that_the_job_approves_is_no_finding(tmp_path, arguments, 
     assert ("[ManualApproval]" not in result.stdout) == is_approved
 
 
+@pytest.mark.parametrize("is_pinned", [True, False])
+@pytest.mark.parametrize("wants_latest", [True, False])
+def test_a_starting_csv_beside_approved_upgrades_is_a_warning(is_pinned, wants_latest):
+    subscription = o.subscription("s", "ns", "Manual")
+    if is_pinned:
+        subscription["spec"]["startingCSV"] = "s.v1.0.0"
+    if wants_latest:
+        subscription["status"] = {"state": "AtLatestKnown"}
+    result = run("check", "-", stdin=o.to_yaml(policy(GROUP, subscription)))
+    assert result.returncode == 0
+    assert ("[PinUpgraded]" in result.stdout) == (is_pinned and wants_latest)
+
+
 @pytest.mark.parametrize(
     ("redirect", "words"),
     [(">&-", "standard output is closed"), (">/dev/full", "No space left"), ("", "\\u0436")],
