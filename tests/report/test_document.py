@@ -12,7 +12,7 @@ from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.report.document import Conditions, Snapshot, render
 from ztp_apply.report.earlier import Earlier
-from ztp_apply.report.summary import Wave
+from ztp_apply.report.summary import Wave, timeline
 from ztp_apply.status import Span, StatusMap
 
 RELEASED = Path(__file__).with_name("status-v1.json")
@@ -123,3 +123,13 @@ def test_a_wall_clock_that_has_stepped_back_between_tries_gives_no_negative_time
     data = render(Earlier.read(render(snapshot(7200, None))).beneath(snapshot(3600, 3605)))
     (wave,) = json.loads(data["status.json"])["waves"]
     assert (data["seconds"], wave["startTime"][11:], wave["endTime"][11:]) == ("9", "01:00:01Z", "01:00:05Z")
+
+
+def test_the_timeline_has_a_bar_for_each_wave_with_its_slowest_object():
+    waves = [Wave(2, Span(60, 180), "Subscription ns/s"), Wave(10, Span(180, None), "MachineConfigPool du")]
+    assert timeline(waves, Span(0, None), now=300, tries=2) == [
+        "TIMELINE: 5m, in 2 tries",
+        "start    |######                        |       1m  waiting to start, and reading the payload",
+        "wave 2   |      ############            |       2m  Subscription ns/s",
+        "wave 10  |                  ###########>|       2m  MachineConfigPool du",
+    ]
