@@ -85,6 +85,9 @@ class Code(StrEnum):
     SECRET_IN_BUNDLE = "SecretInBundle"
     IMAGE_BY_TAG = "ImageByTag"
     EXCLUDED = "Excluded"
+    LEFT_TO_ACM = "LeftToACM"
+    IMAGE_ARCHITECTURE = "ImageArchitecture"
+    NEVER_DELETED = "NeverDeleted"
 
 
 _REASONS = {

@@ -49,6 +49,7 @@ class Cluster:
     capabilities: frozenset[str] | None = None  # None if it has them all
     is_single_node: bool | None = None
     is_image_based: bool = False
+    architecture: str = ""  # As spec.cpuArchitecture has it.
     errors: tuple[Finding, ...] = ()
 
     @property
@@ -94,12 +95,17 @@ def read_cluster(obj: Json, place: Place) -> tuple[Cluster, list[Problem]]:
         overrides = {}
         problems.append((("spec", "installConfigOverrides"), "spec.installConfigOverrides is not JSON"))
     nodes = entries_at(obj, "spec", "nodes")
-    templates = (text_at(ref, "name") for ref in entries_at(obj, "spec", "templateRefs"))
+    templates = [
+        text_at(reference, "name")
+        for owner in (mapping_at(obj, "spec"), *nodes)
+        for reference in entries_at(owner, "templateRefs")
+    ]
     return replace(
         cluster,
         extra_manifests_refs=tuple(text_at(r, "name") for r in entries_at(obj, "spec", "extraManifestsRefs")),
         capabilities=_capabilities(mapping_at(overrides, "capabilities")),
         is_single_node=sum(node.get("role") != "worker" for node in nodes) == 1 if nodes else None,
+        architecture=text_at(obj, "spec", "cpuArchitecture"),
         is_image_based=any(template.startswith("ibi-") for template in templates),
     ), problems
 
