@@ -8,10 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.lab import objects as o
+from tests.tools.bundles import check
 from tests.tools.policies import API, WAVE, configuration, entry, policy
 from ztp_apply.payload.findings import Level
 from ztp_apply.payload.loader import LoadRules, load_parsed, parse
 from ztp_apply.payload.sources import Source
+from ztp_apply.tools.policies.rules.origin import Origin, origins_of
 from ztp_apply.tools.policies.unwrap import PolicyUnwrapper
 
 SETTINGS = o.configmap("settings", "ns")
@@ -449,3 +451,15 @@ def test_what_acm_may_object_to_after_a_success_is_a_warning(obj, compliance, wo
     assert [(f.code, words in f.message) for f in findings] == (
         [("PolicyNotHonoured", True)] if words else []
     )
+
+
+def test_a_manifest_knows_each_policy_that_asks_for_it(tmp_path):
+    at_once = policy(o.namespace("ns"), name="c", wave=None, remediationAction="enforce")
+    objects = [policy(SETTINGS, name="a"), policy(SETTINGS, name="b"), at_once, o.configmap("plain", "ns")]
+    (tmp_path / "in.yaml").write_text(o.to_yaml(*objects))
+    _, manifests = check(tmp_path)
+    assert {manifest.name: origins_of(manifest) for manifest in manifests} == {
+        "plain": (),
+        "settings": (Origin("hub", "a"), Origin("hub", "b")),
+        "ns": (Origin("hub", "c"),),
+    }

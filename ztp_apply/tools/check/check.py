@@ -1,6 +1,7 @@
 """Everything that can be said about one site's payload without a cluster."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ztp_apply.model import kinds
@@ -14,6 +15,7 @@ from ztp_apply.tools.check.rules.objects import bound_to_fail, may_be_partial
 from ztp_apply.tools.check.rules.prerequisites import Surroundings, is_made_by_the_platform, unmet
 from ztp_apply.tools.check.rules.relations import between_objects
 from ztp_apply.tools.policies.part import Part
+from ztp_apply.tools.policies.rules.origin import Origin, with_origins
 
 if TYPE_CHECKING:
     from ztp_apply.tools.check.crds import Definitions
@@ -25,7 +27,13 @@ class Checker:
     def __init__(self, items: Iterable[Document | Finding], rules: loader.LoadRules) -> None:
         self._namespace = rules.namespace
         self._located: dict[tuple[Place, bytes], tuple[Manifest, Document, FieldPath]] = {}
-        self.payload = loader.load_parsed(items, rules, self._locate)
+        self._origins: dict[tuple[Place, bytes, int], tuple[Origin, ...]] = {}
+        payload = loader.load_parsed(items, rules, self._locate)
+        manifests = [
+            with_origins(manifest, self._origins.get((manifest.place, manifest.encoded, manifest.wave), ()))
+            for manifest in payload.manifests
+        ]
+        self.payload = replace(payload, manifests=manifests)
         self.findings = list(self.payload.findings)
 
     def check(
@@ -41,7 +49,7 @@ class Checker:
         made = {(kind_of(obj), *key_of(obj)) for obj in around.objects}
         for key, (manifest, document, _) in sorted(self._located.items(), key=lambda item: item[1][0].wave):
             is_whole = key in whole or not may_be_partial(manifest)
-            is_from_policy = isinstance(document, Part) and document.is_from_policy
+            is_from_policy = isinstance(document, Part) and bool(document.origins)
             is_first = is_from_policy and _is_first_to_make_it(manifest, made)
             remarks = [*bound_to_fail(manifest, manifest.body(), is_whole or is_first)]
             remarks += schemas.remarks(manifest, is_whole or is_first) if schemas else ()
@@ -60,6 +68,8 @@ class Checker:
 
     def _locate(self, manifest: Manifest, document: Document, path: FieldPath) -> None:
         self._located[manifest.place, manifest.encoded] = manifest, document, path
+        if isinstance(document, Part):
+            self._origins[manifest.place, manifest.encoded, manifest.wave] = document.origins
 
 
 def _is_first_to_make_it(manifest: Manifest, made: set[tuple[GroupKind, str, str]]) -> bool:

@@ -9,6 +9,7 @@ from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Finding, Place
 from ztp_apply.payload.sources import Source
 from ztp_apply.tools.policies.rules import templates
+from ztp_apply.tools.policies.rules.origin import Origin
 
 
 @dataclass(kw_only=True)
@@ -16,7 +17,7 @@ class Part(Document):
     whole: Document
     path: FieldPath
     has_templates: bool = False
-    is_from_policy: bool = False
+    origins: tuple[Origin, ...] = ()  # The Policies that it was taken out of.
 
     @staticmethod
     def of(whole: Document, path: FieldPath, value: Any) -> "Part":

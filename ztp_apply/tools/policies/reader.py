@@ -228,6 +228,6 @@ class PolicyReader:
         for path, why in () if part.has_templates else islice(objections(template), 1):
             message = f"Policy {terms.name}: {title_of(part.value)}: ACM may not call it compliant: {why}"
             self.findings.append(finding(part, Code.POLICY_NOT_HONOURED, message, path))
-        self.origins.append(replace(part, is_from_policy=True))
+        self.origins.append(part)
         self._templates.append(template)
         return template

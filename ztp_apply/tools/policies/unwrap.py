@@ -35,6 +35,9 @@ class PolicyUnwrapper:
         self._policies, self._placements = list[Part](), list[Part]()
         self._scopes: dict[GroupKind, str] = {}  # from the payload's own CRDs
         self.settings: dict[str, str] = {}  # what the Job needs for these objects; known after `rewrite`
+        # One for each Policy and object, with the Job's wave. Like `left_out`, it is known after `rewrite`.
+        self.templates: list[ObjectTemplate] = []
+        self.left_out: list[ObjectTemplate] = []  # What ACM or TALM will enforce, but the Job will not.
 
     def rewrite(self, items: Iterable[Item]) -> Iterator[Item]:
         """Takes the whole payload, as Policies bear on each other. What is for the site passes through."""
@@ -77,7 +80,8 @@ class PolicyUnwrapper:
             except NotCarriedError as error:
                 yield self._finding(template, error)
         slots: dict[tuple[Any, ...], ObjectTemplate] = {}
-        for template in waves.with_waves(copies):
+        self.templates = list(waves.with_waves(copies))
+        for template in self.templates:
             earlier = slots.setdefault(slot := waves.slot(template), template)
             is_unfilled = any(self._reader.origins[each.origin].has_templates for each in (earlier, template))
             if earlier is template or is_unfilled:
@@ -90,7 +94,8 @@ class PolicyUnwrapper:
             self.settings |= {"ZTP_WAVES": "true", "ZTP_MARK_CREATED": "false"}  # ACM owns them afterwards
             if kind_of(template.obj) == objects.SUBSCRIPTION:  # TALM approves these
                 self.settings["ZTP_APPROVE_INSTALL_PLANS"] = "true"
-            yield replace(self._reader.origins[template.origin], value=to_manifest(template))
+            part = self._reader.origins[template.origin]
+            yield replace(part, value=to_manifest(template), origins=template.origins)
 
     def _finding(self, template: ObjectTemplate, error: NotCarriedError) -> Finding:
         message = f"Policy {template.policy}: {title_of(template.obj)}: {error}"

@@ -10,6 +10,7 @@ from ztp_apply.model.objects import FieldPath, Json, dig, kind_of, mapping_at, n
 from ztp_apply.model.options import ON_EXISTING, ON_MISSING, REPLACE, SOAK, WAIT
 from ztp_apply.payload.findings import Code
 from ztp_apply.tools.policies.rules import external
+from ztp_apply.tools.policies.rules.origin import Origin
 from ztp_apply.tools.policies.rules.policy import NotCarriedError, Terms, whole_number
 
 
@@ -28,6 +29,8 @@ class ObjectTemplate:
     wave: int | None
     soak: int
     origin: int  # the caller's number for where it was written
+    origins: tuple[Origin, ...]
+    talm_wave: int | None = None  # The Policy's ztp-deploy-wave, if it is TALM that enforces the object.
     is_left_to_the_user: bool = False  # though it is a platform default
     is_observed: bool = False  # nothing enforces it
     is_enforced_at_once: bool = False  # by ACM, whatever its wave
@@ -80,7 +83,9 @@ def read_template(entry: Json, terms: Terms, origin: int, is_enforced_at_once: b
     exact_metadata = _mentioned_metadata(obj) if metadata_compliance is Compliance.MUST_ONLY_HAVE else ()
     if annotations or wave != terms.wave:
         obj = objects.with_metadata(obj, annotations=annotations)
-    template = ObjectTemplate(obj, compliance, exact_metadata, terms.name, wave, terms.soak, origin)
+    origins = (Origin(terms.namespace, terms.name),)
+    template = ObjectTemplate(obj, compliance, exact_metadata, terms.name, wave, terms.soak, origin, origins)
+    template = replace(template, talm_wave=None if is_enforced_at_once else terms.wave)
     if is_enforced_at_once and options.WAVE not in terms.instructions | own_annotations:
         template = replace(template, is_enforced_at_once=True)
     if refusal := _refusal(template, entry):

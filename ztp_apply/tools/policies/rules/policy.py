@@ -28,6 +28,7 @@ SOAK = "ran.openshift.io/soak-seconds"
 class Terms:
     """What a Policy says of all its objects."""
 
+    namespace: str
     name: str
     wave: int | None
     soak: int
@@ -57,7 +58,7 @@ def read_terms(policy: Json, enforced_by_binding: set[str]) -> Terms:
     wave = whole_number(annotations, options.DEPLOY_WAVE, "[-+]?")
     soak = whole_number(annotations, SOAK, r"\+?")
     instructions = {key: value for key, value in annotations.items() if key.startswith(options.PREFIX)}
-    return Terms(name, wave, soak or 0, action, instructions)
+    return Terms(objects.namespace_of(policy), name, wave, soak or 0, action, instructions)
 
 
 def remediation(policy: Json) -> str:

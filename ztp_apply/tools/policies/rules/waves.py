@@ -98,6 +98,7 @@ def combined(earlier: ObjectTemplate, later: ObjectTemplate) -> ObjectTemplate:
         earlier, later = later, earlier
     types = {(template.compliance, template.exact_metadata) for template in (earlier, later)}
     soak = max(earlier.soak, later.soak)
+    earlier = replace(earlier, origins=tuple(dict.fromkeys(earlier.origins + later.origins)))
     only_adds_a_wait = later.is_observed and earlier.compliance is not Compliance.MUST_NOT_HAVE
     if types == {(Compliance.MUST_HAVE, ())} or only_adds_a_wait:
         return replace(earlier, obj=_union(earlier.obj, later.obj, (), earlier), soak=soak)
