@@ -36,12 +36,13 @@ class Document:
     line: int
     value: Any
     repeats: list[Remark] = field(default_factory=list)
+    bounds: limits.InputLimits = field(default=limits.PAYLOAD, repr=False)
     _lines: LineIndex | None = field(default=None, repr=False)
     _rows: list[bytes] | None = field(default=None, repr=False)
 
     def objects(self) -> Iterator[tuple[FieldPath, Any]]:
         """Itself, or the items of a List."""
-        return _flatten(self.value, ())
+        return _flatten(self.value, (), self.bounds)
 
     def place(self, path: FieldPath = ()) -> Place:
         """Where the field is, or else its nearest parent. Lines are indexed only when first asked for."""
@@ -75,8 +76,8 @@ class Document:
 
 
 class DocumentReader:
-    def __init__(self, bounds: limits.DocumentLimits | None = None) -> None:
-        self._bounds = bounds or limits.DocumentLimits()
+    def __init__(self, bounds: limits.InputLimits = limits.PAYLOAD) -> None:
+        self._bounds = bounds
         self._alias_allowance = limits.ALIAS_BYTES
 
     def read(self, source: Source) -> Iterator[Document | Finding]:
@@ -111,7 +112,7 @@ class DocumentReader:
         stream = json_values.JsonStream(text, self._bounds)
         try:
             for line, own_text, value, repeats in stream.values():
-                yield Document(source, own_text, line - 1, 1, value, repeats)
+                yield Document(source, own_text, line - 1, 1, value, repeats, self._bounds)
         except UnreadableError as error:
             yield Finding(source.place(error.line), Level.ERROR, str(error))
         else:
@@ -128,7 +129,7 @@ class DocumentReader:
             for line, value in builder.documents():
                 self._alias_allowance = builder.alias_allowance
                 repeats = remarks_on(value, builder.repeated_keys)
-                document = Document(source, text, above, line, value, repeats)
+                document = Document(source, text, above, line, value, repeats, self._bounds)
                 builder.repeated_keys.clear()
                 if isinstance(value, dict):
                     yield document
@@ -147,18 +148,18 @@ def _as_utf8(data: bytes, encoding: str, errors: str) -> bytes:
     return data if text == data else text
 
 
-def _flatten(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+def _flatten(value: Any, path: FieldPath, bounds: limits.InputLimits) -> Iterator[tuple[FieldPath, Any]]:
     kind = text_at(value, "kind")
     is_list = kind == "List" or (kind.endswith("List") and "items" in value)
     if not is_list or not isinstance(value.get("items", ""), list | None):
         yield path, value
         return
-    if len(value["items"] or ()) > limits.OBJECTS:
-        raise limits.PayloadRefusedError(limits.TOO_MANY)
+    if len(value["items"] or ()) > bounds.objects:
+        raise limits.PayloadRefusedError(bounds.too_many)
     for index, item in enumerate(value["items"] or ()):
         if isinstance(item, dict) and kind != "List" and not item.get("kind") and not item.get("apiVersion"):
             item = {**item, "apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
-        yield from _flatten(item, (*path, "items", index))
+        yield from _flatten(item, (*path, "items", index), bounds)
 
 
 def _pieces(text: bytes, most: int) -> Iterator[tuple[int, bytes | None]]:

@@ -20,7 +20,7 @@ _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]
 class JsonStream:
     """The values at the start of UTF-8 text. What follows them is left in `rest`, to be read as YAML."""
 
-    def __init__(self, data: bytes, bounds: limits.DocumentLimits) -> None:
+    def __init__(self, data: bytes, bounds: limits.InputLimits) -> None:
         self._bounds, self.rest = bounds, data
         self._repeated_keys: list[RepeatedKey] = []
 

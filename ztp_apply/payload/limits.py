@@ -20,13 +20,21 @@ OBJECT_WARNINGS = 10  # that reading adds to the status of one object
 PAYLOAD_WARNINGS = 20  # and to that of the run
 JOB_FINDINGS = 2_000  # after which the Job keeps only one warning per object
 
-TOO_MANY = f"the payload has more than {OBJECTS:,} objects"
 TOO_DEEP = f"nesting is deeper than {DEPTH} levels"
 
 
-class DocumentLimits(NamedTuple):
-    size: int = DOCUMENT_BYTES
-    nodes: int = NODES
+class InputLimits(NamedTuple):
+    """The bounds on one kind of input. The defaults are those of a site's payload."""
+
+    subject: str = "the payload"  # what messages call the input
+    total_bytes: int = TOTAL_BYTES
+    objects: int = OBJECTS
+    size: int = DOCUMENT_BYTES  # of one document
+    nodes: int = NODES  # in one document
+
+    @property
+    def too_many(self) -> str:
+        return f"{self.subject} has more than {self.objects:,} objects"
 
     @property
     def too_long(self) -> str:
@@ -35,6 +43,18 @@ class DocumentLimits(NamedTuple):
     @property
     def too_wide(self) -> str:
         return f"the document has more than {self.nodes:,} keys and values"
+
+
+PAYLOAD = InputLimits()
+# A hub's Policies and clusters are those of a whole fleet, and only a desk reads them. 10,000 sites with
+# Policies of their own bring about 100 MiB and 50,000 objects, which `kubectl get` prints as one document.
+HUB = InputLimits(
+    subject="the hub's input",
+    total_bytes=256 * MIB,
+    objects=250_000,
+    size=256 * MIB,
+    nodes=20_000_000,
+)
 
 
 class PayloadRefusedError(Exception):

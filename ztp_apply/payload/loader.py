@@ -57,8 +57,10 @@ def findings_on(
     return [_titled(manifest, finding) for finding in _located(document, path, remarks, hidden)]
 
 
-def parse(sources: deque[Source], offline: bool) -> Iterator[Document | Finding]:
-    reader = DocumentReader()
+def parse(
+    sources: deque[Source], offline: bool, bounds: limits.InputLimits = limits.PAYLOAD
+) -> Iterator[Document | Finding]:
+    reader = DocumentReader(bounds)
     while sources:
         source = sources.popleft()
         if (items := sifted(source, reader.read(source), offline)) is None:
@@ -161,7 +163,7 @@ class _Loading:
         self._manifests.append(manifest)
         self._encoded_bytes += len(manifest.encoded) + len(manifest.encoded_status)
         if len(self._manifests) > limits.OBJECTS:
-            raise limits.PayloadRefusedError(limits.TOO_MANY)
+            raise limits.PayloadRefusedError(limits.PAYLOAD.too_many)
         if self._encoded_bytes > limits.ENCODED_BYTES:
             most = limits.ENCODED_BYTES // limits.MIB
             raise limits.PayloadRefusedError(f"as JSON, the payload is past its limit of {most} MiB")

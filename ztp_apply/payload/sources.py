@@ -51,9 +51,10 @@ class Source:
 class SourceReader:
     """Reads sources until together they pass a limit, which raises PayloadRefusedError."""
 
-    def __init__(self, most_bytes: int = limits.TOTAL_BYTES, most_objects: int = limits.OBJECTS) -> None:
-        self._most_bytes = self._allowance = most_bytes
-        self._objects_left = most_objects
+    def __init__(self, bounds: limits.InputLimits = limits.PAYLOAD) -> None:
+        self._bounds = bounds
+        self._allowance = bounds.total_bytes
+        self._objects_left = bounds.objects
 
     def configmap(self, configmap: Json) -> list[Source]:
         sources = [self.key(key, value) for key, value in mapping_at(configmap, "data").items()]
@@ -98,7 +99,7 @@ class SourceReader:
         self._allowance -= len(source.data)
         self._objects_left -= source.data.count(b"\nkind:")  # a lower bound, but known without parsing
         if self._objects_left < 0:
-            raise limits.PayloadRefusedError(limits.TOO_MANY)
+            raise limits.PayloadRefusedError(self._bounds.too_many)
         if self._allowance < 0:
             raise self._too_much(source.name)
         return source
@@ -112,8 +113,8 @@ class SourceReader:
         return data.getvalue()
 
     def _too_much(self, name: str) -> limits.PayloadRefusedError:
-        most = self._most_bytes // limits.MIB
-        return limits.PayloadRefusedError(f"{name} takes the payload past its limit of {most} MiB")
+        most = self._bounds.total_bytes // limits.MIB
+        return limits.PayloadRefusedError(f"{name} takes {self._bounds.subject} past its limit of {most} MiB")
 
     def _walk(self, folder: Path, prefix: str, ancestors: frozenset[str]) -> Iterator[Source]:
         real = os.path.realpath(folder)

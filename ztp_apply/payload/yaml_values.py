@@ -26,7 +26,7 @@ class _Anchored(NamedTuple):
 class ValueBuilder:
     """Reads the documents of one piece of text. Lines count from 1 within that text."""
 
-    def __init__(self, text: bytes, alias_allowance: int, bounds: limits.DocumentLimits) -> None:
+    def __init__(self, text: bytes, alias_allowance: int, bounds: limits.InputLimits) -> None:
         self._text, self._bounds = text, bounds
         self._next: Any = yaml.CSafeLoader(text).get_event
         self._anchors: dict[str, _Anchored | None] = {}

@@ -20,9 +20,6 @@ from ztp_apply.tools.inputs.wrapper import unwrap
 
 _STDIN = "<stdin>"
 _SIGNS_OF_A_BUNDLE = re.compile(rb"ZTP_REVOKE_BINDING|-wave\.yaml|\0")  # UTF-16 has to be parsed to tell
-# `kubectl get -o yaml` of a hub's clusters, or of all CRDs, is one document, and larger than any payload's.
-_MOST_BYTES = 256 * limits.MIB
-_BOUNDS = limits.DocumentLimits(_MOST_BYTES, 20_000_000)
 
 
 @dataclass
@@ -70,9 +67,9 @@ def refusal(place: Place, error: limits.PayloadRefusedError) -> Finding:
 
 def read_leniently(path: str) -> Iterator[Document | Finding]:
     """For a path in which only some objects matter. Each finding is an error."""
-    reader = DocumentReader(_BOUNDS)
+    reader = DocumentReader(limits.HUB)
     try:
-        sources = deque(_sources(SourceReader(_MOST_BYTES, most_objects=sys.maxsize), path))
+        sources = deque(_sources(SourceReader(limits.HUB), path))
         while sources:
             if own_output.is_own_file(source := sources.popleft()):
                 continue
