@@ -58,17 +58,17 @@ def test_a_directory_needs_one_cluster(repository):
     assert contents(Bundle(files_in(repository.out))) == {"network": {"vlan": "150"}}
 
 
-def test_a_site_with_an_error_keeps_its_file_and_one_that_has_gone_loses_it(repository):
+def test_a_site_with_an_error_keeps_its_file(repository):
     repository.write([*POLICIES], [DU_1, DU_2]).each_site()
     before = files_in(repository.out)
     (repository.out / "mine.yaml").write_text("mine")
     values = VALUES | {"data": {"du-3-vlan": "160"}}
     clusters = [DU_1, *(cluster_instance(f"du-{n}", {"du": ""}) for n in (3, 4))]
-    ran = repository.write([values, *POLICIES[2:]], clusters).each_site()
+    ran = repository.write([values, *POLICIES[2:]], clusters).each_site("--prune")
     error, summary = ran.stderr.splitlines()
     assert '"du-1-vlan" is not in ConfigMap hub/values' in error
     assert error.endswith("(2 sites: du-1, du-4) [TemplateValueMissing]")
-    assert (ran.code, summary.endswith("for their errors: du-1, du-4")) == (1, True)
+    assert (ran.code, summary.endswith("for their findings: du-1, du-4")) == (1, True)
     assert sorted(files_in(repository.out)) == ["du-1.yaml", "du-3.yaml", "kustomization.yaml", "mine.yaml"]
     assert files_in(repository.out)["du-1.yaml"] == before["du-1.yaml"]
     assert listed(repository) == ["du-1.yaml", "du-3.yaml"]
@@ -112,7 +112,6 @@ def test_an_exclude_has_to_match_in_some_site(repository):
         (cluster_instance("du-2", {"du": True}), "error", "BadCluster"),
         (cluster_instance("du-2", {"du": None}), "error", "BadCluster"),
         (cluster_instance("du-2", {"du": ""}, installConfigOverrides="{"), "error", "BadCluster"),
-        (cluster_instance("du-2", {"du": ""}, extraManifestsRefs=[]), "warning", "NotReferenced"),
     ],
 )
 def test_check_covers_every_cluster(repository, cluster, level, code):
@@ -122,9 +121,9 @@ def test_check_covers_every_cluster(repository, cluster, level, code):
 
 
 def test_a_finding_about_each_cluster_is_said_once(repository):
-    clusters = [cluster_instance(f"s{n}", {"zone": "west"}, extraManifestsRefs=[]) for n in range(5)]
+    clusters = [cluster_instance(f"s{n}", {"zone": "east"}) for n in range(5)]
     line, _ = repository.write(clusters=clusters).each_site().stderr.splitlines()
-    assert line.endswith("(5 sites: s0, s1, s2 and 2 more) [NotReferenced]")
+    assert line.endswith("(5 sites: s0, s1, s2 and 2 more) [NotPlaced]")
 
 
 def test_a_managed_cluster_adds_to_its_cluster_instance(repository):
@@ -200,7 +199,9 @@ def test_the_published_values_lack_keys_that_acm_would_pass_over(shared_data):
 
 
 def test_the_core_reference_bundles(shared_data, tmp_path):
-    assert bundle("--each-site", tmp_path, *reference(shared_data, "core")).code == 0
+    assert (
+        bundle("--each-site", tmp_path, "--site=example-standard", *reference(shared_data, "core")).code == 0
+    )
     assert "ClusterVersion" not in [
         obj["kind"] for obj in Bundle(read(tmp_path / "example-standard.yaml")[0]["data"]).payload
     ]
@@ -218,12 +219,6 @@ def test_the_core_reference_bundles(shared_data, tmp_path):
 def test_a_cluster_that_cannot_be_read_as_one_is_not_lost_in_silence(repository, change, level, code):
     (found,) = repository.write(clusters=[DU_1, DU_2 | change]).findings()
     assert (found["level"], found["code"]) == (level, code)
-
-
-def test_a_removed_bundle_is_named(repository):
-    repository.each_site()
-    summary = repository.write(clusters=[DU_1]).each_site().stderr
-    assert summary.endswith("; removed, as --clusters lacks their sites: du-2.yaml\n")
 
 
 def test_the_hub_itself_is_no_site(repository):

@@ -1,9 +1,11 @@
 """The flags by which `check`, `plan` and `bundle` name their input."""
 
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from typing import Any
 
 from ztp_apply.flags import Parser
+from ztp_apply.model.names import suggestion
+from ztp_apply.payload.findings import Code
 from ztp_apply.tools.site import Request
 
 
@@ -24,6 +26,23 @@ def add_job(parser: Parser) -> None:
         "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of the Job; repeatable"
     )
     parser.add_argument("--image-based", action="store_true", help="keep node configuration in the payload")
+
+
+def add_strictness(parser: Parser, strict: str, ignore: str) -> None:
+    """Add --strict and --ignore, with these help texts."""
+    parser.add_argument("--strict", action="store_true", help=strict)
+    parser.add_argument(
+        "--ignore", action="extend", type=_codes, default=[], metavar="CODE", help=f"{ignore}; repeatable"
+    )
+
+
+def _codes(text: str) -> list[Code]:
+    """Read one code, or several with commas between them."""
+    words = [word.strip() for word in text.split(",")]
+    for word in words:
+        if word not in tuple(Code):
+            raise ArgumentTypeError(f"there is no code {word!r}{suggestion(word, Code)}".removesuffix("?"))
+    return list(map(Code, words))
 
 
 def request(flags: Namespace, **rest: Any) -> Request:

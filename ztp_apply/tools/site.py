@@ -24,7 +24,7 @@ from ztp_apply.tools.check.rules.prerequisites import Surroundings
 from ztp_apply.tools.check.rules.relations import ahead_of_every_operator, ignored_waves
 from ztp_apply.tools.hub.hub import Hub
 from ztp_apply.tools.hub.rules.clusters import Cluster
-from ztp_apply.tools.inputs import own_output, paths
+from ztp_apply.tools.inputs import opting, own_output, paths
 from ztp_apply.tools.inputs.clusters import Inventory
 from ztp_apply.tools.inputs.exclusions import Exclusions
 from ztp_apply.tools.policies.part import Part
@@ -80,15 +80,18 @@ class Sites:
         self.frame = read_frame().moved_to(settings.configmap_namespace)
         for obj in (self.frame.namespace, self.frame.account, self.frame.binding):
             self.exclusions.matches(obj)  # so that one list of them serves every command
-        self.input = paths.read_payload(request.paths, None if request.clusters else settings.configmap_name)
+        if request.clusters:
+            self.input = paths.read_payload(request.paths, None, limits.HUB)
+        else:
+            self.input = paths.read_payload(request.paths, settings.configmap_name, limits.PAYLOAD)
         self._hub: Hub | None = None
-        self._inventory = Inventory(request.clusters)
-        self.clusters = self._inventory.clusters
+        self.inventory = Inventory(request.clusters)
+        self.clusters = self.inventory.clusters
         if request.clusters:
             self.refuse_own_output()
             self._hub = Hub(self.input.items)
-            self.findings += (*self._hub.findings, *self._inventory.findings)
-            if not self.clusters and not self._inventory.findings:
+            self.findings += (*self._hub.findings, *self.inventory.findings)
+            if not self.clusters and not errors_in(self.inventory.findings):
                 message = "there is no ClusterInstance or ManagedCluster in these paths"
                 self.findings.append(Finding(Place("--clusters"), Level.ERROR, message, Code.BAD_CLUSTER))
         self._schemas = self._read_schemas() if request.crds else None
@@ -98,26 +101,41 @@ class Sites:
             self.findings.append(_own_output(self.input.own_output))
 
     def choose(self, name: str | None) -> list[Cluster | None]:
-        """The cluster of that name, else all. Without --clusters, the one site that the input is for."""
+        """Return the cluster of that name, else all that opt in. Without --clusters, there is one site."""
         if not self._hub:
             return [None]
-        if name is not None and name not in self.clusters:
-            raise RefusedError(f"--site: --clusters has no cluster {name!r}{suggestion(name, self.clusters)}")
-        return list(self.clusters.values()) if name is None else [self.clusters[name]]
+        return list(self.opted_in() if name is None else self.named([name]))
 
     def choose_one(self, name: str | None) -> Cluster | None:
-        cluster, *others = self.choose(name)
+        """Return the cluster of that name, else the only one, whether or not it opts in."""
+        if not self._hub:
+            return None
+        cluster, *others = self.named(list(self.clusters) if name is None else [name])
         if others:
             raise RefusedError(f"--clusters has {listing(list(self.clusters))}; pick one with --site")
         return cluster
 
+    def named(self, names: Sequence[str]) -> list[Cluster]:
+        """Return the clusters that --site asks for, each once and in order of name."""
+        for name in names:
+            if name not in self.clusters:
+                hint = suggestion(name, self.clusters)
+                raise RefusedError(f"--site: --clusters has no cluster {name!r}{hint}")
+        return [self.clusters[name] for name in sorted(set(names))]
+
+    def opted_in(self) -> list[Cluster]:
+        """Return the clusters that want a bundle, and add to `findings` a note on the others."""
+        self.findings += self.inventory.on_opting_out()
+        return [cluster for cluster in self.clusters.values() if opting.wants_bundle(cluster)]
+
     def on_exclusions(self, has_seen_all: bool) -> list[Finding]:
         """After the chosen sites. A pattern may be meant for another, so that one set of flags serves all."""
         notes = self.exclusions.notes()
-        for cluster in () if has_seen_all else self.clusters.values():
+        for cluster in self.clusters.values():
             if self.exclusions.all_matched:
                 break
-            self._unwrapped(cluster, {})
+            if not (has_seen_all and opting.wants_bundle(cluster)):
+                self._unwrapped(cluster, {})
         return [*notes, *self.exclusions.errors()]
 
     def site(self, cluster: Cluster | None) -> Site:
@@ -165,7 +183,7 @@ class Sites:
         site.manifests = checker.payload.manifests
         others, is_all_known = list[Json](), False
         if site.cluster:
-            others, site.findings, is_all_known = self._inventory.extra_manifests(site.cluster)
+            others, site.findings, is_all_known = self.inventory.extra_manifests(site.cluster)
         if self.input.variables:  # a bundle, which is split already
             installer = Checker(self.input.installer, rules)
             installer.check(self._schemas, Surroundings())

@@ -3,18 +3,26 @@
 from collections.abc import Iterator
 
 from ztp_apply.model.kinds import NODE_CONFIGURATION
-from ztp_apply.model.objects import text_at
+from ztp_apply.model.objects import Json, text_at
 from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError
 from ztp_apply.tools.bundle.rules import packing, render
 from ztp_apply.tools.bundle.rules.frame import Frame, fitted_job, has_digest
 from ztp_apply.tools.bundle.rules.packing import Files
+from ztp_apply.tools.fleet.rules.sites import manifest_work
 from ztp_apply.tools.inputs.exclusions import Exclusions
 from ztp_apply.tools.site import Site
 
 
 class Bundler:
-    def __init__(self, frame: Frame, image: str, exclusions: Exclusions, for_hub: bool) -> None:
-        self._job, self._image, self._for_hub = frame.job, image, for_hub
+    """Packs sites. Its methods add to the site's findings, and raise RefusedError if it cannot be packed."""
+
+    def __init__(
+        self, frame: Frame, image: str, exclusions: Exclusions, for_hub: bool, has_feedback: bool
+    ) -> None:
+        self._job = frame.job
+        self._image = image
+        self._for_hub = for_hub
+        self._has_feedback = has_feedback
         named = {
             packing.NAMESPACE_FILE: frame.namespace,
             packing.ACCOUNT_FILE: frame.account,
@@ -28,8 +36,21 @@ class Bundler:
             )
             self.findings.append(Finding(Place("--image"), Level.WARNING, message, Code.IMAGE_BY_TAG))
 
-    def files(self, site: Site) -> tuple[Files, bool]:
-        """And whether they show a Secret. Adds to the site's findings, and may raise RefusedError."""
+    def hub_file(self, site: Site, name: str) -> str:
+        """Return the text of the site's file in the folder of --each-site."""
+        return packing.as_file(f"{name}.yaml", self.hub_objects(site, name))
+
+    def hub_objects(self, site: Site, name: str) -> list[Json]:
+        """Return the site's ConfigMap for the hub, and then its ManifestWork if that is asked for."""
+        namespace = site.cluster.namespace if site.cluster else name
+        objects = [packing.hub_configmap(name, namespace, self.files(site))]
+        settings = site.settings
+        if self._has_feedback and settings.status_configmap:
+            objects.append(manifest_work(name, settings.configmap_namespace, settings.status_configmap))
+        return objects
+
+    def files(self, site: Site) -> Files:
+        """Return the files for the site's installer."""
         if not site.manifests:
             raise RefusedError("there is no object to ship, and such a site would succeed with nothing done")
         is_secret = bool(site.secrets)
@@ -44,7 +65,7 @@ class Bundler:
                 "an agent-based image holds about 256 KiB compressed in all, and may not take these files"
             )
             site.findings.append(Finding(Place("--directory"), Level.WARNING, message, Code.TOO_LARGE))
-        return files, is_secret
+        return files
 
     def _on_own_mirror(self, site: Site) -> Iterator[Finding]:
         """The Lifecycle Agent deletes the seed's mirror sets, and the payload's come after the pull."""

@@ -2,40 +2,47 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 from ztp_apply.flags import Parser, complain
-from ztp_apply.model import names
-from ztp_apply.model.objects import Json, counted, listing
-from ztp_apply.payload.findings import Code, Finding, Level, RefusedError, errors_in
-from ztp_apply.tools.arguments import add_input, add_job, request
-from ztp_apply.tools.bundle import directory
+from ztp_apply.model import names, redact
+from ztp_apply.model.objects import counted
+from ztp_apply.payload.findings import RefusedError, errors_in
+from ztp_apply.tools.arguments import add_input, add_job, add_strictness, request
+from ztp_apply.tools.bundle import contents, directory
 from ztp_apply.tools.bundle.bundle import Bundler
+from ztp_apply.tools.bundle.changes import Change, Changes
+from ztp_apply.tools.bundle.directory import Layout
+from ztp_apply.tools.bundle.repository import Repository, Selection
 from ztp_apply.tools.bundle.rules import frame, packing
 from ztp_apply.tools.bundle.rules.text import to_yaml
-from ztp_apply.tools.fleet.rules.sites import manifest_work
-from ztp_apply.tools.output import Report, refuse_errors
-from ztp_apply.tools.site import Sites, read_frame
+from ztp_apply.tools.output import Report
+from ztp_apply.tools.site import Site, Sites, read_frame
 
-_KUSTOMIZATION = "kustomization.yaml"
 _EXAMPLES = """examples:
   kustomize build --enable-alpha-plugins policies/ |
     ztp-apply bundle --image "$IMAGE" --clusters clusters/ --each-site bundles/ -
+  ztp-apply bundle --image "$IMAGE" --clusters clusters/ --each-site bundles/ --check --strict policies/
   ztp-apply bundle --image "$IMAGE" --directory install/openshift my-site/"""
 
 
 def main(arguments: list[str]) -> int:
-    if (flags := _parser().parse(arguments)) is None:
+    flags = _parser().parse(arguments)
+    if flags is None:
         return 1
     _refuse_bad_targets(flags)
+    _refuse_flags_without_effect(flags)
     run = _Run(flags)
     try:
-        refuse_errors(run.report)
-        summary = run.one_site() if flags.each_site is None else run.each_site()
+        summary = run.bundle()
     finally:
         complain(*run.report.lines())
+    sys.stdout.writelines(f"{redact.printable(line)}\n" for line in run.changes.lines())
+    sys.stdout.flush()
     complain(summary)
-    return 1 if errors_in(shared.finding for shared in run.report) else 0
+    is_out_of_date = flags.check and run.changes
+    return 1 if run.report.has_failed or is_out_of_date else 0
 
 
 def _parser() -> Parser:
@@ -47,38 +54,74 @@ def _parser() -> Parser:
     )
     add = parser.add_argument
     add("--image", required=True, help="the ztp-apply image as the site pulls it, best by digest")
-    add("--each-site", metavar="DIR", help="with --clusters: write each one's hub ConfigMap into this folder")
-    add("--site", metavar="NAME", help="print the hub ConfigMap NAME-ztp-apply; with --clusters, of that one")
+    add(
+        "--each-site",
+        metavar="DIR",
+        help="with --clusters: write into this folder the hub ConfigMap of each site that names it",
+    )
+    add(
+        "--site",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="print the hub ConfigMap NAME-ztp-apply; with --each-site, redo only this site (repeatable)",
+    )
     add("--directory", metavar="DIR", help="write one site's files into this folder")
+    add("--new-only", action="store_true", help="with --each-site: leave every bundle that exists")
+    add("--prune", action="store_true", help="with --each-site: remove the bundles of absent sites")
+    add("--check", action="store_true", help="write nothing, and exit 1 if the folder would change")
     add("--feedback", action="store_true", help="add to a hub ConfigMap the ManifestWork that fleet reads")
     add_input(parser)
     add_job(parser)
+    add_strictness(
+        parser,
+        strict="take warnings for errors",
+        ignore="leave out the warnings and notes with this code",
+    )
     return parser
 
 
 def _refuse_bad_targets(flags: Namespace) -> None:
-    targets = {"--each-site": flags.each_site, "--site": flags.site, "--directory": flags.directory}
-    given = [flag for flag, value in targets.items() if value is not None]
-    if not given:
+    if flags.each_site is None and flags.directory is None and not flags.site:
         raise RefusedError("one of --each-site, --site and --directory is required")
-    if len(given) > 1 and not (flags.clusters and given == ["--site", "--directory"]):
-        raise RefusedError(f"{given[0]} is not allowed with {given[1]}")
+    if flags.each_site is not None and flags.directory is not None:
+        raise RefusedError("--each-site is not allowed with --directory")
+    if flags.site and flags.directory is not None and not flags.clusters:
+        raise RefusedError("--site is not allowed with --directory, unless it picks one of --clusters")
     if flags.each_site is not None and not flags.clusters:
         raise RefusedError("--each-site needs --clusters")
-    if flags.site is not None and not names.is_dns_label(flags.site):
-        rule = "up to 63 lower-case letters, digits and '-'"
-        raise RefusedError(f"--site takes the cluster's namespace on the hub ({rule}), not {flags.site!r}")
-    for flag in {"--each-site", "--directory"}.intersection(given):
-        directory.refuse_to_read_own_output(flag, targets[flag], flags.paths)
+    if flags.each_site is None and len(flags.site) > 1:
+        raise RefusedError("--site can be repeated only with --each-site")
+    for site in flags.site:
+        if not names.is_dns_label(site):
+            rule = "up to 63 lower-case letters, digits and '-'"
+            raise RefusedError(f"--site takes the cluster's namespace on the hub ({rule}), not {site!r}")
+    for layout, folder in ((Layout.EACH_SITE, flags.each_site), (Layout.DIRECTORY, flags.directory)):
+        if folder is not None:
+            directory.refuse_to_read_own_output(layout, folder, flags.paths)
+
+
+def _refuse_flags_without_effect(flags: Namespace) -> None:
+    for flag, is_given in (("--new-only", flags.new_only), ("--prune", flags.prune)):
+        if is_given and flags.each_site is None:
+            raise RefusedError(f"{flag} needs --each-site")
+    if flags.prune and flags.site:
+        raise RefusedError("--prune is not allowed with --site, which leaves every other site as it is")
+    if flags.check and flags.each_site is None and flags.directory is None:
+        raise RefusedError("--check needs a folder to compare with: give --each-site or --directory")
 
 
 class _Run:
+    """One call of the command. `report` and `changes` have what it is to print."""
+
     def __init__(self, flags: Namespace) -> None:
-        self._flags, shipped = flags, read_frame()
-        defaults, chosen = shipped.variables | frame.DEFAULTS, frame.read_assignments(flags.set)
-        self._settings = frame.settings_of(defaults | chosen)
+        self._flags = flags
+        self._site_name = flags.site[0] if flags.site else None
+        defaults = read_frame().variables | frame.DEFAULTS
+        chosen = frame.read_assignments(flags.set)
+        settings = frame.settings_of(defaults | chosen)
         for_hub = flags.directory is None
-        if flags.feedback and not (for_hub and self._settings.status_configmap):
+        if flags.feedback and not (for_hub and settings.status_configmap):
             raise RefusedError(
                 "--feedback needs --site or --each-site, and a ZTP_STATUS_CONFIGMAP that is not empty"
             )
@@ -88,66 +131,74 @@ class _Run:
             )
         )
         self._sites.refuse_own_output()
-        self._bundler = Bundler(self._sites.frame, flags.image, self._sites.exclusions, for_hub)
-        self.report = Report()
-        self.report.add([*self._bundler.findings, *self._sites.findings])
+        self._bundler = Bundler(
+            self._sites.frame, flags.image, self._sites.exclusions, for_hub, has_feedback=flags.feedback
+        )
+        self.report = Report(flags.strict, flags.ignore)
+        self.changes = Changes()
 
-    def one_site(self) -> str:
+    def bundle(self) -> str:
+        """Write or print what the flags ask for, and return the summary."""
+        self.report.add_and_refuse(self._bundler.findings)
+        if errors_in(self._sites.findings):  # Its warnings are final only once the sites have been read.
+            self.report.add_and_refuse(self._sites.findings)
+        if self._flags.each_site is not None:
+            return self._write_each_site()
+        if self._flags.directory is not None:
+            return self._write_directory()
+        return self._print_configmap()
+
+    def _write_each_site(self) -> str:
         flags = self._flags
-        cluster = self._sites.choose_one(flags.site)
-        site = self._sites.site(cluster)
-        self.report.add(site.findings, cluster)
+        with directory.opened(Path(flags.each_site), Layout.EACH_SITE, flags.check) as folder:
+            repository = Repository(folder, self._sites, self._bundler, self.report, self.changes)
+            tally = repository.update(Selection(flags.site, flags.new_only, flags.prune))
+        return tally.summary(flags.each_site, flags.check)
+
+    def _write_directory(self) -> str:
+        flags = self._flags
+        site = self._checked_site()
+        files = self._bundler.files(site)
+        self.report.add_and_refuse(site.findings, site.cluster)
+        with directory.opened(Path(flags.directory), Layout.DIRECTORY, flags.check) as folder:
+            old_files = {name: folder.read(name) or "" for name in sorted(folder.own_names)}
+            for name, text in files.items():
+                if text != old_files.get(name):
+                    folder.stage(name, text, is_secret=bool(site.secrets) and name == packing.PAYLOAD_FILE)
+            folder.commit(to_remove=old_files.keys() - files.keys())
+        if flags.check and not old_files:
+            self.changes.add(Change("add", "the bundle"))
+        elif old_files and files != old_files:
+            self.changes.compare(_shipped_in(old_files), _shipped_in(files))
+        if flags.check:
+            return f"{'the bundle' if self.changes else 'nothing'} would change in {flags.directory}"
+        return _summary(site, f"{len(files)} files in {flags.directory}")
+
+    def _print_configmap(self) -> str:
+        (name,) = self._flags.site
+        site = self._checked_site()
+        objects = self._bundler.hub_objects(site, name)
+        self.report.add_and_refuse(site.findings, site.cluster)
+        text = packing.as_file(f"{name}.yaml", objects) if site.cluster else to_yaml(objects)
+        sys.stdout.buffer.write(text.encode())
+        configmap = objects[0]
+        where = f"ConfigMap {configmap['metadata']['namespace']}/{configmap['metadata']['name']}"
+        return _summary(site, f"{len(configmap['data'])} files in {where}")
+
+    def _checked_site(self) -> Site:
+        """Return the one site that the flags name, or raise RefusedError for its findings."""
+        site = self._sites.site(self._sites.choose_one(self._site_name))
+        self.report.add(self._sites.findings)
+        self.report.add(site.findings, site.cluster)
         self.report.add(self._sites.on_exclusions(has_seen_all=False))
-        refuse_errors(self.report)
-        files, is_secret = self._bundler.files(site)
-        self.report.add(site.findings, cluster)
-        if flags.directory is None:
-            namespace = cluster.namespace if cluster else flags.site
-            objects = self._for_the_hub(flags.site, namespace, files)
-            text = packing.as_file(f"{flags.site}.yaml", objects) if cluster else to_yaml(objects)
-            sys.stdout.buffer.write(text.encode())
-            sys.stdout.flush()
-            target = f"ConfigMap {namespace}/{flags.site}-ztp-apply"
-        else:
-            with directory.staged(Path(target := flags.directory)) as folder:
-                for name, text in files.items():
-                    folder.add(name, text, is_secret and name == packing.PAYLOAD_FILE)
-        return f"bundled {counted(len(site.manifests), 'object')} as {len(files)} files in {target}"
+        self.report.refuse_if_failed()
+        return site
 
-    def each_site(self) -> str:
-        listed, failed = [], []
-        with directory.staged(Path(self._flags.each_site)) as folder:
-            for name, cluster in self._sites.clusters.items():
-                site, file_name = self._sites.site(cluster), f"{name}.yaml"
-                try:
-                    if not errors_in(site.findings):
-                        files, is_secret = self._bundler.files(site)
-                        objects = self._for_the_hub(name, cluster.namespace, files)
-                        folder.add(file_name, packing.as_file(file_name, objects), is_secret)
-                except RefusedError as refusal:
-                    error = Finding(cluster.place, Level.ERROR, str(refusal), Code.PAYLOAD_REFUSED)
-                    site.findings.append(error)
-                self.report.add(site.findings, cluster)
-                if errors_in(site.findings):
-                    failed.append(name)
-                if not errors_in(site.findings) or folder.keep(file_name):
-                    listed.append(file_name)
-            self.report.add(on_exclusions := self._sites.on_exclusions(has_seen_all=True))
-            if errors_in(on_exclusions):
-                raise RefusedError("an --exclude matches in no site, so nothing was written")
-            kustomization = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
-            text = packing.as_file(_KUSTOMIZATION, [kustomization | {"resources": listed}])
-            folder.add(_KUSTOMIZATION, text)
-        written = counted(len(self._sites.clusters) - len(failed), "site")
-        parts = [f"bundled {written} in {self._flags.each_site}"]
-        if folder.removed:
-            parts.append(f"removed, as --clusters lacks their sites: {listing(folder.removed)}")
-        if failed:
-            parts.append(f"not written, for their errors: {listing(failed)}")
-        return "; ".join(parts)
 
-    def _for_the_hub(self, site: str, namespace: str, files: packing.Files) -> list[Json]:
-        objects, status = [packing.hub_configmap(site, namespace, files)], self._settings.status_configmap
-        if self._flags.feedback and status:
-            objects.append(manifest_work(site, self._settings.configmap_namespace, status))
-        return objects
+def _shipped_in(files: packing.Files) -> Iterator[contents.Shipped]:
+    for name, text in files.items():
+        yield from contents.in_installer_file(name, text)
+
+
+def _summary(site: Site, where: str) -> str:
+    return f"bundled {counted(len(site.manifests), 'object')} as {where}"

@@ -1,19 +1,24 @@
 """Tells what `bundle` wrote, also once kustomize or a hub has dropped its comments."""
 
-import re
+from pathlib import Path
 from typing import Any
 
 from ztp_apply.model.objects import JOB, Json, entries_at, kind_of, mapping_at, name_of, text_at
 from ztp_apply.payload.sources import Source
-from ztp_apply.tools.bundle.rules.packing import PAYLOAD_FILE, heading
+from ztp_apply.tools.bundle.rules.packing import PAYLOAD_FILE, heading, wave_of_key
 
-_WAVE_KEY = re.compile(r"[0-9]{5}-wave\.yaml(\.gz)?")
 _JOB_VARIABLES = {"ZTP_GATE", "ZTP_TIMEOUT", "ZTP_REVOKE_BINDING"}
 
 
 def is_own_file(source: Source) -> bool:
     """A renamed copy is the user's."""
     return heading(source.name.rpartition("/")[2]).encode() in source.data[:1000]
+
+
+def starts_with_heading(path: Path) -> bool:
+    """Return True if the file's first line is the one that `bundle` gives a file of that name."""
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+        return stream.readline(1000).rstrip() == heading(path.name)
 
 
 def holds_own_payload(source: Source) -> bool:
@@ -24,7 +29,7 @@ def is_own_object(obj: Any) -> bool:
     """A bundle's Job, its payload, or the hub's ConfigMap of its files."""
     if text_at(obj, "kind") in ("ConfigMap", "Secret"):
         keys = [key for section in ("data", "binaryData", "stringData") for key in mapping_at(obj, section)]
-        return PAYLOAD_FILE in keys or (bool(keys) and all(map(_WAVE_KEY.fullmatch, keys)))
+        return PAYLOAD_FILE in keys or (bool(keys) and None not in map(wave_of_key, keys))
     return bool(job_variables(obj))
 
 

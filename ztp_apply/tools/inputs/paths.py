@@ -5,6 +5,7 @@ import re
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from ztp_apply.payload import limits, loader
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.payload.sources import Source, SourceReader
-from ztp_apply.tools.bundle.rules.packing import APPLY_TYPE, JOB_FILE, NODE_PREFIX
+from ztp_apply.tools.bundle.rules.packing import APPLY_TYPE, JOB_FILE, NODE_PREFIX, heading
 from ztp_apply.tools.inputs import own_output
 from ztp_apply.tools.inputs.wrapper import unwrap
 
@@ -33,15 +34,16 @@ class Input:
     is_image_based: bool = False
 
 
-def read_payload(paths: Sequence[str], configmap_name: str | None) -> Input:
-    """The paths together are one payload. The ConfigMap of that name, or of a bundle's Job, is opened."""
-    reader, result = SourceReader(), Input(Place(""))
+def read_payload(paths: Sequence[str], configmap_name: str | None, bounds: limits.InputLimits) -> Input:
+    """Read the paths as one input, and open the ConfigMap of that name or the one of a bundle's Job."""
+    reader = SourceReader(bounds)
+    result = Input(Place(""))
     try:
         files: list[Source] = []
         for path in paths:
             result.place = Place(_STDIN if path == "-" else path)
             files += _sources(reader, path)
-        _look_for_bundle(files, result)
+        _look_for_bundle(files, result, bounds)
         name = result.variables.get("CONFIGMAP_NAME") or configmap_name
         sources: list[Source] = []
         for file in files:
@@ -53,7 +55,7 @@ def read_payload(paths: Sequence[str], configmap_name: str | None) -> Input:
                     sources.append(item)
                 elif item.name.rpartition("/")[2].startswith(NODE_PREFIX):
                     result.installer += loader.parse(deque([item]), offline=True)
-        result.items += loader.parse(deque(sources), offline=True)
+        result.items += loader.parse(deque(sources), offline=True, bounds=bounds)
         for document in (item for item in result.items if isinstance(item, Document)):
             loader.remember_secrets(document)
     except limits.PayloadRefusedError as error:
@@ -66,18 +68,31 @@ def refusal(place: Place, error: limits.PayloadRefusedError) -> Finding:
 
 
 def read_leniently(path: str) -> Iterator[Document | Finding]:
-    """For a path in which only some objects matter. Each finding is an error."""
-    reader = DocumentReader(limits.HUB)
+    """Yield the documents and errors of a path in which only some objects matter."""
+    for item in read_all_but_bundles(path):
+        if isinstance(item, Document) or item.level is Level.ERROR:
+            yield item
+
+
+def read_all_but_bundles(path: str) -> Iterator[Document | Finding]:
+    """Yield the documents and findings of a path that may hold a fleet's bundles too."""
     try:
-        sources = deque(_sources(SourceReader(limits.HUB), path))
-        while sources:
-            if own_output.is_own_file(source := sources.popleft()):
-                continue
-            for item in loader.sifted(source, reader.read(source), offline=False) or ():
-                if isinstance(item, Document) or item.level is Level.ERROR:
-                    yield item
+        sources = _sources(_BundleSkipper(limits.HUB), path)
+        unread = deque(source for source in sources if not own_output.is_own_file(source))
+        del sources  # Each is then freed once it is parsed.
+        yield from loader.parse(unread, offline=False, bounds=limits.HUB)
     except limits.PayloadRefusedError as error:
         yield refusal(Place(path), error)
+
+
+class _BundleSkipper(SourceReader):
+    """Reads only the first line of a bundle, so that thousands of them count against no limit."""
+
+    def file(self, name: str, path: Path) -> Source:
+        with suppress(OSError):  # The full read reports it.
+            if path.is_file() and own_output.starts_with_heading(path):
+                return Source(name, heading(path.name).encode())
+        return super().file(name, path)
 
 
 def _sources(reader: SourceReader, path: str) -> list[Source]:
@@ -90,24 +105,24 @@ def _sources(reader: SourceReader, path: str) -> list[Source]:
     return [replace(reader.file(Path(path).name, Path(path)), origin=Place(path), is_named=True)]
 
 
-def _look_for_bundle(files: list[Source], result: Input) -> None:
+def _look_for_bundle(files: list[Source], result: Input, bounds: limits.InputLimits) -> None:
     for file in files:
         if own_output.is_own_file(file) or own_output.holds_own_payload(file):
             result.own_output = result.own_output or file.place()
-        for place, obj in _objects(file):
+        for place, obj in _objects(file, bounds):
             if own_output.is_own_object(obj):
                 result.own_output = result.own_output or place
                 job_file = Source("", str(mapping_at(obj, "data").get(JOB_FILE, "")).encode())
-                for job in (obj, *(inner for _, inner in _objects(job_file))):
+                for job in (obj, *(inner for _, inner in _objects(job_file, bounds))):
                     result.variables |= own_output.job_variables(job)
                     result.is_image_based |= (
                         APPLY_TYPE.items() <= mapping_at(job, "metadata", "annotations").items()
                     )
 
 
-def _objects(file: Source) -> Iterator[tuple[Place, Any]]:
+def _objects(file: Source, bounds: limits.InputLimits) -> Iterator[tuple[Place, Any]]:
     """Only of a file that may be a bundle's, as parsing takes time."""
     if _SIGNS_OF_A_BUNDLE.search(file.data):
-        for item in DocumentReader().read(file):
+        for item in DocumentReader(bounds).read(file):
             if isinstance(item, Document):
                 yield from ((item.place(), obj) for _, obj in item.objects())

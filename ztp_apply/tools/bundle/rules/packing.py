@@ -35,6 +35,10 @@ PAYLOAD_FILE = f"{PREFIX}30-payload.yaml"
 NODE_PREFIX = f"{PREFIX}40-"
 JOB_FILE = f"{PREFIX}90-job.yaml"
 
+BUNDLE_SUFFIX = "-ztp-apply"
+
+_INSTALLER_FILE = re.compile(rf"{PREFIX}[0-9]0-.+\.yaml")
+_WAVE_KEY = re.compile(r"([0-9]{5,18})-wave\.yaml(\.gz)?")
 # Older image-based operators stop at 30 characters.
 _SHORT_NAMES = {ACCOUNT_FILE: f"{PREFIX}10-account.yaml", BINDING_FILE: f"{PREFIX}20-binding.yaml"}
 # The Lifecycle Agent may apply the files again. Without this it would replace the Job, which is immutable.
@@ -51,6 +55,22 @@ _CLIENT_SIDE_BYTES = 256 * 1024 - 2048
 def heading(file_name: str) -> str:
     """The first line, by which `bundle` knows a file of its own. A renamed copy is the user's."""
     return f"# {file_name}: written by ztp-apply bundle, which replaces or removes it on its next run."
+
+
+def bundle_name(site: str) -> str:
+    """Return the name of the site's ConfigMap on the hub."""
+    return site + BUNDLE_SUFFIX
+
+
+def is_installer_file(file_name: str) -> bool:
+    """Return True if the name is that of a file inside a bundle, not of a site's file for the hub."""
+    return bool(_INSTALLER_FILE.fullmatch(file_name))
+
+
+def wave_of_key(key: str) -> int | None:
+    """Return the wave that a key of the payload holds, or None if the key is not named for one."""
+    found = _WAVE_KEY.fullmatch(key)
+    return int(found[1]) if found else None
 
 
 def as_file(file_name: str, objects: list[Json]) -> str:
@@ -133,7 +153,7 @@ def fits_agent_image(files: Files) -> bool:
 
 
 def hub_configmap(site: str, namespace: str, files: Files) -> Json:
-    metadata: Json = {"name": f"{site}-ztp-apply", "namespace": namespace}
+    metadata: Json = {"name": bundle_name(site), "namespace": namespace}
     if not fits_client_side_apply(files):
         metadata["annotations"] = {"argocd.argoproj.io/sync-options": "ServerSideApply=true"}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files}
