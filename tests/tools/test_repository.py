@@ -269,3 +269,23 @@ def test_a_wait_for_an_excluded_object_is_a_warning_only_in_the_sites_that_lose_
     said = repository.each_site("--exclude=Widget/w").stderr
     (line,) = (line for line in said.splitlines() if "may wait in vain" in line)
     assert "(site du-1)" in line
+
+
+@pytest.mark.parametrize(
+    ("key", "flags", "is_clash"),
+    [
+        ("ztp-apply-90-job.yaml", [], True),
+        ("ztp-apply-30-payload.yaml", [], True),
+        ("ztp-apply-00-namespace.yaml", [], True),
+        ("ztp-apply-00-namespace.yaml", ["--exclude=Namespace/ztp-profile"], False),
+        ("ztp-apply-50-mine.yaml", [], False),
+    ],
+)
+def test_the_sites_own_extra_manifests_may_not_have_a_file_name_of_the_bundle(
+    repository, key, flags, is_clash
+):
+    refs = [{"name": "own"}, {"name": "du-2-ztp-apply"}]
+    own = o.configmap("own", "du-2", data={key: o.to_yaml(o.namespace("mine"))})
+    repository.write(clusters=[cluster_instance("du-2", {"du": ""}, extraManifestsRefs=refs), own])
+    errors = [found["code"] for found in repository.findings(*flags) if found["level"] == "error"]
+    assert (errors, repository.each_site(*flags).code) == ((["Duplicate"], 1) if is_clash else ([], 0))

@@ -54,6 +54,7 @@ class Request:
     chosen: Mapping[str, str] = field(default_factory=dict)
     is_for_bundle: bool = False  # no template may be left, and the installer gets its share
     image_based: bool = False
+    has_hub: bool = True  # the bundle goes to a hub, and not straight into an installer's folder
 
 
 @dataclass
@@ -78,8 +79,12 @@ class Sites:
         self.exclusions = Exclusions(request.exclusions)
         settings, _ = read_settings({**request.defaults, **request.chosen}, {})
         self.frame = read_frame().moved_to(settings.configmap_namespace)
-        for obj in (self.frame.namespace, self.frame.account, self.frame.binding):
-            self.exclusions.matches(obj)  # so that one list of them serves every command
+        named = {
+            packing.NAMESPACE_FILE: self.frame.namespace,
+            packing.ACCOUNT_FILE: self.frame.account,
+            packing.BINDING_FILE: self.frame.binding,
+        }
+        self.frame_files = {name: obj for name, obj in named.items() if not self.exclusions.matches(obj)}
         if request.clusters:
             self.input = paths.read_payload(request.paths, None, limits.HUB)
         else:
@@ -192,6 +197,9 @@ class Sites:
             others = site.split.installer = [manifest.body() for manifest in installer.payload.manifests]
         elif self._request.is_for_bundle:
             self._split(site, statuses, others)
+        if site.cluster and self._request.has_hub:
+            names = packing.file_names(self.frame_files, site.split.installer, site.is_image_based)
+            site.findings += self.inventory.on_file_names(site.cluster, names)
         for manifest, fault in site.split.faults:
             checker.remark(manifest, [fault])
         around = Surroundings(

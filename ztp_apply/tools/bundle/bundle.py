@@ -6,29 +6,21 @@ from ztp_apply.model.kinds import NODE_CONFIGURATION
 from ztp_apply.model.objects import Json, text_at
 from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError
 from ztp_apply.tools.bundle.rules import packing, render
-from ztp_apply.tools.bundle.rules.frame import Frame, fitted_job, has_digest
+from ztp_apply.tools.bundle.rules.frame import fitted_job, has_digest
 from ztp_apply.tools.bundle.rules.packing import Files
 from ztp_apply.tools.fleet.rules.sites import manifest_work
-from ztp_apply.tools.inputs.exclusions import Exclusions
-from ztp_apply.tools.site import Site
+from ztp_apply.tools.site import Site, Sites
 
 
 class Bundler:
     """Packs sites. Its methods add to the site's findings, and raise RefusedError if it cannot be packed."""
 
-    def __init__(
-        self, frame: Frame, image: str, exclusions: Exclusions, for_hub: bool, has_feedback: bool
-    ) -> None:
-        self._job = frame.job
+    def __init__(self, sites: Sites, image: str, for_hub: bool, has_feedback: bool) -> None:
+        self._job = sites.frame.job
+        self._frame_files = sites.frame_files
         self._image = image
         self._for_hub = for_hub
         self._has_feedback = has_feedback
-        named = {
-            packing.NAMESPACE_FILE: frame.namespace,
-            packing.ACCOUNT_FILE: frame.account,
-            packing.BINDING_FILE: frame.binding,
-        }
-        self._frame = {name: obj for name, obj in named.items() if not exclusions.matches(obj)}
         self.findings: list[Finding] = []
         if not has_digest(image):
             message = (
@@ -56,7 +48,9 @@ class Bundler:
         is_secret = bool(site.secrets)
         job = fitted_job(self._job, self._image, site.variables, site.settings, is_secret)
         node_files = {packing.node_file_name(obj): obj for obj in site.split.installer}
-        others = packing.as_files(self._frame | node_files | {packing.JOB_FILE: job}, site.is_image_based)
+        others = packing.as_files(
+            self._frame_files | node_files | {packing.JOB_FILE: job}, site.is_image_based
+        )
         files = self._with_payload(others, site, is_secret)
         if site.is_image_based:
             site.findings += self._on_own_mirror(site)

@@ -127,13 +127,16 @@ class _Run:
             )
         self._sites = Sites(
             request(
-                flags, defaults=defaults, chosen=chosen, is_for_bundle=True, image_based=flags.image_based
+                flags,
+                defaults=defaults,
+                chosen=chosen,
+                is_for_bundle=True,
+                image_based=flags.image_based,
+                has_hub=for_hub,
             )
         )
         self._sites.refuse_own_output()
-        self._bundler = Bundler(
-            self._sites.frame, flags.image, self._sites.exclusions, for_hub, has_feedback=flags.feedback
-        )
+        self._bundler = Bundler(self._sites, flags.image, for_hub, has_feedback=flags.feedback)
         self.report = Report(flags.strict, flags.ignore)
         self.changes = Changes()
 

@@ -1,7 +1,7 @@
 """--clusters: the ClusterInstances or ManagedClusters at some paths, and their extra manifests."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -82,6 +82,17 @@ class Inventory:
         is_all = refs is not None and all(level is not Level.NOTE for level, _, _ in remarks)
         return objects, [Finding(cluster.place, *remark) for remark in remarks], is_all
 
+    def on_file_names(self, cluster: Cluster, bundle_files: set[str]) -> Iterator[Finding]:
+        """Yield an error for each of the cluster's other ConfigMaps that has a file name of its bundle."""
+        for name in cluster.extra_manifests_refs or ():
+            clashes = sorted(bundle_files.intersection(self._configmaps.get((cluster.namespace, name), ())))
+            if clashes and name != bundle_name(cluster.name):
+                message = (
+                    f"the extra manifests {name} have {listing(clashes, 3)}, as the bundle does, "
+                    "and the installer refuses two files of one name; rename or remove that"
+                )
+                yield Finding(cluster.place, Level.ERROR, message, Code.DUPLICATE)
+
     def _read(self, path: str) -> None:
         is_found = False
         for item in read_all_but_bundles(path):
@@ -99,7 +110,10 @@ class Inventory:
                 elif not text_at(obj, "kind"):
                     message = "skipped: it has no kind; is the file cut short?"
                     self._note(Finding(item.place(at), Level.WARNING, message, Code.SKIPPED_FILE))
-                elif kind_of(obj) == CONFIG_MAP and not own_output.is_own_object(obj):
+                elif kind_of(obj) == CONFIG_MAP and own_output.is_own_object(obj):
+                    # Only the names matter of an old bundle's files, and a hub has thousands.
+                    self._configmaps[key_of(obj)] = dict.fromkeys(mapping_at(obj, "data"), "")
+                elif kind_of(obj) == CONFIG_MAP:
                     is_found = True
                     # Most sites have the same files.
                     files = {key: sys.intern(str(text)) for key, text in mapping_at(obj, "data").items()}

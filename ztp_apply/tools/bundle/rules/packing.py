@@ -7,6 +7,7 @@ import io
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from ztp_apply.model.objects import (
@@ -86,6 +87,12 @@ def as_files(objects: dict[str, Json], is_image_based: bool) -> Files:
             for name, obj in objects.items()
         }
     return {file_name: as_file(file_name, [obj]) for file_name, obj in objects.items()}
+
+
+def file_names(frame_files: Iterable[str], for_installer: list[Json], is_image_based: bool) -> set[str]:
+    """Return the names of all files of a bundle."""
+    names = {*frame_files, PAYLOAD_FILE, *map(node_file_name, for_installer), JOB_FILE}
+    return {_SHORT_NAMES.get(name, name) for name in names} if is_image_based else names
 
 
 def node_file_name(obj: Json) -> str:
