@@ -16,6 +16,8 @@ from ztp_apply.loop import Loop, Timer
 from ztp_apply.model.objects import Json, entries_at, group_of, text_at
 from ztp_apply.model.outcome import Outcome, Reason, Topic, waiting
 
+KINDS = "kind"  # The collection of the topics that discovery announces. No watch serves it.
+
 _TIMEOUT = 10
 
 _MOST_FETCHES = 4
@@ -46,7 +48,7 @@ class Served(NamedTuple):
 
 
 def kind_topic(api_version: str, kind: str) -> Topic:
-    return Topic("kind", api_version, kind)
+    return Topic(KINDS, api_version, kind)
 
 
 class GroupVersion:
@@ -72,7 +74,7 @@ class GroupVersion:
             self.not_before = self._loop.now() + response.reply.retry_after
             if response.found or response.absent:
                 listed = entries_at(response.body_or_none, "resources")
-                after = Served({e["kind"]: self._resource(e) for e in listed if "/" not in e["name"]}, None)
+                after = Served(self._resources(listed), None)
             else:
                 after = Served(before.kinds if before else {}, response)
             if before and not before.error:
@@ -90,9 +92,20 @@ class GroupVersion:
             changed |= self.wanted - after.kinds.keys()
         return changed
 
-    def _resource(self, entry: Json) -> Resource:
-        verbs = entry.get("verbs") or ()
-        return Resource(self.name, entry["name"], bool(entry.get("namespaced")), can_be_read="get" in verbs)
+    def _resources(self, entries: list[Json]) -> dict[str, Resource]:
+        """Return the resource of each kind in a discovery document. Subresources are left out."""
+        names = {entry["name"] for entry in entries}
+        return {
+            entry["kind"]: Resource(
+                self.name,
+                entry["name"],
+                namespaced=bool(entry.get("namespaced")),
+                can_be_read="get" in (entry.get("verbs") or ()),
+                has_status=f"{entry['name']}/status" in names,
+            )
+            for entry in entries
+            if "/" not in entry["name"]
+        }
 
 
 def not_served(api_version: str, kind: str) -> Outcome:

@@ -1,6 +1,6 @@
 """Where things are on the API server. Every name is quoted on its way into a URL."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from ztp_apply.model.kinds import is_built_in
@@ -12,11 +12,14 @@ def group_version(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
-class Resource(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Resource:
     api_version: str
     plural: str
     namespaced: bool
     can_be_read: bool = True  # a ProjectRequest, for one, can only be created
+    # Only discovery knows of a status subresource, so the constants below must compare equal without it.
+    has_status: bool = field(default=False, compare=False)
 
     @property
     def collection(self) -> str:
