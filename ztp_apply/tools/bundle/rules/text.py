@@ -1,7 +1,8 @@
 """Objects as YAML that every reader takes the same way, the same bytes each time."""
 
-import re
+import json
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -9,9 +10,9 @@ import yaml
 from ztp_apply.model.objects import Json
 from ztp_apply.payload.scalars import resolve_plain
 
-_FIRST = ("apiVersion", "kind", "metadata")
-# Line breaks that parsers disagree on, and an ending that a block can keep only with a "..." line.
-_NEEDS_ESCAPES = re.compile("[\x85\u2028\u2029\ufeff]|(^|\n)\n\\Z")
+_LEADING_FIELDS = ("apiVersion", "kind", "metadata")
+_DISPUTED_CHARACTERS = "\x85\u2028\u2029\ufeff"  # Parsers disagree on whether these break a line.
+_LARGEST_CACHED = 16 * 1024  # characters of JSON
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -20,9 +21,10 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    """PyYAML quotes what it would misread itself, but not what kubectl would, such as y or 1e3."""
+    """Choose a text's style. PyYAML would not quote what only kubectl misreads, such as y or 1e3."""
+    ends_in_empty_line = text == "\n" or text.endswith("\n\n")  # A block would need a "..." line after it.
     style = None
-    if _NEEDS_ESCAPES.search(text):
+    if ends_in_empty_line or any(character in text for character in _DISPUTED_CHARACTERS):
         style = '"'
     elif "\n" in text:
         style = "|"
@@ -35,5 +37,21 @@ _Dumper.add_representer(str, _represent_text)
 
 
 def to_yaml(objects: Iterable[Json]) -> str:
-    ordered = ({key: obj[key] for key in _FIRST if key in obj} | obj for obj in objects)
-    return yaml.dump_all(ordered, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)
+    """Return the objects as one YAML stream."""
+    return "---\n".join(map(_document, objects))
+
+
+def _document(obj: Json) -> str:
+    """Return one object's YAML. Sites share most of their objects, and JSON is far quicker to write."""
+    as_json = json.dumps(obj)
+    return _cached_dump(as_json) if len(as_json) <= _LARGEST_CACHED else _dump(obj)
+
+
+@lru_cache(maxsize=1024)
+def _cached_dump(as_json: str) -> str:
+    return _dump(json.loads(as_json))
+
+
+def _dump(obj: Json) -> str:
+    ordered = {key: obj[key] for key in _LEADING_FIELDS if key in obj} | obj
+    return yaml.dump(ordered, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)
