@@ -99,7 +99,7 @@ def test_the_hub_configmap_has_the_same_files_from_standard_input_whatever_the_e
 
 
 def test_file_names_obey_the_assisted_installer(desk):
-    names = ["a" * 250, "a" * 249 + "b", "a:b", "a-b"]
+    names = ["a" * 250, "a" * 249 + "b", "a.b", "a-b"]
     made = desk.write(*(KERNEL | {"metadata": {"name": name}} for name in names)).bundle()
     assert made.kinds.count("MachineConfig") == len(names)
     assert all(re.fullmatch(r"[a-z][-a-z0-9._]{1,240}\.yaml", name) for name in made.files)
@@ -329,7 +329,10 @@ def test_a_payload_that_cannot_fit_is_refused(desk):
 
 def test_node_configuration_counts_towards_the_hubs_limit(desk):
     desk.write(
-        *(KERNEL | {"metadata": {"name": name}, "spec": {"a": "a" * 600_000}} for name in "ab")
+        *(
+            KERNEL | {"metadata": {"name": name}, "spec": {"kernelArguments": ["a" * 600_000]}}
+            for name in "ab"
+        )
     ).bundle()
     assert "the hub's ConfigMap holds 1 MiB" in bundle("--site", "du-1", desk.site).stderr
 
