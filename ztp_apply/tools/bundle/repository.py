@@ -43,11 +43,17 @@ class Tally:
     failed: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)  # though they are not in the input
     removed: list[str] = field(default_factory=list)
+    is_relisted: bool = False  # the kustomization changes
 
     def summary(self, folder: str, is_dry_run: bool) -> str:
-        if is_dry_run:
-            changing = counted(len(self.changed) + len(self.removed), "bundle")
-            parts = [f"{changing} would change in {folder}"]
+        """Return the last line that the command prints."""
+        changing = len(self.changed) + len(self.removed)
+        if is_dry_run and changing:
+            parts = [f"{counted(changing, 'bundle')} would change in {folder}"]
+        elif is_dry_run:
+            parts = [
+                f"{'only the kustomization' if self.is_relisted else 'nothing'} would change in {folder}"
+            ]
         else:
             parts = [f"bundled {counted(len(self.bundled), 'site')} in {folder}"]
         if self.skipped:
@@ -148,6 +154,7 @@ class Repository:
         if text == old_text:
             return
         self._folder.stage(_KUSTOMIZATION, text)
+        self._tally.is_relisted = True
         is_explained = to_remove or not self._existing.issuperset(self._tally.changed)
         if not is_explained:
             self._changes.add(Change("add" if old_text is None else "change", _KUSTOMIZATION))
