@@ -238,4 +238,28 @@ def test_the_olm_gate_ignores_the_install(site, install, api):
     job.says("progress:", times=3)
     api.create(o.namespace(late))
     assert job.exits(0).states == {"c": "Created"}
-    assert not job.requests(resource="clusterversions")
+
+
+def set_capabilities(api, known, enabled):
+    capabilities = {"knownCapabilities": known, "enabledCapabilities": enabled}
+    api.set_status(CLUSTER_VERSION, {"capabilities": capabilities})
+
+
+@pytest.mark.parametrize("gate", ["install", "olm"])
+def test_the_gate_opens_on_a_cluster_that_will_never_have_olm(site, install, api, ns, gate):
+    install.begin()
+    site.payload(o.configmap("settings", ns))
+    job = site.start(ZTP_GATE=gate).reaches("WaitingForStart")
+    set_capabilities(api, known=["OperatorLifecycleManager", "NodeTuning"], enabled=["NodeTuning"])
+    assert job.exits(0).states == {"settings": "Created"}
+
+
+@pytest.mark.parametrize("capabilities", [["OperatorLifecycleManager"], ["NodeTuning"]])
+def test_the_gate_waits_for_an_olm_that_is_enabled_or_not_optional(site, install, api, ns, capabilities):
+    install.begin()
+    set_capabilities(api, known=capabilities, enabled=capabilities)
+    site.payload(o.configmap("settings", ns))
+    job = site.start_gated(ZTP_TIMEOUT="1h", command=STILL)
+    job.says("packageserver does not exist yet")  # By now it has read the ClusterVersion.
+    job.advance(3600)
+    assert (job.exits(1).status["reason"], job.writes()) == ("WaitingForStart", [])
