@@ -13,6 +13,8 @@ spec:
       labels:
         app.kubernetes.io/name: ztp-apply
       annotations:
+        # The Job's account may use every SCC, so one of the payload's own could capture a retry's pod.
+        openshift.io/required-scc: restricted-v2
         target.workload.openshift.io/management: '{"effect": "PreferredDuringScheduling"}'
     spec:
       serviceAccountName: ztp-apply
