@@ -1,9 +1,10 @@
-"""What is known about kinds without asking a cluster. Discovery has the last word on scope."""
+"""What is known about kinds without asking a cluster. Where a cluster is at hand, discovery decides."""
 
 from ztp_apply.model.objects import GroupKind, group_of
 
 
 def _kinds(by_group: dict[str, str]) -> frozenset[GroupKind]:
+    """Return the kinds of a table that lists them, with spaces between, under their API groups."""
     return frozenset(GroupKind(group, kind) for group, kinds in by_group.items() for kind in kinds.split())
 
 
@@ -53,7 +54,7 @@ NAMESPACED = _kinds(
     }
 )
 
-# One of these may take a megabyte or more.
+# An object of one of these kinds may take a megabyte or more.
 BULKY = _kinds(
     {
         "": "ConfigMap Secret",
@@ -192,21 +193,31 @@ _REPLACEMENTS = {
 
 
 def replacement_for(api_version: str, kind: str) -> str:
-    """What took over from an apiVersion that Kubernetes has removed, or "" for any other."""
+    """Return what replaces an apiVersion that Kubernetes has removed, or "" for any other apiVersion."""
     return _REPLACEMENTS.get((api_version, kind), "")
 
 
 def is_built_in(group: str) -> bool:
-    """True for groups that kube-apiserver serves from Go types, which no CRD can define."""
+    """Return True for groups that kube-apiserver serves from Go types, which no CRD can define."""
     return "." not in group or group in _DOTTED_BUILT_IN
 
 
 def capability_for(kind: GroupKind) -> str | None:
-    """The capability with which OpenShift brings the kind: "" if it needs none, None if it does not."""
+    """Return the capability with which OpenShift serves the kind.
+
+    The result is "" if every cluster serves the kind, and None if OpenShift itself never does.
+    """
     return _OPENSHIFT_KINDS.get(kind, _OPENSHIFT_GROUPS.get(kind.group))
 
 
+def is_never_deleted(kind: GroupKind, name: str) -> bool:
+    """Return True for the required configuration that OpenShift's API server refuses to delete."""
+    if kind.group != "config.openshift.io" or kind.kind == "ClusterOperator":
+        return False
+    return name == ("version" if kind.kind == "ClusterVersion" else "cluster")
+
+
 def likely_plurals(kind: str) -> set[str]:
-    """Rules and plans name a kind by its plural, which only its CRD could tell for sure."""
+    """Return the plurals that the kind may have. Only its CRD could tell for sure."""
     word = kind.lower()
     return {word, f"{word}s", f"{word}es", f"{word[:-1]}ies"}
