@@ -128,9 +128,7 @@ def test_a_released_bundle_still_installs(fresh_plane, tmp_path):
 
 
 def test_kubectl_takes_the_hubs_configmap_and_each_value_in_it_as_written(plane, ns, tmp_path):
-    values = {
-        f"v{n}": v for n, v in enumerate(["y", "1e3", "0o17", "089", "0000:51:00.0", "a\n\n", "a \nb", "😀"])
-    }
+    values = {"kernelArguments": ["y", "1e3", "0o17", "089", "0000:51:00.0", "a\n\n", "a \nb", "😀"]}
     markup = o.configmap("markup", ns, data={"text": "<&>\n" * 15_000})  # five times as long in Go's JSON
     kernel = o.obj("machineconfiguration.openshift.io/v1", "MachineConfig", "values", spec=values)
     (tmp_path / "in.json").write_text(json.dumps(markup) + json.dumps(kernel))

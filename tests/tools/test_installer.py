@@ -22,22 +22,23 @@ SPLITS = [
     ([n.kubelet_config("a"), n.kubelet_config("b")], "one KubeletConfig"),
     ([n.runtime_config("a"), n.runtime_config("b")], "one ContainerRuntimeConfig"),
     ([n.profile("a"), n.profile("b")], "one KubeletConfig"),
-    ([n.profile(cpu={"reserved": "0-1,32", "isolated": "2-32"})], ""),  # the render takes an overlap
     ([n.profile(role="edge")], "no pool for PerformanceProfile du"),
     ([n.profile(role="control-plane")], "no pool"),
     ([n.pool(), n.profile(role="edge"), n.runtime_config(role="edge")], ""),
     ([n.pool(), n.machine_config(role="edge")], ""),
-    ([n.kubelet_config(systemReserved={"cpu": 1}), n.with_files(FILE | {"mode": 0o1755})], ""),
+    ([n.kubelet_config(systemReserved={"cpu": 1}), n.with_files(FILE | {"mode": 0o755})], ""),
     (
         [n.pool(), n.kubelet_config(role="edge"), n.profile(role="edge")],
         "one KubeletConfig for the pool edge",
     ),
-    ([n.profile(nodeSelector={f"node-role.kubernetes.io/{r}": "" for r in ("master", "worker")})], "several"),
     ([n.mirror_set("a"), n.mirror_set("b", **NEVER)], "may disagree on the mirrorSourcePolicy"),
     ([n.mirror_set("a", **NEVER), n.mirror_set("b", source="*.example.com")], ""),
-    ([n.with_files(FILE, FILE | {"path": "/b", "contents": {"source": "data:;base64,b24="}})], ""),
-    ([n.kubelet_config(memorySwap={"swapBehavior": 1})], "cannot check the kubelet's setting memorySwap"),
-    ([n.machine_config(extensions=["zfs"], config={"ignition": {"version": "3.2.0"}})], "the extension zfs"),
+    ([n.with_files(FILE, FILE | {"path": "/etc/b", "contents": {"source": "data:;base64,b24="}})], ""),
+    ([n.kubelet_config(memorySwap={"swapBehavior": 1})], "kubeletConfig.memorySwap is not known"),
+    (
+        [n.machine_config(extensions=["zfs"], config={"ignition": {"version": "3.2.0"}})],
+        "extensions[0] is not",
+    ),
 ]
 # The render itself takes these, but the bootstrap would go wrong after it.
 AFTER_THE_RENDER = [
@@ -48,6 +49,8 @@ AFTER_THE_RENDER = [
 ]
 FAULTS = [
     (n.profile(cpu=None), "spec.cpu is required"),
+    (n.profile(cpu={"reserved": "0-1,32", "isolated": "2-32"}), "overlap, as in CPU 32"),
+    (n.profile(nodeSelector={"a/master": "", "a/worker": ""}), "must be a mapping with one label"),
     (n.profile(cpu={"reserved": 0, "isolated": "1-3"}), "spec.cpu.reserved must be a list of CPUs"),
     (n.profile(cpu={"reserved": "0-1", "isolated": "7-2"}), "spec.cpu.isolated must be"),
     (n.profile(realTimeKernel={"enabled": "yes"}), "spec.realTimeKernel.enabled must be true or false"),

@@ -1,283 +1,258 @@
-"""The fields of node configuration, as the installer's render needs them. It decodes them into Go's types,
-and one value that does not fit fails the whole install.
+"""The fields and values of node configuration that the installer is known to take.
+
+The installer decodes each manifest into Go's types, renders it, and then creates it. One value that does not
+fit fails the whole install. So this module lists what is allowed, and everything else is a flaw.
 """
 
-import base64
 import json
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote_to_bytes
 
+from ztp_apply.model import names
 from ztp_apply.model.matching import parse_quantity
-from ztp_apply.model.objects import FieldPath, Json, dig, entries_at, format_path, mapping_at, text_at
-from ztp_apply.payload.shape import Problem, type_name
+from ztp_apply.model.objects import FieldPath, Json, annotations_of, dig, entries_at, mapping_at, version_of
+from ztp_apply.tools.bundle.rules import ignition, performance_profile, render, shapes
+from ztp_apply.tools.bundle.rules.shapes import (
+    ANY_KEY,
+    INT32,
+    LABELS,
+    Flaw,
+    Required,
+    Rule,
+    SafeIf,
+    Severity,
+    between,
+    matching,
+    one_of,
+)
 
 
-@dataclass(frozen=True)
-class _Rule:
-    wanted: str
-    holds: Callable[[Any], object]
-
-
-def _text(wanted: str, pattern: str) -> _Rule:
-    return _Rule(wanted, lambda value: isinstance(value, str) and re.fullmatch(pattern, value, re.DOTALL))
-
-
-def _one_of(*choices: str) -> _Rule:
-    return _Rule(f"one of {', '.join(filter(None, choices))}", lambda value: value in choices)
-
-
-def _between(least: int, most: int, wanted: str = "") -> _Rule:
-    wanted = wanted or f"a whole number from {least} to {most}"
-    return _Rule(wanted, lambda value: type(value) is int and least <= value <= most)
-
-
-def _are_cpus(text: Any) -> bool:
-    parts = [re.fullmatch(r"([0-9]+)(?:-([0-9]+))?", part) for part in str(text).split(",")]
-    return isinstance(text, str) and all(part and int(part[1]) <= int(part[2] or part[1]) for part in parts)
+def _is_quantity(value: Any) -> bool:
+    return type(value) in (int, str) and parse_quantity(value) is not None
 
 
 def _is_log_size(value: Any) -> bool:
-    size = parse_quantity(value)
-    return size is not None and not 0 < size <= 8192
+    return _is_quantity(value) and not 0 < (parse_quantity(value) or 0) <= 8192
 
 
-def _is_source(url: Any) -> bool:
-    is_elsewhere = isinstance(url, str) and re.fullmatch(r"((https?|tftp|s3|gs|arn):\S+)?", url)
-    return bool(is_elsewhere) or _data_in(url) is not None
+def _is_expression(expression: Json) -> bool:
+    return bool(expression.get("values")) == (expression["operator"] in ("In", "NotIn"))
 
 
-def _data_in(url: Any) -> bytes | None:
-    if not (found := re.fullmatch(r"data:[^,\s]*?(;base64)?,((?:[!-$&-~]|%[0-9A-Fa-f]{2})*)", str(url))):
-        return None
-    data = unquote_to_bytes(found[2])
-    try:
-        return base64.b64decode(data, validate=True) if found[1] else data
-    except ValueError:
-        return None
-
-
-# A shape is a type, a rule, a list of one shape, or a mapping of shapes. There, * stands for every key,
-# and a key that ends in ! is required.
-_LABELS = {"*": str}
-_OPERATOR = _one_of("In", "NotIn", "Exists", "DoesNotExist")
+_EXPRESSION = {
+    "key": Required(Rule("a label's key", lambda key: isinstance(key, str) and names.is_label_key(key))),
+    "operator": Required(one_of("In", "NotIn", "Exists", "DoesNotExist")),
+    "values": [Rule("a label's value", lambda text: isinstance(text, str) and names.is_label_value(text))],
+}
 _SELECTOR = {
-    "matchLabels": _LABELS,
-    "matchExpressions": [{"key!": str, "operator!": _OPERATOR, "values": [str]}],
+    "matchLabels": LABELS,
+    "matchExpressions": [
+        SafeIf(_EXPRESSION, Rule("In or NotIn with values, or else has none", _is_expression))
+    ],
 }
-_QUANTITY = _Rule("a quantity, such as 8Mi", lambda value: parse_quantity(value) is not None)
-_DURATION = _text("a duration, such as 5s", r"0|([0-9.]+(ns|us|ms|s|m|h))+")
-_UNSET = _Rule("left out, as OpenShift sets it", lambda value: not value)
-_INT32 = _between(0, 2**31 - 1, "a whole number")
-_CPUS = _Rule('a list of CPUs in quotes, such as "0-1,32-33"', _are_cpus)
-_REPOSITORY = r"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]+)?(/[a-z0-9]([a-z0-9._-]*[a-z0-9])?)*"
-_MIRRORS = [
-    {
-        "source!": _text("a registry or repository, with no tag", rf"\*(\.[A-Za-z0-9-]+)+|{_REPOSITORY}"),
-        "mirrors": [_text("a registry or repository, with no tag", _REPOSITORY)],
-        "mirrorSourcePolicy": _one_of("", "NeverContactSource", "AllowContactingSource"),
+_QUANTITY = Rule("a quantity, such as 8Mi", _is_quantity)
+_PLAIN_SIZE = Rule(
+    "a plain size, such as 8Mi", lambda value: matching("", r"\d+([KMGT]i|[kMGT])?").holds(str(value))
+)
+_DURATION = matching("a duration, such as 5s", r"0|(\d{1,6}(\.\d+)?(ns|us|ms|s|m|h))+")
+_SET_BY_OPENSHIFT = Rule("left out, as OpenShift sets it", lambda value: value in ("", [], {}))
+
+_HOST_PART = r"[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?"
+_REPOSITORY = rf"{_HOST_PART}(\.{_HOST_PART})*(:\d+)?(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)*"
+_REPOSITORY_WANTED = "a registry or repository, with no tag"
+_MIRROR = {
+    "source": Required(matching(_REPOSITORY_WANTED, rf"\*(\.{_HOST_PART})+|{_REPOSITORY}")),
+    "mirrors": SafeIf(
+        [matching(_REPOSITORY_WANTED, _REPOSITORY)],
+        Rule("a list of different mirrors", lambda mirrors: len(set(mirrors)) == len(mirrors)),
+    ),
+}
+_MIRROR_WITH_POLICY = _MIRROR | {"mirrorSourcePolicy": one_of("NeverContactSource", "AllowContactingSource")}
+
+
+def _kubelet_settings_shape(amount: Any) -> Json:
+    """Return the shape of the kubelet's settings, in which `amount` is that of a value such as "500m"."""
+    amounts = {ANY_KEY: amount}
+    return {
+        "allowedUnsafeSysctls": [str],
+        "apiVersion": SafeIf(str, one_of("kubelet.config.k8s.io/v1beta1")),
+        "cgroupDriver": _SET_BY_OPENSHIFT,
+        "clusterDNS": _SET_BY_OPENSHIFT,
+        "clusterDomain": _SET_BY_OPENSHIFT,
+        "containerLogMaxFiles": INT32,
+        "containerLogMaxSize": SafeIf(str, _PLAIN_SIZE),
+        "cpuCFSQuota": bool,
+        "cpuManagerPolicy": SafeIf(str, one_of("none", "static")),
+        "cpuManagerPolicyOptions": amounts,
+        "cpuManagerReconcilePeriod": _DURATION,
+        "eventRecordQPS": INT32,
+        "evictionHard": amounts,
+        "evictionPressureTransitionPeriod": _DURATION,
+        "evictionSoft": amounts,
+        "evictionSoftGracePeriod": amounts,
+        "featureGates": _SET_BY_OPENSHIFT,
+        "imageGCHighThresholdPercent": between(0, 100),
+        "imageGCLowThresholdPercent": between(0, 100),
+        "imageMinimumGCAge": _DURATION,
+        "kind": SafeIf(str, one_of("KubeletConfiguration")),
+        "kubeAPIBurst": INT32,
+        "kubeAPIQPS": INT32,
+        "kubeReserved": amounts,
+        "maxPods": INT32,
+        "memoryManagerPolicy": SafeIf(str, one_of("None", "Static")),
+        "nodeStatusReportFrequency": _DURATION,
+        "nodeStatusUpdateFrequency": _DURATION,
+        "podPidsLimit": between(-1, 2**63 - 1, "a whole number"),
+        "podsPerCore": INT32,
+        "protectKernelDefaults": bool,
+        "registryBurst": INT32,
+        "registryPullQPS": INT32,
+        "reservedSystemCPUs": str,
+        "serializeImagePulls": bool,
+        "shutdownGracePeriod": _DURATION,
+        "shutdownGracePeriodCriticalPods": _DURATION,
+        "systemReserved": amounts,
+        "tlsCipherSuites": [str],
+        "tlsMinVersion": str,
+        "topologyManagerPolicy": SafeIf(str, one_of("none", "best-effort", "restricted", "single-numa-node")),
+        "topologyManagerPolicyOptions": amounts,
+        "topologyManagerScope": SafeIf(str, one_of("container", "pod")),
     }
-]
-_NODE = {
-    "path!": _text("an absolute path", "/.*"),
-    "overwrite": bool,
-    "mode": _between(0, 0o7777, "a number up to 07777"),
-    **{owner: {"id": int, "name": str} for owner in ("user", "group")},
-}
-_CONTENTS = {
-    "source": _Rule("a URL, such as data:;base64,...", _is_source),
-    "compression": _one_of("", "gzip"),
-}
-_UNIT = r".+\.(service|socket|device|mount|automount|swap|target|path|timer|snapshot|slice|scope)"
-_IGNITION = {
-    "ignition!": {"version!": _text('"2.2.0", or "3.0.0" to "3.5.0"', r"2\.2\.0|3\.[0-5]\.0")},
-    "passwd": {"users": [{"name!": str, "sshAuthorizedKeys": [str], "passwordHash": str}]},
-    "storage": {
-        "files": [_NODE | {"contents": _CONTENTS}],
-        "directories": [_NODE],
-        "links": [_NODE | {"target!": str, "hard": bool}],
-    },
-    "systemd": {
-        "units": [
-            {
-                "name!": _text("a unit's name, such as my.service", _UNIT),
-                "enabled": bool,
-                "mask": bool,
-                "contents": str,
-                "dropins": [{"name!": _text("a name that ends in .conf", r".+\.conf"), "contents": str}],
-            }
-        ]
-    },
-}
-_KUBELET: Json = {
-    field: shape
-    for shape, fields in (
-        (str, "apiVersion kind containerLogMaxSize cpuManagerPolicy memoryManagerPolicy reservedSystemCPUs"),
-        (str, "tlsMinVersion topologyManagerPolicy topologyManagerScope"),
-        (bool, "cpuCFSQuota failSwapOn protectKernelDefaults serializeImagePulls"),
-        (
-            _INT32,
-            "containerLogMaxFiles eventRecordQPS imageGCHighThresholdPercent imageGCLowThresholdPercent",
-        ),
-        (_INT32, "kubeAPIBurst kubeAPIQPS maxPods podsPerCore registryBurst registryPullQPS"),
-        (int, "podPidsLimit"),
-        (_LABELS, "cpuManagerPolicyOptions evictionHard evictionSoft evictionSoftGracePeriod kubeReserved"),
-        (_LABELS, "systemReserved topologyManagerPolicyOptions"),
-        ([str], "allowedUnsafeSysctls tlsCipherSuites"),
-        (_DURATION, "cpuManagerReconcilePeriod evictionPressureTransitionPeriod imageMinimumGCAge"),
-        (_DURATION, "nodeStatusReportFrequency nodeStatusUpdateFrequency"),
-        (_DURATION, "shutdownGracePeriod shutdownGracePeriodCriticalPods"),
-        (_UNSET, "cgroupDriver clusterDNS clusterDomain featureGates staticPodPath"),
-    )
-    for field in fields.split()
-}
-_MATCH = {"label!": str, "value": str, "type": _one_of("node", "pod"), "match": [dict]}
+
+
+# A KubeletConfig's settings are read as YAML, which takes a number for text. A profile's are read as JSON.
+_SETTINGS_AS_YAML = _kubelet_settings_shape(
+    Rule("text or a number", lambda value: type(value) in (str, int, float))
+)
+_SETTINGS_AS_JSON = _kubelet_settings_shape(str)
+_KUBELET_ANNOTATION = "kubeletconfig.experimental"
+
+_MATCH: Json = {"label": Required(str), "value": str, "type": one_of("node", "pod")}
 _SPECS: dict[str, Json] = {
     "ContainerRuntimeConfig": {
         "machineConfigPoolSelector": _SELECTOR,
-        "containerRuntimeConfig!": {
-            "defaultRuntime": _one_of("", "crun", "runc"),
-            "logLevel": _one_of("", "fatal", "panic", "error", "warn", "info", "debug", "trace"),
-            "logSizeMax": _Rule("a quantity above 8Ki", _is_log_size),
-            "overlaySize": _QUANTITY,
-            "pidsLimit": _Rule(
-                "0, or 20 or more", lambda value: value == 0 or _between(20, 2**63).holds(value)
-            ),
-        },
+        "containerRuntimeConfig": Required(
+            {
+                "defaultRuntime": SafeIf(one_of("", "crun", "runc"), one_of("crun", "runc")),
+                "logLevel": one_of("", "fatal", "panic", "error", "warn", "info", "debug", "trace"),
+                "logSizeMax": SafeIf(Rule("a quantity above 8Ki", _is_log_size), _PLAIN_SIZE),
+                "overlaySize": SafeIf(_QUANTITY, _PLAIN_SIZE),
+                "pidsLimit": Rule(
+                    "0, or 20 or more",
+                    lambda value: type(value) is int and (value == 0 or 20 <= value < 2**63),
+                ),
+            }
+        ),
     },
-    "ImageContentSourcePolicy": {"repositoryDigestMirrors": _MIRRORS},
-    "ImageDigestMirrorSet": {"imageDigestMirrors": _MIRRORS},
-    "ImageTagMirrorSet": {"imageTagMirrors": _MIRRORS},
+    "ImageContentSourcePolicy": {"repositoryDigestMirrors": [_MIRROR]},
+    "ImageDigestMirrorSet": {"imageDigestMirrors": [_MIRROR_WITH_POLICY]},
+    "ImageTagMirrorSet": {"imageTagMirrors": [_MIRROR_WITH_POLICY]},
     "KubeletConfig": {
         "machineConfigPoolSelector": _SELECTOR,
         "autoSizingReserved": bool,
-        "logLevel": _between(1, 10),
-        # This one is read as YAML, which takes a number for text.
-        "kubeletConfig": {field: dict if shape is _LABELS else shape for field, shape in _KUBELET.items()},
-        "tlsSecurityProfile": {"type": str, "custom": {"ciphers": [str], "minTLSVersion": str}},
+        "logLevel": SafeIf(between(0, 10), between(1, 10)),
+        "kubeletConfig": _SETTINGS_AS_YAML,
     },
     "MachineConfig": {
-        "config": _IGNITION,
-        "extensions": [str],
+        "config": dict,  # The module `ignition` has the rest.
+        "extensions": [
+            SafeIf(str, one_of("ipsec", "kerberos", "sandboxed-containers", "sysstat", "usbguard"))
+        ],
         "fips": bool,
         "kernelArguments": [str],
-        "kernelType": _one_of("", "default", "realtime", "64k-pages"),
-        "osImageURL": str,
+        "kernelType": SafeIf(
+            one_of("", "default", "realtime", "64k-pages"), one_of("", "default", "realtime")
+        ),
+        "osImageURL": SafeIf(str, one_of("")),
     },
     "MachineConfigPool": {
         "machineConfigSelector": _SELECTOR,
         "nodeSelector": _SELECTOR,
-        "maxUnavailable": _Rule("a number or a percentage", lambda value: type(value) in (int, str)),
+        "maxUnavailable": Rule(
+            "a number or a percentage", lambda value: INT32.holds(value) or matching("", r"\d+%").holds(value)
+        ),
         "paused": bool,
     },
-    "PerformanceProfile": {
-        "additionalKernelArgs": [str],
-        "cpu!": {
-            "isolated!": _CPUS,
-            "reserved!": _CPUS,
-            "offlined": str,
-            "shared": str,
-            "balanceIsolated": bool,
-        },
-        "globallyDisableIrqLoadBalancing": bool,
-        "hardwareTuning": {"*": int},
-        "hugepages": {"defaultHugepagesSize": str, "pages": [{"count": _INT32, "node": _INT32, "size": str}]},
-        "kernelPageSize": str,
-        "machineConfigLabel": _LABELS,
-        "machineConfigPoolSelector": _LABELS,
-        "net": {"userLevelNetworking": bool, "devices": [_LABELS]},
-        "nodeSelector!": _LABELS,
-        "numa": {"topologyPolicy": str},
-        "realTimeKernel": {"enabled": bool},
-        "workloadHints": {"*": bool},
-    },
+    "PerformanceProfile": performance_profile.SPEC,
     "Tuned": {
-        "profile": [{"name!": str, "data!": str}],
+        "managementState": SafeIf(str, one_of("Managed")),
+        "profile": [{"name": Required(str), "data": Required(str)}],
         "recommend": [
             {
-                "priority!": _INT32,
-                "profile!": str,
-                "machineConfigLabels": _LABELS,
-                "match": [_MATCH],
-                "operand": dict,
+                "priority": Required(INT32),
+                "profile": Required(str),
+                "machineConfigLabels": LABELS,
+                "match": [_MATCH | {"match": [_MATCH]}],
+                "operand": {"debug": bool, "tunedConfig": {"reapply_sysctl": bool}, "verbosity": INT32},
             }
         ],
     },
 }
-_VERSIONS = {"ImageContentSourcePolicy": "v1alpha1", "PerformanceProfile": "v2"}
-_EXTENSIONS = ("ipsec", "kerberos", "kernel-devel", "sandboxed-containers", "sysstat", "usbguard", "wasm")
-_KUBELET_ANNOTATION = ("metadata", "annotations", "kubeletconfig.experimental")
-_SPELLING = ("ignition", "filesystem", "overwrite")
-_TYPES = {str: "text", bool: "true or false", int: "a whole number", dict: "a mapping", list: "a list"}
+_METADATA = {
+    "name": Required(
+        Rule("a DNS subdomain", lambda name: isinstance(name, str) and names.is_dns_subdomain(name))
+    ),
+    "namespace": str,
+    "labels": LABELS,
+    "annotations": {ANY_KEY: str},
+}
+_RENDERED_VERSIONS = {"ImageContentSourcePolicy": "v1alpha1", "PerformanceProfile": "v2"}
+# These annotations tell an operator that it made the object, or change how it renders.
+_OPERATORS_ANNOTATIONS = ("machineconfiguration.openshift.io/", "performance.openshift.io/")
+_IGNITION_SPELLING = ("ignition", "filesystem", "overwrite")
 
 
-def faults(obj: Json) -> Iterator[Problem]:
-    """What the render would fail on. Values are not quoted, as a file's may be secret."""
-    yield from _unlike(_SPECS[obj["kind"]], obj.get("spec") or {}, ("spec",))
-    spec = mapping_at(obj, "spec")
-    hints = mapping_at(spec, "workloadHints")
-    if hints.get("highPowerConsumption") and hints.get("perPodPowerManagement"):
-        yield ("spec", "workloadHints"), "highPowerConsumption and perPodPowerManagement exclude each other"
-    if spec.get("autoSizingReserved") and dig(spec, "kubeletConfig", "systemReserved"):
-        yield ("spec", "autoSizingReserved"), "autoSizingReserved and systemReserved exclude each other"
-    if obj["kind"] == "PerformanceProfile":
-        yield from _unlike(_KUBELET, _kubelet_settings(obj), _KUBELET_ANNOTATION)
-    if text_at(spec, "config", "ignition", "version").startswith("3."):
-        for section, field, key in (("storage", "files", "path"), ("systemd", "units", "name")):
-            names = Counter(text_at(entry, key) for entry in entries_at(spec, "config", section, field))
-            for name in (name for name, count in names.items() if count > 1):
-                yield ("spec", "config", section, field), f"spec.config has {name} twice"
-
-
-def doubt(obj: Json) -> str:
-    """Why the render might fail on an object that has no known fault. Empty if there is no such reason."""
+@lru_cache(maxsize=1024)  # Most sites of a fleet have the same node configuration.
+def flaws(encoded: bytes, architecture: str) -> tuple[Flaw, ...]:
+    """Return each reason for which the installer must not get the manifest that has this JSON."""
+    obj = json.loads(encoded)
     kind = obj["kind"]
-    if not obj["apiVersion"].endswith(f"/{(version := _VERSIONS.get(kind, 'v1'))}"):
-        return f"the installer renders only {version}"
-    if unknown := mapping_at(_kubelet_settings(obj)).keys() - _KUBELET.keys():
-        return f"bundle cannot check the kubelet's setting {min(unknown)}"
-    extensions = dig(obj, "spec", "extensions")
-    if isinstance(extensions, list) and (unknown := set(map(str, extensions)).difference(_EXTENSIONS)):
-        return f"the installer may not know the extension {min(unknown)}"
-    return ""
+    version = _RENDERED_VERSIONS.get(kind, "v1")
+    if version_of(obj["apiVersion"]) != version:
+        return (Flaw(Severity.UNKNOWN, ("apiVersion",), f"the installer renders only {version}"),)
+    shape = {"apiVersion": str, "kind": str, "metadata": _METADATA, "spec": Required(_SPECS[kind])}
+    found = list(shapes.flaws_of(obj, shape))
+    if not any(flaw.severity is Severity.INVALID for flaw in found):
+        found += _flaws_between_fields(obj, architecture)
+    return tuple(found)
+
+
+def _flaws_between_fields(obj: Json, architecture: str) -> Iterator[Flaw]:
+    spec = mapping_at(obj, "spec")
+    for key in annotations_of(obj):
+        if key.startswith(_OPERATORS_ANNOTATIONS):
+            yield shapes.unknown(("metadata", "annotations", key))
+    if obj["kind"] == "MachineConfig" and spec.get("config") is not None:
+        yield from ignition.flaws(spec["config"])
+    if obj["kind"] == "PerformanceProfile":
+        yield from performance_profile.flaws_between_fields(spec, architecture)
+        yield from _kubelet_annotation_flaws(obj)
+    if spec.get("autoSizingReserved") and dig(spec, "kubeletConfig", "systemReserved"):
+        yield shapes.invalid(("spec", "autoSizingReserved"), "and systemReserved exclude each other")
+    for field in render.MIRROR_LISTS:
+        for index, entry in enumerate(entries_at(spec, field)):
+            if not entry.get("mirrors"):
+                yield shapes.unknown(("spec", field, index), "without mirrors")
+
+
+def _kubelet_annotation_flaws(profile: Json) -> Iterator[Flaw]:
+    path: FieldPath = ("metadata", "annotations", _KUBELET_ANNOTATION)
+    try:
+        settings = json.loads(annotations_of(profile).get(_KUBELET_ANNOTATION, "{}") or "")
+    except (ValueError, RecursionError):
+        yield shapes.invalid(path, "must be a mapping in JSON")
+    else:
+        yield from shapes.flaws_of(settings, _SETTINGS_AS_JSON, path)
 
 
 def effect(spec: Any) -> Any:
-    """A MachineConfig's spec, less what only tells how its Ignition is spelt."""
+    """Return a MachineConfig's spec without the differences in how Ignition's versions spell one thing."""
     if isinstance(spec, list):
-        return list(map(effect, spec))
+        return [effect(entry) for entry in spec]
     if isinstance(spec, dict):
-        return {key: effect(value) for key, value in spec.items() if key not in _SPELLING and value != {}}
-    return spec if (data := _data_in(spec)) is None else data
-
-
-def _kubelet_settings(obj: Json) -> Any:
-    if obj["kind"] != "PerformanceProfile":
-        return dig(obj, "spec", "kubeletConfig")
-    text = text_at(obj, *_KUBELET_ANNOTATION)
-    try:
-        return json.loads(text or "{}")
-    except (ValueError, RecursionError):
-        return text
-
-
-def _unlike(shape: Any, value: Any, path: FieldPath) -> Iterator[Problem]:
-    wanted = type(shape) if isinstance(shape, dict | list) else shape
-    if isinstance(shape, _Rule):
-        if not shape.holds(value):
-            yield path, f"{format_path(path)} must be {shape.wanted}"
-    elif type(value) is not wanted:
-        yield path, f"{format_path(path)} must be {_TYPES[wanted]}, not {type_name(value)}"
-    elif isinstance(shape, list):
-        for index, entry in enumerate(value):
-            yield from _unlike(shape[0], entry, (*path, index))
-    elif isinstance(shape, dict) and isinstance(value, dict):
-        for field, inner in shape.items():
-            for key in value if field == "*" else [field.removesuffix("!")]:
-                if value.get(key) is not None and not (value[key] == {} and inner is _IGNITION):
-                    yield from _unlike(inner, value[key], (*path, key))
-                elif field.endswith("!"):
-                    yield (*path, key), f"{format_path((*path, key))} is required"
+        return {
+            key: effect(value) for key, value in spec.items() if key not in _IGNITION_SPELLING and value != {}
+        }
+    data = ignition.data_in(spec)
+    return spec if data is None else data

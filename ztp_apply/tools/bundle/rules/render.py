@@ -1,4 +1,9 @@
-"""What the installer's render makes of a set of manifests. It is stricter than a running cluster."""
+"""What the installer's render makes of a set of manifests, each of which is valid by itself.
+
+The render is stricter than a running cluster. It takes one KubeletConfig and one ContainerRuntimeConfig for
+each pool, and it needs each pool among its manifests. It also gets objects that the installers make for
+themselves. If two have one name, the first boot gets both and the cluster only one, and the node degrades.
+"""
 
 import re
 from collections import defaultdict
@@ -11,7 +16,7 @@ _ROLE = "machineconfiguration.openshift.io/role"
 _TUNING_NAMESPACE = "openshift-cluster-node-tuning-operator"
 _CONTROL_PLANE = ("node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane")
 _PROFILE_INCLUDE = re.compile(r"(?m)(?:^\s*include\s*=|,)\s*openshift-node-performance-([\w.-]+)")
-_MIRROR_LISTS = ("imageDigestMirrors", "imageTagMirrors", "repositoryDigestMirrors")
+MIRROR_LISTS = ("imageDigestMirrors", "imageTagMirrors", "repositoryDigestMirrors")
 # A disconnected install's own mirror set has these, and allows contacting them.
 _RELEASE_SOURCES = (
     "quay.io/openshift-release-dev/ocp-release",
@@ -36,9 +41,44 @@ _DEFAULT_POOLS = [
 ]
 DEFAULT_POOLS = ("master", "worker")
 
+_ROLE_NAME = "(master|worker|arbiter)"
+# By kind, the names that are not the user's to create.
+_NAMES_OF_THE_INSTALL = {
+    "MachineConfig": (
+        # The OpenShift installer makes these.
+        rf"99-{_ROLE_NAME}-(ssh|fips|chrony|multipath|routes|disable-hyperthreading|enable-powersmt)",
+        rf"99-(dual-stack|installer-ignition)-{_ROLE_NAME}",
+        r"01-disk-setup-.+",
+        # The assisted installer makes these, some of them for the operators that it can install.
+        rf"50-{_ROLE_NAME}s-(chrony-configuration|iscsi-nic-reapply|enable-schedstats)",
+        r"50-master-dnsmasq-configuration",
+        rf"{_ROLE_NAME}-(tpm|tang).*",
+        rf"99-assisted-installer-{_ROLE_NAME}-ssh",
+        rf"99-amdgpu-module-blacklist-{_ROLE_NAME}",
+        rf"99-openshift-machineconfig-{_ROLE_NAME}-psi-karg",
+        # The machine config, tuning and network operators make these.
+        rf"0[02]-{_ROLE_NAME}",
+        r"01-.+-(container-runtime|kubelet|cpu-partitioning)",
+        r"[0-9]{2}-.+-generated-.+",
+        r"(rendered|10-prebuiltimage-osimageurl|50-nto|50-performance)-.+",
+        r"50-.+-auto-sizing-disabled",
+        rf"80-ipsec-{_ROLE_NAME}-extensions",
+    ),
+    "ImageContentSourcePolicy": (r"image-policy(-[0-9]+)?",),
+    "ImageDigestMirrorSet": (r"image-digest-mirror(-[0-9]+)?",),
+    "KubeletConfig": (r"performance-.+",),
+    "MachineConfigPool": (_ROLE_NAME,),
+    "Tuned": (r"default|rendered|openshift-node-performance-.+",),
+}
+
+
+def is_made_by_the_install(kind: str, name: str) -> bool:
+    """Return True if an installer or one of the platform's operators may make an object of this name."""
+    return any(re.fullmatch(pattern, name) for pattern in _NAMES_OF_THE_INSTALL.get(kind, ()))
+
 
 def objections(objects: Sequence[Json], may_be_single_node: bool) -> list[str]:
-    """Each reason for which the render would fail on these manifests, or would not do what they mean."""
+    """Return each reason for which the render would fail on these manifests, or would misapply them."""
     own = [obj for obj in objects if obj.get("kind") == "MachineConfigPool"]
     pools = [*(pool for pool in _DEFAULT_POOLS if name_of(pool) not in map(name_of, own)), *own]
     found = [*_on_pools(objects, pools), *_on_mirrors(objects)]
@@ -48,7 +88,7 @@ def objections(objects: Sequence[Json], may_be_single_node: bool) -> list[str]:
 
 
 def needs(obj: Json, pool: Json) -> bool:
-    """Whether the node configuration is for this custom pool. One for all workers needs none."""
+    """Return True if the node configuration is for this custom pool. One for all workers needs no pool."""
     if obj["kind"] == "MachineConfig":
         labels = mapping_at(obj, "metadata", "labels")
         is_default = labels.get(_ROLE) in DEFAULT_POOLS
@@ -57,15 +97,17 @@ def needs(obj: Json, pool: Json) -> bool:
 
 
 def mirror_entries(obj: Json) -> list[Json]:
-    return [entry for field in _MIRROR_LISTS for entry in entries_at(obj, "spec", field)]
+    """Return the entries of any of the three kinds of mirror set."""
+    return [entry for field in MIRROR_LISTS for entry in entries_at(obj, "spec", field)]
 
 
 def _picks(selector: object, labels: Json) -> bool:
-    """To the machine config operator, an empty selector picks nothing."""
+    """Return True if the selector picks these labels. To the operator, an empty selector picks nothing."""
     return isinstance(selector, dict) and any(selector.values()) and matching.selects(selector, labels)
 
 
 def _pools_of(obj: Json, pools: list[Json]) -> list[Json]:
+    """Return the pools to which a KubeletConfig, ContainerRuntimeConfig or PerformanceProfile applies."""
     if obj.get("kind") == "PerformanceProfile":
         nodes = mapping_at(obj, "spec", "nodeSelector")
         return [pool for pool in pools if _picks(dig(pool, "spec", "nodeSelector"), nodes)]
@@ -74,42 +116,48 @@ def _pools_of(obj: Json, pools: list[Json]) -> list[Json]:
 
 
 def _on_pools(objects: Sequence[Json], pools: list[Json]) -> Iterator[str]:
+    """Yield the objections to an object that has no pool, or shares one with another of its kind."""
     for pool in pools:
         selector = dig(pool, "spec", "machineConfigSelector")
         if not any(_picks(selector, {_ROLE: role}) for role in DEFAULT_POOLS):
             yield f"the pool {name_of(pool)} does not select the workers' MachineConfigs"
     taken: dict[tuple[str, str], str] = {}
     for obj in objects:
-        kind, title = text_at(obj, "kind"), f"{obj.get('kind')} {name_of(obj)}"
+        kind = text_at(obj, "kind")
         if kind not in ("ContainerRuntimeConfig", "KubeletConfig", "PerformanceProfile"):
             continue
+        title = f"{kind} {name_of(obj)}"
         chosen = _pools_of(obj, pools)
         if kind == "PerformanceProfile" and len(chosen) > 1:
             yield f"several pools match the nodeSelector of {title}"
         elif kind == "PerformanceProfile" and chosen:
-            # It becomes a KubeletConfig, for pools with these labels.
+            # A profile becomes a KubeletConfig for the pools with these labels.
             labels = dig(obj, "spec", "machineConfigPoolSelector") or dig(chosen[0], "metadata", "labels")
             kubelet = {"spec": {"machineConfigPoolSelector": {"matchLabels": labels}}}
-            kind, chosen = "KubeletConfig", _pools_of(kubelet, pools)
+            kind = "KubeletConfig"
+            chosen = _pools_of(kubelet, pools)
         if not chosen:
             yield f"the installer has no pool for {title}"
         for name in map(name_of, chosen):
-            if (first := taken.setdefault((kind, name), title)) != title:
+            first = taken.setdefault((kind, name), title)
+            if first != title:
                 also = ", which counts as one" if first.startswith("PerformanceProfile") else ""
                 yield f"the installer takes one {kind} for the pool {name}, and has {first}{also}"
 
 
 def _on_mirrors(objects: Sequence[Json]) -> Iterator[str]:
+    """Yield an objection for each source that one mirror set allows contacting and another forbids."""
     never_contacted = defaultdict(set, {source: {False} for source in _RELEASE_SOURCES})
     for entry in (entry for obj in objects for entry in mirror_entries(obj)):
-        source, is_never = text_at(entry, "source"), entry.get("mirrorSourcePolicy") == "NeverContactSource"
+        source = text_at(entry, "source")
+        is_never = entry.get("mirrorSourcePolicy") == "NeverContactSource"
         never_contacted[source].add(is_never)
         if len(never_contacted[source]) > 1 or (is_never and source in (entry.get("mirrors") or ())):
             yield f"the installer's mirrors may disagree on the mirrorSourcePolicy of {source}"
 
 
 def _on_tuned(tuned: Json, objects: Sequence[Json], may_be_single_node: bool) -> Iterator[str]:
-    """On a single node, the bootstrap runs TuneD with the first recommendation, whatever that matches."""
+    """Yield the objections to a Tuned. A single node's bootstrap applies its first recommendation."""
     title = f"Tuned {name_of(tuned)}"
     if namespace_of(tuned) != _TUNING_NAMESPACE:
         yield f"{title} is not in the namespace {_TUNING_NAMESPACE}"
@@ -130,7 +178,8 @@ def _on_tuned(tuned: Json, objects: Sequence[Json], may_be_single_node: bool) ->
 
 
 def _is_for_the_control_plane(recommendation: Json) -> bool:
-    if labels := mapping_at(recommendation, "machineConfigLabels"):
+    labels = mapping_at(recommendation, "machineConfigLabels")
+    if labels:
         return labels == {_ROLE: "master"}
     matches = entries_at(recommendation, "match")
     return not matches or any(m.get("label") in _CONTROL_PLANE and not m.get("match") for m in matches)
