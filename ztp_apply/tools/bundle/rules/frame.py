@@ -18,6 +18,7 @@ _IMAGE = re.compile(
     re.ASCII,
 )
 
+# A bundle's Job may start after the install is over, so it follows OLM and a clock instead of the install.
 DEFAULTS = {"ZTP_GATE": "olm", "ZTP_TIMEOUT": "2h"}
 
 _NOT_IN_A_BUNDLE = {
@@ -28,6 +29,8 @@ _NOT_IN_A_BUNDLE = {
 
 
 class Frame(NamedTuple):
+    """The objects that every bundle has around its payload."""
+
     namespace: Json
     account: Json
     binding: Json
@@ -35,10 +38,12 @@ class Frame(NamedTuple):
 
     @property
     def variables(self) -> dict[str, str]:
+        """Return the Job's own variables, and the one with which it gives up its binding."""
         shipped = {entry["name"]: entry["value"] for entry in _container(self.job)["env"]}
         return shipped | {"ZTP_REVOKE_BINDING": name_of(self.binding)}
 
     def moved_to(self, namespace: str) -> "Frame":
+        """Return the same objects in another namespace."""
         subjects = [subject | {"namespace": namespace} for subject in self.binding["subjects"]]
         return Frame(
             with_metadata(self.namespace, name=namespace),
@@ -49,14 +54,16 @@ class Frame(NamedTuple):
 
 
 def has_digest(image: str) -> bool:
-    if not (found := _IMAGE.fullmatch(image)):
+    """Return True if the image is named by digest. Raise RefusedError if the text is no image's name."""
+    found = _IMAGE.fullmatch(image)
+    if not found:
         example = "registry.example.com/ztp-apply@sha256: and 64 hex digits"
         raise RefusedError(f"--image takes an image's name, such as {example}, not {image!r}")
     return bool(found["digest"])
 
 
 def fitted_job(job: Json, image: str, variables: dict[str, str], settings: Settings, mounts: bool) -> Json:
-    """With `mounts`, the payload is a Secret, and becomes the manifest directory."""
+    """Return the Job with its image, settings and deadline. With `mounts`, it mounts its payload's Secret."""
     job = copy.deepcopy(job)
     container = _container(job)
     container["image"] = image
@@ -67,7 +74,8 @@ def fitted_job(job: Json, image: str, variables: dict[str, str], settings: Setti
         job["spec"]["template"]["spec"]["volumes"] = [volume]
     # The kubelet expands $(NAME) in a value, unless the $ is doubled.
     container["env"] = [{"name": k, "value": v.replace("$", "$$")} for k, v in sorted(variables.items())]
-    if settings.timeout:  # so that no retry writes an old payload a day later
+    if settings.timeout:
+        # Without a deadline, a retry could write an old payload a day later.
         job["spec"] = {"activeDeadlineSeconds": math.ceil(2 * settings.timeout)} | job["spec"]
     return job
 
@@ -78,9 +86,10 @@ def _container(job: Json) -> Json:
 
 
 def read_assignments(assignments: list[str]) -> dict[str, str]:
-    """From each --set NAME=VALUE. The last one for a name wins."""
+    """Return the variables that the --set NAME=VALUE flags give. The last one for a name wins."""
     known = [variable.name for variable in VARIABLES]
-    chosen, problems = {}, []
+    chosen = {}
+    problems = []
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
         if not equals:
@@ -99,7 +108,7 @@ def read_assignments(assignments: list[str]) -> dict[str, str]:
 
 
 def settings_of(variables: dict[str, str]) -> Settings:
-    """As the Job will read them. What it would only warn of is refused too, while it is cheap to mend."""
+    """Return the settings as the Job will read them. What the Job would only warn of is refused here."""
     settings, problems = read_settings(variables, {}, lenient=False)
     if problems:
         raise RefusedError(*(f"--set: {problem}" for problem in problems))
