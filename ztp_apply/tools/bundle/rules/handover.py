@@ -1,0 +1,177 @@
+"""Finds the wave at which a bundle must end, so that TALM finishes the site as it would without the Job.
+
+When a cluster is imported, TALM looks at its Policies once. It skips for good each one that is Compliant
+and declares no status. It enforces the others in the order of their waves. That is harmless while Policies
+agree. Where a later Policy overrides an earlier one, the Job can mislead TALM in two ways:
+
+1. The Job applies both. The earlier Policy is then NonCompliant and the later one Compliant, so TALM
+   enforces the earlier and skips the later. The bundle therefore ends before the overriding wave.
+2. The Job applies neither, but makes the later one Compliant all the same, as when waves 1 and 3 pause a
+   pool and wave 2 resumes it. TALM enforces wave 2 and skips wave 3. The bundle therefore ends before
+   the first wave that writes any object of such a Policy.
+
+An earlier end leaves more Policies to TALM, so the second rule is applied until the end stops moving.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ztp_apply.model.objects import listing
+from ztp_apply.model.options import Management
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.tools.bundle.rules.demands import ObjectName, Write, changes_anything, violates
+from ztp_apply.tools.policies.rules.object_template import ObjectTemplate, title_of
+from ztp_apply.tools.policies.rules.origin import origins_of
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The end of a bundle. This wave and all later ones are left to TALM."""
+
+    wave: int
+    reason: str
+    policies: tuple[str, ...]  # Those that have an object in one of these waves.
+    cause: Manifest  # The object in this wave that the reason is about.
+
+
+def find_cut(
+    manifests: Sequence[Manifest],
+    templates: Sequence[ObjectTemplate],
+    left_out: Sequence[ObjectTemplate] = (),
+    no_later_than: Cut | None = None,
+) -> Cut | None:
+    """Return where the bundle must end, or None if every wave can ship.
+
+    `templates` are what the manifests were made from. ACM enforces those in `left_out` too, but the Job
+    never applies them.
+    """
+    in_order = sorted(manifests, key=lambda manifest: manifest.wave)
+    managed = [manifest for manifest in in_order if manifest.options.management is not Management.UNMANAGED]
+    cut = no_later_than
+    if override := _first_override(_before(cut, managed), templates):
+        cut = cut_before(*override, manifests)
+    while misleading := _first_misleading(_before(cut, managed), templates, left_out, cut):
+        cut = cut_before(*misleading, manifests)
+    return cut
+
+
+def cut_before(cause: Manifest, reason: str, manifests: Sequence[Manifest]) -> Cut:
+    """Return the cut that leaves the wave of `cause`, and all later waves, to TALM."""
+    rest = sorted((each for each in manifests if each.wave >= cause.wave), key=lambda each: each.wave)
+    policies = dict.fromkeys(origin.name for manifest in rest for origin in origins_of(manifest))
+    return Cut(cause.wave, reason, tuple(policies), cause)
+
+
+def _before(cut: Cut | None, manifests: list[Manifest]) -> list[Manifest]:
+    return [manifest for manifest in manifests if cut is None or manifest.wave < cut.wave]
+
+
+class _Demands:
+    """An index of templates by the object that each one is about."""
+
+    def __init__(self, templates: Iterable[ObjectTemplate]) -> None:
+        self._by_name: dict[ObjectName, list[ObjectTemplate]] = defaultdict(list)
+        for template in templates:
+            self._by_name[ObjectName.of_object(template.obj)].append(template)
+
+    def affected_by(self, name: ObjectName, deletes: bool) -> Iterator[ObjectTemplate]:
+        """Yield each template whose compliance a write to this object may change."""
+        if not name.name:
+            return
+        yield from self._by_name.get(name, ())
+        yield from self._by_name.get(name._replace(name=""), ())
+        if deletes:
+            for other, templates in self._by_name.items():
+                if name.contains(other):
+                    yield from templates
+
+    def affected_by_manifest(self, manifest: Manifest) -> Iterator[ObjectTemplate]:
+        return self.affected_by(_name_of(manifest), manifest.options.deletes)
+
+
+def _name_of(manifest: Manifest) -> ObjectName:
+    return ObjectName.of(manifest.group_kind, manifest.namespace, manifest.name)
+
+
+def _first_override(
+    manifests: list[Manifest], templates: Sequence[ObjectTemplate]
+) -> tuple[Manifest, str] | None:
+    """Return the first manifest that makes a Policy NonCompliant after the Job has applied it, and why."""
+    demands = _Demands(templates)
+    for manifest in manifests:
+        for demand in demands.affected_by_manifest(manifest):
+            if _is_applied_by_then(demand, manifest) and violates(Write.by_the_job(manifest), demand):
+                verb = "deletes" if manifest.options.deletes else "sets"
+                return manifest, (
+                    f"{_author(manifest)} {verb} {manifest.title}, "
+                    f"which would leave Policy {demand.policy} (wave {demand.wave}) NonCompliant"
+                )
+    return None
+
+
+def _is_applied_by_then(demand: ObjectTemplate, manifest: Manifest) -> bool:
+    if demand.wave == manifest.wave:
+        # One wave's templates for one object are combined into the manifest, so only others can suffer.
+        return manifest.options.deletes and ObjectName.of_object(demand.obj) != _name_of(manifest)
+    return demand.wave is not None and demand.wave < manifest.wave
+
+
+def _first_misleading(
+    shipped: list[Manifest],
+    templates: Sequence[ObjectTemplate],
+    left_out: Sequence[ObjectTemplate],
+    cut: Cut | None,
+) -> tuple[Manifest, str] | None:
+    """Return the first manifest through which TALM might skip a Policy that it will need, and why."""
+    left_to_talm = [each for each in templates if cut and each.wave is not None and each.wave >= cut.wave]
+    everything = [*templates, *left_out]
+    needed = _needed_later([*left_to_talm, *left_out], everything)
+    if not needed:
+        return None
+    demands = _Demands(template for template in everything if template.policy in needed)
+    writes = [
+        (manifest, demand)
+        for manifest in filter(changes_anything, shipped)
+        for demand in demands.affected_by_manifest(manifest)
+    ]
+    # TALM cannot skip a Policy that the Job leaves NonCompliant.
+    kept = {demand.policy for manifest, demand in writes if violates(Write.by_the_job(manifest), demand)}
+    for manifest, demand in writes:
+        if demand.policy not in kept and origins_of(manifest):
+            earlier = needed[demand.policy]
+            return manifest, (
+                f"with {manifest.title} in place, TALM might skip Policy {demand.policy} as Compliant, and "
+                f"then undo it by enforcing Policy {earlier.policy} on {title_of(earlier.obj)}"
+            )
+    return None
+
+
+def _needed_later(
+    enforced: list[ObjectTemplate], everything: list[ObjectTemplate]
+) -> dict[str, ObjectTemplate]:
+    """Return each Policy that TALM may skip although it overrides one of `enforced`, with that template."""
+    if not enforced:
+        return {}
+    demands = _Demands(everything)
+    never_skipped = {template.policy for template in everything if template.obj.get("status") is not None}
+    needed: dict[str, ObjectTemplate] = {}
+    for earlier in enforced:
+        write = Write.by_acm(earlier)
+        for later in demands.affected_by(ObjectName.of_object(earlier.obj), write.deletes):
+            is_at_risk = later.policy not in never_skipped and _talm_enforces_in_order(earlier, later)
+            if is_at_risk and violates(write, later):
+                needed.setdefault(later.policy, earlier)
+    return needed
+
+
+def _talm_enforces_in_order(earlier: ObjectTemplate, later: ObjectTemplate) -> bool:
+    """Return True if TALM enforces both, in this order. It sorts the Policies of one wave by name."""
+    if earlier.talm_wave is None or later.talm_wave is None:
+        return False
+    return (earlier.talm_wave, earlier.policy) < (later.talm_wave, later.policy)
+
+
+def _author(manifest: Manifest) -> str:
+    names = [origin.name for origin in origins_of(manifest)]
+    return f"Policy {listing(names)}" if names else "a plain manifest"
