@@ -56,7 +56,7 @@ def test_it_shows_the_installers_share_and_then_each_wave(repository):
 
 
 def test_a_bundle_has_the_plan_of_its_input(repository):
-    repository.each_site()
+    repository.each_site("--allow-secrets")
     assert run("plan", repository.out / "du-1.yaml").stdout.decode() == TEXT.removeprefix("du-1: ")
 
 

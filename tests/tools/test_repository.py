@@ -200,7 +200,14 @@ def test_the_published_values_lack_keys_that_acm_would_pass_over(shared_data):
 
 def test_the_core_reference_bundles(shared_data, tmp_path):
     assert (
-        bundle("--each-site", tmp_path, "--site=example-standard", *reference(shared_data, "core")).code == 0
+        bundle(
+            "--each-site",
+            tmp_path,
+            "--site=example-standard",
+            "--allow-secrets",
+            *reference(shared_data, "core"),
+        ).code
+        == 0
     )
     assert "ClusterVersion" not in [
         obj["kind"] for obj in Bundle(read(tmp_path / "example-standard.yaml")[0]["data"]).payload

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 import yaml
 
 from ztp_apply.model.names import suggestion
-from ztp_apply.model.objects import SECRET, Json, listing
+from ztp_apply.model.objects import Json, listing
 from ztp_apply.payload import duplicates, limits
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError, errors_in
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.settings import Settings, read_settings
-from ztp_apply.tools.bundle.rules import node, packing
+from ztp_apply.tools.bundle.rules import node, packing, shipping
 from ztp_apply.tools.bundle.rules.frame import Frame
+from ztp_apply.tools.bundle.rules.handover import Cut
 from ztp_apply.tools.check.check import Checker
 from ztp_apply.tools.check.rules.prerequisites import Surroundings
 from ztp_apply.tools.check.rules.relations import ahead_of_every_operator, ignored_waves
@@ -55,6 +56,7 @@ class Request:
     is_for_bundle: bool = False  # no template may be left, and the installer gets its share
     image_based: bool = False
     has_hub: bool = True  # the bundle goes to a hub, and not straight into an installer's folder
+    allows_secrets: bool = True  # if not, a Secret's values in the bundle are an error
 
 
 @dataclass
@@ -67,6 +69,7 @@ class Site:
     manifests: list[Manifest] = field(default_factory=list)  # the installer's too
     split: node.Split = field(default_factory=node.Split)
     secrets: list[Manifest] = field(default_factory=list)  # those of its manifests that show one
+    cut: Cut | None = None  # where its bundle ends, if waves are left to TALM
 
 
 class Sites:
@@ -145,14 +148,14 @@ class Sites:
 
     def site(self, cluster: Cluster | None) -> Site:
         request, statuses = self._request, node.Statuses()
-        items, needed = self._unwrapped(cluster, statuses)
-        variables = {**(self.input.variables or request.defaults), **needed, **request.chosen}
+        items, policies = self._unwrapped(cluster, statuses)
+        variables = {**(self.input.variables or request.defaults), **policies.settings, **request.chosen}
         is_image_based = (
             request.image_based or self.input.is_image_based or bool(cluster and cluster.is_image_based)
         )
         site = Site(cluster, variables, read_settings(variables, {})[0], is_image_based)
         try:
-            self._check(site, items, statuses)
+            self._check(site, items, policies, statuses)
         except limits.PayloadRefusedError as error:
             site.findings = [paths.refusal(self.input.place, error)]
         if site.settings.approve_install_plans:
@@ -162,8 +165,8 @@ class Sites:
 
     def _unwrapped(
         self, cluster: Cluster | None, statuses: node.Statuses
-    ) -> tuple[list[Document | Finding], dict[str, str]]:
-        """The site's documents, with its Policies' objects in their place, and the settings they need."""
+    ) -> tuple[list[Document | Finding], PolicyUnwrapper]:
+        """The site's documents, with its Policies' objects in their place, and what unwrapped those."""
 
         def is_excluded(part: Part) -> bool:
             statuses.update(node.wanted_status(part.value))
@@ -175,13 +178,15 @@ class Sites:
             items, fill = self._hub.place(cluster, self.exclusions.matches), partial(self._hub.fill, cluster)
         else:
             items, fill = Part.sifted(self.input.items, is_excluded), None
-        if cluster and cluster.errors:
-            return list(cluster.errors), {}
         lacks = cluster.lacks if cluster else lambda _: False
         policies = PolicyUnwrapper(not self._request.is_for_bundle, self.exclusions.matches, fill, lacks)
-        return list(policies.rewrite(items)), policies.settings
+        if cluster and cluster.errors:
+            return list(cluster.errors), policies
+        return list(policies.rewrite(items)), policies
 
-    def _check(self, site: Site, items: list[Document | Finding], statuses: node.Statuses) -> None:
+    def _check(
+        self, site: Site, items: list[Document | Finding], policies: PolicyUnwrapper, statuses: node.Statuses
+    ) -> None:
         settings = site.settings
         rules = LoadRules(settings.default_options, settings.namespace or "", offline=True)
         checker = Checker(items, rules)
@@ -196,7 +201,7 @@ class Sites:
             site.split = node.all_in_payload(site.manifests)
             others = site.split.installer = [manifest.body() for manifest in installer.payload.manifests]
         elif self._request.is_for_bundle:
-            self._split(site, statuses, others)
+            self._split(site, policies, statuses, others)
         if site.cluster and self._request.has_hub:
             names = packing.file_names(self.frame_files, site.split.installer, site.is_image_based)
             site.findings += self.inventory.on_file_names(site.cluster, names)
@@ -214,7 +219,9 @@ class Sites:
         if checker.payload.definitions:  # --crds may be given just to have these used
             self.findings = [f for f in self.findings if (f.code, f.level) != _NO_CRD_THERE]
 
-    def _split(self, site: Site, statuses: node.Statuses, extra_manifests: list[Json]) -> None:
+    def _split(
+        self, site: Site, policies: PolicyUnwrapper, statuses: node.Statuses, extra_manifests: list[Json]
+    ) -> None:
         settings, namespace = site.settings, site.settings.namespace or ""
         # Loading allows one object in several waves, but this Job may not have waves.
         manifests, clashes = duplicates.resolve(site.manifests, namespace, settings.waves)
@@ -222,21 +229,25 @@ class Sites:
         site.findings += clashes
         site.findings += (_own_output(m.place) for m in site.manifests if _is_own_output(m))
         site.findings += (ahead_of_every_operator if settings.waves else ignored_waves)(site.manifests)
+        circumstances = shipping.Circumstances(
+            settings=settings,
+            frame=self.frame,
+            cluster=site.cluster,
+            is_image_based=site.is_image_based,
+            has_hub=self._request.has_hub,
+            allows_secrets=self._request.allows_secrets,
+            templates=policies.templates,
+            left_out=policies.left_out,
+            statuses=statuses,
+            extra_manifests=extra_manifests,
+        )
+        shipment = shipping.decide(site.manifests, circumstances)
+        site.manifests = shipment.manifests
+        site.split = shipment.split
+        site.secrets = shipment.secrets
+        site.cut = shipment.cut
+        site.findings += shipment.findings
         site.findings += self.exclusions.on_waits(site.manifests)
-        site.secrets = list(filter(_shows_a_secret, site.manifests))
-        if site.secrets:
-            message = (
-                f"{listing([m.title for m in site.secrets])}: the payload ships as a Secret, "
-                "but the bundle itself shows it to whoever can read it, in Git or on the hub"
-            )
-            site.findings.append(
-                Finding(site.secrets[0].place, Level.WARNING, message, Code.SECRET_IN_BUNDLE)
-            )
-        if site.is_image_based or settings.dry_run:
-            site.split = node.all_in_payload(site.manifests)
-        else:
-            site.split = node.split(site.manifests, statuses, namespace, extra_manifests, site.cluster)
-        site.findings += site.split.notes
 
     def _read_schemas(self) -> "Definitions | None":
         if not find_spec("jsonschema"):
@@ -253,12 +264,6 @@ class Sites:
         for path in self._request.crds:
             self.findings += schemas.read(path)
         return schemas
-
-
-def _shows_a_secret(manifest: Manifest) -> bool:
-    if manifest.group_kind == SECRET:
-        return not manifest.options.deletes
-    return b"Secret" in manifest.encoded and packing.holds_secret(manifest.body())
 
 
 def _is_own_output(manifest: Manifest) -> bool:

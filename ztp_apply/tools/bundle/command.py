@@ -71,6 +71,11 @@ def _parser() -> Parser:
     add("--prune", action="store_true", help="with --each-site: remove the bundles of absent sites")
     add("--check", action="store_true", help="write nothing, and exit 1 if the folder would change")
     add("--feedback", action="store_true", help="add to a hub ConfigMap the ManifestWork that fleet reads")
+    add(
+        "--allow-secrets",
+        action="store_true",
+        help="let a hub ConfigMap show a Secret's values, to anyone who can read it or Git",
+    )
     add_input(parser)
     add_job(parser)
     add_strictness(
@@ -133,6 +138,7 @@ class _Run:
                 is_for_bundle=True,
                 image_based=flags.image_based,
                 has_hub=for_hub,
+                allows_secrets=flags.allow_secrets or not for_hub,
             )
         )
         self._sites.refuse_own_output()
