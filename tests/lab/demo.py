@@ -36,6 +36,21 @@ def ztp_apply(*arguments, cwd):
     show(subprocess.run([*COMMAND, *arguments], capture_output=True, cwd=cwd))
 
 
+def show_the_hub(plane, status):
+    say("The lab plays the hub and its agents too: du-1 reports its status, and du-2's Job never started")
+    reports = {
+        "du-1": status | {"job": hub.job(completedAt=hub.timestamp())},
+        "du-2": {"available": "False", "job": hub.job(active=1, ready=0)},
+    }
+    hub.stage(plane.api, reports)
+    kubeconfig = plane.kubeconfig(plane.account().token)
+    for arguments in (["fleet"], ["fleet", "--site", "du-2"]):
+        say(" ".join(["ztp-apply", *arguments]))
+        command = [*COMMAND, *arguments, "--kubeconfig", kubeconfig]
+        result = subprocess.run(command, capture_output=True, text=True)
+        print(textwrap.indent(result.stdout + result.stderr, "    "), end="")
+
+
 def main():
     say("Starting etcd and kube-apiserver on loopback")
     with ControlPlane() as plane:
@@ -71,11 +86,7 @@ def main():
                 "get", "configmap", "ztp-apply-status", "-n", "ztp-profile", "-ojsonpath={.data.summary}"
             )
         )
-        say("The lab plays the hub too: du-1's agent reports, and du-2 is not imported yet")
-        hub.stage(plane.api, {"du-1": job.result, "du-2": {}})
-        say("ztp-apply fleet")
-        command = [*COMMAND, "fleet", "--kubeconfig", plane.kubeconfig(plane.account().token)]
-        print(textwrap.indent(subprocess.run(command, capture_output=True, text=True).stdout, "    "))
+        show_the_hub(plane, job.result)
     return code
 
 

@@ -1,113 +1,26 @@
-"""`ztp-apply fleet`, with the lab as a hub."""
+"""`ztp-apply fleet` and its ManifestWork, with the lab as a hub."""
 
 import json
 import subprocess
-import time
 
 import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
 from tests.lab.demo import MANIFESTS
-from tests.lab.hub import CLUSTER_CRD, WORK_CRD, managed_cluster, work
+from tests.lab.hub import CRDS, cluster_deployment, job, managed_cluster, timestamp, work
 from tests.lab.job import COMMAND
 from tests.lab.stand_ins.profiles import read
+from tests.lab.waiting import eventually
 from tests.tools.bundles import bundle
-from ztp_apply.tools.fleet.rules import views
-from ztp_apply.tools.fleet.rules.sites import Report, Result, Site, report_in
+from tests.tools.site_reports import FAILED, SUCCEEDED
 
-SUCCEEDED = {"result": "Succeeded", "reason": "AllSucceeded", "message": "2 of 2 done"}
-FAILED = {"result": "Failed", "reason": "CatalogUnavailable", "message": "no catalog"}
 OF_AN_OLD_JOB = {"object": "", "since": None, "progress": "", "seconds": None}
 MAY_LIST = [
     o.rule("cluster.open-cluster-management.io", "managedclusters", "list"),
     o.rule("work.open-cluster-management.io", "manifestworks", "list"),
+    o.rule("hive.openshift.io", "clusterdeployments", "list"),
 ]
-
-
-@pytest.mark.parametrize(
-    ("reported", "expected"),
-    [
-        (work("a", **FAILED), ("Failed", "CatalogUnavailable")),
-        (work("a", result="Running"), ("Running", "")),
-        (work("a"), ("Unknown", "NotReported")),
-        (work("a", reason="AllSucceeded"), ("Unknown", "NotReported")),
-        (work("a", result="succeeded"), ("Unknown", "UnknownResult")),
-        (work("a", available="False", **SUCCEEDED), ("Unknown", "NoStatus")),
-        (
-            work("a") | {"status": {"resourceStatus": {"manifests": [7, {"statusFeedback": []}]}}},
-            ("Unknown", "NotReported"),
-        ),
-    ],
-)
-def test_only_a_reported_success_is_one(reported, expected):
-    assert report_in(reported)[:2] == expected
-
-
-def test_the_states_of_a_real_work_agent(shared_data):
-    reports = {path.stem: report_in(*read(path)) for path in (shared_data / "hub-states").glob("*.yaml")}
-    assert {state: report[:2] for state, report in reports.items()} == {
-        "not-imported": ("Unknown", "NotReported"),
-        "no-status-yet": ("Unknown", "NoStatus"),
-        "running": ("Running", "Applying"),
-        "failed": ("Failed", "KindNotServed"),
-        "succeeded": ("Succeeded", "AllSucceeded"),
-    }
-    assert reports["succeeded"].message == "Succeeded: 2 of 2 done (2 created)"
-
-
-NOW = 7200
-
-
-def site(name, result, reason, message="", minutes=None, online=True, **more):
-    since = None if minutes is None else time.strftime("%FT%TZ", time.gmtime(NOW - 60 * minutes))
-    return Site(name, Report(Result(result), reason, message, since=since, **more), online)
-
-
-def test_people_see_the_largest_problem_first_and_a_sites_text_as_text():
-    sites = [site(f"good-{n}", "Succeeded", "AllSucceeded", seconds=600 + 60 * n) for n in range(9)]
-    sites += [site("odd", "Failed", "Bad\x1b[2J", "one\nSucceeded: 9 sites\u202e")]
-    sites += [
-        site(f"stuck-{n}", "Running", "Degraded", "no NIC", 5 + 90 * n, n > 0, object="A a") for n in (0, 1)
-    ]
-    sites += [
-        site("other", "Running", "Degraded", minutes=-3, object="B b"),
-        site("busy", "Running", "NotReady"),
-    ]
-    assert views.as_lines(sites, NOW) == [
-        "14 sites: 1 Failed, 4 Running, 9 Succeeded (1 offline)",
-        "",
-        "IN TROUBLE",
-        "Running, Degraded, A a: 2 sites (1 offline), for 5m to 1h35m",
-        "  stuck-0: no NIC",
-        "  stuck-0 (offline), stuck-1",
-        "Failed, Bad\\x1b[2J: 1 site",
-        "  odd: one\\nSucceeded: 9 sites\\u202e",
-        "Running, Degraded, B b: 1 site, for 0s",
-        "  other",
-        "",
-        "ON THEIR WAY",
-        "Running, NotReady: 1 site",
-        "  busy",
-        "",
-        "FINISHED",
-        "Succeeded, AllSucceeded: 9 sites; median 14m, slowest 18m (good-8)",
-        "  good-0, good-1, good-2, good-3, good-4 and 4 more",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("result", "minutes", "is_stuck"),
-    [
-        ("Failed", 0, True),
-        ("Running", 30, True),
-        ("Running", 29, False),
-        ("Running", None, False),
-        ("Succeeded", 99, False),
-    ],
-)
-def test_stuck_is_failed_or_unmoved_for_that_long(result, minutes, is_stuck):
-    assert site("a", result, "NotReady", minutes=minutes).is_stuck(1800, NOW) == is_stuck
 
 
 def feedback(*arguments):
@@ -115,22 +28,56 @@ def feedback(*arguments):
     return o.from_yaml(ran.stdout)[1]
 
 
-def test_the_manifestwork_only_reads_the_status_that_the_job_writes():
+def watched_by(manifest_work):
+    """Return the objects that it names, having checked that the agent only reads each."""
+    manifests = manifest_work["spec"]["workload"]["manifests"]
+    for manifest, config in zip(manifests, manifest_work["spec"]["manifestConfigs"], strict=True):
+        group, resource = {"ConfigMap": ("", "configmaps"), "Job": ("batch", "jobs")}[manifest["kind"]]
+        assert config["resourceIdentifier"] == {"group": group, "resource": resource} | manifest["metadata"]
+        assert config["updateStrategy"] == {"type": "ReadOnly"}
+    return manifests
+
+
+def test_a_bundles_manifestwork_only_reads_the_job_and_its_status():
     printed = feedback("--set", "ZTP_STATUS_CONFIGMAP=result", "--set", "CONFIGMAP_NAMESPACE=day-one")
-    (configuration,), (manifest,) = (
-        printed["spec"]["manifestConfigs"],
-        printed["spec"]["workload"]["manifests"],
-    )
+    (shipped_job,) = read(MANIFESTS.parent / "job.yaml")
     assert printed["metadata"] == {"name": "ztp-apply-status", "namespace": "du-1"}
-    assert manifest == o.obj("v1", "ConfigMap", "result", "day-one")
-    assert (
-        configuration["resourceIdentifier"] == {"group": "", "resource": "configmaps"} | manifest["metadata"]
-    )
-    assert configuration["updateStrategy"] == {"type": "ReadOnly"}
-    paths = configuration["feedbackRules"][0]["jsonPaths"]
-    assert {path["name"]: path["path"] for path in paths} == {
-        key: f".data.{key}" for key in FAILED | OF_AN_OLD_JOB
-    }
+    assert watched_by(printed) == [
+        o.obj("v1", "ConfigMap", "result", "day-one"),
+        o.obj("batch/v1", "Job", shipped_job["metadata"]["name"], "day-one"),
+    ]
+
+
+def without_a_hub(*arguments):
+    command = [*COMMAND, "fleet", *arguments]
+    return subprocess.run(command, env={"HOME": "/nonexistent"}, capture_output=True, text=True)
+
+
+def test_talms_route_gets_its_manifestwork_without_a_bundle_or_a_hub():
+    (printed,) = json.loads(without_a_hub("--print-manifestwork", "--site", "du-1").stdout)["items"]
+    assert printed["metadata"] == {"name": "ztp-apply-status", "namespace": "du-1"}
+    assert watched_by(printed) == [
+        o.obj("v1", "ConfigMap", "ztp-apply-status", "ztp-profile"),
+        o.obj("batch/v1", "Job", "ztp-profile-install-accelerator", "ztp-profile"),
+        o.obj("batch/v1", "Job", "ztp-apply", "ztp-profile"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--stuck-for", "30"], "takes a duration with a unit"),
+        (["--site", "a,metadata.name=b"], "takes the name of a ManagedCluster"),
+        (["--site", ""], "takes the name of a ManagedCluster"),
+        (["--print-manifestwork", "--stuck-for", "1m"], "not allowed with --stuck-for"),
+        (["--print-manifestwork", "--site", "a", "--selector", "b"], "not both"),
+        (["--print-manifestwork", "--site", "a", "--status-configmap="], "not empty"),
+    ],
+)
+def test_bad_flags_are_refused(arguments, words):
+    result = without_a_hub(*arguments)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert words in result.stderr
 
 
 def test_the_published_crd_takes_the_manifestwork_whole(plane, shared_data, ns):
@@ -143,7 +90,9 @@ def test_the_published_crd_takes_the_manifestwork_whole(plane, shared_data, ns):
 
 class Hub:
     def __init__(self, plane):
-        self.plane, self.label, self.account = plane, o.unique("fleet"), plane.account(MAY_LIST)
+        self.plane = plane
+        self.label = o.unique("fleet")
+        self.account = plane.account(MAY_LIST)
 
     def add(self, name, reported=None, available="True", labels=None):
         site = f"{self.label}-{name}"
@@ -152,6 +101,11 @@ class Hub:
         self.plane.api.create(work(site, "another", **SUCCEEDED))
         if reported is not None:
             self.plane.api.create(work(site, **reported))
+        return site
+
+    def site(self, name):
+        (entry,) = json.loads(self.fleet("--site", name, "-o", "json").stdout)["sites"]
+        return entry
 
     def fleet(self, *arguments, selector="", via=None, account=None):
         kubeconfig = self.plane.kubeconfig((account or self.account).token, via and via.url)
@@ -161,29 +115,28 @@ class Hub:
 
 @pytest.fixture(scope="module")
 def hub(plane):
-    for crd in (CLUSTER_CRD, WORK_CRD):
+    for crd in CRDS:
         plane.api.ensure(crd)
     hub = Hub(plane)
     hub.add("good", SUCCEEDED)
     hub.add("away", SUCCEEDED, available="Unknown")
     hub.add("bad", FAILED)
-    hub.add("new", {}, available="False")
+    hub.add("new", {}, available=None)
     hub.add("silent")
     hub.add("itself", labels={"local-cluster": "true"})
     return hub
 
 
-def test_the_whole_fleet_from_two_lists(plane, hub):
+def test_the_whole_fleet_from_three_lists(plane, hub):
     since = plane.audit_position()
     result = hub.fleet("--output", "json")
     found = json.loads(result.stdout)
     sites = {site.pop("name").removeprefix(f"{hub.label}-"): site for site in found["sites"]}
     assert (result.returncode, found["counts"]) == (1, {"Failed": 1, "Unknown": 2, "Succeeded": 2})
     assert list(sites) == ["away", "bad", "good", "new", "silent"]
-    assert (sites["away"], sites["bad"]) == (
-        SUCCEEDED | OF_AN_OLD_JOB | {"online": False},
-        FAILED | OF_AN_OLD_JOB | {"online": True},
-    )
+    assert sites["away"].items() >= (SUCCEEDED | OF_AN_OLD_JOB | {"online": False}).items()
+    assert sites["bad"].items() >= (FAILED | OF_AN_OLD_JOB | {"online": True}).items()
+    assert found["standings"] == {"InTrouble": 1, "Silent": 1, "Finished": 2, "NotTracked": 1}
     assert (sites["new"]["reason"], sites["silent"]["reason"]) == ("NotReported", "NoManifestWork")
     requests = [event["requestURI"] for event in plane.requests_by(hub.account, since)]
     assert all("limit=" in uri for uri in requests)
@@ -207,8 +160,7 @@ def test_exit_0_needs_sites_that_all_succeeded(plane, hub, selector, code, words
     ("selector", "duration", "code", "words"),
     [
         ("", "30m", 1, "1 site: 1 Failed"),
-        (" in (good,silent)", "30m", 0, "none of 2 sites has failed"),
-        ("", "30", 1, "takes a duration with a unit"),
+        (" in (good,new,silent)", "0s", 0, "none of 3 sites has failed"),
     ],
 )
 def test_an_alert_fires_only_for_what_is_stuck(plane, hub, selector, duration, code, words):
@@ -234,16 +186,60 @@ def test_every_page_is_read_and_an_expired_list_starts_over(hub, proxy):
     assert (len(expired.hits), found["counts"]) == (1, {"Failed": 1, "Unknown": 2, "Succeeded": 2})
 
 
-def test_sites_with_one_fault_share_a_group_whatever_is_their_own():
-    def groups(*messages):
-        sites = [site(f"du-{chr(97 + n)}", "Running", "Degraded", text) for n, text in enumerate(messages)]
-        return [
-            line.rpartition(": ")[2] for line in views.as_lines(sites, NOW) if line.startswith("Running, ")
-        ]
+@pytest.fixture
+def empty_hub(plane, hub):
+    return Hub(plane)
 
-    assert groups(
-        "plan ns/install-bcdfg failed on du-a.example.com: a, b, 10.0.0.1 (3 of 9 done; the rest: 6 Queued)",
-        "plan ns/install-x7k2p failed on du-b.example.com: b, a, 10.0.0.2 (4 of 9 done; the rest: 5 Await...",
-        "plan ns/install-x7k2p failed on du-c.example.com: no such channel",
-    ) == ["2 sites", "1 site"]
-    assert groups(*"abcdefghijk") == ["3 sites"] + ["1 site"] * 8
+
+def test_an_image_that_is_not_mirrored_fires_until_talm_finishes_the_site(api, empty_hub):
+    site = empty_hub.add("a", {"available": "False", "job": job(active=1, ready=0)})
+    assert empty_hub.fleet("--stuck-for", "1h").returncode == 0
+    alert = empty_hub.fleet("--stuck-for", "0s")
+    assert alert.returncode == 1
+    assert "Unknown, PodNotStarted: 1 site" in alert.stdout
+    assert "Next step: Check that the Job's image is in the site's mirror" in alert.stdout
+    api.patch(managed_cluster(site), {"metadata": {"labels": {"ztp-done": ""}}})
+    eventually(lambda: empty_hub.site(site)["standing"] == "FinishedByTalm")
+    assert empty_hub.fleet("--stuck-for", "0s").returncode == 0
+
+
+def test_a_reinstall_that_keeps_the_managedcluster_voids_its_result_and_its_label(api, empty_hub):
+    site = empty_hub.add("a", SUCCEEDED, labels={"ztp-done": ""})
+    assert empty_hub.site(site)["standing"] == "Finished"
+    first_install = timestamp()
+    eventually(lambda: timestamp() > first_install)  # The hub's times are whole seconds.
+    api.create(cluster_deployment(site))
+    eventually(lambda: empty_hub.site(site)["reason"] == "Reinstalled")
+    api.set_status(work(site), work(site, **FAILED)["status"])
+    eventually(lambda: empty_hub.site(site)["standing"] == "InTrouble")
+
+
+def test_a_role_that_may_not_list_clusterdeployments_still_gets_the_fleet(plane, hub):
+    result = hub.fleet(selector="=good", account=plane.account(MAY_LIST[:2]))
+    assert result.returncode == 0
+    assert "a reinstalled site may show its old result" in result.stderr
+
+
+def test_one_site_with_its_next_step(hub):
+    result = hub.fleet("--site", f"{hub.label}-bad")
+    assert result.returncode == 1
+    assert "Reason:        CatalogUnavailable" in result.stdout
+    assert "Next step:     Check that the CatalogSource exists" in result.stdout
+    assert hub.fleet("--site", f"{hub.label}-good").returncode == 0
+
+
+def test_a_mistyped_site_does_not_pass_for_a_healthy_one(hub):
+    result = hub.fleet("--site", "nowhere", "--stuck-for", "30m")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "the hub has no site nowhere" in result.stderr
+
+
+def test_each_site_on_talms_route_gets_a_manifestwork_that_kubectl_applies(plane, empty_hub):
+    assert "no sites that match" in empty_hub.fleet("--print-manifestwork").stderr
+    empty_hub.add("full", labels={"accelerated-ztp": "full"})
+    empty_hub.add("partial", labels={"accelerated-ztp": "partial"})
+    empty_hub.add("plain")
+    printed = empty_hub.fleet("--print-manifestwork").stdout
+    assert plane.kubectl("apply", "-f", "-", stdin=printed.encode()).returncode == 0
+    sites = json.loads(empty_hub.fleet("-o", "json").stdout)["sites"]
+    assert [site["reason"] for site in sites] == ["NotReported", "NotReported", "NoManifestWork"]

@@ -4,7 +4,6 @@ import re
 
 from tests.lab import installer
 from tests.lab import objects as o
-from tests.lab.hub import work
 from tests.lab.job import DRIVEN
 from tests.lab.stand_ins import machine_config as mco
 from tests.lab.stand_ins.install import OLM_KINDS
@@ -13,8 +12,8 @@ from tests.lab.stand_ins.ran_site import NODE_STATE, SITE, RanSite, declared_in
 from tests.lab.waiting import eventually
 from tests.olm.records import FAULTS, store
 from tests.tools.bundles import bundle, reference
+from tests.tools.site_reports import report
 from ztp_apply.tools.fleet.rules import views
-from ztp_apply.tools.fleet.rules.sites import Site, report_in
 
 
 def test_each_fault_is_a_group_of_its_own_with_its_cause(fresh_plane, shared_data, tmp_path):
@@ -26,7 +25,7 @@ def test_each_fault_is_a_group_of_its_own_with_its_cause(fresh_plane, shared_dat
             return result.get("reason") == reason and all(w in result["message"] for w in words) and result
 
         result = eventually(has_it, lambda: f"{reason} in {job.result['message']}\n{job.log}")
-        seen.append(Site(f"site-{len(seen)}", report_in(work("site", **result)), True))
+        seen.append(report(f"site-{len(seen)}", **result))
 
     assert bundle("--each-site", tmp_path, *reference(shared_data)).code == 0
     site = RanSite(api, shared_data)
@@ -65,7 +64,7 @@ def test_each_fault_is_a_group_of_its_own_with_its_cause(fresh_plane, shared_dat
         api.set_status(NODE_STATE, {"interfaces": site.nics})
         shows("Degraded", "syncStatus is Failed", "firmware")
         job.kill()
-    lines = views.as_lines(seen[:-1], 0)
+    lines = views.fleet_as_lines(seen[:-1], 0)
     assert sum(line.startswith("Running, ") for line in lines) == len(seen) - 1
     assert "ON THEIR WAY" not in lines
 
@@ -136,10 +135,10 @@ def test_each_recorded_failure_of_olm_is_a_group_of_its_own(fresh_plane, shared_
             return found.get("reason") == reason and words in found["message"] and found
 
         job.hurry_until(result)
-        sites.append(Site(name, report_in(work(name, **result())), True))
+        sites.append(report(name, **result()))
         job.kill()
         api.ensure(healthy | {"metadata": CATALOG["metadata"]})
         api.set_status(CATALOG, {"connectionState": {"lastObservedState": "READY"}})
-    lines = views.as_lines(sites, 0)
+    lines = views.fleet_as_lines(sites, 0)
     assert sum(line.startswith("Running, ") for line in lines) == len(FAULTS)
     assert "ON THEIR WAY" not in lines

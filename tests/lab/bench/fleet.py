@@ -9,7 +9,7 @@ from tests.lab import objects as o
 from tests.lab.bench.contenders import Run
 from tests.lab.control_plane import ControlPlane
 from tests.lab.job import COMMAND
-from ztp_apply.tools.fleet.rules.sites import manifest_work
+from ztp_apply.tools.fleet.rules.manifest_work import manifest_work
 
 SITES = 3500
 OTHER_WORK_BYTES = 30_000
@@ -27,11 +27,13 @@ def kubectl_get(plane, account, *_):
 def add_site(api, number):
     name = f"site-{number:04}"
     reported = {"result": "Succeeded", "reason": "AllSucceeded", "message": "37 of 37 done (30 created)"}
+    job = hub.job(completedAt=hub.timestamp(), ready=0)
     other = o.configmap("addon", "default", data={"blob": "x" * OTHER_WORK_BYTES})
     for obj in (
         o.namespace(name),
         hub.managed_cluster(name, labels={f"label-{n}": "value" for n in range(20)}),
-        hub.work(name, **reported) | manifest_work(name, "ztp-profile", "ztp-apply-status"),
+        hub.cluster_deployment(name),
+        hub.work(name, job=job, **reported) | manifest_work(name, "ztp-profile", "ztp-apply-status"),
         hub.work(name, "addon") | {"spec": {"workload": {"manifests": [other]}}},
     ):
         api.request("POST", api.collection(obj["apiVersion"], obj["kind"], name), obj)
@@ -41,7 +43,7 @@ def fleet(rounds):
     """One dict of figures per round, by contender."""
     results = defaultdict(list)
     with ControlPlane() as plane:
-        for crd in (hub.CLUSTER_CRD, hub.WORK_CRD):
+        for crd in hub.CRDS:
             # Without the status subresource, one request stores an object with its status.
             versions = [version | {"subresources": {}} for version in crd["spec"]["versions"]]
             plane.api.create(crd | {"spec": crd["spec"] | {"versions": versions}})

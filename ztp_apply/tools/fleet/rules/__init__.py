@@ -1,1 +1,1 @@
-"""What the hub's objects say of a site. Pure."""
+"""Pure rules that turn the hub's objects into a report on each site."""

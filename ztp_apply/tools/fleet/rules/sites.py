@@ -1,129 +1,149 @@
-"""One site's result, from its ManagedCluster and its ManifestWork. What has not reported is Unknown."""
+"""Puts together all that the hub knows of one site, and decides whether the site needs a person.
 
-import re
+`report_on` first drops what an earlier install reported, and has the rest diagnosed. It then gives the site
+one `Standing`, and the time from which `--stuck-for` counts. A site that is finished, that is none of ours,
+or that is not imported yet has no such time, and so is never stuck.
+"""
+
 from enum import StrEnum
 from typing import NamedTuple
 
-from ztp_apply.model import redact
 from ztp_apply.model.duration import parse_timestamp
-from ztp_apply.model.objects import Json, condition, entries_at, is_true, name_of, text_at
-from ztp_apply.model.outcome import UNDER_WAY
+from ztp_apply.model.outcome import SERVER_TROUBLE, UNDER_WAY, Reason
+from ztp_apply.tools.fleet.rules.diagnosis import NO_MANIFEST_WORK, REINSTALLED, Diagnosis, Result, diagnose
+from ztp_apply.tools.fleet.rules.feedback import Feedback, JobPhase
+from ztp_apply.tools.fleet.rules.managed_clusters import ManagedCluster
+from ztp_apply.tools.fleet.rules.managed_clusters import is_hub as is_hub
+from ztp_apply.tools.fleet.rules.manifest_work import WORK_NAME as WORK_NAME
+from ztp_apply.tools.fleet.rules.manifest_work import manifest_work as manifest_work
 
-WORK_NAME = "ztp-apply-status"
-WORK_API = "work.open-cluster-management.io/v1"
-
-# Each is stored on the hub once per site, so the long keys stay on the site.
-_KEYS = ("result", "reason", "message", "object", "since", "progress", "seconds")
-
-_TAIL = re.compile(r" \([0-9][^()]*\)?$|\S*\.\.\.$")  # its progress, or a word that was cut
-_OWN = "[0-9]|-[b-df-hj-np-tv-xz]{5}$"  # a number, an address, or a generated name
-
-_HUB = "local-cluster"
-_LONGEST_TEXT = 2000  # a site chooses these, and thousands are held at once
+# A node's reboot ends a healthy run as Failed, with one of these reasons.
+_REASONS_AT_A_REBOOT = UNDER_WAY | SERVER_TROUBLE | {Reason.INTERRUPTED}
+_UNFINISHED_JOB = (JobPhase.NO_POD, JobPhase.PENDING, JobPhase.RUNNING)
 
 
-def manifest_work(site: str, namespace: str, configmap: str) -> Json:
-    identity = {"name": configmap, "namespace": namespace}
-    paths = [{"name": key, "path": f".data.{key}"} for key in _KEYS]
-    configuration = {
-        "resourceIdentifier": {"group": "", "resource": "configmaps", **identity},
-        "updateStrategy": {"type": "ReadOnly"},
-        "feedbackRules": [{"type": "JSONPaths", "jsonPaths": paths}],
-    }
-    return {
-        "apiVersion": WORK_API,
-        "kind": "ManifestWork",
-        "metadata": {"name": WORK_NAME, "namespace": site},
-        "spec": {
-            "workload": {"manifests": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": identity}]},
-            "manifestConfigs": [configuration],
-        },
-    }
+class Standing(StrEnum):
+    """What a site's result means for the people who run the fleet. The most urgent comes first."""
+
+    IN_TROUBLE = "InTrouble"
+    OFFLINE = "Offline"
+    SILENT = "Silent"
+    UNDER_WAY = "UnderWay"
+    FINISHED_WITH_WARNINGS = "FinishedWithWarnings"
+    FINISHED_BY_TALM = "FinishedByTalm"
+    FINISHED = "Finished"
+    NOT_TRACKED = "NotTracked"
 
 
-class Result(StrEnum):
-    """Worst first."""
+class SiteReport(NamedTuple):
+    """One site as `fleet` shows it. Times are seconds since 1970, or 0 if there is none."""
 
-    FAILED = "Failed"
-    UNKNOWN = "Unknown"
-    RUNNING = "Running"
-    SUCCEEDED = "Succeeded"
-
-
-class Report(NamedTuple):
-    result: Result
-    reason: str
-    message: str
-    # An older Job or ManifestWork gives none of these.
-    object: str = ""
-    since: str | None = None
-    progress: str = ""
-    seconds: int | None = None
-
-
-class Site(NamedTuple):
-    name: str
-    report: Report
-    online: bool
+    cluster: ManagedCluster
+    feedback: Feedback  # This has only what the present install reported.
+    diagnosis: Diagnosis
+    standing: Standing
+    install_began_at: float = 0
+    imported_at: float = 0
+    unmoved_since: float = 0
 
     @property
-    def is_under_way(self) -> bool:
-        return self.report.result is Result.RUNNING and self.report.reason in UNDER_WAY
+    def name(self) -> str:
+        return self.cluster.name
 
     @property
-    def gist(self) -> frozenset[str]:
-        """The words of its message, less what differs between sites that have the same fault."""
-        words = re.findall(r"[\w./-]+", _TAIL.sub("", self.report.message))
-        own = re.compile(rf"{_OWN}|\b{re.escape(self.name)}\b")
-        return frozenset(word for word in words if not own.search(word))
+    def object(self) -> str:
+        """Return the title of the object that the site's reason is about, if there is one."""
+        status = self.feedback.status
+        return status.object if status and status.reason == self.diagnosis.reason else ""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.feedback.status.warnings if self.feedback.status else ()
+
+    @property
+    def seconds(self) -> int | None:
+        """Return how long the Job took, once it has ended."""
+        return self.feedback.status.seconds if self.feedback.status else None
 
     def age(self, now: float) -> float | None:
-        """For how long it has had its reason. A site's clock may be ahead of ours."""
-        since = parse_timestamp(self.report.since or "")
-        return max(0, now - since) if since else None
+        """Return for how many seconds the site has not moved. A site's clock may be ahead of ours."""
+        return max(0, now - self.unmoved_since) if self.unmoved_since else None
 
     def is_stuck(self, seconds: float, now: float) -> bool:
-        """It has failed, or is known not to have moved for that long."""
-        age = self.age(now) if self.report.result is Result.RUNNING else None
-        return self.report.result is Result.FAILED or (age is not None and age >= seconds)
+        """Return True if the site has failed, or is unfinished and has not moved for that long."""
+        if self.standing is Standing.IN_TROUBLE and self.diagnosis.result is Result.FAILED:
+            return True
+        age = self.age(now)
+        return age is not None and age >= seconds
 
 
-NO_WORK = Report(
-    Result.UNKNOWN, "NoManifestWork", f"it has no ManifestWork {WORK_NAME}; bundle --feedback prints one"
-)
-_NOT_REPORTED = Report(Result.UNKNOWN, "NotReported", "the site's agent has not reported yet")
-_NO_STATUS = Report(Result.UNKNOWN, "NoStatus", "the site has no status ConfigMap: the Job has not started")
+def report_on(cluster: ManagedCluster, feedback: Feedback | None, deployed_at: float = 0) -> SiteReport:
+    """Return the report on a site. `feedback` is None if the site has no ManifestWork.
 
-
-def is_hub(cluster: Json) -> bool:
-    return name_of(cluster) == _HUB or text_at(cluster, "metadata", "labels", _HUB) == "true"
-
-
-def is_online(cluster: Json) -> bool:
-    return is_true(cluster, "ManagedClusterConditionAvailable")
-
-
-def report_in(work: Json) -> Report:
-    if condition(work, "Available").get("status") == "False":  # any values are of a ConfigMap that is gone
-        return _NO_STATUS
-    values = {
-        text_at(value, "name"): text_at(value, "fieldValue", "string")
-        for manifest in entries_at(work, "status", "resourceStatus", "manifests")
-        for value in entries_at(manifest, "statusFeedback", "values")
-    }
-    if not (result := values.get("result")):
-        return _NOT_REPORTED
-    if result not in tuple(Result):
-        return Report(Result.UNKNOWN, "UnknownResult", f"its result is {redact.shorten(result, 80)!r}")
-    # A ManifestWork that was written by hand may bring the summary instead, which starts with a headline.
-    message = values.get("message") or values.get("summary", "").partition("\n")[0]
-    seconds = values.get("seconds", "")
-    return Report(
-        Result(result),
-        redact.shorten(values.get("reason", ""), 80),
-        redact.shorten(message, _LONGEST_TEXT),
-        redact.shorten(values.get("object", ""), 300),
-        values.get("since", "")[:40] or None,
-        redact.shorten(values.get("progress", ""), 40),
-        int(seconds) if re.fullmatch("[0-9]{1,9}", seconds) else None,
+    `deployed_at` is when its ClusterDeployment was created. A reinstall through SiteConfig replaces that
+    object, but keeps the ManagedCluster, its labels and the ManifestWork.
+    """
+    if feedback is None:
+        return SiteReport(cluster, Feedback(created_at=0), NO_MANIFEST_WORK, Standing.NOT_TRACKED)
+    install_began_at = max(cluster.created_at, deployed_at)
+    current = feedback.not_before(install_began_at)
+    is_all_outdated = feedback.heard_at > 0 and not current.heard_at
+    diagnosis = REINSTALLED if is_all_outdated else diagnose(current)
+    report = SiteReport(
+        cluster,
+        current,
+        diagnosis,
+        _standing(cluster, current, diagnosis, install_began_at),
+        install_began_at,
+        _imported_at(cluster, current, install_began_at),
     )
+    return report._replace(unmoved_since=_unmoved_since(report))
+
+
+def _standing(
+    cluster: ManagedCluster, feedback: Feedback, diagnosis: Diagnosis, install_began_at: float
+) -> Standing:
+    if diagnosis.result is Result.SUCCEEDED:
+        has_warnings = feedback.status is not None and bool(feedback.status.warnings)
+        is_clean = diagnosis.reason == Reason.ALL_SUCCEEDED and not has_warnings
+        return Standing.FINISHED if is_clean else Standing.FINISHED_WITH_WARNINGS
+    if cluster.is_finished_by_talm(install_began_at):
+        return Standing.FINISHED_BY_TALM
+    if diagnosis.result is Result.UNKNOWN:
+        return Standing.SILENT
+    is_retried = _is_retried_after_a_reboot(feedback, diagnosis)
+    if diagnosis.result is Result.FAILED and not is_retried:
+        return Standing.IN_TROUBLE
+    if not is_retried and diagnosis.reason not in UNDER_WAY:
+        return Standing.IN_TROUBLE
+    return Standing.UNDER_WAY if cluster.is_online else Standing.OFFLINE
+
+
+def _is_retried_after_a_reboot(feedback: Feedback, diagnosis: Diagnosis) -> bool:
+    """Return True if the last try failed with no fault of its own, and Kubernetes will start another."""
+    will_retry = feedback.job is not None and feedback.job.phase in _UNFINISHED_JOB
+    return will_retry and diagnosis.result is Result.FAILED and diagnosis.reason in _REASONS_AT_A_REBOOT
+
+
+def _imported_at(cluster: ManagedCluster, feedback: Feedback, install_began_at: float) -> float:
+    """Return the time of the first sign of life from the present install, or 0 if there has been none."""
+    # After a reinstall the ManagedCluster keeps its old time of joining, and is Available for minutes more.
+    signs = [cluster.joined_at, cluster.connection_changed_at if cluster.is_online else 0]
+    if cluster.joined_at and install_began_at == cluster.created_at:
+        signs.append(max(cluster.joined_at, cluster.created_at))  # The site's clock may be behind the hub's.
+    current_signs = [time for time in signs if time >= install_began_at]
+    return min(filter(None, [*current_signs, feedback.heard_at]), default=0)
+
+
+def _unmoved_since(report: SiteReport) -> float:
+    """Return the time from which `--stuck-for` counts, or 0 for a site that cannot be stuck."""
+    feedback = report.feedback
+    if report.standing is Standing.SILENT:
+        # A ManifestWork that was just added to an old site has had no time to report.
+        return max(report.imported_at, feedback.created_at) if report.imported_at else 0
+    if report.standing not in (Standing.IN_TROUBLE, Standing.OFFLINE, Standing.UNDER_WAY):
+        return 0
+    since = parse_timestamp(feedback.status.since or "") if feedback.status else 0
+    offline_since = 0 if report.cluster.is_online else report.cluster.connection_changed_at
+    # A Job that failed without a status, and a status of the first release, give no `since`.
+    return min(filter(None, [since or feedback.heard_at, offline_since]), default=0)
