@@ -8,7 +8,7 @@ from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError
 from ztp_apply.tools.bundle.rules import packing, render
 from ztp_apply.tools.bundle.rules.frame import fitted_job, has_digest
 from ztp_apply.tools.bundle.rules.packing import Files
-from ztp_apply.tools.fleet.rules.sites import manifest_work
+from ztp_apply.tools.fleet.rules.manifest_work import manifest_work
 from ztp_apply.tools.site import Site, Sites
 
 

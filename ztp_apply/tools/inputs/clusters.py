@@ -10,7 +10,7 @@ from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.payload.sources import Source
 from ztp_apply.tools.bundle.rules.packing import bundle_name, is_installer_file
-from ztp_apply.tools.fleet.rules.sites import is_hub
+from ztp_apply.tools.fleet.rules.managed_clusters import is_hub
 from ztp_apply.tools.hub.rules import clusters
 from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, Cluster
 from ztp_apply.tools.inputs import opting, own_output
