@@ -41,6 +41,14 @@ def test_a_pods_mount_and_variables_are_enough_and_proxies_are_ignored(
     assert account.token not in job.log
 
 
+def test_a_pod_does_not_import_the_kubeconfig_reader(site, plane, mount, account, ns):
+    site.payload(o.configmap("c", ns))
+    job = start_as_pod(site, mount, "127.0.0.1", plane.port, PYTHONPROFILEIMPORTTIME="1").exits(0)
+    imported = {line.rpartition("|")[2].strip() for line in job.said("import time:")}
+    assert "kubernetes.client.rest" in imported
+    assert not imported & {"kubernetes.config", "oauthlib", "pydantic", "requests"}
+
+
 def test_an_ipv6_service_host(site, plane, mount, account, ns):
     site.payload(o.configmap("c", ns))
     try:
@@ -206,8 +214,6 @@ def test_a_plugin_that_hangs_does_not_outlast_the_run(site, plane, tmp_path, end
 
 
 def test_an_expired_oidc_token_is_refreshed(site, plane, proxy):
-    """Only this path has a use for the libraries whose import is put off."""
-
     def encoded(value):
         return base64.urlsafe_b64encode(json.dumps(value).encode()).decode().rstrip("=")
 

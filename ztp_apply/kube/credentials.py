@@ -17,7 +17,6 @@ import yaml
 from kubernetes.client.configuration import Configuration
 from kubernetes.client.rest import RESTClientObject
 
-from ztp_apply.kube.library import import_kubeconfig_reader
 from ztp_apply.loop import Stopped
 from ztp_apply.model import redact
 from ztp_apply.model.outcome import Cause, Reason
@@ -107,7 +106,9 @@ def _load_service_account(configuration: Any) -> str:
 
 def _load_kubeconfig(path: str, context: str | None, configuration: Any) -> str:
     """Fills in `configuration`, and returns the Authorization header."""
-    kube_config = import_kubeconfig_reader()  # a pod has no use for it, nor for what it imports
+    # The reader imports pydantic, requests and oauthlib. A pod never gets here, so it saves that time.
+    from kubernetes.config import kube_config
+
     files = path.split(os.pathsep)
     if not any(os.access(file, os.R_OK) for file in files):
         cause = "cannot be read" if any(map(os.path.exists, files)) else "does not exist"
