@@ -7,12 +7,12 @@ from tenacity import RetryCallState, Retrying, retry_if_result
 
 from ztp_apply.kube.rules.replies import Reply, Response, reason_for
 from ztp_apply.kube.rules.writes import Write
-from ztp_apply.kube.transport import JSON, Query, Request, Transport
+from ztp_apply.kube.transport import JSON, HttpRequest, Query, Transport
 from ztp_apply.loop import Clock, Loop
 from ztp_apply.model.objects import Json, text_at
 from ztp_apply.model.outcome import SERVER_TROUBLE, Cause
 
-_PROBE = Request("GET", "/api", timeout=3)
+_PROBE = HttpRequest("GET", "/api", timeout=3)
 _PROBE_EVERY = 0.25
 _STABLE_AFTER = 5  # for a moment after a restart the server refuses what it will allow
 _LONG_WAIT = 1
@@ -100,7 +100,7 @@ class Client:
     def get(
         self, path: str, query: Query | None = None, accept: str = JSON, timeout: float = _TIMEOUT
     ) -> Response:
-        reply = self._transport.exchange(Request("GET", path, query, accept, timeout=timeout))
+        reply = self._transport.exchange(HttpRequest("GET", path, query, accept, timeout=timeout))
         return self.classify("GET", path, reply)
 
     def pages(
@@ -124,7 +124,7 @@ class Client:
         if not (dry_run or self._may_write):
             raise PermissionError("this run must not write")
         query, body = write.query(dry_run, strict), write.encoded(dry_run)
-        request = Request(write.method, write.path, query, JSON, write.content_type, body)
+        request = HttpRequest(write.method, write.path, query, JSON, write.content_type, body)
         return self._transport.exchange(request)
 
     def watch(
@@ -137,7 +137,7 @@ class Client:
     ) -> Iterator[Json | Reply]:
         """Events for that many seconds. A Reply is a failure, and the last item."""
         query = {**query, "watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
-        request = Request("GET", path, query, accept, timeout=seconds + _WATCH_GRACE)
+        request = HttpRequest("GET", path, query, accept, timeout=seconds + _WATCH_GRACE)
         return self._transport.stream(request, on_open)
 
     def replay(self, collection: str, name: str, since: str) -> Iterator[Json | Reply]:

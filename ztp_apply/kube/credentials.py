@@ -1,7 +1,6 @@
-"""The server's address and our credentials: the pod's service account, or a kubeconfig."""
+"""Finds the API server's address and the Job's credentials, in the pod's ServiceAccount or a kubeconfig."""
 
 import os
-import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import urllib3
@@ -17,6 +16,7 @@ import yaml
 from kubernetes.client.configuration import Configuration
 from kubernetes.client.rest import RESTClientObject
 
+from ztp_apply.kube.pools import POOL_CLASSES, HttpPool
 from ztp_apply.loop import Stopped
 from ztp_apply.model import redact
 from ztp_apply.model.outcome import Cause, Reason
@@ -31,13 +31,14 @@ class CredentialsError(Stopped):
 
 
 class Authorization:
-    """The Authorization header, read again every minute and after a 401.
+    """The Authorization header, which is read again every minute and after a 401.
 
     The library's own token reader ignores a 401, and prints a token that ends in a newline.
     """
 
     def __init__(self, read: Callable[[], str], first: str) -> None:
-        self._read, self._lock = read, threading.Lock()
+        self._read = read
+        self._lock = threading.Lock()
         self._use(first)
 
     def header(self) -> str:
@@ -46,45 +47,60 @@ class Authorization:
         return self._header
 
     def reload(self) -> None:
-        if self._lock.acquire(blocking=False):  # else another thread is at it
-            try:
-                self._use(self._read())
-            except CredentialsError:  # while the file is being replaced, the last token stays in use
-                self._use(self._header)
-            finally:
-                self._lock.release()
+        """Read the credentials again, unless another thread is doing so."""
+        if not self._lock.acquire(blocking=False):
+            return
+        try:
+            self._use(self._read())
+        except CredentialsError:  # While the file is being replaced, the last token stays in use.
+            self._use(self._header)
+        finally:
+            self._lock.release()
 
     def _use(self, header: str) -> None:
-        redact.remember(header.partition(" ")[2])
-        self._header, self._read_at = header, time.monotonic()
+        token = header.partition(" ")[2]
+        redact.remember(token)
+        self._header = header
+        self._read_at = time.monotonic()
 
 
 @dataclass(frozen=True)
 class Connection:
+    """All that is needed to reach one API server."""
+
     server: str
     pools: urllib3.PoolManager
     authorization: Authorization
 
     @property
     def label(self) -> str:
-        """The server's URL without any password in it."""
+        """The server's URL without any password in it, for messages."""
         parts = urlsplit(self.server)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
+    def new_pool(self) -> HttpPool:
+        """Forget any earlier pool, and return one that has no connections yet."""
+        self.pools.clear()
+        return cast(HttpPool, self.pools.connection_from_url(self.server))
+
 
 def connect(kubeconfig: str | None, context: str | None, pool_size: int) -> Connection:
-    """Makes no request. A kubeconfig or context that was asked for wins over the pod's account."""
-    configuration = Configuration()
+    """Load the credentials, or raise CredentialsError. No request is made.
+
+    A kubeconfig or context that was asked for wins over the pod's ServiceAccount.
+    """
     load: Callable[[Any], str] = _load_service_account
     if kubeconfig or context or not os.environ.get("KUBERNETES_SERVICE_HOST"):
-        load = partial(_load_kubeconfig, kubeconfig or f"{os.environ.get('HOME', '')}/.kube/config", context)
-    authorization = Authorization(lambda: load(Configuration()), load(configuration))
-    configuration.retries, configuration.keep_alive = False, True
+        path = kubeconfig or f"{os.environ.get('HOME', '')}/.kube/config"
+        load = partial(_load_kubeconfig, path, context)
+    configuration = Configuration()
+    authorization = Authorization(read=lambda: load(Configuration()), first=load(configuration))
+    configuration.keep_alive = True
     configuration.connection_pool_maxsize = pool_size
     try:
         pools = RESTClientObject(configuration).pool_manager
-        pools.pool_classes_by_scheme = {**pools.pool_classes_by_scheme, "https": _Pool}
-        pools.connection_from_url(configuration.host)
+        pools.pool_classes_by_scheme = POOL_CLASSES
+        pools.connection_from_url(configuration.host)  # This checks the URL.
     except ImportError:
         raise CredentialsError("a SOCKS proxy is not supported; use an HTTP proxy, or none") from None
     except (ValueError, urllib3.exceptions.HTTPError):
@@ -93,10 +109,14 @@ def connect(kubeconfig: str | None, context: str | None, pool_size: int) -> Conn
 
 
 def _load_service_account(configuration: Any) -> str:
-    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT") or "443"
-    configuration.host = f"https://[{host.strip('[]')}]:{port}" if ":" in host else f"https://{host}:{port}"
-    configuration.ssl_ca_cert = str(SERVICE_ACCOUNT / "ca.crt")  # read anew for each connection
-    configuration.proxy = None  # NO_PROXY rarely covers the service address
+    """Fill in `configuration` from the pod's variables and mount, and return the Authorization header."""
+    host = os.environ["KUBERNETES_SERVICE_HOST"]
+    port = os.environ.get("KUBERNETES_SERVICE_PORT") or "443"
+    if ":" in host:
+        host = f"[{host.strip('[]')}]"
+    configuration.host = f"https://{host}:{port}"
+    configuration.ssl_ca_cert = str(SERVICE_ACCOUNT / "ca.crt")  # Each new connection reads it again.
+    configuration.proxy = None  # NO_PROXY rarely covers the service address.
     with suppress(OSError, ValueError):
         token = (SERVICE_ACCOUNT / "token").read_text("ascii").strip()
         if token and os.access(configuration.ssl_ca_cert, os.R_OK):
@@ -105,9 +125,9 @@ def _load_service_account(configuration: Any) -> str:
 
 
 def _load_kubeconfig(path: str, context: str | None, configuration: Any) -> str:
-    """Fills in `configuration`, and returns the Authorization header."""
+    """Fill in `configuration` from a kubeconfig, and return the Authorization header."""
     # The reader imports pydantic, requests and oauthlib. A pod never gets here, so it saves that time.
-    from kubernetes.config import kube_config
+    from kubernetes.config import ConfigException, kube_config
 
     files = path.split(os.pathsep)
     if not any(os.access(file, os.R_OK) for file in files):
@@ -118,19 +138,21 @@ def _load_kubeconfig(path: str, context: str | None, configuration: Any) -> str:
         loader.load_and_set(configuration)
         header: str = configuration.get_api_key_with_prefix("BearerToken") or ""
     except Exception as error:
-        why = _without_values(error, kube_config)
-        raise CredentialsError(f"kubeconfig {path} is not usable: {why}") from None
-    user = {key for key, value in (loader._user.value if loader._user else {}).items() if value}
-    if objection := _objection(user, configuration, header):
-        raise CredentialsError(f"kubeconfig {path} {objection}")
+        cause = str(error) if isinstance(error, ConfigException) else _describe_without_values(error)
+        raise CredentialsError(f"kubeconfig {path} is not usable: {cause}") from None
+    user = loader._user.value if loader._user else {}
+    problem = _unsupported_setting({key for key, value in user.items() if value}, configuration, header)
+    if problem:
+        raise CredentialsError(f"kubeconfig {path} {problem}")
     return header.strip()
 
 
-def _objection(user_keys: set[str], configuration: Any, header: str) -> str:
-    """What the library would pass over in silence, and kubectl would not."""
+def _unsupported_setting(user_keys: set[str], configuration: Any, header: str) -> str:
+    """Describe a setting that the library would pass over in silence and kubectl would not, if any."""
     if not configuration.verify_ssl:
         return "sets insecure-skip-tls-verify; give it a CA instead"
-    if impersonation := sorted(key for key in user_keys if key == "as" or key.startswith("as-")):
+    impersonation = sorted(key for key in user_keys if key == "as" or key.startswith("as-"))
+    if impersonation:
         return f"sets {impersonation[0]}, but impersonation is not supported; use that user's own credentials"
     if not (header or configuration.cert_file):
         if "exec" in user_keys:
@@ -139,27 +161,12 @@ def _objection(user_keys: set[str], configuration: Any, header: str) -> str:
     return ""
 
 
-def _without_values(error: Exception, kube_config: Any) -> str:
+def _describe_without_values(error: Exception) -> str:
+    """Describe an error without its own text, which may quote a token from the kubeconfig."""
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         return f"line {error.problem_mark.line + 1} is not valid YAML"
     if isinstance(error, OSError) and "temporary directory" in str(error):
         return "its embedded certificates need a writable temporary folder; set TMPDIR to one"
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}"
-    return str(error) if isinstance(error, kube_config.ConfigException) else type(error).__name__
-
-
-class _GoLikeConnection(urllib3.connection.HTTPSConnection):
-    """Verifies chain and host name as Go does, from any trusted certificate and without RFC 5280's extras."""
-
-    def connect(self) -> None:
-        self.ssl_context = urllib3.util.create_urllib3_context()
-        self.ssl_context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        self.ssl_context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        if not (self.ca_certs or self.ca_cert_data):
-            self.ssl_context.load_default_certs()
-        super().connect()
-
-
-class _Pool(urllib3.HTTPSConnectionPool):
-    ConnectionCls = _GoLikeConnection
+    return type(error).__name__

@@ -1,6 +1,7 @@
-"""Where things are on the API server. Every name is quoted on its way into a URL."""
+"""Builds the API server's URL paths. Every name is quoted on its way into one."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import quote
 
 from ztp_apply.model.kinds import is_built_in
@@ -9,40 +10,50 @@ from ztp_apply.model.outcome import Topic
 
 
 def group_version(api_version: str) -> str:
+    """Return the path under which a group-version is served, which is also that of its discovery."""
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
 @dataclass(frozen=True, slots=True)
 class Resource:
+    """An API resource, as discovery lists it."""
+
     api_version: str
     plural: str
     namespaced: bool
-    can_be_read: bool = True  # a ProjectRequest, for one, can only be created
+    can_be_read: bool = True  # A ProjectRequest, for one, can only be created.
     # Only discovery knows of a status subresource, so the constants below must compare equal without it.
     has_status: bool = field(default=False, compare=False)
 
     @property
     def collection(self) -> str:
-        """The path of all of them, in every namespace."""
-        return self.path()
+        """The path that lists these objects across all namespaces."""
+        return _collection_path(self, "")
 
     @property
     def crd_name(self) -> str:
-        """Empty for a built-in kind."""
+        """The name of the CRD that would define this resource. It is empty for a built-in one."""
         group = group_of(self.api_version)
         return "" if is_built_in(group) else f"{self.plural}.{group}"
 
     def path(self, namespace: str = "", name: str = "") -> str:
-        steps = ["namespaces", namespace] if namespace and self.namespaced else []
-        steps += filter(None, (self.plural, name))
-        return "/".join([group_version(self.api_version), *map(_segment, steps)])
+        """Return the path of the named object, or without a name that of its collection."""
+        collection = _collection_path(self, namespace)
+        return f"{collection}/{_segment(name)}" if name else collection
 
     def topic(self, namespace: str = "", name: str = "") -> Topic:
+        """Return the topic on which a watch announces changes to that object, or to any if unnamed."""
         return Topic(self.collection, namespace, name)
 
 
+@lru_cache(maxsize=1024)  # Each attempt asks for the same few paths several times.
+def _collection_path(resource: Resource, namespace: str) -> str:
+    scope = f"/namespaces/{_segment(namespace)}" if namespace and resource.namespaced else ""
+    return f"{group_version(resource.api_version)}{scope}/{_segment(resource.plural)}"
+
+
 def _segment(text: str) -> str:
-    # The HTTP library would resolve . and .. before sending.
+    # A proxy or the server would resolve . and .. to another path, so those become a name that cannot exist.
     return "%252E" if text in (".", "..") else quote(text, safe="", errors="replace")
 
 
