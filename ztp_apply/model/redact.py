@@ -30,6 +30,8 @@ _BACKSLASH = re.compile(
     rb"\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}"
     rb"|x[0-9a-fA-F]{2}|[abfnrtv\\'\"/])"
 )
+# Such a line of a configuration file, as `config:`, is only its structure, and would mask objects' names.
+_BARE_KEY = re.compile(rb"(?:- )?[A-Za-z][A-Za-z_.-]{0,39}:")
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SECTIONS = ("data", "stringData")
 _FRAME = names.METADATA_FIELDS | {"apiVersion", "kind", "metadata", "type", "immutable", "status"}
@@ -164,12 +166,12 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _parts(secret: str) -> list[bytes]:
-    """Its lines, as a log may show any of them; and all of it, if some are too short to mask alone."""
+    """Its lines, as a log may show any of them; and all of it, if some cannot be masked alone."""
     data = _utf8(secret)
     lines = [stripped for line in data.splitlines() if (stripped := line.strip())]
     if len(lines) == 1:
         return lines
-    long = [line for line in lines if len(line) >= _SHORT]
+    long = [line for line in lines if len(line) >= _SHORT and not _BARE_KEY.fullmatch(line)]
     return long if len(long) == len(lines) else [*long, data.strip()]
 
 
