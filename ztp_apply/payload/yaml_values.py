@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -26,7 +26,15 @@ class _Anchored(NamedTuple):
 class ValueBuilder:
     """Reads the documents of one piece of text. Lines count from 1 within that text."""
 
-    def __init__(self, text: bytes, alias_allowance: int, bounds: limits.InputLimits) -> None:
+    def __init__(
+        self,
+        text: bytes,
+        alias_allowance: int,
+        bounds: limits.InputLimits,
+        resolve: Callable[[str], scalars.Scalar] = resolve_plain,
+    ) -> None:
+        """`resolve` gives the value of an unquoted scalar, on which YAML's dialects differ."""
+        self._resolve = resolve
         self._text, self._bounds = text, bounds
         self._next: Any = yaml.CSafeLoader(text).get_event
         self._anchors: dict[str, _Anchored | None] = {}
@@ -62,7 +70,7 @@ class ValueBuilder:
             raise _at(event, self._bounds.too_wide)
         if type(event) is ScalarEvent and event.anchor is None and event.tag is None:  # nearly all are
             self._size += _NODE_BYTES + len(event.value)
-            return resolve_plain(event.value) if event.implicit[0] else event.value
+            return self._resolve(event.value) if event.implicit[0] else event.value
         if type(event) is AliasEvent:
             return self._alias(event, depth)
         if event.anchor is None:
@@ -80,7 +88,7 @@ class ValueBuilder:
         if type(event) is ScalarEvent:
             self._size += _NODE_BYTES + len(event.value)
             if event.tag is None:
-                return resolve_plain(event.value) if event.implicit[0] else event.value
+                return self._resolve(event.value) if event.implicit[0] else event.value
             try:
                 return scalars.resolve_tagged(event.tag, event.value)
             except ValueError as error:
