@@ -1,4 +1,11 @@
-"""Which resource serves a kind: one cache, for the group-versions in use, refreshed as CRDs arrive."""
+"""Finds the API resource that serves a kind, and notices when a missing kind arrives.
+
+Discovery is fetched once for each group-version in use, by the first worker that asks about it. If a wanted
+kind is missing, its manifest waits on `kind_topic`, and the DiscoveryRefresher takes over. That watches CRDs
+and APIServices, and fetches the group-version again after an event for its group. Discovery lags behind those
+events, so the fetch is repeated after growing delays. In case an event is lost, a slow timer fetches one
+incomplete group-version after another. A fetch that fails never makes a known kind unknown.
+"""
 
 import threading
 from collections import Counter, deque
@@ -20,52 +27,68 @@ KINDS = "kind"  # The collection of the topics that discovery announces. No watc
 
 _TIMEOUT = 10
 
-_MOST_FETCHES = 4
+_MOST_FETCHES_AT_ONCE = 4
 # A new CRD changes three times: it is stored, its names are accepted, and it is established.
 _EVENTS_OF_A_NEW_CRD = 3
 # Discovery lags the last of these by milliseconds, and by more on a busy server. Each fetch that is in vain
 # moves on to the next delay. After any other event, the short ones would be wasted.
 _DELAYS = (0.01, 0.03, 0.09, 0.3, 0.8, 1.6)
-_SOON, _LATER = 0, 3
-_SAFETY_NET = 15  # one group-version at a time, in turn
+# These are positions in _DELAYS, at which a series of fetches starts.
+_SOON = 0
+_SINGLE_FETCH = 2
+_LATER = 3
+_SAFETY_NET = 15  # At this interval, one incomplete group-version is fetched, each in turn.
+
+
+def kind_topic(api_version: str, kind: str) -> Topic:
+    """Return the topic that is published when discovery's answer about the kind changes."""
+    return Topic(KINDS, api_version, kind)
+
+
+def not_served(api_version: str, kind: str) -> Outcome:
+    """Return the outcome of an attempt that has to wait for the kind."""
+    message = f"the server has no kind {kind} in {api_version} yet"
+    return waiting(Reason.KIND_NOT_SERVED, message, kind_topic(api_version, kind))
 
 
 class Served(NamedTuple):
-    """It is replaced whole, so any thread may read it."""
+    """What is known of one group-version. It is replaced whole, so any thread may read it."""
 
     kinds: dict[str, Resource]
-    error: Response | None
+    error: Response | None  # If the last fetch failed, `kinds` is from the last one that did not.
 
     @property
     def error_status(self) -> int | None:
         return self.error.reply.status if self.error else None
 
     def resource(self, api_version: str, kind: str) -> Resource | None:
+        """Return the kind's resource, or None if it is not served. Raise Blocked if that is unknown."""
         if self.error and kind not in self.kinds:
             topics = (kind_topic(api_version, kind),)
             raise self.error.error().amended(f"discovery of {api_version} failed: ", topics=topics)
         return self.kinds.get(kind)
 
 
-def kind_topic(api_version: str, kind: str) -> Topic:
-    return Topic(KINDS, api_version, kind)
-
-
 class GroupVersion:
+    """The cached discovery of one group-version, and the kinds that are wanted from it."""
+
     def __init__(self, name: str, client: Client, loop: Loop, publish: Callable[[Topic], None]) -> None:
-        self.name, self._client, self._loop, self._publish = name, client, loop, publish
+        self.name = name
+        self._client = client
+        self._loop = loop
+        self._publish = publish
         self.lock = threading.RLock()
         self.served: Served | None = None
         self.wanted: frozenset[str] = frozenset()
-        self.arrived_at: dict[str, float] = {}  # of the kinds that were absent before
-        self.not_before: float = 0  # the server's Retry-After
+        self.arrived_at: dict[str, float] = {}  # This has only the kinds that were seen absent before.
+        self.not_before: float = 0  # This is the end of the server's Retry-After.
 
     @property
     def lacks_kinds(self) -> bool:
         return not (self.served and self.wanted <= self.served.kinds.keys())
 
     def fetch(self) -> Served:
-        """Each kind whose answer changes is published."""
+        """Ask the server again, and publish the topic of each kind whose answer has changed."""
         with self.lock:
             before = self.served
             if before and self._loop.now() < self.not_before:
@@ -73,18 +96,19 @@ class GroupVersion:
             response = self._client.get(paths.group_version(self.name), timeout=_TIMEOUT)
             self.not_before = self._loop.now() + response.reply.retry_after
             if response.found or response.absent:
-                listed = entries_at(response.body_or_none, "resources")
-                after = Served(self._resources(listed), None)
+                after = Served(self._resources(entries_at(response.body_or_none, "resources")), error=None)
             else:
-                after = Served(before.kinds if before else {}, response)
+                after = Served(before.kinds if before else {}, error=response)
             if before and not before.error:
                 self.arrived_at |= dict.fromkeys(after.kinds.keys() - before.kinds.keys(), self._loop.now())
             self.served = after
-            for kind in self._changed(before, after, response) if before else ():
-                self._loop.post(partial(self._publish, kind_topic(self.name, kind)))
+            if before:
+                for kind in self._changed_kinds(before, after, response):
+                    self._loop.post(partial(self._publish, kind_topic(self.name, kind)))
             return after
 
-    def _changed(self, before: Served, after: Served, response: Response) -> set[str]:
+    def _changed_kinds(self, before: Served, after: Served, response: Response) -> set[str]:
+        """Return the kinds that have arrived, and the missing ones if an error has come or gone."""
         changed = after.kinds.keys() - before.kinds.keys()
         # A restart is no news about a kind that is known to be absent, and would wake all who wait for it.
         is_restart = response.reply.status in (0, 429) or response.is_unconfirmed
@@ -108,79 +132,89 @@ class GroupVersion:
         }
 
 
-def not_served(api_version: str, kind: str) -> Outcome:
-    message = f"the server has no kind {kind} in {api_version} yet"
-    return waiting(Reason.KIND_NOT_SERVED, message, kind_topic(api_version, kind))
-
-
 class Discovery:
-    """For worker threads. None says that there is no such kind; a failed discovery is raised."""
+    """Answers worker threads. A lookup gives None for a kind that is not served, or raises Blocked."""
 
     def __init__(self, client: Client, watches: Watches, loop: Loop) -> None:
-        self._client, self._watches, self._loop = client, watches, loop
-        self._entries: dict[str, GroupVersion] = {}
+        self._client = client
+        self._watches = watches
+        self._loop = loop
+        self._group_versions: dict[str, GroupVersion] = {}
         self.refresher = DiscoveryRefresher(watches, loop)
-        self.follow_changes = True  # off for a single pass, which waits for nothing
+        self.follow_changes = True  # A run that makes a single pass waits for nothing, and turns this off.
 
     def lookup(self, api_version: str, kind: str, fresh: bool = False) -> Resource | None:
-        """Only the first to ask about a group-version makes a request."""
-        entry = self._entry(api_version)
-        if not fresh and entry.served and (resource := entry.served.kinds.get(kind)):
-            return resource
-        with entry.lock:
-            served = entry.served
+        """Return the kind's resource. If it is missing, see to it that its arrival will be published.
+
+        Unless `fresh` is set, only the first to ask about a group-version makes a request.
+        """
+        group_version = self._group_version(api_version)
+        served = group_version.served
+        if not fresh and served and kind in served.kinds:
+            return served.kinds[kind]
+        with group_version.lock:
+            served = group_version.served
             if fresh or not served or (served.error and not self.follow_changes):
-                served = entry.fetch()
-            is_news, entry.wanted = kind not in entry.wanted, entry.wanted | {kind}
-        if is_news and kind not in served.kinds:
-            self._keep_fresh(entry)
+                served = group_version.fetch()
+            is_newly_wanted = kind not in group_version.wanted
+            group_version.wanted |= {kind}
+        if is_newly_wanted and kind not in served.kinds:
+            self._keep_fresh(group_version)
         return served.resource(api_version, kind)
 
     def peek(self, api_version: str, kind: str) -> Resource | None:
-        """Like `lookup`, for a kind that nothing waits for: its absence is not followed up."""
-        entry = self._entry(api_version)
-        with entry.lock:
-            served = entry.served if entry.served and not entry.served.error else entry.fetch()
+        """Return the resource of a kind that nothing waits for, so that its absence is not followed up."""
+        group_version = self._group_version(api_version)
+        with group_version.lock:
+            served = group_version.served
+            if not served or served.error:
+                served = group_version.fetch()
         return served.resource(api_version, kind)
 
     def in_any_version(self, api_version: str, kind: str) -> Resource | None:
-        if resource := self.peek(api_version, kind):
+        """Return the kind's resource in that version, or else in the first of its group that serves it."""
+        resource = self.peek(api_version, kind)
+        if resource:
             return resource
         group = group_of(api_version)
-        listed = entries_at(self._client.get(f"/apis/{group}" if group else "/api").body_or_none, "versions")
-        versions = [text_at(entry, "groupVersion") for entry in listed] if group else ["v1"]
-        return next(filter(None, (self.lookup(version, kind, fresh=True) for version in versions)), None)
+        api_group = self._client.get(f"/apis/{group}" if group else "/api").body_or_none
+        listed = [text_at(version, "groupVersion") for version in entries_at(api_group, "versions")]
+        for other_version in listed if group else ["v1"]:
+            resource = self.lookup(other_version, kind, fresh=True)
+            if resource:
+                return resource
+        return None
 
     def arrived_at(self, api_version: str, kind: str) -> float | None:
-        """When it was first seen served. None unless it has been seen absent before."""
-        return self._entries[api_version].arrived_at.get(kind)
+        """Return when the kind was first seen served, or None if it was never seen absent."""
+        return self._group_versions[api_version].arrived_at.get(kind)
 
     def invalidate(self, api_version: str, kind: str) -> None:
-        """The server has answered 404 for a kind that the cache lists."""
-        entry = self._entries[api_version]
-        with entry.lock:
-            entry.wanted |= {kind}
-        self._keep_fresh(entry)
+        """Have the group-version fetched again, because the server answered 404 for a kind that it listed."""
+        group_version = self._group_versions[api_version]
+        with group_version.lock:
+            group_version.wanted |= {kind}
+        self._keep_fresh(group_version)
 
-    def _keep_fresh(self, entry: GroupVersion) -> None:
+    def _keep_fresh(self, group_version: GroupVersion) -> None:
         if self.follow_changes:
-            self._loop.post(partial(self.refresher.keep_fresh, entry))
+            self._loop.post(partial(self.refresher.keep_fresh, group_version))
 
-    def _entry(self, api_version: str) -> GroupVersion:
-        if known := self._entries.get(api_version):
-            return known
-        entry = GroupVersion(api_version, self._client, self._loop, self._watches.publish)
-        return self._entries.setdefault(api_version, entry)  # another thread may have been quicker
+    def _group_version(self, api_version: str) -> GroupVersion:
+        if api_version not in self._group_versions:
+            new = GroupVersion(api_version, self._client, self._loop, self._watches.publish)
+            self._group_versions.setdefault(api_version, new)  # Another thread may have been quicker.
+        return self._group_versions[api_version]
 
 
 @dataclass
 class _Refresh:
     """The plan for fetching one group-version again."""
 
-    step: int = len(_DELAYS)  # the position of the next delay
-    announced: set[str] = field(default_factory=set)  # plurals whose CRDs have just changed
-    crd_events: Counter[str] = field(default_factory=Counter)  # by plural
-    repeats: bool = False
+    step: int = len(_DELAYS)  # This is the position of the next delay.
+    repeats: bool = False  # A fetch that is in vain is followed by another, until the delays run out.
+    expected_plurals: set[str] = field(default_factory=set)  # Their CRDs have just changed.
+    crd_events: Counter[str] = field(default_factory=Counter)  # They are counted for each plural.
     timer: Timer | None = None
 
 
@@ -188,7 +222,8 @@ class DiscoveryRefresher:
     """Fetches a group-version that lacks a wanted kind again as its CRDs change. Main thread only."""
 
     def __init__(self, watches: Watches, loop: Loop) -> None:
-        self._watches, self._loop = watches, loop
+        self._watches = watches
+        self._loop = loop
         self._refreshes: dict[GroupVersion, _Refresh] = {}
         self._due: deque[GroupVersion] = deque()
         self._fetching: set[GroupVersion] = set()
@@ -196,95 +231,120 @@ class DiscoveryRefresher:
             Scope(paths.CRDS.collection, keep=short_metadata, from_cache=True),
             Scope(paths.API_SERVICES.collection, keep=lambda _: {}, from_cache=True, poll=_SAFETY_NET),
         )
-        watches.listeners.append(self._on_change)
+        watches.listeners.append(self._on_event)
 
     def expect(self, group: str) -> None:
-        """The caller has seen a CRD of this group established, perhaps before any watch had begun."""
-        for entry in self._refreshes:
-            if entry.lacks_kinds and group_of(entry.name) == group:
-                self._plan(entry, _SOON)
+        """Fetch the group soon. The caller has seen a CRD of it established, perhaps before any watch ran."""
+        for group_version in self._incomplete():
+            if group_of(group_version.name) == group:
+                self._plan(group_version, _SOON)
 
-    def keep_fresh(self, entry: GroupVersion) -> None:
+    def keep_fresh(self, group_version: GroupVersion) -> None:
+        """Start to follow a group-version that lacks a wanted kind, or that lists one wrongly."""
         if not self._refreshes:
-            self._loop.after(_SAFETY_NET, self._safety_net)
-        self._refreshes.setdefault(entry, _Refresh())
+            self._loop.after(_SAFETY_NET, self._fetch_next_in_turn)
+        self._refreshes.setdefault(group_version, _Refresh())
         watches = [self._watches.ensure(source.collection) for source in (paths.CRDS, paths.API_SERVICES)]
-        has_come = any(watch.listed and _may_serve(watch, entry) for watch in watches)
-        # A new watch announces itself once it has listed, which covers what came since the fetch.
-        if has_come or not entry.lacks_kinds or (entry.served and entry.served.error):
-            self._fetch_once(entry)
+        # A new watch announces itself once it has listed, which covers what came since the last fetch.
+        may_have_come = any(watch.listed and _may_serve(watch, group_version) for watch in watches)
+        has_failed = group_version.served and group_version.served.error
+        if may_have_come or has_failed or not group_version.lacks_kinds:
+            self._fetch_once(group_version)
 
-    def _on_change(self, topic: Topic) -> None:
-        is_crd = topic.collection == paths.CRDS.collection
-        if not is_crd and topic.collection != paths.API_SERVICES.collection:
+    def _incomplete(self) -> list[GroupVersion]:
+        return [group_version for group_version in self._refreshes if group_version.lacks_kinds]
+
+    def _on_event(self, topic: Topic) -> None:
+        if topic.collection not in (paths.CRDS.collection, paths.API_SERVICES.collection):
             return
-        first_word, _, group = topic.name.partition(".")  # PLURAL.GROUP, or VERSION.GROUP
-        for entry, refresh in self._refreshes.items():
-            if not entry.lacks_kinds:
+        if not topic.name:
+            self._on_new_list(self._watches.ensure(topic.collection))
+        elif topic.collection == paths.CRDS.collection:
+            self._on_crd_event(topic.name)
+        else:
+            self._on_api_service_event(topic.name)
+
+    def _on_new_list(self, watch: Watch) -> None:
+        for group_version in self._incomplete():
+            if _may_serve(watch, group_version):
+                self._fetch_once(group_version)
+
+    def _on_crd_event(self, name: str) -> None:
+        plural, _, group = name.partition(".")
+        for group_version in self._incomplete():
+            if group_of(group_version.name) != group:
                 continue
-            if not topic.name:
-                if _may_serve(self._watches.ensure(topic.collection), entry):
-                    self._fetch_once(entry)
-            elif is_crd and group == group_of(entry.name):
-                refresh.announced.add(first_word)
-                refresh.crd_events[first_word] += 1
-                if refresh.crd_events[first_word] >= _EVENTS_OF_A_NEW_CRD:
-                    self._plan(entry, _SOON)
-                elif not refresh.repeats:
-                    self._plan(entry, _LATER)
-            elif not is_crd and entry.name == f"{group}/{first_word}" and not refresh.crd_events:
-                self._plan(entry, _LATER)
+            refresh = self._refreshes[group_version]
+            refresh.expected_plurals.add(plural)
+            refresh.crd_events[plural] += 1
+            if refresh.crd_events[plural] >= _EVENTS_OF_A_NEW_CRD:
+                self._plan(group_version, _SOON)
+            elif not refresh.repeats:
+                self._plan(group_version, _LATER)
 
-    def _safety_net(self) -> None:
-        if entry := next((entry for entry in self._refreshes if entry.lacks_kinds), None):
-            self._refreshes[entry] = self._refreshes.pop(entry)  # to the back
-            self._fetch_once(entry)
-        self._loop.after(_SAFETY_NET, self._safety_net)
+    def _on_api_service_event(self, name: str) -> None:
+        """Fetch an aggregated API again. A CRD has an APIService too, but its own events say more."""
+        version, _, group = name.partition(".")
+        for group_version in self._incomplete():
+            if group_version.name == f"{group}/{version}" and not self._refreshes[group_version].crd_events:
+                self._plan(group_version, _LATER)
 
-    def _fetch_once(self, entry: GroupVersion) -> None:
-        if not self._refreshes[entry].announced:  # else a quicker plan is under way
-            self._plan(entry, _LATER - 1, repeats=False)
+    def _fetch_next_in_turn(self) -> None:
+        incomplete = self._incomplete()
+        if incomplete:
+            first = incomplete[0]
+            self._refreshes[first] = self._refreshes.pop(first)  # This moves it to the back.
+            self._fetch_once(first)
+        self._loop.after(_SAFETY_NET, self._fetch_next_in_turn)
 
-    def _plan(self, entry: GroupVersion, step: int, repeats: bool = True) -> None:
-        refresh = self._refreshes[entry]
-        refresh.step, refresh.repeats = step, repeats
-        if entry not in self._fetching and entry not in self._due:
-            self._fetch_after_delay(entry)
-        elif entry in self._fetching:  # that fetch may have been too early
-            refresh.repeats = True
+    def _fetch_once(self, group_version: GroupVersion) -> None:
+        if not self._refreshes[group_version].expected_plurals:  # Otherwise a quicker plan is under way.
+            self._plan(group_version, _SINGLE_FETCH, repeats=False)
 
-    def _fetch_after_delay(self, entry: GroupVersion) -> None:
+    def _plan(self, group_version: GroupVersion, step: int, repeats: bool = True) -> None:
+        refresh = self._refreshes[group_version]
+        refresh.step = step
+        refresh.repeats = repeats
+        if group_version in self._fetching:
+            refresh.repeats = True  # The fetch that is under way may have been too early.
+        elif group_version not in self._due:
+            self._fetch_after_delay(group_version)
+
+    def _fetch_after_delay(self, group_version: GroupVersion) -> None:
         def fall_due() -> None:
-            self._due.append(entry)
+            self._due.append(group_version)
             self._start_fetches()
 
-        refresh = self._refreshes[entry]
+        refresh = self._refreshes[group_version]
         if refresh.timer:
             refresh.timer.cancel()
         delay = _DELAYS[min(refresh.step, len(_DELAYS) - 1)]
         refresh.step += 1
-        refresh.timer = self._loop.after(max(delay, entry.not_before - self._loop.now()), fall_due)
+        refresh.timer = self._loop.after(max(delay, group_version.not_before - self._loop.now()), fall_due)
 
     def _start_fetches(self) -> None:
-        while self._due and len(self._fetching) < _MOST_FETCHES:
-            self._fetching.add(entry := self._due.popleft())
-            self._loop.spawn(entry.fetch, partial(self._fetched, entry))
+        while self._due and len(self._fetching) < _MOST_FETCHES_AT_ONCE:
+            group_version = self._due.popleft()
+            self._fetching.add(group_version)
+            self._loop.spawn(group_version.fetch, partial(self._after_fetch, group_version))
 
-    def _fetched(self, entry: GroupVersion, served: Served) -> None:
-        self._fetching.remove(entry)
-        refresh = self._refreshes[entry]
+    def _after_fetch(self, group_version: GroupVersion, served: Served) -> None:
+        self._fetching.remove(group_version)
+        refresh = self._refreshes[group_version]
         plurals = {resource.plural for resource in served.kinds.values()}
-        has_caught_up = bool(refresh.announced) and refresh.announced <= plurals
+        has_caught_up = bool(refresh.expected_plurals) and refresh.expected_plurals <= plurals
         may_still_come = refresh.repeats and refresh.step < len(_DELAYS) and not has_caught_up
-        if entry.lacks_kinds and (served.error or may_still_come):
-            self._fetch_after_delay(entry)
+        if group_version.lacks_kinds and (served.error or may_still_come):
+            self._fetch_after_delay(group_version)
         else:
-            refresh.announced.clear()
+            refresh.expected_plurals.clear()
             refresh.repeats = False
         self._start_fetches()
 
 
-def _may_serve(watch: Watch, entry: GroupVersion) -> bool:
-    """False only if the watch shows no CRD, or no APIService, of this group."""
+def _may_serve(watch: Watch, group_version: GroupVersion) -> bool:
+    """Return False only if the watch shows that there is no CRD, or no APIService, of this group."""
     listed = watch.objects
-    return listed is None or any(name.partition(".")[2] == group_of(entry.name) for _, name in listed)
+    if listed is None:
+        return True
+    return any(name.partition(".")[2] == group_of(group_version.name) for _, name in listed)
