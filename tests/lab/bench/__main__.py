@@ -250,7 +250,11 @@ def fleet(rounds):
 
 
 def each_site(_rounds):
-    ratios(report("Bundles for 3,500 sites", repository.each_site()), "s")
+    medians = report("Bundles for 3,500 sites", repository.each_site())
+    times = medians["a call for each site"]["s"] / medians["ztp_apply"]["s"]
+    print(f"  a call for each takes {times:.3g} times as long")
+    report("Bundles, with a Policy for each site", repository.policy_for_each_site())
+    report("Refusing a hub's input past a limit", repository.past_the_limits())
 
 
 def main():
