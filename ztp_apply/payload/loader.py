@@ -15,12 +15,14 @@ from ztp_apply.payload import duplicates, limits, secrets, shape
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.manifest import Manifest, Payload, first_warnings
-from ztp_apply.payload.reading import LoadRules, read_object
+from ztp_apply.payload.reading import LoadRules, Reading, read_object
 from ztp_apply.payload.sources import Source
 
 __all__ = ["Inspect", "LoadRules", "findings_on", "load", "load_parsed", "parse", "remember_secrets"]
 
 Inspect = Callable[[Manifest, Document, FieldPath], None]
+
+ReadObject = Callable[[Json, Document, FieldPath, LoadRules], Reading]
 
 Items = Iterable[Document | Finding]
 
@@ -36,10 +38,16 @@ def load(sources: list[Source], rules: LoadRules) -> Payload:
 
 
 def load_parsed(
-    items: Iterable[Document | Finding], rules: LoadRules, inspect: Inspect | None = None
+    items: Iterable[Document | Finding],
+    rules: LoadRules,
+    inspect: Inspect | None = None,
+    read: ReadObject = read_object,
 ) -> Payload:
-    """For the desk commands, which unwrap Policies first. `inspect` shows them where each manifest is."""
-    loading = _Loading(rules, inspect)
+    """Load documents that are parsed already, as the desk commands unwrap Policies first.
+
+    `inspect` shows them where each manifest is, and `read` lets them read once what many sites share.
+    """
+    loading = _Loading(rules, inspect, read)
     for item in items:
         if isinstance(item, Finding):
             loading.note(item)
@@ -93,7 +101,8 @@ def _digest(sources: list[Source]) -> str:
 
 
 class _Loading:
-    def __init__(self, rules: LoadRules, inspect: Inspect | None) -> None:
+    def __init__(self, rules: LoadRules, inspect: Inspect | None, read: ReadObject) -> None:
+        self._read = read
         self._rules, self._inspect = rules, inspect
         self._manifests: list[Manifest] = []
         self._encoded_bytes = 0
@@ -137,7 +146,7 @@ class _Loading:
         return Payload(manifests, self._findings + findings, "", definitions, warnings)
 
     def _add_object(self, document: Document, path: FieldPath, obj: Json, repeats: list[Remark]) -> None:
-        manifest, remarks = read_object(obj, document, path, self._rules)
+        manifest, remarks = self._read(obj, document, path, self._rules)
         if manifest.defines and text_at(obj, "spec", "scope") == "Cluster":
             self._cluster_scoped.add(manifest.defines)
         if remarks or repeats:
