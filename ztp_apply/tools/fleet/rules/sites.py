@@ -13,9 +13,6 @@ from ztp_apply.model.outcome import SERVER_TROUBLE, UNDER_WAY, Reason
 from ztp_apply.tools.fleet.rules.diagnosis import NO_MANIFEST_WORK, REINSTALLED, Diagnosis, Result, diagnose
 from ztp_apply.tools.fleet.rules.feedback import Feedback, JobPhase
 from ztp_apply.tools.fleet.rules.managed_clusters import ManagedCluster
-from ztp_apply.tools.fleet.rules.managed_clusters import is_hub as is_hub
-from ztp_apply.tools.fleet.rules.manifest_work import WORK_NAME as WORK_NAME
-from ztp_apply.tools.fleet.rules.manifest_work import manifest_work as manifest_work
 
 # A node's reboot ends a healthy run as Failed, with one of these reasons.
 _REASONS_AT_A_REBOOT = UNDER_WAY | SERVER_TROUBLE | {Reason.INTERRUPTED}
