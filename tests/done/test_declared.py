@@ -8,6 +8,7 @@ from tests.lab import objects as o
 from tests.lab import proxy as faults
 from tests.lab.job import DRIVEN
 from tests.lab.waiting import eventually
+from ztp_apply.done.rules.declared import shortfall
 
 STATUS = {"ztp-apply/wait": "status"}
 OTHERS = {"ztp-apply/on-missing": "wait"}
@@ -29,6 +30,46 @@ def nameless(obj):
     return obj | {"metadata": without(obj["metadata"], "name")}
 
 
+UPDATED = {"type": "Updated", "status": "True"}
+NOT_UPDATED = {"type": "Updated", "status": "False"}
+
+
+@pytest.mark.parametrize(
+    ("declared", "live", "message"),
+    [
+        (
+            {"conditions": [UPDATED]},
+            {"conditions": [{"type": "Other"}, NOT_UPDATED | {"reason": "Draining", "message": "0 of 1"}]},
+            'condition Updated is "False", not "True" (Draining: 0 of 1)',
+        ),
+        (
+            {"conditions": [UPDATED]},
+            {"conditions": [NOT_UPDATED]},
+            'condition Updated is "False", not "True"',
+        ),
+        ({"conditions": [UPDATED]}, {}, "condition Updated is not reported yet"),
+        (
+            {"conditions": [UPDATED | {"reason": "Done"}]},
+            {"conditions": [UPDATED]},
+            'the reason of condition Updated is absent, not "Done"',
+        ),
+        (
+            {"inputConditions": [UPDATED]},
+            {"inputConditions": [NOT_UPDATED]},
+            'condition Updated in status.inputConditions is "False", not "True"',
+        ),
+        ({"conditions": [{"status": "True"}]}, {}, 'status.conditions has no entry like {"status": "True"}'),
+        (
+            {"ports": [{"name": "a", "up": True}]},
+            {"ports": [{"name": "a", "up": False}]},
+            "status.ports[0].up is false, not true (a)",
+        ),
+    ],
+)
+def test_a_condition_is_named_by_its_type(declared, live, message):
+    assert shortfall({"status": declared}, {"status": live}) == message
+
+
 def test_a_declared_status_is_awaited_and_never_written(site, api, widget):
     wanted = {"conditions": [{"type": "Valid", "status": "True"}], "errors": 0, "size": "1Gi"}
     job = site.apply(one := widget("one", annotations=STATUS, status=wanted))
@@ -36,7 +77,7 @@ def test_a_declared_status_is_awaited_and_never_written(site, api, widget):
     assert "status" not in api.get(one)
     other = {"type": "Other", "status": "True"}
     api.set_status(one, {"conditions": [other, {"type": "Valid", "status": "False", "message": "no output"}]})
-    job.says("NotAsDeclared", 'status.conditions[0].status is "False", not "True" (Valid: no output)')
+    job.says("NotAsDeclared", 'condition Valid is "False", not "True" (no output)')
     api.set_status(one, {"conditions": [other, {"type": "Valid", "status": "True"}], "size": "1024Mi"})
     assert job.exits(0).states == {"one": "Created"}
     assert len(job.writes()) == 1
