@@ -159,6 +159,10 @@ def test_ztp_done_ends_the_alarm(facts, expected):
             SUCCEEDED | {"created": 9, "deployed": 9, "work_created": 10, "heard": 5, "since": stamp(999)},
             "Succeeded AllSucceeded Finished quiet",
         ),
+        (
+            FAILED | {"created": 9, "deployed": 9, "heard": 5, "ztp_done": 999},
+            "Failed CatalogUnavailable FinishedByTalm quiet",
+        ),
     ],
 )
 def test_nothing_of_an_earlier_install_is_taken_for_the_new_one(facts, expected):

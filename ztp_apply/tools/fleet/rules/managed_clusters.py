@@ -23,7 +23,8 @@ class ManagedCluster(NamedTuple):
 
     def is_finished_by_talm(self, install_began_at: float) -> bool:
         """Return True if it has `ztp-done`, unless that label is left over from an earlier install."""
-        is_left_over = 0 < self.ztp_done_by < install_began_at
+        # A label that is older than its object came with it from the hub's backup, and still holds.
+        is_left_over = self.created_at <= self.ztp_done_by < install_began_at
         return self.has_ztp_done and not is_left_over
 
 
