@@ -34,6 +34,7 @@ _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 1
 _FULL_PAGE_SIZE = 100
 _METADATA_PAGE_SIZE = 500
+_LONGEST_HOLD = 0.05  # A first list's announcement waits this long for those of other new watches.
 
 _LONGEST_ANNOTATION = 1000
 
@@ -252,6 +253,8 @@ class Watches:
         self._scopes = {paths.NAMESPACES.collection: Scope(paths.NAMESPACES.collection, keep=lambda _: {})}
         self._shared: dict[str, Watch] = {}
         self._all: list[Watch] = []
+        self._starting: set[str] = set()  # These collections' shared watches have not listed yet.
+        self._held: list[Topic] = []
         self._most_streams = float("inf")
         self._lock = threading.Lock()
         self.listeners: list[Callable[[Topic], None]] = []  # They are called on the main thread.
@@ -266,7 +269,8 @@ class Watches:
         with self._lock:
             if collection not in self._shared:
                 scope = self._scopes.get(collection) or Scope(collection)
-                self._shared[collection] = self.follow(scope, self.publish)
+                self._starting.add(collection)
+                self._shared[collection] = self.follow(scope, self._announce)
             return self._shared[collection]
 
     def running(self, collection: str) -> Watch | None:
@@ -292,6 +296,25 @@ class Watches:
     def publish(self, topic: Topic) -> None:
         for listener in self.listeners:
             listener(topic)
+
+    def _announce(self, topic: Topic) -> None:
+        """Publish a shared watch's topic, but the first lists of watches that start together all at once.
+
+        A manifest often waits on several new watches. Each first list would cost it an attempt of its own.
+        """
+        if topic.collection not in self._starting:
+            self.publish(topic)
+            return
+        self._starting.remove(topic.collection)
+        self._held.append(topic)
+        if self._starting:
+            self._loop.after(_LONGEST_HOLD, self._publish_held)
+        else:
+            self._publish_held()
+
+    def _publish_held(self) -> None:
+        while self._held:
+            self.publish(self._held.pop(0))
 
     def _in_phase(self, phase: Phase) -> list[Watch]:
         return [watch for watch in self._all if watch.phase is phase]
