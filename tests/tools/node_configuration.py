@@ -21,6 +21,13 @@ def with_files(*files, version="3.2.0"):
     return machine_config(config={"ignition": {"version": version}, "storage": {"files": list(files)}})
 
 
+def with_unit(contents, *files):
+    config = with_files(*files)["spec"]["config"]
+    return machine_config(
+        config=config | {"systemd": {"units": [{"name": "a.service", "contents": contents}]}}
+    )
+
+
 def kubelet_config(name="pods", role="master", **settings):
     spec = {"machineConfigPoolSelector": pool_selector(role), "kubeletConfig": settings or {"maxPods": 500}}
     return o.obj(f"{MCO}/v1", "KubeletConfig", name, spec=spec)

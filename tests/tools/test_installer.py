@@ -1,4 +1,4 @@
-"""What goes to the installer. The tables' cases were also put through OpenShift's own bootstrap render."""
+"""The installer gets only what is known to be safe there, and what is known to be invalid is an error."""
 
 import json
 
@@ -11,6 +11,7 @@ from tests.tools.bundles import Bundle, Repository, bundle, files_in, reference,
 from tests.tools.policies import cluster_instance, configuration, placed, policy
 
 FILE = {"path": "/etc/a.conf", "mode": 0o644, "contents": {"source": "data:,on"}}
+UNIT = "[Unit]\n# A comment\n\n[Service]\nExecStart=/bin/a \\\n  --flag\n"
 NEVER = {"mirrorSourcePolicy": "NeverContactSource"}
 BUILDS_ON_DU = n.tuned(include="openshift-node-performance-du")
 
@@ -39,6 +40,32 @@ SPLITS = [
         [n.machine_config(extensions=["zfs"], config={"ignition": {"version": "3.2.0"}})],
         "extensions[0] is not",
     ),
+]
+NOT_ON_THE_LIST = [
+    ([n.with_unit(UNIT, FILE)], ""),
+    ([n.with_files(FILE, version="3.4.0")], ""),
+    ([n.with_files(FILE | {"filesystem": "root"}, version="2.2.0")], ""),
+    ([n.with_files(FILE, version="3.5.0")], "unless it is 3.4.0 or earlier"),
+    ([n.with_files(FILE | {"mode": 644})], "at most 0777"),
+    ([n.with_files(FILE | {"path": "/usr/bin/a"})], "below /etc"),
+    ([n.with_files(FILE | {"path": "/etc/systemd/system/kubelet.service"})], "list it under systemd.units"),
+    ([n.with_files(FILE | {"append": []})], "files[0].append is not known"),
+    ([n.with_files(FILE | {"user": {"name": "nobody-yet"}})], "user.name is not known"),
+    ([n.with_files(FILE | {"contents": {"source": "https://example.com/a"}})], "a plain data: URL"),
+    ([n.with_files(FILE | {"contents": {"source": "data:,on", "compression": "gzip"}})], "whole gzip data"),
+    ([n.machine_config(osImageURL="example.com/os")], "spec.osImageURL is not known"),
+    ([n.profile(hugepages={"defaultHugepagesSize": "32M"})], "one of 2M, 1G"),
+]
+NAMES_OF_THE_INSTALL = [
+    ([obj], "may make an object of this name")
+    for obj in (
+        n.machine_config("99-master-ssh", config={"passwd": {"users": [{"name": "core"}]}}),
+        n.machine_config("50-masters-chrony-configuration"),
+        n.machine_config("99-worker-generated-kubelet"),
+        n.machine_config("50-performance-du"),
+        n.mirror_set("image-digest-mirror"),
+        n.kubelet_config("performance-du"),
+    )
 ]
 # The render itself takes these, but the bootstrap would go wrong after it.
 AFTER_THE_RENDER = [
@@ -71,6 +98,24 @@ FAULTS = [
     (n.with_files(FILE | {"contents": {"source": "data:;base64,b24"}}), "source must be a URL"),
     (n.with_files(FILE | {"contents": {"source": "data:,two words"}}), "source must be a URL"),
     (n.with_files(FILE, FILE), "has /etc/a.conf twice"),
+    (n.with_files(FILE | {"mode": 644}, version="3.4.0"), "an octal one needs its leading zero"),
+    (n.with_files(FILE | {"mode": 644, "filesystem": "root"}, version="2.2.0"), "needs its leading zero"),
+    (n.with_files(FILE, version="2.2.0"), "filesystem is required"),
+    (n.with_files(FILE | {"path": "/etc//a"}), "an absolute path"),
+    (n.with_files(FILE | {"user": {"id": 0, "name": "root"}}), "an id or a name, not both"),
+    (n.with_files({"path": "/etc/a", "overwrite": True}), "source is required"),
+    (n.with_files(FILE | {"mode": 644, "surprise": 1}, version="3.4.0"), "needs its leading zero"),
+    (n.with_unit("[Service]\nExecStart=/bin/a \\ \n  --flag\n"), "line 3 is not KEY=VALUE"),
+    (n.with_unit("[Service] Type=simple\n"), "line 1 is not KEY=VALUE"),
+    (n.with_unit(UNIT, FILE | {"path": "/etc/systemd/system/a.service"}), "is where a unit"),
+    (n.profile(cpu={"reserved": "0-1", "isolated": "2-7", "offlined": "7"}), "overlap, as in CPU 7"),
+    (n.profile(hugepages={"pages": [{"size": "1G", "count": 4}]}), "defaultHugepagesSize is required"),
+    (n.profile(hugepages={"defaultHugepagesSize": "1Gi"}), "defaultHugepagesSize must be one of"),
+    (n.profile(hugepages={"defaultHugepagesSize": "1G", "pages": [{"size": "1G"}] * 2}), "an earlier entry"),
+    (n.profile(numa={"topologyPolicy": "strict"}), "topologyPolicy must be one of"),
+    (n.profile(net={"devices": [{"deviceID": "0x159b"}]}), "needs a vendorID"),
+    (n.profile(realTimeKernel={"enabled": True}, workloadHints={"realTime": False}), "must not be false"),
+    (n.profile(hardwareTuning={"isolatedCpuFreq": 2500000}), "reservedCpuFreq is required"),
     (n.mirror_set(source="https://registry.example.com"), "a registry or repository"),
 ]
 
@@ -85,7 +130,9 @@ def titles(objects):
     return sorted(f"{obj['kind']} {obj['metadata']['name']}" for obj in objects)
 
 
-@pytest.mark.parametrize(("objects", "why"), SPLITS + AFTER_THE_RENDER)
+@pytest.mark.parametrize(
+    ("objects", "why"), SPLITS + NOT_ON_THE_LIST + NAMES_OF_THE_INSTALL + AFTER_THE_RENDER
+)
 def test_an_object_goes_only_if_it_is_safe_there(tmp_path, objects, why):
     ran, made = bundled(tmp_path, objects)
     assert titles(made.objects[4:-1]) == titles(objects[:-1] if why else objects)
@@ -155,6 +202,8 @@ NO_TUNING = json.dumps({"capabilities": {"baselineCapabilitySet": "None"}})
         (n.tuned("worker"), [], {"nodes": [{"role": "master"}, {"role": "worker"}]}, 0, 1),
         (n.profile(), [], {"installConfigOverrides": NO_TUNING}, 0, 1),
         (n.profile(), [], {"templateRefs": [{"name": "ibi-cluster-templates-v1"}]}, 0, 1),
+        (n.profile(), [], {"nodes": [{"templateRefs": [{"name": "ibi-node-templates-v1"}]}]}, 0, 1),
+        (n.profile(kernelPageSize="64k"), [], {"cpuArchitecture": "aarch64"}, 1, 0),
     ],
 )
 def test_the_cluster_and_its_extra_manifests_count(tmp_path, ours, theirs, spec, to_installer, in_payload):
@@ -174,6 +223,16 @@ def test_the_core_reference_has_one_kubelet_config_for_each_pool(shared_data, tm
         "KubeletConfig sizing-master",
         *(f"PerformanceProfile worker-profile-{number}" for number in (1, 2, 3)),
     ]
+
+
+def test_the_ran_reference_gives_the_installer_all_its_node_configuration(shared_data, tmp_path):
+    assert bundle("--site", "example-ai-sno", "--directory", tmp_path, *reference(shared_data)).code == 0
+    assert Bundle(files_in(tmp_path)).kinds[4:-1] == ["ImageDigestMirrorSet", "PerformanceProfile", "Tuned"]
+
+
+def test_an_invalid_value_is_an_error_on_an_image_based_site_too(tmp_path):
+    ran, _ = bundled(tmp_path, [n.profile(cpu={"reserved": "0-3", "isolated": "2-7"})], "--image-based")
+    assert (ran.code, "overlap, as in CPU 2" in ran.stderr) == (1, True)
 
 
 def test_image_based_files_are_short_and_merged(tmp_path):

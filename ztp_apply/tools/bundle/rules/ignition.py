@@ -242,7 +242,8 @@ def _unit_flaws(at: FieldPath, text: str) -> Iterator[Flaw]:
             is_continued = is_continued and line.endswith("\\")
         elif re.fullmatch(r"\[[^\]]*\]", content):
             is_in_a_section = True
-        elif not is_in_a_section or (content.startswith("[") and "]" not in content):
+        elif ("]" not in content) if content.startswith("[") else not is_in_a_section:
+            # Ignition reads on through later lines for the bracket, and skips text before the first section.
             yield shapes.unknown(at, f"with its line {number}")
             return
         elif content.startswith("[") or "=" not in content:
