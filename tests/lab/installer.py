@@ -9,7 +9,7 @@ from tests.lab.waiting import eventually
 
 
 def create_files(plane, folder):
-    """One at a time, in order of name, up to the first error. Returns what kubectl said."""
+    """Create the files one at a time, in order of name, and return what kubectl said."""
     said = []
     for path in sorted(folder.iterdir()):
         result = plane.kubectl("create", "-f", path)
@@ -19,7 +19,7 @@ def create_files(plane, folder):
 
 
 def unpack(hub_file, folder):
-    """Each key of the hub's ConfigMap becomes a file, as it does for the assisted installer."""
+    """Write each key of the hub's ConfigMap to a file, as the assisted installer does."""
     folder.mkdir()
     for name, text in o.from_yaml(hub_file.read_text())[0]["data"].items():
         (folder / name).write_text(text)
@@ -27,18 +27,19 @@ def unpack(hub_file, folder):
 
 
 def start_job(plane, namespace="ztp-profile", **options):
-    """With the stored Job's own account, variables and volume."""
+    """Start the program with the stored Job's own account, variables and volume."""
     pod = plane.api.get(o.obj("batch/v1", "Job", "ztp-apply", namespace))["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     env = {entry["name"]: entry.get("value", "") for entry in container["env"]}
     for volume in pod.get("volumes", ()):
         secret = plane.api.get(o.obj("v1", "Secret", volume["secret"]["secretName"], namespace))
-        (folder := plane.folder / o.unique("volume")).mkdir()
+        folder = plane.folder / o.unique("volume")
+        folder.mkdir()
         for key, value in secret["data"].items():
             (folder / key).write_bytes(base64.b64decode(value))
         env["ZTP_MANIFEST_DIR"] = folder
     account = plane.token_for(namespace, pod["serviceAccountName"])
     eventually(partial(plane.allows, account, resource="namespaces", verb="create"), "RBAC")
-    if options.get("command"):  # on the lab's clock, which a test hurries
+    if options.get("command"):  # The Job runs on the lab's clock, which a test hurries past any timeout.
         del env["ZTP_TIMEOUT"]
     return Job(plane, account, env | {"KUBECONFIG": plane.kubeconfig(account.token)}, **options)

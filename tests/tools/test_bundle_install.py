@@ -8,7 +8,7 @@ from tests.lab import installer
 from tests.lab import objects as o
 from tests.lab.demo import CLOCK_OPERATOR, CLOCK_PROFILE, MACHINE_CONFIG_CRD, REPOSITORY
 from tests.lab.job import DRIVEN
-from tests.lab.stand_ins.install import Install
+from tests.lab.stand_ins.install import CLUSTER_VERSION, Install
 from tests.lab.stand_ins.olm import StandInOlm
 from tests.lab.stand_ins.ran_site import SITE, RanSite
 from tests.lab.waiting import eventually
@@ -138,3 +138,18 @@ def test_kubectl_takes_the_hubs_configmap_and_each_value_in_it_as_written(plane,
     text = files["ztp-apply-40-machineconfig_values.yaml"].encode()
     parsed = plane.kubectl("patch", "--local", "-f", "-", "--type=merge", "-p", "{}", "-ojson", stdin=text)
     assert json.loads(parsed.stdout) == kernel
+
+
+def test_a_site_without_olm_gets_its_plain_default_and_outlives_a_clean_up(fresh_plane, tmp_path):
+    api = fresh_plane.api
+    install = Install(api, [o.crd("config.openshift.io", "Scheduler", scope="Cluster")])
+    scheduler = o.obj("config.openshift.io/v1", "Scheduler", "cluster", spec={"mastersSchedulable": True})
+    clean_up = policy(entry(BINDING, "mustnothave"), wave=None, remediationAction="enforce")
+    (tmp_path / "in.yaml").write_text(o.to_yaml(scheduler, clean_up))
+    job = install_bundle(fresh_plane, tmp_path / "openshift", tmp_path / "in.yaml")
+    install.begin()
+    api.set_status(CLUSTER_VERSION, {"capabilities": {"knownCapabilities": ["OperatorLifecycleManager"]}})
+    eventually(lambda: unfinished(job) == ["Scheduler"], lambda: f"a wait for the default in:\n{job.log}")
+    api.create(scheduler | {"spec": {"mastersSchedulable": False, "profile": "LowNodeUtilization"}})
+    job.exits(0)
+    assert api.get(scheduler)["spec"] == {"mastersSchedulable": True, "profile": "LowNodeUtilization"}

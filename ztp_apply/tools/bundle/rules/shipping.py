@@ -134,7 +134,7 @@ def _on_cut(cut: handover.Cut, manifests: list[Manifest]) -> Iterator[Finding]:
 def _as_it_ships(manifest: Manifest, cluster: Cluster | None) -> Manifest:
     if manifest.options.deletes:
         return _only_named(manifest)
-    if _would_be_left_alone(manifest):
+    if _is_a_plain_platform_default(manifest):
         return _merged_into_the_default(manifest, cluster)
     return manifest
 
@@ -150,23 +150,20 @@ def _only_named(manifest: Manifest) -> Manifest:
     return replace(manifest, encoded=objects.compact_json(named).encode(), encoded_status=b"{}")
 
 
-def _would_be_left_alone(manifest: Manifest) -> bool:
-    """Return True for a plain manifest of an object that the platform makes, and that the Job would keep."""
-    chosen = manifest.options
-    is_kept_by_default = chosen.on_existing is OnExisting.KEEP and chosen.management is Management.MANAGED
-    if not is_kept_by_default or options.ON_EXISTING in dict(manifest.instructions):
+def _is_a_plain_platform_default(manifest: Manifest) -> bool:
+    """Return True for an object that the platform makes, if no annotation says what to do as it exists."""
+    has_own_instruction = options.ON_EXISTING in dict(manifest.instructions)
+    if has_own_instruction or manifest.options.management is not Management.MANAGED:
         return False
-    identity = {
-        "apiVersion": manifest.api_version,
-        "kind": manifest.kind,
-        "metadata": {"name": manifest.name},
-    }
-    return external.is_platform_default(identity)
+    metadata = {"name": manifest.name}
+    return external.is_platform_default(
+        {"apiVersion": manifest.api_version, "kind": manifest.kind, "metadata": metadata}
+    )
 
 
 def _is_an_unasked_upgrade(manifest: Manifest) -> bool:
     """Return True for a ClusterVersion that starts an upgrade, with no annotation that says to merge it."""
-    is_unasked = manifest.group_kind == objects.CLUSTER_VERSION and _would_be_left_alone(manifest)
+    is_unasked = manifest.group_kind == objects.CLUSTER_VERSION and _is_a_plain_platform_default(manifest)
     return is_unasked and bool(objects.dig(manifest.body(), "spec", "desiredUpdate"))
 
 
@@ -180,8 +177,11 @@ def _on_upgrade(manifest: Manifest) -> Finding:
 
 def _merged_into_the_default(manifest: Manifest, cluster: Cluster | None) -> Manifest:
     """Return the manifest with the instructions that a Policy's copy of the object would get."""
-    instructions = dict(manifest.instructions) | {options.ON_EXISTING: OnExisting.EXTEND.value}
-    chosen = replace(manifest.options, on_existing=OnExisting.EXTEND)
+    instructions = dict(manifest.instructions)
+    chosen = manifest.options
+    if not chosen.on_existing.merges:
+        instructions[options.ON_EXISTING] = OnExisting.EXTEND.value
+        chosen = replace(chosen, on_existing=OnExisting.EXTEND)
     will_be_made = not external.is_left_to_the_user(
         manifest.body(), cluster.lacks if cluster else _lacks_none
     )
