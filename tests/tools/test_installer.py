@@ -32,6 +32,7 @@ SPLITS = [
         [n.pool(), n.kubelet_config(role="edge"), n.profile(role="edge")],
         "one KubeletConfig for the pool edge",
     ),
+    ([n.pool(nodeSelector={}), n.machine_config(role="edge"), n.profile()], "several pools match"),
     ([n.mirror_set("a"), n.mirror_set("b", **NEVER)], "may disagree on the mirrorSourcePolicy"),
     ([n.mirror_set("a", **NEVER), n.mirror_set("b", source="*.example.com")], ""),
     ([n.with_files(FILE, FILE | {"path": "/etc/b", "contents": {"source": "data:;base64,b24="}})], ""),

@@ -102,7 +102,7 @@ def mirror_entries(obj: Json) -> list[Json]:
 
 
 def _picks(selector: object, labels: Json) -> bool:
-    """Return True if the selector picks these labels. To the operator, an empty selector picks nothing."""
+    """Return True if the selector picks these labels. An empty one picks no pool and no MachineConfig."""
     return isinstance(selector, dict) and any(selector.values()) and matching.selects(selector, labels)
 
 
@@ -110,7 +110,9 @@ def _pools_of(obj: Json, pools: list[Json]) -> list[Json]:
     """Return the pools to which a KubeletConfig, ContainerRuntimeConfig or PerformanceProfile applies."""
     if obj.get("kind") == "PerformanceProfile":
         nodes = mapping_at(obj, "spec", "nodeSelector")
-        return [pool for pool in pools if _picks(dig(pool, "spec", "nodeSelector"), nodes)]
+        # To the tuning operator, an empty selector picks every node.
+        selectors = [(pool, dig(pool, "spec", "nodeSelector")) for pool in pools]
+        return [pool for pool, each in selectors if isinstance(each, dict) and matching.selects(each, nodes)]
     selector = dig(obj, "spec", "machineConfigPoolSelector")
     return [pool for pool in pools if _picks(selector, mapping_at(pool, "metadata", "labels"))]
 
