@@ -13,8 +13,9 @@ from tests.tools.random_templates import DATA, Templates
 from ztp_apply.tools.templates import acm, builtin, parse
 from ztp_apply.tools.templates.evaluate import Evaluator
 from ztp_apply.tools.templates.hub import Scope, fill
-from ztp_apply.tools.templates.values import TemplateError
+from ztp_apply.tools.templates.values import Budget, TemplateError
 
+MISSING = "TemplateValueMissing"
 VALUES = {
     "vlan": "140",
     "cpus": "2-31",
@@ -22,6 +23,7 @@ VALUES = {
     "nics": '["a", "b"]',
     "lines": "a: 1\nb: 2\n",
     "q": "it's",
+    "rack": "rack #4",
 }
 HUB = [
     o.configmap("values", "hub", data=VALUES, labels={"role": "site"}),
@@ -49,6 +51,7 @@ def template(text):
     return text.replace("<<", "{{hub").replace(">>", "hub}}") if "<<" in text else f"{{{{hub {text} hub}}}}"
 
 
+YAML_TEXT = 'a2: "1:30"\na10:\n  - 1\n  - b: "yes"\n'
 # Each result is also what ACM's own resolver gave.
 GIVES = [
     ('VALUE "vlan"', "140"),
@@ -76,6 +79,10 @@ GIVES = [
     ('trunc -2 "abcd" | repeat 2 | trimSuffix "d" | quote', '"cdc"'),
     ('<< $d := dict >><< $_ := set $d "k" "v" >><< get $d "k" >>', "v"),
     ("<< range until 3 >><< . >><< end >>", "012"),
+    ('(VALUE "lines" | fromYaml).b | toInt', 2),
+    ('"[on, 010, 1.0, ~]" | fromYaml | toJson', '["on",8,1,null]'),
+    ('<< dict "a10" (list 1 (dict "b" "yes")) "a2" "1:30" | toYaml | autoindent >>\n', YAML_TEXT),
+    ('VALUE "nics" | fromYAML | toYAML | b64enc | b64dec | splitList "\\n" | join ";"', "- a;- b"),
     ("{{ .ForTheSite }} << .ManagedClusterName >>", "{{ .ForTheSite }} du-1"),
 ]
 
@@ -103,7 +110,7 @@ def test_it_gives_what_the_hub_gives(text, value):
 )
 def test_a_missing_value_that_nothing_handles_is_named(text, words):
     _, (problem,) = filled({"field": template(text)})
-    assert (problem.path[-1], problem.is_missing_value, words in problem.message) == ("field", True, True)
+    assert (problem.path[-1], problem.code, words in problem.message) == ("field", MISSING, True)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +131,13 @@ def test_a_missing_value_that_nothing_handles_is_named(text, words):
         ('printf "%d" "a"', "cannot write text with %d"),
         ('dict "a" 1 "b" 2 | keys | join ","', "random order"),
         ('substr -1 3 "ab"', "outside the text"),
+        ('"a: [" | fromYaml', "not valid YAML"),
+        ('"a: &x 1" | fromYaml', "an anchor or a tag"),
+        ('"[a?b]" | fromYaml', "only in quotes"),
+        ('"1: a" | fromYaml', "a key that is not text"),
+        ('"a: 2024-01-01" | fromYaml', "a timestamp"),
+        ('repeat 50 "[" | printf "%s1" | fromYaml', "not valid YAML"),
+        (r'`"\ud800"` | fromJson', "half of a surrogate pair"),
         ("$undeclared", "is not defined"),
         ("<< range 1000000000 >><< end >><< range 1000000000 >>x<< end >>", "limit of 200,000 steps"),
         ('repeat 100000000 "ab"', "longer than the limit"),
@@ -135,7 +149,26 @@ def test_a_missing_value_that_nothing_handles_is_named(text, words):
 def test_what_a_desk_cannot_know_is_an_error(text, words):
     fields = {"field": template(text)}
     result, (problem, *_) = filled(fields)
-    assert (result, problem.is_missing_value, words in problem.message) == (fields, False, True), problem
+    assert (result, problem.code, words in problem.message) == (fields, "PolicyTemplate", True), problem
+
+
+def test_a_value_that_yaml_cuts_at_a_comment_is_the_hubs_with_a_warning():
+    result, (problem,) = filled({"field": template('at << VALUE "rack" >>')})
+    assert (result, problem.code, problem.is_error) == ({"field": "at rack"}, "TemplateValueCut", False)
+    assert filled({"field": template('VALUE "rack" | printf "at %s"')}) == ({"field": "at rack #4"}, [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<< range 100000 >><< $_ := lookup "v1" "ConfigMap" "" "" >><< end >>',
+        '<< $all := lookup "v1" "ConfigMap" "" "" >><< range 100000 >><< $_ := $all.items >><< end >>',
+    ],
+)
+def test_a_loop_over_many_objects_ends_at_the_step_limit(text):
+    many = [o.configmap(f"c{number}", "hub") for number in range(1000)]
+    _, (problem,) = filled({"field": template(text)}, [*HUB, *many])
+    assert "limit of 200,000 steps" in problem.message
 
 
 def test_a_variable_lasts_to_the_next_field_and_so_does_its_failure():
@@ -158,14 +191,14 @@ def test_the_results_that_were_measured_on_a_hub(shared_data):
         if case.get("fails"):
             assert problems, case
         elif repr(case["gives"]) in ("''", "None", "'<no value>'", "0"):  # which the hub writes in silence
-            assert [problem.is_missing_value for problem in problems] == [True], case
+            assert [problem.code for problem in problems] == [MISSING], case
         else:
             assert (result["field"], problems) == (case["gives"], []), case
 
 
 def _ours(text):
     try:
-        output, errors = Evaluator(DATA, builtin.FUNCTIONS).run(parse.parse(text, acm.NAMES))
+        output, errors = Evaluator(DATA, builtin.FUNCTIONS, Budget()).run(parse.parse(text, acm.NAMES))
     except TemplateError:
         return None
     return None if errors else output

@@ -88,6 +88,11 @@ class Code(StrEnum):
     LEFT_TO_ACM = "LeftToACM"
     IMAGE_ARCHITECTURE = "ImageArchitecture"
     NEVER_DELETED = "NeverDeleted"
+    POLICY_DEPENDENCY = "PolicyDependency"
+    POLICY_MISSING = "PolicyMissing"
+    POLICY_UNPLACED = "PolicyUnplaced"
+    REFUSED_BY_HUB = "RefusedByHub"
+    TEMPLATE_VALUE_CUT = "TemplateValueCut"
 
 
 _REASONS = {

@@ -136,8 +136,8 @@ class PolicyReader:
             case _:
                 index, owner, field = _ALL_ENTRIES, definition.value, problem.path
         if not self._excluded(owner):
-            code = Code.TEMPLATE_VALUE_MISSING if problem.is_missing_value else Code.POLICY_TEMPLATE
-            advice = "supply the value" if problem.is_missing_value else "fix that"
+            code = problem.code
+            advice = "supply the value" if code is Code.TEMPLATE_VALUE_MISSING else "fix that"
             excludable = definition.value if templates.TEMPLATE in title_of(owner) else owner
             message = (
                 f"Policy {terms.name}: {title_of(owner)}: {format_path(field)}: {problem.message}; "

@@ -3,15 +3,17 @@
 import base64
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from ztp_apply.model import matching
 from ztp_apply.model.objects import Json, mapping_at, text_at
-from ztp_apply.tools.templates import builtin, formats, sprig, values
+from ztp_apply.tools.templates import builtin, formats, go_yaml, sprig, values
 from ztp_apply.tools.templates.calls import Function
 from ztp_apply.tools.templates.values import Missing, MissingValueError, TemplateError, View
 
-Objects = Mapping[tuple[str, str, str], Mapping[str, Json]]  # (apiVersion, kind, namespace) -> name -> object
+# The input's objects, by apiVersion, kind and namespace, and then by name.
+HubObjects = Mapping[tuple[str, str, str], Mapping[str, Json]]
 
 TRUE = ("1", "t", "T", "true", "True", "TRUE")
 INDENTATION = 8  # the hub adds this to `indent`: in a Policy, an objectDefinition stands so far in
@@ -23,20 +25,37 @@ _IMPORT_ANNOTATIONS = frozenset({"open-cluster-management/created-via"})
 _REQUIREMENT = re.compile(r" *(?:(!?)([\w./-]+)|([\w./-]+) *(==?|!=) *([\w.-]*)) *", re.ASCII)
 
 
-class Hub:
-    """The hub as the templates of one Policy see it, for one site."""
+@dataclass(frozen=True)
+class Scope:
+    """What the templates of one Policy see for one site."""
 
-    def __init__(self, cluster: Json, unknown_labels: frozenset[str], policy: Json, objects: Objects) -> None:
-        self._cluster, self._unknown_labels = cluster, unknown_labels
-        self._policy, self._objects = policy, objects
-        self._site = text_at(cluster, "metadata", "name")
-        self._namespace = text_at(policy, "metadata", "namespace")
-        self._has_account = bool(text_at(policy, "spec", "hubTemplateOptions", "serviceAccountName"))
+    cluster: Json  # The site's ManagedCluster as known at a desk: its name, labels and annotations.
+    unknown_labels: frozenset[
+        str
+    ]  # The hub adds these at import, so they count only if the cluster has them.
+    policy: Json  # The root Policy.
+    objects: HubObjects
+    unknown_label_prefix: str = ""  # The same holds for every label that starts with this.
+
+
+class Lookups:
+    """The context and the functions by which a template reads its scope."""
+
+    def __init__(self, scope: Scope, budget: values.Budget) -> None:
+        self._scope = scope
+        self._budget = budget
+        self._site = text_at(scope.cluster, "metadata", "name")
+        self._namespace = text_at(scope.policy, "metadata", "namespace")
+        self._has_account = bool(text_at(scope.policy, "spec", "hubTemplateOptions", "serviceAccountName"))
 
     def context(self) -> values.Struct:
-        metadata: Json = {"name": text_at(self._policy, "metadata", "name"), "namespace": self._namespace}
+        """Return the dot that a template starts with."""
+        metadata: Json = {
+            "name": text_at(self._scope.policy, "metadata", "name"),
+            "namespace": self._namespace,
+        }
         for key in ("labels", "annotations"):
-            entries = mapping_at(self._policy, "metadata", key)
+            entries = mapping_at(self._scope.policy, "metadata", key)
             metadata[key] = View(f"the Policy's {key}", entries, is_of_strings=True)
         return values.Struct(
             {
@@ -54,8 +73,11 @@ class Hub:
         }
 
     def _labels(self, is_of_strings: bool) -> View:
-        labels = mapping_at(self._cluster, "metadata", "labels")
-        return View("the cluster's labels", labels, self._unknown_labels, is_of_strings)
+        labels = mapping_at(self._scope.cluster, "metadata", "labels")
+        scope = self._scope
+        return View(
+            "the cluster's labels", labels, scope.unknown_labels, is_of_strings, scope.unknown_label_prefix
+        )
 
     def _from_config_map(self, namespace: str, name: str, key: str) -> Any:
         data = self._data(namespace, name)
@@ -73,7 +95,7 @@ class Hub:
         namespace = self._allowed(namespace)
         if not name or not namespace:
             raise TemplateError(f"the ConfigMap's {'namespace' if name else 'name'} is empty")
-        config_map = self._objects.get((*_CONFIG_MAP, namespace), {}).get(name)
+        config_map = self._scope.objects.get((*_CONFIG_MAP, namespace), {}).get(name)
         if config_map is None:
             raise MissingValueError(f"ConfigMap {namespace}/{name} is not in the input")
         return View(f"ConfigMap {namespace}/{name}", mapping_at(config_map, "data"))
@@ -95,11 +117,12 @@ class Hub:
             if name != self._site:
                 raise TemplateError("only the site's own ManagedCluster can be read")
             return self._managed_cluster()
-        objects = self._objects.get((api_version, kind, namespace), {})
+        objects = self._scope.objects.get((api_version, kind, namespace), {})
         # Of any other kind, a desk cannot tell whether the hub serves it, or lets the Policy read it.
         if not objects and (api_version, kind, namespace) != (*_CONFIG_MAP, self._namespace):
             raise TemplateError(f'the input has no {kind} of {api_version} in the namespace "{namespace}"')
         if not name:
+            self._budget.spend(len(objects) * (1 + len(requirements["matchExpressions"])))
             items = [
                 _stored(f"{kind} {namespace}/{each}", objects[each])
                 for each in sorted(objects)
@@ -111,7 +134,7 @@ class Hub:
         return _stored(f"{kind} {namespace}/{name}", objects[name])
 
     def _managed_cluster(self) -> View:
-        annotations = mapping_at(self._cluster, "metadata", "annotations")
+        annotations = mapping_at(self._scope.cluster, "metadata", "annotations")
         metadata = {
             "name": self._site,
             "labels": self._labels(is_of_strings=False),
@@ -189,10 +212,12 @@ _FUNCTIONS = {
     **dict.fromkeys(
         ("base64enc", "b64enc"), Function("text", lambda text: base64.b64encode(text.encode()).decode())
     ),
+    **dict.fromkeys(("fromYaml", "fromYAML"), Function("text", go_yaml.from_yaml)),
+    **dict.fromkeys(("toYaml", "toYAML"), Function("data", go_yaml.to_yaml)),
     "toInt": Function("number", int),
     "toBool": Function("text", lambda text: text in TRUE),
     "toLiteral": Function("text", _to_literal),
     "indent": Function("int text", _indent),
     "autoindent": Function("text", _refuse_autoindent),
 }
-NAMES = frozenset({"and", "or", *Hub({}, frozenset(), {}, {}).functions()})
+NAMES = frozenset({"and", "or", *Lookups(Scope({}, frozenset(), {}, {}), values.Budget()).functions()})

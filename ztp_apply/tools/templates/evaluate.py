@@ -13,9 +13,9 @@ _MUTATORS = frozenset({"set", "unset"})
 
 
 class Evaluator:
-    def __init__(self, dot: Any, functions: Mapping[str, Function]) -> None:
+    def __init__(self, dot: Any, functions: Mapping[str, Function], budget: values.Budget) -> None:
         self._functions = functions
-        self._budget = values.Budget()
+        self._budget = budget
         # One map for each open block. A variable that could not be set holds the error.
         self._variables: ChainMap[str, Any] = ChainMap({"$": dot, ".": dot})
         self._output: list[str] = []

@@ -177,8 +177,12 @@ def from_json(source: str) -> Any:
         return float(digits)
 
     try:
-        return json.loads(source, parse_int=number, parse_float=number, parse_constant=number)
+        value = json.loads(source, parse_int=number, parse_float=number, parse_constant=number)
+        json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise TemplateError("the JSON has a \\u escape that is half of a surrogate pair") from None
     except ValueError:
         return Missing(f"{source.source if isinstance(source, values.Sourced) else 'the text'} is not JSON")
     except RecursionError:
         raise values.LimitError("the JSON is nested too deeply") from None
+    return value

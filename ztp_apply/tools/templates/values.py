@@ -74,11 +74,17 @@ class View(Mapping[str, Any]):
     entries: Mapping[str, Any]
     unknown: frozenset[str] = field(default_factory=frozenset)  # keys that only the hub can tell
     is_of_strings: bool = False  # Go's map[string]string, which Sprig's dict functions refuse
+    unknown_prefix: str = ""  # Only the hub can tell the keys that start with this, either.
+    # Each entry is wrapped once, as a loop may read a long list again and again at the cost of one step.
+    _wrapped: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __getitem__(self, key: str) -> Any:
-        if key in self.unknown and key not in self.entries:
+        is_unknown = key in self.unknown or (self.unknown_prefix and key.startswith(self.unknown_prefix))
+        if is_unknown and key not in self.entries:
             raise TemplateError(f'"{key}" in {self.name} exists only on the hub, after import')
-        return self._named(key, self.entries[key])
+        if key not in self._wrapped:
+            self._wrapped[key] = self._named(key, self.entries[key])
+        return self._wrapped[key]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._whole())
