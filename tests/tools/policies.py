@@ -27,6 +27,15 @@ def policy(*contents, name="p", wave="1", annotations=None, labels=None, **spec)
     return o.obj(API, "Policy", name, "hub", annotations, labels, spec=base | spec)
 
 
+def dependency(name, kind="Policy", compliance="Compliant", **fields):
+    api_version = f"{API}beta1" if kind == "PolicySet" else API
+    return {"apiVersion": api_version, "kind": kind, "name": name, "compliance": compliance, **fields}
+
+
+def policy_set(name, *members, **spec):
+    return o.obj(f"{API}beta1", "PolicySet", name, "hub", spec={"policies": list(members), **spec})
+
+
 def placement(name="all", labels=None, **spec):
     if labels is not None:
         spec["predicates"] = [{"requiredClusterSelector": {"labelSelector": {"matchLabels": labels}}}]

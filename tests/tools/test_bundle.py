@@ -171,7 +171,6 @@ def test_a_file_that_it_did_not_write_is_in_the_way(desk, tmp_path, is_link):
         (["--set", "END_CONDITION_EXTENSION_TIME=soon"], "takes a duration"),
         (["--set", "ZTP_MANIFEST_DIR=/x"], "the payload that the bundle ships"),
         (["--exclude", "settings"], "takes KIND/NAME"),
-        (["--exclude", "ConfigMap/setings"], "did you mean ConfigMap/settings?"),
         (["--exclude", "configmap/ns/settings"], "no object to ship"),
         (["--feedback"], "needs --site"),
         (["--site", "du-1"], "not allowed with"),

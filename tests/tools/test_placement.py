@@ -5,10 +5,18 @@ import pytest
 from tests.lab import hub
 from tests.lab import objects as o
 from tests.tools.bundles import Repository
-from tests.tools.policies import API, binding, cluster_instance, placed, placement, policy
+from tests.tools.policies import binding, cluster_instance, placed, placement, policy, policy_set
+from ztp_apply.payload.findings import Place
+from ztp_apply.tools.hub.rules import placement as placing
+from ztp_apply.tools.hub.rules.clusters import read_cluster
 
 CLUSTER_API = "cluster.open-cluster-management.io"
-SITE = cluster_instance("du-1", {"zone": "west", "du": ""})
+SET_LABEL = f"{CLUSTER_API}/clusterset"
+EXCLUSIVE = "ExclusiveClusterSetLabel"
+ADDON = "feature.open-cluster-management.io/addon-observability-controller"
+# The hub overwrites all but the first two.
+LABELS = {"zone": "west", "du": "", "name": "mine", "vendor": "Mine", "cloud": "Mine", ADDON: "available"}
+SITE = cluster_instance("du-1", LABELS)
 BASE = placed(policy(o.configmap("base", "default"), name="base"))
 WAVED = policy(o.configmap("more", "default"))
 REPORT = policy(o.configmap("more", "default"), wave=None)
@@ -32,9 +40,8 @@ def by_rule(**spec):
     return [WAVED, rule, binding(rule, WAVED)]
 
 
-def in_set(**spec):
-    policy_set = o.obj(f"{API}beta1", "PolicySet", "set", "hub", spec=spec)
-    return [WAVED, *by(WEST, subject=policy_set)]
+def in_set(*members, **spec):
+    return [WAVED, *by(WEST, subject=policy_set("set", *members, **spec))]
 
 
 def bound_to(name):
@@ -72,10 +79,14 @@ def outcome(tmp_path, objects, cluster=SITE):
         (where("vendor", "In", "OpenShift"), True),
         (by_rule(clusterSelector=WEST["labelSelector"]), True),
         (by_rule(clusterSelector=WEST["labelSelector"], clusters=[{"name": "du-2"}]), False),
-        (in_set(policies=["p"]), True),
-        (in_set(policies=["other"]), False),
-        (in_set(policies=["p"], exclusions=[{"policyName": "p", "clusterNames": ["du-1"]}]), False),
-        (by(spec={"clusterSets": ["edge"]}), False),
+        (in_set("p"), True),
+        (in_set("base"), False),
+        (in_set("p", exclusions=[{"policyName": "p", "clusterNames": ["du-1"]}]), False),
+        ([*by(spec={"clusterSets": ["edge"]}), cluster_set("edge", {"selectorType": EXCLUSIVE})], False),
+        (where(SET_LABEL, "In", "default"), True),
+        (where(SET_LABEL, "NotIn", "default"), False),
+        (where("vendor", "In", "Mine"), False),
+        (where("siteconfig.open-cluster-management.io/owned-by", "In", "du-1_du-1"), True),
         ([*by(spec={"clusterSets": ["edge"]}), cluster_set("edge", WEST)], True),
         ([*by(spec={"clusterSets": ["default"]}), bound_to("global")], False),
         (by(WEST, subject=REPORT), False),
@@ -102,6 +113,11 @@ def test_a_cluster_gets_what_is_placed_on_it(tmp_path, objects, is_placed):
         (by(spec={"numberOfClusters": 1}), "numberOfClusters"),
         (by_rule(clusterReplicas=1), "clusterReplicas"),
         (where("openshiftVersion-major-minor", "In", "4.20"), "which the hub sets at import"),
+        (where("cloud", "In", "Mine"), "which the hub sets at import"),
+        (where(ADDON, "Exists"), "which the hub sets at import"),
+        (by(spec={"clusterSets": ["edge"]}), "the ManagedClusterSet edge, which is not in the input"),
+        (where("du", "Exists", "yes"), "malformed requirement"),
+        (by({"labelSelector": {"matchExpressions": {"key": "du"}}}), "not a list of requirements"),
         (where("du", "In", True), "are its values in quotes?"),
         (by({"labelSelector": {"zone": "east"}}), "has zone in a label selector"),
         ([WAVED, binding(placement("absent"), WAVED)], "Placement absent, which is not in the input"),
@@ -119,3 +135,55 @@ def test_a_managed_cluster_brings_its_import_labels_and_taints(tmp_path, key, is
     tolerant = by(spec={"tolerations": [{"operator": "Exists"}]}, subject=policy(o.namespace("a"), name="q"))
     objects = [*placed(WAVED, cloud="BareMetal"), *tolerant]
     assert outcome(tmp_path, objects, cluster) is is_placed
+
+
+@pytest.mark.parametrize(
+    ("objects", "words"),
+    [
+        (placed(WAVED, zones="west"), "the label zones=west, which no cluster has; the nearest is zone=west"),
+        (placed(WAVED, zone="wets"), "the label zone=wets, which no cluster has; the nearest is zone=west"),
+        (where("zone", "NotIn", "west"), "no one cluster meets all that Placement hub/some asks for"),
+        ([WAVED], "no PlacementBinding places it"),
+    ],
+)
+def test_a_policy_that_reaches_no_site_is_named(tmp_path, objects, words):
+    (note,) = Repository(tmp_path).write([*BASE, *objects], [SITE]).findings()
+    assert (note["level"], note["code"]) == ("note", "PolicyUnplaced")
+    assert note["message"].startswith("Policy hub/p: it reaches no site")
+    assert words in note["message"]
+
+
+ALL = placement()
+
+
+@pytest.mark.parametrize(
+    ("objects", "code", "words"),
+    [
+        ([binding(ALL, policy(WAVED, name="bsae"))], "PolicyMissing", "did you mean base?"),
+        ([binding(ALL, policy_set("set"))], "PolicyMissing", "the input has no PolicySet set"),
+        ([policy_set("set", "base", "gone")], "PolicyMissing", "the input has no Policy gone"),
+        ([binding(ALL, BASE[0] | {"apiVersion": "policy/v1"})], "PolicyMalformed", "a subject needs"),
+        ([binding(ALL, BASE[0], subFilter="Restricted")], "PolicyMalformed", "subFilter takes only"),
+        ([bound_to("global") | {"spec": {"clusterSet": "edge"}}], "PolicyMalformed", "must equal"),
+    ],
+)
+def test_a_binding_or_a_set_that_loses_a_policy_stops_every_bundle(tmp_path, objects, code, words):
+    repository = Repository(tmp_path).write([*BASE, ALL, *objects], [SITE])
+    ran = repository.each_site()
+    assert (ran.code, f"[{code}]" in ran.stderr, words in ran.stderr) == (1, True, True), ran.stderr
+    assert not (repository.out / "du-1.yaml").exists()
+
+
+def test_a_label_that_the_hub_refuses_is_an_error(tmp_path):
+    (error,) = Repository(tmp_path).write(BASE, [cluster_instance("du-1", {"version": "4.20+1"})]).findings()
+    assert (error["code"], "version is not a valid label" in error["message"]) == ("BadCluster", True)
+
+
+def test_a_site_asks_only_its_own_bindings_however_many_the_fleet_has(monkeypatch):
+    objects = []
+    for number in range(200):
+        objects += placed(policy(WAVED, name=f"p{number}"), du="", site=f"s{number}")[1:]
+    asked = []
+    monkeypatch.setattr(placing, "selects", lambda selector, _: asked.append(selector) or True)
+    cluster, _ = read_cluster(cluster_instance("s7", {"du": "", "site": "s7"}), Place(""))
+    assert (list(placing.Placements(objects).decide(cluster)), len(asked)) == ([("hub", "p7")], 1)

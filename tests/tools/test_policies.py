@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.lab import objects as o
 from tests.tools.bundles import check
-from tests.tools.policies import API, WAVE, configuration, entry, policy
+from tests.tools.policies import API, WAVE, configuration, dependency, entry, policy
 from ztp_apply.payload.findings import Level
 from ztp_apply.payload.loader import LoadRules, load_parsed, parse
 from ztp_apply.payload.sources import Source
@@ -53,10 +53,6 @@ def annotated(obj, **words):
 
 def selecting(obj=None, **selector):
     return configuration(obj or o.configmap("c", None), namespaceSelector=selector)
-
-
-def depending_on(name, compliance="Compliant"):
-    return [{"apiVersion": API, "kind": "Policy", "name": name, "compliance": compliance}]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +171,10 @@ def test_a_policy_that_acm_enforces_at_once_holds_up_no_wave_that_it_needs(wave)
 
 
 def test_a_template_decides_where_its_policy_does_not():
-    templates = configuration(SETTINGS, remediationAction="Enforce"), configuration(o.namespace("other"))
+    templates = (
+        configuration(SETTINGS, remediationAction="Enforce"),
+        configuration(o.namespace("other"), name="b"),
+    )
     payload = unwrap(policy(*templates, wave=None, remediationAction=None))
     assert [m.name for m in payload.manifests] == ["settings"]
     assert [f.level for f in payload.findings] == [Level.NOTE]
@@ -207,11 +206,6 @@ def test_placement_is_left_out_with_a_note_but_its_override_counts():
         (policy(o.obj(API, "CertificatePolicy", "c")), "PolicyUnsupported", "--exclude"),
         (policy(UPGRADE), "PolicyUnsupported", "would start an upgrade"),
         (policy(entry(NAMELESS, "mustnothave")), "PolicyUnsupported", "name the object"),
-        (
-            policy(SETTINGS, dependencies=depending_on("absent")),
-            "PolicyUnsupported",
-            "wait for Policy absent",
-        ),
         (policy(entry(NAMELESS, objectSelector={})), "PolicySelector", "objectSelector"),
         (policy(o.configmap("c", None)), "PolicySelector", "give it metadata.namespace"),
         (
@@ -282,16 +276,6 @@ def test_placements_that_differ_are_a_warning(other, warnings):
     ]
     found = [f for f in unwrap(policy(SETTINGS), *rules).findings if f.level is Level.WARNING]
     assert ["give --clusters" in finding.message for finding in found] == [True] * warnings
-
-
-def test_a_dependency_is_met_only_by_an_earlier_wave():
-    def second(wave, **how):
-        return policy(SETTINGS, name="second", wave=wave, dependencies=depending_on("first", **how))
-
-    first = policy(o.namespace("ns"), name="first")
-    assert len(clean(first, second("2"))) == 2
-    assert unwrap(first, second("1")).findings
-    assert unwrap(first, second("2", compliance="NonCompliant")).findings
 
 
 def test_the_copies_of_two_sites_are_refused():
@@ -389,7 +373,8 @@ WHOLE = policy(
         o.widget("a.b", "w", "ns", annotations={"a": "b"}, labels={"a": "b"}, status=READY), "mustonlyhave"
     ),
     entry(SETTINGS, "mustnothave"),
-    dependencies=depending_on("p"),
+    annotations={"ztp-apply/exclude": "ConfigMap/other"},
+    dependencies=[dependency("p")],
 )
 
 
@@ -463,3 +448,58 @@ def test_a_manifest_knows_each_policy_that_asks_for_it(tmp_path):
         "settings": (Origin("hub", "a"), Origin("hub", "b")),
         "ns": (Origin("hub", "c"),),
     }
+
+
+def binding_of(*namespaces):
+    subjects = [{"kind": "ServiceAccount", "name": "agent", "namespace": each} for each in namespaces]
+    return o.obj("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "b", subjects=subjects)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("ab", "ab"), ("ab", "ba"), ("a", "ab"), ("ab", "b"), ("b", "ab")]
+)
+def test_entries_of_one_name_are_no_conflict_where_the_policies_agree(one, other):
+    (both,) = clean(policy(binding_of(*one)), policy(binding_of(*other), name="q"))
+    assert sorted(subject["namespace"] for subject in both.body()["subjects"]) == ["a", "b"]
+
+
+def test_entries_of_one_name_conflict_where_acm_would_merge_them():
+    (error,) = unwrap(policy(binding_of("a")), policy(binding_of("b"), name="q")).findings
+    assert (error.code, "subjects[0].namespace" in error.message) == ("PolicyConflict", True)
+
+
+def test_a_wave_that_the_hub_strips_from_the_copy_enforces_nothing():
+    payload = unwrap(policy(SETTINGS, copyPolicyMetadata=False))
+    (note,) = payload.findings
+    assert (payload.manifests, note.level, "copyPolicyMetadata" in note.message) == ([], Level.NOTE, True)
+    assert len(clean(policy(SETTINGS, copyPolicyMetadata=False, remediationAction="enforce"))) == 1
+
+
+def in_namespace(obj, namespace):
+    return obj | {"metadata": obj["metadata"] | {"namespace": namespace}}
+
+
+@pytest.mark.parametrize(
+    ("policies", "words"),
+    [
+        ([policy(SETTINGS), in_namespace(policy(configuration(SETTINGS)), "b")], "two Policies of one name"),
+        ([policy(configuration(SETTINGS), name=name) for name in "ab"], "as Policy a has one of that name"),
+        ([policy(configuration(SETTINGS), configuration(SETTINGS))], "ConfigurationPolicy config"),
+        ([policy(SETTINGS, name="p" * 60)], "over 62 characters"),
+        (
+            [policy(configuration(SETTINGS, remediationAction=None), remediationAction=None)],
+            "has a remediationAction",
+        ),
+    ],
+)
+def test_what_the_hub_refuses_is_a_warning(policies, words):
+    (warning,) = unwrap(*policies).findings
+    assert (warning.level, warning.code, words in warning.message) == ("warning", "RefusedByHub", True)
+
+
+def test_a_key_in_a_secrets_file_masks_no_name(tmp_path):
+    secret = o.obj("v1", "Secret", "s", "default", stringData={"f": "config:\n  password: hunter2-hunter2\n"})
+    templated = o.configmap("monitoring-config", "default", data={"a": "$ocm_encrypted:aGk="})
+    (tmp_path / "in.yaml").write_text(o.to_yaml(secret, policy(templated)))
+    (error,), _ = check(tmp_path)
+    assert "ConfigMap default/monitoring-config: data.a is encrypted" in error.message

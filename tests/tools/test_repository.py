@@ -97,9 +97,9 @@ def test_bundles_may_live_among_the_clusters_but_not_among_the_policies(reposito
     assert "is within the input" in repository.each_site().stderr
 
 
-def test_an_exclude_has_to_match_in_some_site(repository):
+def test_an_exclude_that_matches_in_no_site_is_a_warning(repository):
     ran = repository.each_site("--exclude", "ConfigMap/cost")
-    assert ("did you mean ConfigMap/coast?" in ran.stderr, repository.out.exists()) == (True, False)
+    assert ("did you mean ConfigMap/coast?" in ran.stderr, ran.code) == (True, 0)
     assert repository.each_site("--exclude", "ConfigMap/coast").code == 0
     assert list(contents(repository.bundle_of("du-1"))) == ["network"]
     assert repository.run("bundle", "--site", "du-2", "--exclude", "ConfigMap/coast").code == 0
@@ -122,7 +122,8 @@ def test_check_covers_every_cluster(repository, cluster, level, code):
 
 def test_a_finding_about_each_cluster_is_said_once(repository):
     clusters = [cluster_instance(f"s{n}", {"zone": "east"}) for n in range(5)]
-    line, _ = repository.write(clusters=clusters).each_site().stderr.splitlines()
+    lines = repository.write(clusters=clusters).each_site().stderr.splitlines()
+    (line,) = [line for line in lines if "[NotPlaced]" in line]
     assert line.endswith("(5 sites: s0, s1, s2 and 2 more) [NotPlaced]")
 
 
@@ -231,16 +232,6 @@ def test_a_cluster_that_cannot_be_read_as_one_is_not_lost_in_silence(repository,
 def test_the_hub_itself_is_no_site(repository):
     assert repository.write(clusters=[DU_1, hub.managed_cluster("local-cluster")]).each_site().code == 0
     assert listed(repository) == ["du-1.yaml"]
-
-
-def test_a_binding_that_names_no_policy_is_a_warning(repository):
-    west, *placement = placed(policy(o.configmap("coast", "default"), name="west"), zone="west")
-    west["metadata"]["name"] = "weest"
-    (found,) = repository.write([VALUES, *placed(policy(NETWORK)), west, *placement]).findings()
-    assert (found["code"], "no Policy west; did you mean weest?" in found["message"]) == (
-        "PlacementIgnored",
-        True,
-    )
 
 
 def test_a_wait_for_an_excluded_object_is_a_warning(repository):

@@ -29,7 +29,8 @@ from ztp_apply.tools.inputs import opting, own_output, paths
 from ztp_apply.tools.inputs.clusters import Inventory
 from ztp_apply.tools.inputs.exclusions import Exclusions
 from ztp_apply.tools.policies.part import Part
-from ztp_apply.tools.policies.unwrap import PolicyUnwrapper
+from ztp_apply.tools.policies.rules.origin import PolicySummary
+from ztp_apply.tools.policies.unwrap import PolicyUnwrapper, is_policy
 
 if TYPE_CHECKING:
     from ztp_apply.tools.check.crds import Definitions
@@ -70,6 +71,7 @@ class Site:
     split: node.Split = field(default_factory=node.Split)
     secrets: list[Manifest] = field(default_factory=list)  # those of its manifests that show one
     cut: Cut | None = None  # where its bundle ends, if waves are left to TALM
+    policies: list[PolicySummary] = field(default_factory=list)
 
 
 class Sites:
@@ -99,6 +101,7 @@ class Sites:
             self.refuse_own_output()
             self._hub = Hub(self.input.items)
             self.findings += (*self._hub.findings, *self.inventory.findings)
+            self.findings += self._hub.on_unplaced(self.clusters.values())
             if not self.clusters and not errors_in(self.inventory.findings):
                 message = "there is no ClusterInstance or ManagedCluster in these paths"
                 self.findings.append(Finding(Place("--clusters"), Level.ERROR, message, Code.BAD_CLUSTER))
@@ -144,7 +147,7 @@ class Sites:
                 break
             if not (has_seen_all and opting.wants_bundle(cluster)):
                 self._unwrapped(cluster, {})
-        return [*notes, *self.exclusions.errors()]
+        return [*notes, *self.exclusions.on_unmatched()]
 
     def site(self, cluster: Cluster | None) -> Site:
         request, statuses = self._request, node.Statuses()
@@ -154,6 +157,7 @@ class Sites:
             request.image_based or self.input.is_image_based or bool(cluster and cluster.is_image_based)
         )
         site = Site(cluster, variables, read_settings(variables, {})[0], is_image_based)
+        site.policies = policies.summaries
         try:
             self._check(site, items, policies, statuses)
         except limits.PayloadRefusedError as error:
@@ -170,7 +174,8 @@ class Sites:
 
         def is_excluded(part: Part) -> bool:
             statuses.update(node.wanted_status(part.value))
-            return self.exclusions.matches(part.value)
+            # The unwrapper must see an excluded Policy, to leave out what depends on it.
+            return not is_policy(part) and self.exclusions.matches(part.value)
 
         self.exclusions.begin_site()
         items: Iterator[Document | Finding]
@@ -247,7 +252,7 @@ class Sites:
         site.secrets = shipment.secrets
         site.cut = shipment.cut
         site.findings += shipment.findings
-        site.findings += self.exclusions.on_waits(site.manifests)
+        site.findings += self.exclusions.on_waits(site.manifests, policies.left_out)
 
     def _read_schemas(self) -> "Definitions | None":
         if not find_spec("jsonschema"):

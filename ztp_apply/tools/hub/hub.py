@@ -1,15 +1,18 @@
-"""The input as the hub's: root Policies, their placements, and the objects that their templates read."""
+"""The input as the hub's: root Policies, their placements, and the objects that their templates read.
+
+The input is read and indexed once. After that, the work for a cluster depends only on its own Policies.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
-from ztp_apply.model import objects
-from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import (
     CONFIG_MAP,
     NAMESPACE,
     Json,
+    Key,
+    key_of,
     kind_of,
     name_of,
     namespace_of,
@@ -18,22 +21,28 @@ from ztp_apply.model.objects import (
 from ztp_apply.payload import lint, shape
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding, Level
+from ztp_apply.tools.hub.rules import clusters
+from ztp_apply.tools.hub.rules.bindings import Subjects
 from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, Cluster
-from ztp_apply.tools.hub.rules.placement import Placed, Placements, Unknown
-from ztp_apply.tools.policies.part import Part
-from ztp_apply.tools.policies.reader import finding
-from ztp_apply.tools.policies.rules import policy
-from ztp_apply.tools.policies.rules.object_template import leave_it, title_of
+from ztp_apply.tools.hub.rules.placement import Decision, Placements
+from ztp_apply.tools.hub.rules.selectors import Undecided
+from ztp_apply.tools.hub.rules.unplaced import FleetLabels
+from ztp_apply.tools.policies.part import Part, finding
+from ztp_apply.tools.policies.rules import dependencies, exclusion, policy
+from ztp_apply.tools.policies.rules.policy import title_of
 from ztp_apply.tools.templates import hub as templates
 
-_PLAINLY_THE_HUBS = {CONFIG_MAP, NAMESPACE, CLUSTER_INSTANCE, MANAGED_CLUSTER, *policy.PLACEMENT_KINDS}
+# Nobody means to ship these, so they are left out without a warning.
+_PLAINLY_THE_HUBS = {CONFIG_MAP, NAMESPACE, CLUSTER_INSTANCE, MANAGED_CLUSTER}
 
 
 class Hub:
+    """Does for each cluster what ACM's hub does: it places Policies, and fills in their hub templates."""
+
     def __init__(self, items: Iterable[Document | Finding]) -> None:
         self.findings: list[Finding] = []
         self._policies: list[Part] = []
-        self._bindings: list[Part] = []
+        self._placement_parts: list[Part] = []
         self._objects: dict[tuple[str, str, str], dict[str, Json]] = defaultdict(dict)
         for item in items:
             if isinstance(item, Finding):
@@ -42,78 +51,112 @@ class Hub:
             self.findings += map(item.finding, item.repeats)
             for path, value in item.objects():
                 self._add(Part.of(item, path, value))
-        everything = (obj for named in self._objects.values() for obj in named.values())
-        self._placements = Placements(obj for obj in everything if kind_of(obj) in policy.PLACEMENT_KINDS)
-        # An export of a whole hub has each site's copies beside their roots.
-        roots = {f"{namespace_of(part.value)}.{name_of(part.value)}" for part in self._policies}
-        self._policies = [part for part in self._policies if name_of(part.value) not in roots]
-        self.findings += self._on_missing_subjects()
+        self._placements = Placements(part.value for part in self._placement_parts)
+        self.findings += self._on_bindings()
+        # These two give positions in `_policies`, so that a site's Policies keep the input's order.
+        self._roots: dict[Key, int] = {}
+        self._copies: dict[str, list[int]] = defaultdict(list)
+        self._index_policies()
 
     def place(self, cluster: Cluster, excluded: Callable[[Json], bool]) -> Iterator[Part | Finding]:
-        """The Policies that the cluster gets, with a binding's override written into each."""
-        is_picked = False
-        for part in self._policies:
-            if site := policy.site_of(part.value):
-                is_placed, is_enforced = Placed(site == cluster.name, False)
-            else:
-                is_placed, is_enforced = self._placements.decide(part.value, cluster)
-            if is_placed is False:
-                continue
-            is_picked = True
-            if excluded(part.value):
-                continue
-            acts = policy.acts(part.value)
-            enforced = policy.enforced(part.value)
-            may_act = acts or (is_enforced is not False and policy.acts(enforced))
-            doubt = is_placed if isinstance(is_placed, Unknown) or acts else is_enforced
-            if isinstance(doubt, Unknown) and may_act:
-                message = f"cannot tell whether the hub places or enforces it: {doubt.why}; fix that"
-                yield finding(
-                    part,
-                    Code.PLACEMENT_UNDECIDED,
-                    f"{title_of(part.value)}: {message}, {leave_it(part.value)}",
+        """Yield the Policies that the cluster gets, with a binding's override written into each."""
+        decisions = dict.fromkeys(self._copies.get(cluster.name, ()), Decision(True, False))
+        for key, decision in self._placements.decide(cluster).items():
+            if key in self._roots:
+                decisions[self._roots[key]] = decision
+        for position in sorted(decisions):
+            part = self._policies[position]
+            decision = decisions[position]
+            doubt = _doubt_that_matters(part.value, decision)
+            if doubt and not (exclusion.excludes_all(part.value) or excluded(part.value)):
+                message = (
+                    f"{title_of(part.value)}: cannot tell whether the hub places or enforces it: "
+                    f"{doubt.why}; fix that, {exclusion.advice(part.value)}"
                 )
+                yield finding(part, Code.PLACEMENT_UNDECIDED, message)
+            elif decision.is_enforced is True:
+                yield replace(part, value=policy.enforced(part.value))
             else:
-                yield replace(part, value=enforced) if is_enforced is True else part
-        if not is_picked:
+                yield part
+        if not decisions:
             message = "no Policy is placed on the cluster; compare its labels with the Placements"
             yield Finding(cluster.place, Level.ERROR, message, Code.NOT_PLACED)
 
     def fill(self, cluster: Cluster, root: Json, definition: Json) -> tuple[Json, list[templates.Problem]]:
+        """Return an objectDefinition of the root Policy with its hub templates filled in for the cluster."""
         metadata = {"name": cluster.name, "labels": cluster.labels, "annotations": cluster.annotations}
-        scope = templates.Scope({"metadata": metadata}, cluster.unknown_labels, root, self._objects)
+        scope = templates.Scope(
+            {"metadata": metadata}, clusters.IMPORT_LABELS, root, self._objects, clusters.ADDON_LABEL_PREFIX
+        )
         return templates.fill(definition, scope)
 
-    def _on_missing_subjects(self) -> Iterator[Finding]:
-        """With a typo in its name, a Policy would be placed nowhere."""
-        policies = [objects.key_of(part.value) for part in self._policies]
-        for part in self._bindings:
-            names = [name for namespace, name in policies if namespace == namespace_of(part.value)]
-            for subject in objects.entries_at(part.value, "subjects"):
-                if subject.get("kind") == "Policy" and (name := text_at(subject, "name")) not in names:
-                    message = f"the input has no Policy {name}{suggestion(name, names)}"
-                    yield finding(part, Code.PLACEMENT_IGNORED, f"{title_of(part.value)}: {message}")
+    def on_unplaced(self, fleet: Collection[Cluster]) -> Iterator[Finding]:
+        """Yield a note for each root Policy that reaches none of the clusters, as after a typo in a label."""
+        placed = {key for cluster in fleet for key in self._placements.decide(cluster)}
+        labels = FleetLabels(fleet)
+        placements = self._placements.by_policy()
+        for key, position in self._roots.items():
+            part = self._policies[position]
+            if fleet and key not in placed and not policy.is_disabled(part.value):
+                message = (
+                    f"{title_of(part.value)}: it reaches no site: {labels.why_unplaced(placements[key])}"
+                )
+                yield finding(part, Code.POLICY_UNPLACED, message)
+
+    def _index_policies(self) -> None:
+        sets = policy.members_by_set(part.value for part in self._placement_parts)
+        copy_names = {f"{namespace_of(part.value)}.{name_of(part.value)}" for part in self._policies}
+        for position, part in enumerate(self._policies):
+            site = policy.site_of(part.value)
+            if name_of(part.value) in copy_names:
+                continue  # An export of a whole hub has each site's copies beside their roots.
+            if site:
+                self._copies[site].append(position)
+            else:
+                self._roots[key_of(part.value)] = position
+                self._policies[position] = replace(part, value=dependencies.without_sets(part.value, sets))
+
+    def _on_bindings(self) -> Iterator[Finding]:
+        subjects = Subjects(part.value for part in (*self._policies, *self._placement_parts))
+        for part in self._placement_parts:
+            for remark in subjects.remarks_on(part.value):
+                yield part.finding(remark._replace(message=f"{title_of(part.value)}: {remark.message}"))
 
     def _add(self, part: Part) -> None:
         obj = part.value
-        if not isinstance(obj, dict):
-            message = f"expected an object with apiVersion and kind, found {shape.type_name(obj)}"
-            self.findings.append(finding(part, Code.UNREADABLE, message))
-            return
-        if errors := [*map(part.finding, lint.unrendered(kind_of(obj)))] or [
-            finding(part, Code.UNREADABLE, message, path) for path, message in shape.problems(obj)
-        ]:
+        errors = _shape_errors(part)
+        if errors:
             self.findings += errors
             return
         named = self._objects[obj["apiVersion"], text_at(obj, "kind"), namespace_of(obj)]
-        if (earlier := named.setdefault(name_of(obj), obj)) is not obj:
+        earlier = named.setdefault(name_of(obj), obj)
+        if earlier is not obj:
             if earlier != obj:
                 message = f"{title_of(obj)}: defined more than once, and the copies differ"
                 self.findings.append(finding(part, Code.DUPLICATE, message))
         elif policy.is_meant_as_policy(obj):
             self._policies.append(part)
-        elif kind_of(obj) == policy.PLACEMENT_BINDING:
-            self._bindings.append(part)
+        elif kind_of(obj) in policy.PLACEMENT_KINDS:
+            self._placement_parts.append(part)
         elif kind_of(obj) not in _PLAINLY_THE_HUBS:
             message = "left out: with --clusters the input is the hub's; to ship it, put it in a Policy"
             self.findings.append(finding(part, Code.HUB_OBJECT, f"{title_of(obj)}: {message}"))
+
+
+def _shape_errors(part: Part) -> list[Finding]:
+    if not isinstance(part.value, dict):
+        message = f"expected an object with apiVersion and kind, found {shape.type_name(part.value)}"
+        return [finding(part, Code.UNREADABLE, message)]
+    unrendered = [part.finding(remark) for remark in lint.unrendered(kind_of(part.value))]
+    return unrendered or [finding(part, Code.UNREADABLE, text, at) for at, text in shape.problems(part.value)]
+
+
+def _doubt_that_matters(root: Json, decision: Decision) -> Undecided | None:
+    """Return what is undecided about a Policy, if the answer could change what the site gets."""
+    acts = policy.acts(root)
+    acts_by_override = not acts and decision.is_enforced is not False and policy.acts(policy.enforced(root))
+    if isinstance(decision.is_placed, Undecided) and (acts or acts_by_override):
+        return decision.is_placed
+    if isinstance(decision.is_enforced, Undecided) and acts_by_override:
+        return decision.is_enforced
+    return None

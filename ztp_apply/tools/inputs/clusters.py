@@ -15,8 +15,7 @@ from ztp_apply.tools.hub.rules import clusters
 from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, Cluster
 from ztp_apply.tools.inputs import opting, own_output
 from ztp_apply.tools.inputs.paths import read_all_but_bundles
-from ztp_apply.tools.policies.part import Part
-from ztp_apply.tools.policies.reader import finding
+from ztp_apply.tools.policies.part import Part, finding
 
 
 class Inventory:

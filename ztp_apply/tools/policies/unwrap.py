@@ -1,23 +1,37 @@
-"""Takes the Policies out of a payload's documents, and puts the objects that they enforce in their place."""
+"""Takes the Policies out of a payload's documents, and puts the objects that they enforce in their place.
+
+`reader` picks the policy templates and reads their objects, `rules/waves` gives each object its wave, and
+`rules/combine` makes one of two that name the same object in a wave. What comes out are plain manifests with
+ztp-apply/ annotations, which still know their lines in the user's Policies.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
-from ztp_apply.model import kinds, objects
-from ztp_apply.model.objects import GroupKind, Json, kind_of
+from ztp_apply.model import objects, options
+from ztp_apply.model.objects import Json, kind_of
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding
-from ztp_apply.tools.policies.part import Part
-from ztp_apply.tools.policies.reader import Fill, PolicyReader, finding
-from ztp_apply.tools.policies.rules import external, policy, waves
-from ztp_apply.tools.policies.rules.object_template import ObjectTemplate, leave_it, title_of, to_manifest
-from ztp_apply.tools.policies.rules.policy import NotCarriedError
+from ztp_apply.tools.policies.configuration import Fill, PolicyObject, TemplateRules
+from ztp_apply.tools.policies.part import Part, finding
+from ztp_apply.tools.policies.reader import PolicyReader
+from ztp_apply.tools.policies.rules import dependencies, policy, waves
+from ztp_apply.tools.policies.rules.combine import combined
+from ztp_apply.tools.policies.rules.object_template import ObjectTemplate, to_manifest
+from ztp_apply.tools.policies.rules.origin import PolicySummary
+from ztp_apply.tools.policies.rules.policy import NotCarriedError, title_of
 
 Item = Document | Finding
 
 
+def is_policy(part: Part) -> bool:
+    """Return True for a Policy to unwrap. One inside the payload's ConfigMap is created as it is."""
+    return not part.source.is_key and policy.is_meant_as_policy(part.value)
+
+
 class PolicyUnwrapper:
+    """Unwraps the Policies of one site. Its public fields are known once `rewrite` has been consumed."""
+
     def __init__(
         self,
         templates_allowed: bool,
@@ -25,119 +39,142 @@ class PolicyUnwrapper:
         fill: Fill | None = None,
         lacks: Callable[[str | None], bool] = lambda _: False,
     ) -> None:
-        """With `templates_allowed` an unfilled template is no error, and its value is not judged.
+        """With `templates_allowed`, a template that is not filled in is no error.
 
         `lacks` says whether the cluster is known to lack a capability.
         """
-        self._lacks = lacks
-        self._templates_allowed, self._excluded = templates_allowed, excluded
-        self._reader = PolicyReader(templates_allowed, excluded, fill)
-        self._policies, self._placements = list[Part](), list[Part]()
-        self._scopes: dict[GroupKind, str] = {}  # from the payload's own CRDs
-        self.settings: dict[str, str] = {}  # what the Job needs for these objects; known after `rewrite`
-        # One for each Policy and object, with the Job's wave. Like `left_out`, it is known after `rewrite`.
-        self.templates: list[ObjectTemplate] = []
-        self.left_out: list[ObjectTemplate] = []  # What ACM or TALM will enforce, but the Job will not.
+        self._templates_allowed = templates_allowed
+        self._excluded = excluded
+        self._reader = PolicyReader(TemplateRules(templates_allowed, fill), excluded, lacks)
+        self._policies: list[Part] = []
+        self._placements: list[Part] = []
+        self.settings: dict[str, str] = {}  # The Job needs these variables for the objects.
+        self.templates: list[ObjectTemplate] = []  # There is one for each Policy and object, with its wave.
+        self.left_out: list[ObjectTemplate] = []  # ACM or TALM will enforce these, but the Job will not.
+        self.summaries: list[PolicySummary] = []
 
     def rewrite(self, items: Iterable[Item]) -> Iterator[Item]:
-        """Takes the whole payload, as Policies bear on each other. What is for the site passes through."""
+        """Yield the payload with the Policies unwrapped. It must be whole, as they bear on each other."""
         others = list(Part.sifted(items, self._takes))
         if not self._policies:
             yield from (*others, *self._placements)
             return
         placements = [part.value for part in self._placements]
-        yield from _less_the_hubs(
-            others, policy.hub_namespaces([p.value for p in self._policies], placements)
-        )
+        namespaces = policy.hub_namespaces([part.value for part in self._policies], placements)
+        others = list(_less_the_hubs(others, namespaces))
+        reader = self._reader
+        reader.read(_as_on_a_site(self._policies, placements), [part.value for part in _objects_in(others)])
+        plain_waves = {_wave_of(part) for part in _objects_in(others)} if reader.upstream else set()
+        schedule = waves.Schedule([each.template for each in reader.objects], reader.upstream, plain_waves)
+        self.left_out = reader.left_out
+        self.summaries = reader.summaries
+        yield from _renumbered(others, schedule.renumbered) if reader.upstream else others
         yield from _on_placements(self._placements)
-        templates = self._reader.read(self._policies, policy.enforced_by_bindings(placements))
-        yield from self._reader.findings
-        yield from self._manifests(templates)
+        yield from reader.findings
+        scheduled = [
+            PolicyObject(reader.objects[position].part, template)
+            for position, template in schedule.templates()
+        ]
+        self.templates = [each.template for each in scheduled]
+        yield from self._manifests(scheduled)
 
     def _takes(self, part: Part) -> bool:
-        self._learn_scope(part.value)
-        if part.source.is_key:  # the Job creates such a Policy as it is
-            return False
-        if policy.is_meant_as_policy(part.value):
-            if self._templates_allowed and "policy-templates" not in objects.mapping_at(part.value, "spec"):
-                return False  # nothing to look into, so it is checked like any object
+        if is_policy(part):
+            has_nothing_inside = "policy-templates" not in objects.mapping_at(part.value, "spec")
+            if self._templates_allowed and has_nothing_inside:
+                return self._excluded(part.value)  # It is checked like any other object.
             self._policies.append(part)
-        elif kind_of(part.value) in policy.PLACEMENT_KINDS:
+            return True
+        if kind_of(part.value) in policy.PLACEMENT_KINDS and not part.source.is_key:
             self._placements.append(part)
-        else:
+            return True
+        return False
+
+    def _manifests(self, scheduled: list[PolicyObject]) -> Iterator[Item]:
+        """Yield one manifest for each object and wave, and an error where two Policies conflict."""
+        slots: dict[tuple[waves.Target, int | None], PolicyObject] = {}
+        for later in scheduled:
+            slot = (waves.target_of(later.template), later.template.wave)
+            earlier = slots.setdefault(slot, later)
+            if earlier is later or earlier.part.has_templates or later.part.has_templates:
+                continue
+            # The one that is enforced leads, so that findings point at the fields that are written.
+            first, second = sorted([earlier, later], key=lambda each: each.template.is_observed)
+            try:
+                slots[slot] = PolicyObject(first.part, combined(first.template, second.template))
+            except NotCarriedError as error:
+                message = f"Policy {second.template.policy}: {title_of(second.template.obj)}: {error}"
+                yield finding(second.part, error.code, message, error.path)
+        for part, template in slots.values():
+            self.settings |= {"ZTP_WAVES": "true", "ZTP_MARK_CREATED": "false"}  # ACM owns them afterwards.
+            if kind_of(template.obj) == objects.SUBSCRIPTION:  # TALM approves their InstallPlans.
+                self.settings["ZTP_APPROVE_INSTALL_PLANS"] = "true"
+            yield replace(
+                part,
+                value=to_manifest(template),
+                origins=template.origins,
+                is_of_whole_site=not self._reader.is_partly_unknown,
+            )
+
+
+def _as_on_a_site(policies: list[Part], placements: list[Json]) -> list[Part]:
+    """Return the Policies as the hub would copy them, given the bindings and PolicySets beside them."""
+    if not placements:
+        return policies
+    enforced = policy.enforced_by_bindings(placements)
+    sets = policy.members_by_set(placements)
+    copies = []
+    for part in policies:
+        value = policy.enforced(part.value) if objects.key_of(part.value) in enforced else part.value
+        copies.append(replace(part, value=dependencies.without_sets(value, sets)))
+    return copies
+
+
+def _objects_in(items: list[Item]) -> Iterator[Part]:
+    for item in items:
+        if isinstance(item, Document):
+            yield from (Part.of(item, path, value) for path, value in item.objects())
+
+
+def _wave_of(part: Part) -> int:
+    """Return a plain manifest's wave. A malformed one counts as 0 here, and the loader reports it."""
+    annotations: Json = {key: str(value) for key, value in objects.annotations_of(part.value).items()}
+    return options.read_wave(annotations, part.source.name) or 0
+
+
+def _renumbered(items: list[Item], numbers: dict[int, int]) -> Iterator[Item]:
+    """Yield the plain manifests, moved up where dependencies have moved up the Policies' waves."""
+    moved: list[Part] = []
+
+    def takes(part: Part) -> bool:
+        wave = _wave_of(part)
+        if numbers.get(wave, wave) == wave or not isinstance(part.value, dict):
             return False
+        annotations = objects.annotations_of(part.value) | {options.WAVE: str(numbers[wave])}
+        moved.append(replace(part, value=objects.with_metadata(part.value, annotations=annotations)))
         return True
 
-    def _manifests(self, templates: list[ObjectTemplate]) -> Iterator[Item]:
-        for template in templates:
-            self._learn_scope(template.obj)
-        copies: list[ObjectTemplate] = []
-        for template in templates:
-            if external.is_left_to_the_user(template.obj, self._lacks):
-                template = replace(template, is_left_to_the_user=True)
-            try:
-                copies += self._in_selected_namespaces(template)
-            except NotCarriedError as error:
-                yield self._finding(template, error)
-        slots: dict[tuple[Any, ...], ObjectTemplate] = {}
-        self.templates = list(waves.with_waves(copies))
-        for template in self.templates:
-            earlier = slots.setdefault(slot := waves.slot(template), template)
-            is_unfilled = any(self._reader.origins[each.origin].has_templates for each in (earlier, template))
-            if earlier is template or is_unfilled:
-                continue
-            try:
-                slots[slot] = waves.combined(earlier, template)
-            except NotCarriedError as error:
-                yield self._finding(template, error)
-        for template in slots.values():
-            self.settings |= {"ZTP_WAVES": "true", "ZTP_MARK_CREATED": "false"}  # ACM owns them afterwards
-            if kind_of(template.obj) == objects.SUBSCRIPTION:  # TALM approves these
-                self.settings["ZTP_APPROVE_INSTALL_PLANS"] = "true"
-            part = self._reader.origins[template.origin]
-            yield replace(part, value=to_manifest(template), origins=template.origins)
-
-    def _finding(self, template: ObjectTemplate, error: NotCarriedError) -> Finding:
-        message = f"Policy {template.policy}: {title_of(template.obj)}: {error}"
-        return finding(self._reader.origins[template.origin], error.code, message, error.path)
-
-    def _learn_scope(self, obj: Any) -> None:
-        if kind_of(obj) == objects.CRD and objects.name_of(obj):
-            self._scopes[objects.kind_defined_by(obj)] = objects.text_at(obj, "spec", "scope")
-
-    def _in_selected_namespaces(self, template: ObjectTemplate) -> list[ObjectTemplate]:
-        """Every generated Policy has a selector, but it matters only to an object with no namespace."""
-        kind, selector = kind_of(template.obj), self._reader.namespace_selectors.get(template.origin)
-        scope = self._scopes.get(kind)
-        is_cluster_scoped = scope == "Cluster" or kind in kinds.CLUSTER_SCOPED
-        if objects.namespace_of(template.obj) or not selector or is_cluster_scoped:
-            return [template]
-        if namespaces := policy.literal_namespaces(selector):
-            copies = (objects.with_metadata(template.obj, namespace=namespace) for namespace in namespaces)
-            return [replace(template, obj=obj) for obj in copies if not self._excluded(obj)]
-        if scope == "Namespaced" or external.is_known_as_namespaced(kind):
-            message = (
-                "namespaceSelector would pick its namespaces on the site; list them by name, "
-                f"give it metadata.namespace, {leave_it(template.obj)}"
-            )
-            raise NotCarriedError(Code.POLICY_SELECTOR, ("metadata",), message)
-        return [template]
+    yield from Part.sifted(items, takes)
+    yield from moved
 
 
 def _less_the_hubs(items: list[Item], namespaces: set[str]) -> Iterator[Item]:
+    """Yield the items, with a warning in place of each object that belongs to one of the hub's namespaces."""
     left_out: list[Finding] = []
 
     def takes(part: Part) -> bool:
-        if is_the_hubs := not part.source.is_key and policy.is_in(namespaces, part.value):
-            why = "it belongs to a namespace of the hub's Policies; to ship it, put it in a Policy"
-            left_out.append(finding(part, Code.HUB_OBJECT, f"{title_of(part.value)}: left out: {why}"))
-        return is_the_hubs
+        if part.source.is_key or not policy.is_in(namespaces, part.value):
+            return False
+        why = "it belongs to a namespace of the hub's Policies; to ship it, put it in a Policy"
+        left_out.append(finding(part, Code.HUB_OBJECT, f"{title_of(part.value)}: left out: {why}"))
+        return True
 
     yield from Part.sifted(items, takes)
     yield from left_out
 
 
 def _on_placements(placements: list[Part]) -> Iterator[Finding]:
+    """Yield the findings on placements that stand beside Policies, when there is no --clusters."""
     for part in placements:
         message = "left out: without --clusters, every Policy here is taken for the site"
         yield finding(part, Code.POLICY_SKIPPED, f"{title_of(part.value)}: {message}")

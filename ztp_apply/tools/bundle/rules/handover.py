@@ -21,8 +21,9 @@ from ztp_apply.model.objects import listing
 from ztp_apply.model.options import Management
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.bundle.rules.demands import ObjectName, Write, changes_anything, violates
-from ztp_apply.tools.policies.rules.object_template import ObjectTemplate, title_of
+from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.origin import origins_of
+from ztp_apply.tools.policies.rules.policy import title_of
 
 
 @dataclass(frozen=True)

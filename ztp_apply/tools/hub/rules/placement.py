@@ -1,13 +1,20 @@
-"""Whether the hub would place a Policy on a cluster: yes, no, or a desk cannot tell."""
+"""Decides which Policies the hub would place on a cluster.
 
-from collections import defaultdict
+A PlacementBinding ties Policies, or PolicySets of them, to a Placement or a PlacementRule, which selects
+clusters. Each question has three answers: yes, no, or undecided, where only the hub can tell.
+
+A fleet may have a binding for each site, so asking every binding about every cluster would be quadratic.
+Instead each binding is filed under a label that a cluster must have for it to match, and a cluster asks only
+the bindings that are filed under its own labels, and those that need no particular label.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ztp_apply.model import matching
 from ztp_apply.model.objects import (
-    POLICY_GROUP,
     Json,
+    Key,
     dig,
     entries_at,
     kind_of,
@@ -16,142 +23,207 @@ from ztp_apply.model.objects import (
     namespace_of,
     text_at,
 )
+from ztp_apply.tools.hub.rules import clusters, selectors
 from ztp_apply.tools.hub.rules.clusters import Cluster
-from ztp_apply.tools.policies.rules.object_template import title_of
+from ztp_apply.tools.hub.rules.selectors import Answer, Undecided, all_of, any_of, selects
+from ztp_apply.tools.policies.rules.policy import members_of, title_of
 
-_CLUSTER_GROUP = "cluster.open-cluster-management.io"
-_SET_LABEL = f"{_CLUSTER_GROUP}/clusterset"
-_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
-# A cluster has these while it is away, and gets its Policies once it is back.
-_PASSING_TAINTS = (f"{_CLUSTER_GROUP}/unavailable", f"{_CLUSTER_GROUP}/unreachable")
+# A cluster has these taints while it is away, and gets its Policies once it is back.
+_PASSING_TAINTS = tuple(f"{clusters.MANAGED_CLUSTER.group}/{key}" for key in ("unavailable", "unreachable"))
 
-
-class Unknown(NamedTuple):
-    why: str
+# A label's key and value. The value is None where any will do.
+Label = tuple[str, str | None]
 
 
-Answer = bool | Unknown
+class Decision(NamedTuple):
+    """What the bindings say of one Policy on one cluster."""
 
-
-class Placed(NamedTuple):
     is_placed: Answer
-    is_enforced: Answer  # by a binding's override
+    is_enforced: Answer  # A binding overrides the Policy's remediationAction.
 
 
 class Placements:
+    """The hub's bindings, Placements, PlacementRules, PolicySets and cluster sets."""
+
     def __init__(self, objects: Iterable[Json]) -> None:
         self._named: dict[tuple[str, str, str], Json] = {}
-        self._bindings: dict[str, list[Json]] = defaultdict(list)  # these two by namespace
-        self._bound_sets: dict[str, list[str]] = defaultdict(list)
+        self._bindings: list[Json] = []
+        self._bound_sets: dict[str, list[str]] = defaultdict(list)  # The key is a namespace.
         for obj in objects:
-            kind, namespace = obj["kind"], namespace_of(obj)
-            self._named[kind, "" if kind == "ManagedClusterSet" else namespace, name_of(obj)] = obj
+            kind = obj["kind"]
+            namespace = "" if kind == "ManagedClusterSet" else namespace_of(obj)
+            self._named[kind, namespace, name_of(obj)] = obj
             if kind == "PlacementBinding":
-                self._bindings[namespace].append(obj)
+                self._bindings.append(obj)
             elif kind == "ManagedClusterSetBinding":
                 self._bound_sets[namespace].append(text_at(obj, "spec", "clusterSet"))
+        self._filed = self._filed_bindings()
 
-    def decide(self, policy: Json, cluster: Cluster) -> Placed:
-        placing, enforcing = list[Answer](), list[Answer]()
-        for binding in self._bindings.get(namespace_of(policy), ()):
-            subjects = (self._names(s, policy, cluster) for s in entries_at(binding, "subjects"))
-            if (is_bound := _any(subjects)) is False:
+    def decide(self, cluster: Cluster) -> dict[Key, Decision]:
+        """Return the decision on each Policy that is, or may be, placed on the cluster."""
+        placing: dict[Key, list[Answer]] = defaultdict(list)
+        enforcing: dict[Key, list[Answer]] = defaultdict(list)
+        for binding in self._candidates(cluster):
+            answer = self._binding_selects(binding, cluster)
+            if answer is False:
                 continue
-            picks = _all([is_bound, self._picks(binding, cluster)])
-            if binding.get("subFilter") != "restricted":  # such a binding only overrides
-                placing.append(picks)
-            if text_at(binding, "bindingOverrides", "remediationAction").lower() == "enforce":
-                enforcing.append(picks)
-        return Placed(_any(placing), _any(enforcing))
+            for key in self._policies_of(binding, cluster.name):
+                if binding.get("subFilter") != "restricted":  # A restricted binding only overrides.
+                    placing[key].append(answer)
+                if text_at(binding, "bindingOverrides", "remediationAction").lower() == "enforce":
+                    enforcing[key].append(answer)
+        return {key: Decision(any_of(answers), any_of(enforcing[key])) for key, answers in placing.items()}
 
-    def _names(self, subject: Json, policy: Json, cluster: Cluster) -> Answer:
-        kind, name = text_at(subject, "kind"), text_at(subject, "name")
-        if subject.get("apiGroup") != POLICY_GROUP:
-            return False
-        if kind != "PolicySet":
-            return (kind, name) == ("Policy", name_of(policy))
-        if (policy_set := self._named.get((kind, namespace_of(policy), name))) is None:
-            return Unknown(f"PolicySet {namespace_of(policy)}/{name} is not in the input")
-        is_excluded = any(
-            exclusion.get("policyName") == name_of(policy)
-            and cluster.name in _list(exclusion, "clusterNames")
-            for exclusion in entries_at(policy_set, "spec", "exclusions")
-        )
-        return name_of(policy) in _list(policy_set, "spec", "policies") and not is_excluded
+    def by_policy(self) -> dict[Key, list[Json]]:
+        """Return the Placements and PlacementRules by which each Policy can get to a cluster."""
+        found: dict[Key, list[Json]] = defaultdict(list)
+        for binding in self._bindings:
+            placement = self._placement_of(binding)
+            if placement and binding.get("subFilter") != "restricted":
+                for key in self._policies_of(binding):
+                    found[key].append(placement)
+        return found
 
-    def _picks(self, binding: Json, cluster: Cluster) -> Answer:
-        group, kind, name = (text_at(binding, "placementRef", key) for key in ("apiGroup", "kind", "name"))
-        placement = self._named.get((kind, namespace_of(binding), name))
-        if placement is None or kind not in ("Placement", "PlacementRule"):
-            return Unknown(f"{title_of(binding)} names {kind} {name}, which is not in the input")
-        if kind_of(placement).group != group:
-            return Unknown(f"{title_of(binding)} needs placementRef.apiGroup: {kind_of(placement).group}")
-        spec = mapping_at(placement, "spec")
-        if kind == "Placement":
-            answer = _all(self._placement(spec, namespace_of(placement), cluster))
+    def _filed_bindings(self) -> dict[Label | None, list[int]]:
+        """Return the bindings' positions by the label that each needs, or under None if it needs none."""
+        needs = [self._labels_needed_by(binding) for binding in self._bindings]
+        uses = Counter(label for need in needs for choices in need for labels in choices for label in labels)
+        filed: dict[Label | None, list[int]] = defaultdict(list)
+        for position, alternatives in enumerate(needs):
+            for choices in alternatives:
+                # The label that the fewest bindings use is the one that is particular to a site.
+                rarest = min(choices, key=lambda labels: max(uses[each] for each in labels), default=[])
+                for label in rarest:
+                    filed[label].append(position)
+                if not rarest:
+                    filed[None].append(position)
+        return dict(filed)
+
+    def _labels_needed_by(self, binding: Json) -> list[list[list[Label]]]:
+        """Return, for each selector of the binding's placement, the labels that meet each requirement."""
+        placement = self._placement_of(binding)
+        if placement is None or _has_wrong_group(binding, placement):
+            return [[]]
+        return [
+            [labels for each in selectors.requirements_of(selector) if (labels := labels_meeting(each))]
+            for selector in label_selectors_of(placement)
+        ]
+
+    def _candidates(self, cluster: Cluster) -> list[Json]:
+        labels = [None, *cluster.labels.items(), *((key, None) for key in cluster.labels)]
+        positions = {position for label in labels for position in self._filed.get(label, ())}
+        return [self._bindings[position] for position in sorted(positions)]
+
+    def _policies_of(self, binding: Json, cluster_name: str = "") -> Iterator[Key]:
+        """Yield the Policies that a binding names, less those that a PolicySet keeps from the cluster."""
+        namespace = namespace_of(binding)
+        for subject in entries_at(binding, "subjects"):
+            name = text_at(subject, "name")
+            if subject.get("kind") == "Policy":
+                yield namespace, name
+                continue
+            policy_set = self._named.get(("PolicySet", namespace, name), {})
+            excluded = {
+                text_at(exclusion, "policyName")
+                for exclusion in entries_at(policy_set, "spec", "exclusions")
+                if cluster_name in _texts_at(exclusion, "clusterNames")
+            }
+            yield from ((namespace, member) for member in members_of(policy_set) if member not in excluded)
+
+    def _placement_of(self, binding: Json) -> Json | None:
+        kind = text_at(binding, "placementRef", "kind")
+        if kind not in ("Placement", "PlacementRule"):
+            return None
+        return self._named.get((kind, namespace_of(binding), text_at(binding, "placementRef", "name")))
+
+    def _binding_selects(self, binding: Json, cluster: Cluster) -> Answer:
+        placement = self._placement_of(binding)
+        if placement is None:
+            named = " ".join(text_at(binding, "placementRef", key) for key in ("kind", "name"))
+            return Undecided(f"{title_of(binding)} names {named}, which is not in the input")
+        if _has_wrong_group(binding, placement):
+            return Undecided(f"{title_of(binding)} needs placementRef.apiGroup: {kind_of(placement).group}")
+        if placement["kind"] == "Placement":
+            answer = all_of(self._placement_conditions(placement, cluster))
         else:
-            answer = _all(_placement_rule(spec, cluster))
-        return Unknown(f"{title_of(placement)} {answer.why}") if isinstance(answer, Unknown) else answer
+            answer = all_of(_rule_conditions(placement, cluster))
+        if isinstance(answer, Undecided):
+            return Undecided(f"{title_of(placement)} {answer.why}")
+        return answer
 
-    def _placement(self, spec: Json, namespace: str, cluster: Cluster) -> Iterator[Answer]:
-        wanted = _list(spec, "clusterSets")
-        # With no binding in the input, the hub is taken to have those that the Placement needs.
-        bound = self._bound_sets.get(namespace) or wanted or ["global"]
-        yield _any(self._is_in_set(name, cluster) for name in bound if name in wanted or not wanted)
-        if predicates := entries_at(spec, "predicates"):
-            yield _any(
-                _all(_predicate(mapping_at(p, "requiredClusterSelector"), cluster)) for p in predicates
-            )
+    def _placement_conditions(self, placement: Json, cluster: Cluster) -> Iterator[Answer]:
+        """Yield each condition on which a Placement selects the cluster."""
+        spec = mapping_at(placement, "spec")
+        wanted = _texts_at(spec, "clusterSets")
+        # With no ManagedClusterSetBinding in the input, the hub is taken to have those that are needed.
+        bound = self._bound_sets.get(namespace_of(placement)) or wanted or ["global"]
+        yield any_of(self._is_in_set(name, cluster) for name in bound if name in wanted or not wanted)
+        predicates = [mapping_at(each, "requiredClusterSelector") for each in entries_at(spec, "predicates")]
+        if predicates:
+            yield any_of(all_of(_predicate_conditions(predicate, cluster)) for predicate in predicates)
         for taint in cluster.taints:
-            yield _bears(taint, entries_at(spec, "tolerations"))
-        if spec.get("numberOfClusters") is not None:
-            yield spec["numberOfClusters"] != 0 and Unknown("picks only some clusters, by numberOfClusters")
+            yield _is_tolerated(taint, entries_at(spec, "tolerations"))
+        yield _is_unlimited(spec, "numberOfClusters")
 
     def _is_in_set(self, name: str, cluster: Cluster) -> Answer:
-        selector = mapping_at(self._named.get(("ManagedClusterSet", "", name)), "spec", "clusterSelector")
+        cluster_set = self._named.get(("ManagedClusterSet", "", name))
+        selector = mapping_at(cluster_set, "spec", "clusterSelector")
         if selector.get("selectorType") == "LabelSelector":
-            return _selects(mapping_at(selector, "labelSelector"), cluster)
-        return name in ("global", cluster.labels.get(_SET_LABEL, "default"))
+            return selects(mapping_at(selector, "labelSelector"), cluster)
+        if name in ("global", cluster.labels[clusters.SET_LABEL]):
+            return True
+        if cluster_set is None and name != "default":
+            return Undecided(f"selects from the ManagedClusterSet {name}, which is not in the input")
+        return False
 
 
-def _predicate(required: Json, cluster: Cluster) -> Iterator[Answer]:
-    yield _selects(mapping_at(required, "labelSelector"), cluster)
-    if dig(required, "claimSelector", "matchExpressions"):
-        yield Unknown("selects by a claim, which only the running cluster makes")
-    if dig(required, "celSelector", "celExpressions"):
-        yield Unknown("selects by a CEL expression")
+def label_selectors_of(placement: Json) -> list[Json]:
+    """Return the label selectors of a Placement or PlacementRule. A cluster must match one of them."""
+    spec = mapping_at(placement, "spec")
+    if placement["kind"] == "Placement":
+        predicates = entries_at(spec, "predicates") or [{}]
+        return [mapping_at(each, "requiredClusterSelector", "labelSelector") for each in predicates]
+    listed = [text_at(entry, "name") for entry in entries_at(spec, "clusters")]
+    if listed:  # The rule's clusterSelector is then ignored.
+        return [{"matchExpressions": [{"key": "name", "operator": "In", "values": listed}]}]
+    return [mapping_at(spec, "clusterSelector")]
 
 
-def _placement_rule(spec: Json, cluster: Cluster) -> Iterator[Answer]:
-    if listed := entries_at(spec, "clusters"):  # the selector is then ignored
-        yield any(entry.get("name") == cluster.name for entry in listed)
-    else:
-        yield _selects(mapping_at(spec, "clusterSelector"), cluster)
-    if spec.get("clusterReplicas") is not None:
-        yield spec["clusterReplicas"] != 0 and Unknown("picks only some clusters, by clusterReplicas")
+def labels_meeting(requirement: Json) -> list[Label]:
+    """Return the labels of which a cluster needs one. The list is empty if it may match without any."""
+    key = text_at(requirement, "key")
+    if not selectors.is_well_formed(requirement) or clusters.is_set_at_import(key):
+        return []
+    if requirement["operator"] == "In":
+        return [(key, value) for value in requirement["values"]]
+    return [(key, None)] if requirement["operator"] == "Exists" else []
 
 
-def _selects(selector: Json, cluster: Cluster) -> Answer:
-    if unknown := selector.keys() - {"matchLabels", "matchExpressions"}:
-        return Unknown(
-            f"has {min(unknown)} in a label selector, which takes matchLabels and matchExpressions"
-        )
-    labels = mapping_at(selector, "matchLabels")
-    equalities = [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]
-    return _all(_holds(each, cluster) for each in (*equalities, *entries_at(selector, "matchExpressions")))
+def _has_wrong_group(binding: Json, placement: Json) -> bool:
+    return kind_of(placement).group != text_at(binding, "placementRef", "apiGroup")
 
 
-def _holds(expression: Json, cluster: Cluster) -> Answer:
-    key, operator, values = text_at(expression, "key"), expression.get("operator"), expression.get("values")
-    are_text = isinstance(values, list) and values and all(isinstance(value, str) for value in values)
-    if operator not in _OPERATORS or (operator in ("In", "NotIn") and not are_text):
-        return Unknown(f"has a malformed requirement on the label {key}; are its values in quotes?")
-    if key in cluster.unknown_labels:
-        return Unknown(f"selects by the label {key}, which the hub sets at import; give it to the cluster")
-    return matching.selects({"matchExpressions": [expression]}, cluster.labels)
+def _predicate_conditions(predicate: Json, cluster: Cluster) -> Iterator[Answer]:
+    yield selects(mapping_at(predicate, "labelSelector"), cluster)
+    if dig(predicate, "claimSelector", "matchExpressions"):
+        yield Undecided("selects by a claim, which only the running cluster makes")
+    if dig(predicate, "celSelector", "celExpressions"):
+        yield Undecided("selects by a CEL expression")
 
 
-def _bears(taint: Json, tolerations: list[Json]) -> Answer:
+def _rule_conditions(rule: Json, cluster: Cluster) -> Iterator[Answer]:
+    yield any_of(selects(selector, cluster) for selector in label_selectors_of(rule))
+    yield _is_unlimited(mapping_at(rule, "spec"), "clusterReplicas")
+
+
+def _is_unlimited(spec: Json, field: str) -> Answer:
+    """Return whether a cluster that matches is sure to be selected, given a limit on their number."""
+    if spec.get(field) is None:
+        return True
+    return False if spec[field] == 0 else Undecided(f"selects only some clusters, by {field}")
+
+
+def _is_tolerated(taint: Json, tolerations: list[Json]) -> bool:
     if taint.get("key") in _PASSING_TAINTS or taint.get("effect") == "PreferNoSelect":
         return True
     return any(
@@ -164,21 +236,6 @@ def _bears(taint: Json, tolerations: list[Json]) -> Answer:
     )
 
 
-def _list(obj: Json, *path: str) -> list[str]:
+def _texts_at(obj: Json, *path: str) -> list[str]:
     found = dig(obj, *path)
     return list(map(str, found)) if isinstance(found, list) else []
-
-
-def _any(answers: Iterable[Answer]) -> Answer:
-    return _settled(list(answers), by=True)
-
-
-def _all(answers: Iterable[Answer]) -> Answer:
-    return _settled(list(answers), by=False)
-
-
-def _settled(answers: list[Answer], by: bool) -> Answer:
-    """An unknown counts only if no known answer settles the matter."""
-    if by in answers:
-        return by
-    return next((answer for answer in answers if isinstance(answer, Unknown)), not by)

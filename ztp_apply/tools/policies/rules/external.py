@@ -5,8 +5,6 @@ from collections.abc import Callable
 from ztp_apply.model import kinds, objects
 from ztp_apply.model.objects import GroupKind, Json, kind_of
 
-_FRAME = {"apiVersion", "kind", "metadata", "status"}
-
 # By name and group. An add-on's singleton in the same group, such as KubeDescheduler, is the user's.
 _PLATFORM_DEFAULTS = {
     ("cluster", "config.openshift.io"): "APIServer Authentication Build Console DNS FeatureGate Image"
@@ -66,7 +64,7 @@ _NAMESPACED_GROUPS = {
 
 
 def has_content(obj: Json) -> bool:
-    return any(value not in (None, {}) for key, value in obj.items() if key not in _FRAME)
+    return any(value not in (None, {}) for key, value in obj.items() if key not in objects.FRAME_FIELDS)
 
 
 def is_platform_default(obj: Json) -> bool:

@@ -1,12 +1,31 @@
-"""Which Policies stand behind each manifest of a site."""
+"""Which Policies a site gets, and which of them stand behind each manifest."""
 
 from dataclasses import dataclass, fields
+from enum import StrEnum
+from typing import NamedTuple
 
 from ztp_apply.payload.manifest import Manifest
 
 
-@dataclass(frozen=True)
-class Origin:
+class PolicyState(StrEnum):
+    """What becomes of one of a site's Policies. The values are part of `plan`'s JSON."""
+
+    BUNDLED = "bundled"
+    PARTLY_BUNDLED = "partly bundled"
+    LEFT_TO_ACM = "left to ACM"
+    ONLY_REPORTS = "only reports"
+    DISABLED = "disabled"
+
+
+class PolicySummary(NamedTuple):
+    """One of the Policies that a site gets."""
+
+    namespace: str
+    name: str
+    state: PolicyState
+
+
+class Origin(NamedTuple):
     """A Policy that asks for an object."""
 
     namespace: str

@@ -1,138 +1,210 @@
-"""Fits templates into the Job's waves, where one object is named once and a wave holds up the next."""
+"""Puts the objects of a site's Policies into the Job's waves.
+
+Three things order them.
+
+- TALM enforces a Policy in its ztp-deploy-wave, so such an object has a fixed wave.
+- ACM enforces a Policy that is set to `enforce` at once, and retries while TALM's waves go on. The Job's
+  waves hold each other up, so such an object goes into the first wave that has what it needs: its Namespace,
+  CRD, catalog or operator. Those are its providers.
+- A policy template with dependencies starts only after the wave in which the last of them is compliant.
+
+The schedule goes through TALM's waves in order. In each it takes rounds of all the objects that can go, until
+none can. Each round becomes one of the Job's waves, and keeps TALM's number unless earlier rounds have used
+that up. Providers are a guess and dependencies are not, so where the two disagree, the dependencies win.
+"""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 from ztp_apply.model import objects
-from ztp_apply.model.objects import CRD, FieldPath, Json, kind_of, namespace_of, text_at
+from ztp_apply.model.objects import CRD, GroupKind, kind_of, name_of, namespace_of, text_at
 from ztp_apply.model.options import WAIT
-from ztp_apply.payload.findings import Code
 from ztp_apply.tools.policies.rules import external
 from ztp_apply.tools.policies.rules.object_template import Compliance, ObjectTemplate
-from ztp_apply.tools.policies.rules.policy import NotCarriedError
+
+# For a policy template, all those that must be compliant before it. Both are nodes of the dependency graph.
+Upstream = Mapping[int, Collection[int]]
 
 
-def with_waves(templates: list[ObjectTemplate]) -> Iterator[ObjectTemplate]:
-    """ACM acts at once on a Policy that is set to enforce, and retries while TALM's waves go on.
+class Target(NamedTuple):
+    """What tells one object from another, in whichever wave it stands."""
 
-    So its objects go in the first wave in which they can be written, and are awaited in the last. Only where
-    several waves name one object does the wave of such a Policy count, as nothing else says which is to win.
-    """
-    waves_of = defaultdict(set)
-    for template in templates:
-        waves_of[slot(replace(template, wave=None))].add(template.wave)
-    templates = [
-        replace(t, wave=None)
-        if t.is_enforced_at_once and len(waves_of[slot(replace(t, wave=None))]) == 1
-        else t
-        for t in templates
-    ]
-    numbers = [template.wave for template in templates if template.wave is not None]
-    first = min(min(numbers, default=1) - 1, 0)
-    last = max(numbers, default=first)
-    earliest = _Earliest(templates, first)
-    for template in templates:
-        obj = template.obj
-        if template.wave is not None:
-            yield template
-        elif template.compliance is Compliance.MUST_NOT_HAVE:
-            yield replace(template, wave=first)
-        elif template.is_awaited and not (external.is_platform_default(obj) and external.has_content(obj)):
-            yield replace(template, wave=last)
-        else:
-            wave = earliest.wave_for(obj)
-            if obj.get("status") and wave < last and WAIT not in template.annotations:
-                unawaited = {key: value for key, value in obj.items() if key != "status"}
-                yield replace(template, obj=unawaited, wave=wave, soak=0)
-                wave = last
-            yield replace(template, wave=wave)
+    kind: GroupKind
+    namespace: str
+    name: str  # For an object with no name, this is all that it declares.
+    cluster_versions: str
 
 
-class _Earliest:
-    """The first wave in which an object can be written, given what the payload's waves bring."""
-
-    def __init__(self, templates: list[ObjectTemplate], first: int) -> None:
-        self._first = first
-        self._brought: dict[tuple[str, str], int] = {}  # by kind, and by the name that others know it by
-        present = [t for t in templates if t.compliance is not Compliance.MUST_NOT_HAVE]
-        for template in present:
-            obj, kind = template.obj, kind_of(template.obj)
-            names = {CRD: text_at(obj, "spec", "group"), objects.OPERATOR_GROUP: namespace_of(obj)}
-            key = kind.kind, names.get(kind, objects.name_of(obj))
-            wave = first if template.wave is None else template.wave
-            self._brought[key] = (max if kind == CRD else min)(wave, self._brought.get(key, wave))
-        subscriptions = (t for t in present if kind_of(t.obj) == objects.SUBSCRIPTION)
-        self._operators = max(
-            (self.wave_for(t.obj) if t.wave is None else t.wave for t in subscriptions), default=first
-        )
-
-    def wave_for(self, obj: Json) -> int:
-        kind = kind_of(obj)
-        needs = [(objects.NAMESPACE.kind, namespace_of(obj)), (CRD.kind, kind.group)]
-        if kind == objects.SUBSCRIPTION:
-            needs += [
-                (objects.OPERATOR_GROUP.kind, namespace_of(obj)),
-                ("CatalogSource", text_at(obj, "spec", "source")),
-            ]
-        needs_operator = external.may_need_an_operator(kind) and (CRD.kind, kind.group) not in self._brought
-        return max(
-            self._operators if needs_operator else self._first,
-            *(self._brought.get(n, self._first) for n in needs),
-        )
-
-
-def slot(template: ObjectTemplate) -> tuple[Any, ...]:
-    """Templates with the same slot are about one object at one time."""
+def target_of(template: ObjectTemplate) -> Target:
+    """Return the object that the template is about."""
     obj = template.obj
-    name = objects.name_of(obj) or json.dumps(obj, sort_keys=True)
+    name = name_of(obj) or json.dumps(obj, sort_keys=True)
     versions = text_at(template.annotations, "ztp-apply/cluster-version")
-    return kind_of(obj), namespace_of(obj), name, template.wave, versions
+    return Target(kind_of(obj), namespace_of(obj), name, versions)
 
 
-def combined(earlier: ObjectTemplate, later: ObjectTemplate) -> ObjectTemplate:
-    """Compliant when both are. Raises NotCarriedError, with a path in the later one's object."""
-    if earlier.is_observed and not later.is_observed:
-        earlier, later = later, earlier
-    types = {(template.compliance, template.exact_metadata) for template in (earlier, later)}
-    soak = max(earlier.soak, later.soak)
-    earlier = replace(earlier, origins=tuple(dict.fromkeys(earlier.origins + later.origins)))
-    only_adds_a_wait = later.is_observed and earlier.compliance is not Compliance.MUST_NOT_HAVE
-    if types == {(Compliance.MUST_HAVE, ())} or only_adds_a_wait:
-        return replace(earlier, obj=_union(earlier.obj, later.obj, (), earlier), soak=soak)
-    if len(types) == 1 and (earlier.obj == later.obj or earlier.compliance is Compliance.MUST_NOT_HAVE):
-        return replace(earlier, soak=soak)
-    raise _conflict(earlier, (), f"as {earlier.compliance}")
+class Schedule:
+    """The Job's wave for each object. The dependencies must have no circle."""
 
+    def __init__(
+        self, templates: list[ObjectTemplate], upstream: Upstream, plain_waves: Collection[int] = ()
+    ) -> None:
+        """`plain_waves` are those of manifests beside the Policies, which keep their place in the order."""
+        self._templates = _without_idle_waves(templates)
+        self._upstream = upstream
+        self._depended_on = {node for nodes in upstream.values() for node in nodes}
+        self._providers = _Providers(self._templates, upstream, self._depended_on)
+        self._pending = set(range(len(templates)))
+        self._numbers: dict[int, int] = {}  # The key is a position in `_templates`.
+        self.renumbered: dict[int, int] = {}  # The Job's number for the start of each wave of the input.
+        fixed = {template.wave for template in self._templates if template.wave is not None}
+        first = min(min(fixed, default=1) - 1, 0)
+        self._take_rounds(sorted({first, *fixed, *(wave for wave in plain_waves if wave > first)}))
 
-def _union(earlier: Any, later: Any, path: FieldPath, other: ObjectTemplate) -> Any:
-    if earlier is None or later is None:
-        return later if earlier is None else earlier
-    if isinstance(earlier, dict) and isinstance(later, dict):
-        return earlier | {key: _union(earlier.get(key), v, (*path, key), other) for key, v in later.items()}
-    if isinstance(earlier, list) and isinstance(later, list):
-        entries = list(earlier)
-        positions = {_identity(entry): position for position, entry in enumerate(entries)}
-        for index, entry in enumerate(later):
-            if (position := positions.get(_identity(entry))) is None:
-                entries.append(entry)
+    def templates(self) -> Iterator[tuple[int, ObjectTemplate]]:
+        """Yield each template with its wave, after its position in the input.
+
+        What ACM enforces at once is awaited only in the last wave, unless another Policy depends on it.
+        """
+        last = max(self._numbers.values(), default=0)
+        for position, template in enumerate(self._templates):
+            wave = self._numbers[position]
+            may_be_awaited_last = template.wave is None and template.node not in self._depended_on
+            if not may_be_awaited_last or template.compliance is Compliance.MUST_NOT_HAVE:
+                yield position, replace(template, wave=wave)
+            elif _is_only_awaited(template):
+                yield position, replace(template, wave=last)
+            elif template.obj.get("status") and wave < last and WAIT not in template.annotations:
+                unawaited = {key: value for key, value in template.obj.items() if key != "status"}
+                yield position, replace(template, obj=unawaited, wave=wave, soak=0)
+                yield position, replace(template, wave=last)
             else:
-                entries[position] = _union(entries[position], entry, (*path, index), other)
-        return entries
-    if earlier != later:
-        raise _conflict(other, path, f"with another {objects.format_path(path)}")
-    return later
+                yield position, replace(template, wave=wave)
+
+    def _take_rounds(self, waves: list[int]) -> None:
+        free = waves[0]  # The lowest number that no round has taken.
+        for wave in waves:
+            number = max(wave, free)
+            self.renumbered[wave] = number
+            free = number + 1
+            while positions := self._next_round(wave, is_last=wave == waves[-1]):
+                self._numbers |= dict.fromkeys(positions, number)
+                self._pending -= positions
+                number += 1
+                free = number
+
+    def _next_round(self, wave: int, is_last: bool) -> set[int]:
+        """Return the objects that go next within one of TALM's waves. The set is empty once it is over."""
+        unfinished = {self._templates[position].node for position in self._pending}
+        released = {node for node in unfinished if unfinished.isdisjoint(self._upstream.get(node, ()))}
+        free = {position for position in self._pending if self._templates[position].node in released}
+        ready = self._provided({position for position in free if self._is_due(position, wave) is not False})
+        if ready:
+            return ready
+        # If something that is due still waits, then what it depends on goes without its providers.
+        overdue = [position for position in self._pending if is_last or self._is_due(position, wave)]
+        awaited = {
+            node for position in overdue for node in self._upstream.get(self._templates[position].node, ())
+        }
+        return {position for position in free if self._templates[position].node in awaited}
+
+    def _is_due(self, position: int, wave: int) -> bool | None:
+        """Return whether the object's own wave has come, or None if it has none."""
+        own = self._templates[position].wave
+        return None if own is None else own <= wave
+
+    def _provided(self, candidates: set[int]) -> set[int]:
+        """Return the candidates whose providers have gone already, or can go along with them."""
+        while True:
+            absent = self._pending - candidates
+            lacking = {
+                position
+                for position in candidates
+                if any(absent.issuperset(choices) for choices in self._providers.needs[position])
+            }
+            if not lacking:
+                return candidates
+            candidates = candidates - lacking
 
 
-def _identity(entry: Any) -> str:
-    return json.dumps({"name": entry["name"]} if text_at(entry, "name") else entry, sort_keys=True)
+class _Providers:
+    """For each object with no wave of its own, the objects that it likely cannot do without."""
+
+    def __init__(self, templates: list[ObjectTemplate], upstream: Upstream, depended_on: set[int]) -> None:
+        self._templates = templates
+        self._depended_on = depended_on
+        self._known_as: dict[tuple[GroupKind, str], list[int]] = defaultdict(list)
+        self._written: list[int] = []
+        for position, template in enumerate(templates):
+            if template.compliance is not Compliance.MUST_NOT_HAVE:
+                self._known_as[kind_of(template.obj), _name_to_others(template)].append(position)
+                if not template.is_awaited:
+                    self._written.append(position)
+        # One position of each inner list must go no later than the object.
+        self.needs: list[list[list[int]]] = []
+        for template in templates:
+            # What depends on an object comes after it, and so cannot be its provider.
+            needs = (
+                [each for each in choices if template.node not in upstream.get(templates[each].node, ())]
+                for choices in self._needs_of(template)
+            )
+            self.needs.append([choices for choices in needs if choices])
+
+    def _needs_of(self, template: ObjectTemplate) -> Iterator[list[int]]:
+        if template.wave is not None or template.compliance is Compliance.MUST_NOT_HAVE:
+            return
+        obj = template.obj
+        kind = kind_of(obj)
+        definitions = self._known_as[CRD, kind.group]
+        yield from ([position] for position in definitions)
+        if namespace_of(obj):
+            yield self._known_as[objects.NAMESPACE, namespace_of(obj)]
+        if kind == objects.SUBSCRIPTION:
+            yield self._known_as[objects.OPERATOR_GROUP, namespace_of(obj)]
+            yield self._known_as[objects.CATALOG_SOURCE, text_at(obj, "spec", "source")]
+        holds_up_others = template.is_awaited and template.node in self._depended_on
+        if holds_up_others or (external.may_need_an_operator(kind) and not definitions):
+            yield from ([position] for position in self._known_as[objects.SUBSCRIPTION, ""])
+        if holds_up_others and _is_only_awaited(template):
+            yield from ([each] for each in self._written if self._may_bring(self._templates[each], template))
+
+    def _may_bring(self, written: ObjectTemplate, awaited: ObjectTemplate) -> bool:
+        """Return True if the write may be what the wait is for: it is of the same template, or object."""
+        return written.node == awaited.node or target_of(written) == target_of(awaited)
 
 
-def _conflict(other: ObjectTemplate, path: FieldPath, how: str) -> NotCarriedError:
-    message = (
-        f"Policy {other.policy} has it too in wave {other.wave}, {how}; "
-        "make them agree, or give the one that is to win a later wave"
-    )
-    return NotCarriedError(Code.POLICY_CONFLICT, path, message)
+def _name_to_others(template: ObjectTemplate) -> str:
+    """Return the text by which an object that needs this one can find it."""
+    obj = template.obj
+    by_kind = {
+        CRD: text_at(obj, "spec", "group"),
+        objects.OPERATOR_GROUP: namespace_of(obj),
+        objects.SUBSCRIPTION: "",  # Any operator may bring any kind.
+    }
+    return by_kind.get(kind_of(obj), name_of(obj))
+
+
+def _is_only_awaited(template: ObjectTemplate) -> bool:
+    is_merged_into = external.is_platform_default(template.obj) and external.has_content(template.obj)
+    return template.is_awaited and not is_merged_into
+
+
+def _without_idle_waves(templates: list[ObjectTemplate]) -> list[ObjectTemplate]:
+    """Drop the wave of what ACM enforces at once.
+
+    It stays only where several waves name one object, as nothing else says which of them is to win.
+    """
+    if not any(template.is_enforced_at_once for template in templates):
+        return templates
+    waves: dict[Target, set[int | None]] = defaultdict(set)
+    for template in templates:
+        waves[target_of(template)].add(template.wave)
+    return [
+        replace(template, wave=None)
+        if template.is_enforced_at_once and len(waves[target_of(template)]) == 1
+        else template
+        for template in templates
+    ]
