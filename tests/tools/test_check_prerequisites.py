@@ -7,7 +7,7 @@ import pytest
 from tests.lab import objects as o
 from tests.tools import node_configuration as n
 from tests.tools.bundles import Repository, bundle, check, reference, run
-from tests.tools.policies import cluster_instance, placed, policy
+from tests.tools.policies import cluster_instance, entry, placed, policy
 
 PTP_CONFIG = o.obj("ptp.openshift.io/v1", "PtpConfig", "du", "ns", spec={"profile": []})
 CONSOLE = o.obj("operator.openshift.io/v1", "Console", "cluster", spec={"managementState": "Removed"})
@@ -44,13 +44,25 @@ def found(tmp_path, objects, crds=()):
             "did you mean site-a?",
         ),
         ([o.namespace("a"), o.configmap("c", "openshift-ptp")], "warning NamespaceMissing", "nothing makes"),
+        ([policy(o.configmap("c", "ns"))], "warning NamespaceMissing", "nothing makes its namespace"),
+        ([policy(o.namespace("ns"), PTP_CONFIG)], "warning KindNotServed", "ptp-operator would"),
+        ([policy(*operator("a", "mirror"))], "warning CatalogMissing", "nothing makes the catalog"),
         ([*operator("sriov-fec"), PTP_CONFIG], "warning KindNotServed", "ptp-operator would"),
         ([catalog("mirror"), *operator("a", "miror")], "warning CatalogMissing", "/mirror?"),
         ([HUB, *operator("a")], "warning CatalogMissing", "the OperatorHub disables"),
         ([o.obj("policy/v1beta1", "PodSecurityPolicy", "p")], "error RemovedAPI", "Pod Security admission"),
+        (
+            [policy(entry(o.obj("config.openshift.io/v1", "Scheduler", "cluster"), "mustnothave"))],
+            "error NeverDeleted",
+            "set its fields instead",
+        ),
         ([o.obj("v1", "ConfigMpa", "c", "ns")], "error UnknownKind", "did you mean ConfigMap?"),
         ([o.obj("app/v1", "Deployment", "d", "ns")], "error UnknownKind", "did you mean apps?"),
-        ([policy(o.obj("apps/v1", "Deployment", "web", "a", spce={"a": 1}))], "error UnknownField", "spec?"),
+        (
+            [policy(o.obj("apps/v1", "Deployment", "web", "default", spce={"a": 1}))],
+            "error UnknownField",
+            "spec?",
+        ),
         ([policy(DEPLOYMENT | {"spec": {"tempalte": {"a": 1}}})], "error UnknownField", "mean template?"),
         (
             [policy(o.obj("storage.k8s.io/v1", "StorageClass", "a", parameters={}))],
@@ -74,6 +86,7 @@ def test_what_nothing_brings_is_found(tmp_path, objects, start, words):
         [*operator("sriov-fec"), o.crd("ptp.openshift.io", "PtpConfig"), PTP_CONFIG],
         [catalog("mirror"), *operator("a")],
         operator("a", "made-elsewhere"),
+        [policy(o.namespace("{{hub .ManagedClusterName hub}}"), o.configmap("c", "du-1"))],
     ],
 )
 def test_what_something_else_may_bring_is_no_alarm(tmp_path, objects):
@@ -92,11 +105,12 @@ def test_an_object_in_a_policy_must_be_whole_unless_something_else_makes_it(tmp_
     schema["properties"]["spec"]["required"] = ["size"]
     crds, part = (
         [o.crd("a.b", schema=schema)],
-        policy(o.widget("a.b", "w", "ns", spec={"color": "red"}), wave="2"),
+        policy(o.widget("a.b", "w", "default", spec={"color": "red"}), wave="2"),
     )
-    (finding,) = found(tmp_path, [part], crds)
-    assert finding.startswith("warning MissingField: Widget ns/w: spec.size is required")
-    assert found(tmp_path, [part, policy(o.widget("a.b", "w", "ns", spec={"size": 1}), name="q")], crds) == []
+    (finding,) = [each for each in found(tmp_path, [part], crds) if "KindNotServed" not in each]
+    assert finding.startswith("warning MissingField: Widget default/w: spec.size is required")
+    whole = policy(o.widget("a.b", "w", "default", spec={"size": 1}), name="q")
+    assert [each for each in found(tmp_path, [part, whole], crds) if "KindNotServed" not in each] == []
 
 
 def on_a_small_cluster(tmp_path, *objects):

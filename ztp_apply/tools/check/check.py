@@ -59,12 +59,19 @@ class Checker:
             kind for kind, crd in definitions.items() if text_at(crd, "spec", "scope") == "Namespaced"
         }
         self.findings += between_objects(manifests, namespaced, self._namespace)
+        if around.cluster is None and self._is_whole_site():
+            around = replace(around, is_all_known=True)
         self.findings += unmet(manifests, around, self._namespace)
 
     def remark(self, manifest: Manifest, remarks: Iterable[Remark]) -> None:
         """Adds remarks on a manifest's fields, each with its line in the user's file."""
         _, document, path = self._located[manifest.place, manifest.encoded]
         self.findings += loader.findings_on(manifest, document, path, lint.first_few(remarks))
+
+    def _is_whole_site(self) -> bool:
+        """Return True if the payload has Policies, which without --clusters are all that the site gets."""
+        documents = (document for _, document, _ in self._located.values())
+        return any(isinstance(document, Part) and document.is_of_whole_site for document in documents)
 
     def _locate(self, manifest: Manifest, document: Document, path: FieldPath) -> None:
         self._located[manifest.place, manifest.encoded] = manifest, document, path

@@ -3,16 +3,15 @@
 import json
 import os
 import sys
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from itertools import pairwise
 
 from ztp_apply.flags import Parser, complain
-from ztp_apply.model.names import suggestion
 from ztp_apply.model.objects import counted
-from ztp_apply.payload.findings import Code, Level, RefusedError, errors_in
+from ztp_apply.payload.findings import Level, RefusedError, errors_in
 from ztp_apply.settings import VARIABLES, is_boolean
-from ztp_apply.tools.arguments import add_input, request
-from ztp_apply.tools.output import Report
+from ztp_apply.tools.arguments import add_input, add_strictness, request
+from ztp_apply.tools.output import Report, with_progress
 from ztp_apply.tools.site import Sites
 
 _SETTINGS = ("CONFIGMAP_NAME", "ZTP_NAMESPACE", "ZTP_ON_EXISTING", "ZTP_WAIT", "ZTP_APPROVE_INSTALL_PLANS")
@@ -32,15 +31,7 @@ def main(arguments: list[str]) -> int:
     add_input(parser)
     parser.add_argument("--site", metavar="NAME", help="with --clusters: check only this one")
     parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="(default: text)")
-    parser.add_argument("--strict", action="store_true", help="exit 1 for warnings too")
-    parser.add_argument(
-        "--ignore",
-        action="extend",
-        type=_codes,
-        default=[],
-        metavar="CODE",
-        help="leave out the findings with this code; repeatable",
-    )
+    add_strictness(parser, strict="exit 1 for warnings too", ignore="leave out the findings with this code")
     parser.add_settings(*_SETTINGS)
     _, flags, problems = parser.read(_with_switch_value(arguments))
     if problems:
@@ -69,10 +60,11 @@ def _check(flags: Namespace) -> tuple[Report, int]:
     sites = Sites(request(flags, defaults=defaults, chosen=chosen, is_for_bundle=bool(flags.clusters)))
     report, objects = Report(), 0
     if not (flags.clusters and errors_in(sites.findings)):
-        for cluster in sites.choose(flags.site):
-            site = sites.site(cluster)
-            report.add(site.findings, cluster)
-            objects += len(site.manifests)
+        with with_progress(sites.choose(flags.site)) as clusters:
+            for cluster in clusters:
+                site = sites.site(cluster)
+                report.add(site.findings, cluster)
+                objects += len(site.manifests)
         report.add(sites.on_exclusions(has_seen_all=flags.site is None))
     report.add(sites.findings)
     return report, objects
@@ -84,12 +76,3 @@ def _with_switch_value(arguments: list[str]) -> list[str]:
         f"{word}=true" if word == "--approve-install-plans" and not is_boolean(following) else word
         for word, following in pairwise([*arguments, ""])
     ]
-
-
-def _codes(text: str) -> list[Code]:
-    """One code, or several with commas between them."""
-    words = [word.strip() for word in text.split(",")]
-    for word in words:
-        if word not in tuple(Code):
-            raise ArgumentTypeError(f"there is no code {word!r}{suggestion(word, Code)}".removesuffix("?"))
-    return list(map(Code, words))

@@ -57,6 +57,12 @@ def bound_to_fail(manifest: Manifest, obj: Json, is_whole: bool) -> Iterator[Rem
     bad_names = list(_bad_names(manifest))
     yield from _errors(Code.INVALID_NAME, bad_names)
     yield from _errors(Code.INVALID_LABEL, _bad_labels(kind, obj))
+    if manifest.options.deletes and kinds.is_never_deleted(kind, manifest.name):
+        message = (
+            "OpenShift never allows this object to be deleted, so the Job would wait until its timeout; "
+            "set its fields instead"
+        )
+        yield Remark((), Level.ERROR, message, Code.NEVER_DELETED)
     if newer := kinds.replacement_for(manifest.api_version, manifest.kind):
         message = f"Kubernetes no longer serves it as {manifest.api_version}; use {newer}"
         level = Level.WARNING if manifest.options.versions else Level.ERROR  # it may be for an old cluster

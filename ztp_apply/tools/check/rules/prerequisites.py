@@ -126,6 +126,8 @@ class _Supply:
             return ""
         if namespace in (*self._namespaces, self._around.own_namespace) or is_made_by_the_platform(namespace):
             return ""
+        if any("{{" in name for name in self._namespaces):  # That template may give this very name.
+            return ""
         return f"nothing makes its namespace{names.suggestion(namespace, self._namespaces, cutoff=0.85)}"
 
     def on_kind(self, kind: GroupKind) -> str:
