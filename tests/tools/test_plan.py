@@ -1,6 +1,7 @@
 """`ztp-apply plan`."""
 
 import json
+import re
 
 import pytest
 
@@ -29,19 +30,23 @@ POLICIES = placed(
         wave="20",
         annotations={"ran.openshift.io/soak-seconds": "30"},
     ),
+    policy(o.namespace("other"), name="report", wave=None),
 )
 TEXT = """\
 du-1: 1 object for the installer, 7 for the Job
-Installer
+Policies
+  bundled          first, second, last
+  only reports     report
+Installer, from first
   render           MachineConfig 99-kernel
-Wave 1
+Wave 1, from first
   delete           ConfigMap default/old
   create or merge  Namespace ns
-Wave 10
+Wave 10, from second
   create or merge  ConfigMap ns/{a, b}
                    Secret ns/login
   merge            Scheduler cluster
-Wave 20
+Wave 20, from last
   await            ClusterOperator dns; until Valid=True; soaking for 30s
 """
 
@@ -57,7 +62,8 @@ def test_it_shows_the_installers_share_and_then_each_wave(repository):
 
 def test_a_bundle_has_the_plan_of_its_input(repository):
     repository.each_site("--allow-secrets")
-    assert run("plan", repository.out / "du-1.yaml").stdout.decode() == TEXT.removeprefix("du-1: ")
+    without_policies = re.sub(r"du-1: |Policies\n(  .*\n)+|, from .*", "", TEXT)
+    assert run("plan", repository.out / "du-1.yaml").stdout.decode() == without_policies
 
 
 def test_json_is_for_programs(repository):
@@ -66,6 +72,9 @@ def test_json_is_for_programs(repository):
     assert [obj["name"] for obj in plan["installer"]] == ["99-kernel"]
     (awaited,) = plan["waves"][-1]["objects"]
     assert (awaited["action"], awaited["status"], awaited["soakSeconds"]) == ("await", VALID, 30)
+    assert awaited["policies"] == [{"namespace": "hub", "name": "last"}]
+    assert plan["installer"][0]["policies"] == [{"namespace": "hub", "name": "first"}]
+    assert plan["policies"][-1] == {"namespace": "hub", "name": "report", "state": "only reports"}
 
 
 def test_yaml_is_a_payload_with_every_object_and_no_secret(repository):
@@ -86,5 +95,19 @@ def test_an_error_prints_no_plan(repository):
 
 def test_a_du_site_fits_one_screen(shared_data):
     lines = run("plan", "--site", "example-ai-sno", *reference(shared_data)).stdout.decode().splitlines()
-    assert 20 < len(lines) <= 40
+    assert 20 < len(lines) <= 45
     assert max(map(len, lines)) <= 120
+
+
+def test_it_shows_where_the_bundle_ends_unless_there_is_no_hub(repository):
+    first, second = (o.configmap("c", "default", data={"a": value}) for value in "12")
+    repository.write(placed(policy(first, name="first"), policy(second, name="second", wave="2")))
+    text = repository.run("plan").stdout.decode()
+    assert "  left to ACM      second\n" in text
+    assert (
+        "Left to TALM, from wave 2\n  Policies         second\n  because          Policy second sets" in text
+    )
+    cut = json.loads(repository.run("plan", "-ojson").stdout)["leftToTALM"]
+    assert (cut["fromWave"], cut["policies"]) == (2, ["second"])
+    whole = json.loads(repository.run("plan", "-ojson", "--no-hub").stdout)
+    assert (whole["leftToTALM"], len(whole["waves"])) == (None, 2)

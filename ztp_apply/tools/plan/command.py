@@ -5,12 +5,11 @@ import sys
 
 from ztp_apply.flags import Parser, complain
 from ztp_apply.model import redact
-from ztp_apply.payload.findings import Code, Finding, RefusedError
+from ztp_apply.payload.findings import RefusedError
 from ztp_apply.tools.arguments import add_input, add_job, request
 from ztp_apply.tools.bundle.rules import frame
-from ztp_apply.tools.bundle.rules.node import GOES_TO_THE_INSTALLER
 from ztp_apply.tools.bundle.rules.text import to_yaml
-from ztp_apply.tools.output import Report, refuse_errors
+from ztp_apply.tools.output import Report
 from ztp_apply.tools.plan import steps, views
 from ztp_apply.tools.site import Site, Sites, read_frame
 
@@ -21,6 +20,28 @@ _EXAMPLES = """examples:
 
 
 def main(arguments: list[str]) -> int:
+    """Print the plan of one site, and return the exit code."""
+    flags = _parser().parse(arguments)
+    if flags is None:
+        return 1
+    if flags.site is not None and not flags.clusters:
+        raise RefusedError("--site needs --clusters")
+    defaults = read_frame().variables | frame.DEFAULTS
+    chosen = frame.read_assignments(flags.set)
+    frame.settings_of(defaults | chosen)  # This refuses a setting that a bundle's Job cannot have.
+    wanted = request(
+        flags,
+        defaults=defaults,
+        chosen=chosen,
+        is_for_bundle=True,
+        image_based=flags.image_based,
+        has_hub=not flags.no_hub,
+    )
+    _show(_checked(Sites(wanted), flags.site), flags.output)
+    return 0
+
+
+def _parser() -> Parser:
     parser = Parser(
         prog="ztp-apply plan",
         description="Shows what a site will get: what goes to the installer, and then what the Job\n"
@@ -33,36 +54,24 @@ def main(arguments: list[str]) -> int:
     )
     add_input(parser)
     add_job(parser)
-    if (flags := parser.parse(arguments)) is None:
-        return 1
-    if flags.site is not None and not flags.clusters:
-        raise RefusedError("--site needs --clusters")
-    defaults, chosen = read_frame().variables | frame.DEFAULTS, frame.read_assignments(flags.set)
-    frame.settings_of(defaults | chosen)
-    sites = Sites(
-        request(flags, defaults=defaults, chosen=chosen, is_for_bundle=True, image_based=flags.image_based)
-    )
-    _show(_checked(sites, flags.site), flags.output)
-    return 0
+    parser.add_argument("--no-hub", action="store_true", help="as for bundle --directory: every wave ships")
+    return parser
 
 
 def _checked(sites: Sites, name: str | None) -> Site:
+    """Return the site, after printing its findings. Raise RefusedError if one of them is an error."""
     report = Report()
     try:
         report.add(sites.findings)
-        refuse_errors(report)
+        report.refuse_if_failed()
         site = sites.site(sites.choose_one(name))
         # The plan itself says what goes to the installer.
-        report.add((f for f in site.findings if not _is_routine(f)), site.cluster)
+        report.add((each for each in site.findings if each not in site.split.routine_notes), site.cluster)
         report.add(sites.on_exclusions(has_seen_all=False))
-        refuse_errors(report)
+        report.refuse_if_failed()
     finally:
         complain(*report.lines())
     return site
-
-
-def _is_routine(finding: Finding) -> bool:
-    return finding.code is Code.NODE_CONFIGURATION and GOES_TO_THE_INSTALLER in finding.message
 
 
 def _show(site: Site, output: str) -> None:
@@ -71,7 +80,7 @@ def _show(site: Site, output: str) -> None:
         sys.stdout.buffer.write(to_yaml(manifests).encode())
         complain(*(f"{title}: its secret values are masked" for title in hidden))
         return
-    plan = steps.plan(site.cluster.name if site.cluster else None, site.split, site.settings)
+    plan = steps.plan(site)
     if output == "json":
         print(json.dumps(plan | {"settings": site.variables}, indent=2))
     else:

@@ -1,7 +1,5 @@
 """A plan as text for a reviewer, and as plain manifests for another program."""
 
-import base64
-import copy
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,9 +8,9 @@ from typing import Any
 from ztp_apply.model import options, redact
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.objects import Json, counted, key_of, kind_of, mapping_at, title, with_metadata
-from ztp_apply.payload import secrets
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.bundle.rules import node, packing
+from ztp_apply.tools.bundle.rules import node, secret_values
+from ztp_apply.tools.policies.rules.origin import PolicyState
 
 _WIDTH = 120
 _ACTIONS = ("delete", "create", "create or merge", "merge", "await", "skip")
@@ -21,16 +19,54 @@ _UNSAID = ("apiVersion", "kind", "namespace", "message", "reason")
 
 
 def as_text(plan: Json) -> Iterator[str]:
+    """Yield the lines of the plan: the site's Policies, the installer's share, and then each wave."""
     steps = sum(len(wave["objects"]) for wave in plan["waves"])
     counts = f"{counted(len(plan['installer']), 'object')} for the installer, {steps:,} for the Job"
     yield f"{plan['site']}: {counts}" if plan["site"] else counts
-    if plan["installer"]:
-        yield "Installer"
-        yield from _lines("render", plan["installer"])
+    yield from _policy_lines(plan["policies"])
+    for heading, objects in _by_policy("Installer", plan["installer"]).items():
+        yield heading
+        yield from _lines("render", objects)
     for wave in plan["waves"]:
-        yield f"Wave {wave['wave']}" if len(plan["waves"]) > 1 else "Job"
-        for action in _ACTIONS:
-            yield from _lines(action, [step for step in wave["objects"] if step["action"] == action])
+        stage = f"Wave {wave['wave']}" if len(plan["waves"]) > 1 else "Job"
+        for heading, objects in _by_policy(stage, wave["objects"]).items():
+            yield heading
+            for action in _ACTIONS:
+                yield from _lines(action, [step for step in objects if step["action"] == action])
+    cut = plan["leftToTALM"]
+    if cut:
+        yield f"Left to TALM, from wave {cut['fromWave']}"
+        yield from _wrapped("Policies", ", ".join(cut["policies"]))
+        yield from _wrapped("because", cut["reason"])
+
+
+def _policy_lines(policies: list[Json]) -> Iterator[str]:
+    """Yield a line for each thing that can become of a Policy, with the Policies that it becomes of."""
+    if policies:
+        yield "Policies"
+    for state in PolicyState:
+        names = [policy["name"] for policy in policies if policy["state"] == state]
+        yield from _wrapped(state, ", ".join(names))
+
+
+def _by_policy(stage: str, objects: list[Json]) -> dict[str, list[Json]]:
+    """Return the objects of one stage, under headings that name the Policies behind them."""
+    groups: dict[str, list[Json]] = defaultdict(list)
+    for obj in objects:
+        names = " and ".join(policy["name"] for policy in obj["policies"])
+        groups[f"{stage}, from {names}" if names else stage].append(obj)
+    return groups
+
+
+def _wrapped(label: str, text: str) -> list[str]:
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=f"  {label:16} ",
+        subsequent_indent=" " * 21,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def _lines(action: str, steps: list[Json]) -> Iterator[str]:
@@ -45,14 +81,7 @@ def _lines(action: str, steps: list[Json]) -> Iterator[str]:
             else ", ".join(f"{namespace}/{name}".removeprefix("/") for name in names)
             for namespace, names in by_namespace.items()
         )
-        yield from textwrap.wrap(
-            f"{kind} {named}{conditions}",
-            _WIDTH,
-            initial_indent=f"  {action:17}",
-            subsequent_indent=" " * 21,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+        yield from _wrapped(action, f"{kind} {named}{conditions}")
         action = ""
 
 
@@ -96,19 +125,5 @@ def plain_manifests(
     # Of a bundle, `manifests` has only what the Job awaits of the installer's objects.
     whole = {(kind_of(obj), key_of(obj)[1]) for obj in objects if "spec" in obj}
     objects = [obj for obj in installer if (kind_of(obj), key_of(obj)[1]) not in whole] + objects
-    hidden = [title(obj["kind"], *key_of(obj)) for obj in objects if packing.holds_secret(obj)]
-    return [_masked(obj) if packing.holds_secret(obj) else obj for obj in objects], hidden
-
-
-def _masked(obj: Json) -> Json:
-    obj = copy.deepcopy(obj)
-    for secret in secrets.nested_in(obj):
-        for section, mask in (
-            ("stringData", redact.MASK),
-            ("data", base64.b64encode(redact.MASK.encode()).decode()),
-        ):
-            mapping_at(secret, section).update(dict.fromkeys(mapping_at(secret, section), mask))
-        mapping_at(secret, "metadata", "annotations").pop(redact.LAST_APPLIED, None)
-    for spec in packing.raw_templates_with_secrets(obj):
-        spec[packing.RAW_TEMPLATES] = redact.MASK
-    return obj
+    hidden = [title(obj["kind"], *key_of(obj)) for obj in objects if secret_values.holds_secret(obj)]
+    return [secret_values.masked(obj) if secret_values.holds_secret(obj) else obj for obj in objects], hidden
