@@ -98,10 +98,6 @@ class Report:
         return finding.level is Level.ERROR or finding.code not in self._ignored
 
 
-def refuse_errors(report: Report) -> None:
-    report.refuse_if_failed()
-
-
 def which_sites(sites: Sequence[str], most: int = 3) -> str:
     """Return the end of a line that counts the sites, and names the first few."""
     if not sites:
