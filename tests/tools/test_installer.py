@@ -88,6 +88,7 @@ FAULTS = [
     (n.profile(workloadHints={"highPowerConsumption": True, "perPodPowerManagement": True}), "exclude each"),
     (n.kubelet_config(maxPods="500"), "maxPods must be a whole number"),
     (n.kubelet_config(clusterDomain="example.com"), "must be left out"),
+    (n.kubelet_config(cgroupDriver=[]), "must be left out"),
     (n.runtime_config(pidsLimit=5), "pidsLimit must be 0, or 20 or more"),
     (n.runtime_config(logSizeMax="1Ki"), "above 8Ki"),
     (n.machine_config(kernelType="rt"), "kernelType must be one of"),

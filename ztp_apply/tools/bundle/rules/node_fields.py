@@ -56,7 +56,6 @@ _PLAIN_SIZE = Rule(
     "a plain size, such as 8Mi", lambda value: matching("", r"\d+([KMGT]i|[kMGT])?").holds(str(value))
 )
 _DURATION = matching("a duration, such as 5s", r"0|(\d{1,6}(\.\d+)?(ns|us|ms|s|m|h))+")
-_SET_BY_OPENSHIFT = Rule("left out, as OpenShift sets it", lambda value: value in ("", [], {}))
 
 _HOST_PART = r"[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?"
 _REPOSITORY = rf"{_HOST_PART}(\.{_HOST_PART})*(:\d+)?(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)*"
@@ -71,15 +70,20 @@ _MIRROR = {
 _MIRROR_WITH_POLICY = _MIRROR | {"mirrorSourcePolicy": one_of("NeverContactSource", "AllowContactingSource")}
 
 
+def _set_by_openshift(empty: Any) -> Rule:
+    """Return the rule for a setting that may only be left out, or be the empty value of its type."""
+    return Rule("left out, as OpenShift sets it", lambda value: value == empty)
+
+
 def _kubelet_settings_shape(amount: Any) -> Json:
     """Return the shape of the kubelet's settings, in which `amount` is that of a value such as "500m"."""
     amounts = {ANY_KEY: amount}
     return {
         "allowedUnsafeSysctls": [str],
         "apiVersion": SafeIf(str, one_of("kubelet.config.k8s.io/v1beta1")),
-        "cgroupDriver": _SET_BY_OPENSHIFT,
-        "clusterDNS": _SET_BY_OPENSHIFT,
-        "clusterDomain": _SET_BY_OPENSHIFT,
+        "cgroupDriver": _set_by_openshift(""),
+        "clusterDNS": _set_by_openshift([]),
+        "clusterDomain": _set_by_openshift(""),
         "containerLogMaxFiles": INT32,
         "containerLogMaxSize": SafeIf(str, _PLAIN_SIZE),
         "cpuCFSQuota": bool,
@@ -91,7 +95,7 @@ def _kubelet_settings_shape(amount: Any) -> Json:
         "evictionPressureTransitionPeriod": _DURATION,
         "evictionSoft": amounts,
         "evictionSoftGracePeriod": amounts,
-        "featureGates": _SET_BY_OPENSHIFT,
+        "featureGates": _set_by_openshift({}),
         "imageGCHighThresholdPercent": between(0, 100),
         "imageGCLowThresholdPercent": between(0, 100),
         "imageMinimumGCAge": _DURATION,
