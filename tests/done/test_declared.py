@@ -13,7 +13,8 @@ from ztp_apply.done.rules.declared import shortfall
 STATUS = {"ztp-apply/wait": "status"}
 OTHERS = {"ztp-apply/on-missing": "wait"}
 SOAK = {"ztp-apply/soak": "10m"}
-SYNCED, BUSY = {"sync": "Succeeded"}, {"sync": "InProgress"}
+SYNCED = {"sync": "Succeeded"}
+BUSY = {"sync": "InProgress"}
 
 
 @pytest.fixture

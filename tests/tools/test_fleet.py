@@ -88,7 +88,9 @@ def test_the_published_crd_takes_the_manifestwork_whole(plane, shared_data, ns):
     assert plane.api.create(printed)  # an apply, which refuses an unknown field
 
 
-class Hub:
+class StagedFleet:
+    """Some sites on the lab's hub. A label of their own keeps them apart from other tests' sites."""
+
     def __init__(self, plane):
         self.plane = plane
         self.label = o.unique("fleet")
@@ -117,7 +119,7 @@ class Hub:
 def hub(plane):
     for crd in CRDS:
         plane.api.ensure(crd)
-    hub = Hub(plane)
+    hub = StagedFleet(plane)
     hub.add("good", SUCCEEDED)
     hub.add("away", SUCCEEDED, available="Unknown")
     hub.add("bad", FAILED)
@@ -188,7 +190,7 @@ def test_every_page_is_read_and_an_expired_list_starts_over(hub, proxy):
 
 @pytest.fixture
 def empty_hub(plane, hub):
-    return Hub(plane)
+    return StagedFleet(plane)
 
 
 def test_an_image_that_is_not_mirrored_fires_until_talm_finishes_the_site(api, empty_hub):

@@ -17,7 +17,8 @@ from ztp_apply.tools.fleet.rules import views
 
 
 def test_each_fault_is_a_group_of_its_own_with_its_cause(fresh_plane, shared_data, tmp_path):
-    api, seen = fresh_plane.api, []
+    api = fresh_plane.api
+    seen = []
 
     def shows(reason, *words):
         def has_it():
@@ -76,9 +77,10 @@ GROUP = o.operator_group(PTP, "ptp-operators")
 
 
 def as_the_sites_own(text, package):
-    """A record, with the names of the site's PTP operator and its catalog in place of its own."""
+    """Return a record's objects, renamed after the site's PTP operator and its catalog."""
     (own,) = (x for x in o.from_yaml(text) if x["kind"] == "Subscription" and x["spec"]["name"] == package)
-    namespace, catalog = own["metadata"]["namespace"], own["spec"]["source"]
+    namespace = own["metadata"]["namespace"]
+    catalog = own["spec"]["source"]
     for old, new in (
         (rf"{namespace}/{catalog}", "openshift-marketplace/" + catalog),
         (rf"(?<=subscription ){package}", SUBSCRIPTION["metadata"]["name"]),
@@ -98,7 +100,8 @@ def as_the_sites_own(text, package):
 
 
 def test_each_recorded_failure_of_olm_is_a_group_of_its_own(fresh_plane, shared_data, tmp_path):
-    api, sites = fresh_plane.api, []
+    api = fresh_plane.api
+    sites = []
     assert bundle("--each-site", tmp_path, *reference(shared_data)).code == 0
     site = RanSite(api, shared_data)
     installer.create_files(fresh_plane, installer.unpack(tmp_path / f"{SITE}.yaml", tmp_path / "files"))
