@@ -1,20 +1,17 @@
 """Takes the objects out of one ConfigurationPolicy, with a finding for everything that it leaves behind."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from ztp_apply.model.names import suggestion
-from ztp_apply.model.objects import Json, format_path, kind_of, mapping_at
+from ztp_apply.model.objects import Json, dig, format_path, kind_of, mapping_at
 from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.findings import Code, Finding
-from ztp_apply.payload.secrets import OCM_ENCRYPTED
+from ztp_apply.tools.policies.entry import EntryContext, PolicyObject, read_entry
 from ztp_apply.tools.policies.part import Part, finding
 from ztp_apply.tools.policies.rules import exclusion, object_template, policy, templates
 from ztp_apply.tools.policies.rules.exclusion import advice
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
-from ztp_apply.tools.policies.rules.objections import objections
 from ztp_apply.tools.policies.rules.policy import NotCarriedError, Terms, title_of
 from ztp_apply.tools.templates.hub import Problem
 
@@ -22,13 +19,6 @@ from ztp_apply.tools.templates.hub import Problem
 Fill = Callable[[Json, Json], tuple[Json, list[Problem]]]
 
 _RAW = "object-templates-raw"
-
-
-class PolicyObject(NamedTuple):
-    """One object of a ConfigurationPolicy."""
-
-    part: Part  # Where the user wrote it.
-    template: ObjectTemplate
 
 
 @dataclass
@@ -68,31 +58,25 @@ class ConfigurationReader:
         self._excluded = excluded
         self._documents = documents
         self._contents = Contents()
-        self._is_enforced = False
-        self._has_site_templates = True  # ACM's disable-templates annotation makes {{ }} plain text.
 
     def read(self, definition: Part) -> Contents:
         """Return what the objectDefinition of an entry of policy-templates holds."""
-        with self._reporting(definition, definition.value):
-            self._read_definition(definition)
-        return self._contents
-
-    @contextmanager
-    def _reporting(self, part: Part, subject: Json) -> Iterator[None]:
         try:
-            yield
+            self._read_definition(definition)
         except NotCarriedError as error:
-            self._report(finding(part, error.code, f"{title_of(subject)}: {error}", error.path))
+            self._report(
+                finding(definition, error.code, f"{title_of(definition.value)}: {error}", error.path)
+            )
+        return self._contents
 
     def _report(self, found: Finding) -> None:
         self._contents.findings.append(replace(found, message=f"Policy {self._terms.name}: {found.message}"))
 
     def _read_definition(self, definition: Part) -> None:
         own_action = policy.remediation(definition.value)
-        self._is_enforced = policy.is_enforced(self._terms, own_action)
-        self._terms = replace(self._terms, action=self._terms.action or own_action)
+        is_enforced = policy.is_enforced(self._terms, own_action)
         exclusion.refuse_misplaced(definition.value)
-        self._refuse_other_kinds(definition.value)
+        self._refuse_other_kinds(definition.value, is_enforced)
         problems: list[Problem] = []
         if self._rules.fill:
             value, problems = self._rules.fill(self._root, definition.value)
@@ -102,24 +86,29 @@ class ConfigurationReader:
         spoiled = {_entry_of(problem) for problem in problems if problem.is_error}
         if None in spoiled:
             return
-        self._has_site_templates = templates.are_enabled(definition.value)
-        selector = _namespace_selector(definition.value)
+        context = EntryContext(
+            terms=self._terms._replace(action=self._terms.action or own_action),
+            namespace_selector=_namespace_selector(definition.value),
+            is_enforced=is_enforced,
+            has_site_templates=templates.are_enabled(definition.value),
+            allows_templates=self._rules.are_allowed,
+            is_filled=self._rules.fill is not None,
+        )
         for index, entry in enumerate(self._object_templates(definition).entries()):
-            obj = entry.at("objectDefinition").value
+            obj = dig(entry.value, "objectDefinition")
             if not isinstance(obj, dict):
                 message = "an entry of object-templates needs an objectDefinition"
                 self._report(finding(entry, Code.POLICY_MALFORMED, message))
             elif self._excluded(obj):
-                self._leave_out(entry, selector)
+                self._leave_out(entry, context)
             elif index not in spoiled:
-                with self._reporting(entry, obj):
-                    self._read_object(entry, selector)
+                self._take(entry, context)
 
-    def _refuse_other_kinds(self, definition: Json) -> None:
+    def _refuse_other_kinds(self, definition: Json, is_enforced: bool) -> None:
         kind = kind_of(definition)
         if kind == policy.CONFIGURATION_POLICY:
             return
-        if not self._is_enforced:
+        if not is_enforced:
             self._contents.unobservable.append(definition)
             raise NotCarriedError(Code.POLICY_SKIPPED, (), "left out: it only reports")
         other_way = "a Subscription and an OperatorGroup" if kind.kind == "OperatorPolicy" else "objects"
@@ -158,11 +147,12 @@ class ConfigurationReader:
 
     def _parse(self, raw: Part, definition: Json) -> Part:
         path = ("spec", _RAW)
-        if self._has_site_templates and templates.TEMPLATE in raw.value:
+        if templates.are_enabled(definition) and templates.TEMPLATE in raw.value:
             self._contents.is_partly_unknown = True
             if self._rules.are_allowed:
                 raise NotCarriedError(Code.POLICY_SKIPPED, path, "not checked: its objects are a template")
-            message = f"{_RAW} holds a template; {self._way_out(raw.value)}, {advice(definition)}"
+            way_out = templates.way_out(raw.value, is_filled=self._rules.fill is not None)
+            message = f"{_RAW} holds a template; {way_out}, {advice(definition)}"
             raise NotCarriedError(Code.POLICY_TEMPLATE, path, message)
         parsed = []
         for item in self._documents.read(raw.as_source()):
@@ -175,68 +165,24 @@ class ConfigurationReader:
             raise NotCarriedError(Code.POLICY_MALFORMED, path, f"{_RAW} must be one list")
         return parsed[0] if parsed else replace(raw, value=[])
 
-    def _way_out(self, template: str) -> str:
-        if not templates.is_for_the_hub(template):
-            return "only the site's policy controller fills that in, so write the value out"
-        if self._rules.fill:
-            return "the hub would leave that as it is, so write the value out"
-        return "only the hub fills that in, so give --clusters to have it filled in here"
-
-    def _leave_out(self, entry: Part, namespace_selector: Json) -> None:
+    def _leave_out(self, entry: Part, context: EntryContext) -> None:
         self._contents.excluded.append(entry.value["objectDefinition"])
         try:
-            template = object_template.read_template(entry.value, self._terms, namespace_selector)
+            template = object_template.read_template(entry.value, context.terms, context.namespace_selector)
         except NotCarriedError:
             return  # That may well be why it is excluded.
-        if self._is_enforced:
+        if context.is_enforced:
             self._contents.left_out.append(template)
 
-    def _read_object(self, entry: Part, namespace_selector: Json) -> None:
-        part = entry.at("objectDefinition")
-        exclusion.refuse_misplaced(part.value, below=("objectDefinition",))
-        _refuse_encrypted(part.value)
-        if self._holds_allowed_template(part.value):
-            part = replace(part, has_templates=True)
-        template = object_template.read_template(entry.value, self._terms, namespace_selector)
-        object_template.refuse_unsupported(template, entry.value)
-        if not self._is_enforced:  # TALM, or what depends on it, still waits for it.
-            if not object_template.is_observable(template):
-                self._contents.unobservable.append(part.value)
-                raise NotCarriedError(Code.POLICY_SKIPPED, (), "left out: it is only reported on")
-            template = replace(template, is_observed=True)
-        self._warn_where_acm_differs(entry, part, template)
-        self._contents.objects.append(PolicyObject(part, template))
-
-    def _holds_allowed_template(self, obj: Json) -> bool:
-        """Return True if the object still has a template. Raise NotCarriedError if it may have none."""
-        found = templates.find(templates.TEMPLATE, obj) if self._has_site_templates else None
-        if not found:
-            return False
-        field_path, text = found
-        path = ("objectDefinition", *field_path)
-        if not self._rules.are_allowed:
-            message = f"{format_path(field_path)} holds a template; {self._way_out(text)}, {advice(obj)}"
-            raise NotCarriedError(Code.POLICY_TEMPLATE, path, message)
-        if templates.TEMPLATE in title_of(obj):
-            self._contents.is_partly_unknown = True
-        if templates.is_templated(obj, ("metadata", "annotations")):
-            self._contents.is_partly_unknown = True
-            raise NotCarriedError(Code.POLICY_SKIPPED, path, "not checked: its metadata is a template")
-        return True
-
-    def _warn_where_acm_differs(self, entry: Part, part: Part, template: ObjectTemplate) -> None:
-        recreate = entry.value.get("recreateOption")
-        if recreate in ("IfRequired", "Always"):
-            message = (
-                f"{title_of(part.value)}: recreateOption {recreate} is not honoured: "
-                "the Job changes an object in place, and fails if the field is immutable"
-            )
-            self._report(finding(entry, Code.POLICY_NOT_HONOURED, message, ("recreateOption",)))
-        objection = None if part.has_templates else next(objections(template), None)
-        if objection:
-            path, why = objection
-            message = f"{title_of(part.value)}: ACM may report it NonCompliant: {why}"
-            self._report(finding(part, Code.POLICY_NOT_HONOURED, message, path))
+    def _take(self, entry: Part, context: EntryContext) -> None:
+        reading = read_entry(entry, context)
+        for each in reading.findings:
+            self._report(each)
+        if reading.found:
+            self._contents.objects.append(reading.found)
+        if reading.is_unobservable:
+            self._contents.unobservable.append(entry.value["objectDefinition"])
+        self._contents.is_partly_unknown |= reading.is_partly_unknown
 
 
 def _entry_of(problem: Problem) -> int | None:
@@ -261,14 +207,3 @@ def _refuse_misspelt_templates(definition: Json) -> None:
         hint = "" if key in fields else suggestion(key, fields, cutoff=0.8)
         if hint:
             raise NotCarriedError(Code.POLICY_MALFORMED, ("spec", key), f"spec.{key} is unknown{hint}")
-
-
-def _refuse_encrypted(obj: Json) -> None:
-    found = templates.find(OCM_ENCRYPTED, obj)
-    if found:
-        path, _ = found
-        message = (
-            f"{format_path(path)} is encrypted, and only the site's policy controller has the key; "
-            f"ship the object as an extra manifest of its own, {advice(obj)}"
-        )
-        raise NotCarriedError(Code.POLICY_ENCRYPTED, ("objectDefinition", *path), message)

@@ -6,7 +6,8 @@ from dataclasses import replace
 from ztp_apply.model import kinds, objects
 from ztp_apply.model.objects import Json, kind_of
 from ztp_apply.payload.findings import Code
-from ztp_apply.tools.policies.configuration import Contents, PolicyObject
+from ztp_apply.tools.policies.configuration import Contents
+from ztp_apply.tools.policies.entry import PolicyObject
 from ztp_apply.tools.policies.part import finding
 from ztp_apply.tools.policies.rules import exclusion, external, policy
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate

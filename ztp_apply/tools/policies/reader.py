@@ -15,9 +15,9 @@ from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.tools.policies.configuration import (
     ConfigurationReader,
     Contents,
-    PolicyObject,
     TemplateRules,
 )
+from ztp_apply.tools.policies.entry import PolicyObject
 from ztp_apply.tools.policies.namespaces import NamespaceSelection
 from ztp_apply.tools.policies.part import Part, finding
 from ztp_apply.tools.policies.rules import exclusion, external, policy

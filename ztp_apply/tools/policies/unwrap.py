@@ -12,7 +12,8 @@ from ztp_apply.model import objects, options
 from ztp_apply.model.objects import Json, kind_of
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding
-from ztp_apply.tools.policies.configuration import Fill, PolicyObject, TemplateRules
+from ztp_apply.tools.policies.configuration import Fill, TemplateRules
+from ztp_apply.tools.policies.entry import PolicyObject
 from ztp_apply.tools.policies.part import Part, finding
 from ztp_apply.tools.policies.reader import PolicyReader
 from ztp_apply.tools.policies.rules import dependencies, policy, waves

@@ -54,20 +54,33 @@ class _Result(NamedTuple):
     is_cut: bool = False
 
 
+class _SameObject:
+    """A cache's key for a value that cannot be hashed. It equals only a key for the very same object."""
+
+    def __init__(self, value: Json) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _SameObject) and other.value is self.value
+
+
 def fill(definition: Json, scope: Scope) -> tuple[Json, list[Problem]]:
     """Return one objectDefinition of a Policy's policy-templates, as the hub would copy it to the site.
 
     A field that fails keeps its text, and spoils only the fields that use its variables. The result shares
     with `definition` whatever has not changed.
     """
-    fields = tuple(_fields(definition))
+    fields = _fields_in_order(_SameObject(definition))
     is_disabled = text_at(scope.policy, "metadata", "annotations", _DISABLE) in acm.TRUE
     if is_disabled or not any(parse.START in field.text for field in fields):
         return definition, []
     budget = Budget()
     lookups = acm.Lookups(scope, budget)
     evaluator = Evaluator(lookups.context(), lookups.functions(), budget)
-    results = [(field, _evaluate(field, evaluator)) for field in _in_order(fields)]
+    results = [(field, _evaluate(field, evaluator)) for field in fields]
     errors = [(field.path, error) for field, result in results for error in result.errors]
     # A key changes after all that lies below it, so that the paths still lead there.
     for field, result in reversed(results):
@@ -98,8 +111,9 @@ def _fields(definition: Json) -> Iterator[_Field]:
 
 
 @lru_cache(maxsize=256)
-def _in_order(fields: tuple[_Field, ...]) -> list[_Field]:
+def _fields_in_order(definition: _SameObject) -> list[_Field]:
     """Return the fields in the order in which the hub runs them, which decides where a variable is known."""
+    fields = _fields(definition.value)
     key_order = cmp_to_key(go_yaml.compare_keys)
     return sorted(fields, key=lambda field: ([key_order(str(step)) for step in field.path], field.is_value))
 

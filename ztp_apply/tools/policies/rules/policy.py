@@ -3,9 +3,8 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 from ztp_apply.model import names, objects, options
 from ztp_apply.model.objects import (
@@ -47,8 +46,7 @@ class NotCarriedError(Exception):
         self.path = path
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(NamedTuple):
     """What a Policy says of all its objects."""
 
     namespace: str

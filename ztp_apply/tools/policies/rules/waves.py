@@ -137,12 +137,9 @@ class _Providers:
         self._templates = templates
         self._depended_on = depended_on
         self._known_as: dict[tuple[GroupKind, str], list[int]] = defaultdict(list)
-        self._written: list[int] = []
         for position, template in enumerate(templates):
             if template.compliance is not Compliance.MUST_NOT_HAVE:
                 self._known_as[kind_of(template.obj), _name_to_others(template)].append(position)
-                if not template.is_awaited:
-                    self._written.append(position)
         # One position of each inner list must go no later than the object.
         self.needs: list[list[list[int]]] = []
         for template in templates:
@@ -169,11 +166,14 @@ class _Providers:
         if holds_up_others or (external.may_need_an_operator(kind) and not definitions):
             yield from ([position] for position in self._known_as[objects.SUBSCRIPTION, ""])
         if holds_up_others and _is_only_awaited(template):
-            yield from ([each] for each in self._written if self._may_bring(self._templates[each], template))
+            yield from ([each] for each, other in enumerate(self._templates) if _may_bring(other, template))
 
-    def _may_bring(self, written: ObjectTemplate, awaited: ObjectTemplate) -> bool:
-        """Return True if the write may be what the wait is for: it is of the same template, or object."""
-        return written.node == awaited.node or target_of(written) == target_of(awaited)
+
+def _may_bring(other: ObjectTemplate, awaited: ObjectTemplate) -> bool:
+    """Return True for a write that the wait may be for, as it is of the same policy template or object."""
+    if other.compliance is Compliance.MUST_NOT_HAVE or other.is_awaited:
+        return False
+    return other.node == awaited.node or target_of(other) == target_of(awaited)
 
 
 def _name_to_others(template: ObjectTemplate) -> str:
