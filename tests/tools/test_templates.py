@@ -12,7 +12,7 @@ from tests.lab import objects as o
 from tests.tools.random_templates import DATA, Templates
 from ztp_apply.tools.templates import acm, builtin, parse
 from ztp_apply.tools.templates.evaluate import Evaluator
-from ztp_apply.tools.templates.hub import Scope, fill
+from ztp_apply.tools.templates.hub import TemplateScope, fill
 from ztp_apply.tools.templates.values import Budget, TemplateError
 
 MISSING = "TemplateValueMissing"
@@ -41,7 +41,7 @@ def filled(fields, objects=HUB, policy=POLICY):
         index.setdefault(key, {})[obj["metadata"]["name"]] = obj
     cluster = next(obj for obj in objects if obj["kind"] == "ManagedCluster")
     definition = {"spec": {"object-templates": [{"objectDefinition": {"spec": fields}}]}}
-    result, problems = fill(definition, Scope(cluster, frozenset({"clusterID"}), policy, index))
+    result, problems = fill(definition, TemplateScope(cluster, frozenset({"clusterID"}), policy, index))
     return result["spec"]["object-templates"][0]["objectDefinition"]["spec"], problems
 
 

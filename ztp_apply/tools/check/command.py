@@ -23,6 +23,7 @@ examples:
 
 
 def main(arguments: list[str]) -> int:
+    """Print the findings on the input, and return the exit code."""
     parser = Parser(
         prog="ztp-apply check",
         description="Finds mistakes in a payload or in ACM Policies, offline. Exits 1 if there is an error.",
@@ -51,14 +52,15 @@ def main(arguments: list[str]) -> int:
 
 
 def _check(flags: Namespace) -> tuple[Report, int]:
-    """With --clusters, each site is checked as `bundle` would take it."""
+    """Return the findings and the number of objects. Each of --clusters is checked as `bundle` takes it."""
     if flags.site is not None and not flags.clusters:
         raise RefusedError("--site needs --clusters")
     given = {variable.name: getattr(flags, variable.field, None) for variable in VARIABLES}
     chosen = {name: given[name] for name in _SETTINGS if given[name] is not None}
     defaults = {name: os.environ[name] for name in _SETTINGS if name in os.environ}
     sites = Sites(request(flags, defaults=defaults, chosen=chosen, is_for_bundle=bool(flags.clusters)))
-    report, objects = Report(), 0
+    report = Report()
+    objects = 0
     if not (flags.clusters and errors_in(sites.findings)):
         with with_progress(sites.choose(flags.site)) as clusters:
             for cluster in clusters:
@@ -71,7 +73,10 @@ def _check(flags: Namespace) -> tuple[Report, int]:
 
 
 def _with_switch_value(arguments: list[str]) -> list[str]:
-    """The switch's value is optional, so argparse would take a path that follows for it."""
+    """Return the arguments with the value of --approve-install-plans written out.
+
+    The value is optional, so argparse would take a path that follows the switch for it.
+    """
     return [
         f"{word}=true" if word == "--approve-install-plans" and not is_boolean(following) else word
         for word, following in pairwise([*arguments, ""])

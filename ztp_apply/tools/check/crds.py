@@ -9,17 +9,22 @@ from ztp_apply.model.names import typo_of
 from ztp_apply.model.objects import GroupKind, Json
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.check.rules.schema import Schema
+from ztp_apply.tools.check.rules.schema import SchemaValidator
 from ztp_apply.tools.inputs.paths import read_leniently
 
 
 class Definitions:
+    """The CRDs against which custom resources are validated."""
+
     def __init__(self) -> None:
         self.by_kind: dict[GroupKind, Json] = {}
-        self._schemas: dict[tuple[str, str], Schema] = {}
+        self._schemas: dict[tuple[str, str], SchemaValidator] = {}
 
     def read(self, path: str) -> Iterator[Finding]:
-        """Other objects there are passed over, so that an operator's whole bundle can be named."""
+        """Add the CRDs at a path, and yield the findings on it.
+
+        Other objects there are passed over, so that an operator's whole bundle can be named.
+        """
         is_found = False
         for item in read_leniently(path):
             if isinstance(item, Finding):
@@ -34,24 +39,26 @@ class Definitions:
             )
 
     def including(self, crds: Iterable[Json]) -> "Definitions":
-        """With a payload's own CRDs, which win."""
+        """Return these definitions with a payload's own CRDs, which win."""
         result = Definitions()
         result.by_kind = dict(self.by_kind)
         has_own = [result.add(crd) for crd in crds]
         return result if any(has_own) else self
 
     def add(self, obj: Json) -> bool:
-        """Whether it is a CRD with versions. It takes the place of an earlier one for its kind."""
+        """Add a CRD in place of an earlier one for its kind. Return False if it is no CRD with versions."""
         if not (objects.kind_of(obj) == objects.CRD and objects.entries_at(obj, "spec", "versions")):
             return False
         self.by_kind[objects.kind_defined_by(obj)] = obj
         return True
 
     def remarks(self, manifest: Manifest, is_whole: bool) -> Iterator[Remark]:
+        """Yield what its CRD refuses in a manifest. Only one that `is_whole` needs every required field."""
         group, kind = manifest.group_kind
         crd = self.by_kind.get(manifest.group_kind)
         if crd is None:
-            if meant := typo_of(kind, (known.kind for known in self.by_kind if known.group == group)):
+            meant = typo_of(kind, (known.kind for known in self.by_kind if known.group == group))
+            if meant:
                 message = f"there is no kind {kind}; did you mean {meant}?"
                 yield Remark(("kind",), Level.ERROR, message, Code.UNKNOWN_KIND)
             elif not is_built_in(group):
@@ -74,7 +81,8 @@ class Definitions:
             return
         key = manifest.api_version, manifest.kind
         if key not in self._schemas:
-            self._schemas[key] = Schema(open_api)
+            self._schemas[key] = SchemaValidator(open_api)
         yield from self._schemas[key].remarks(manifest.body(), is_complete=is_whole)
-        if status := manifest.declared_status():  # a field that the server prunes would be awaited in vain
+        status = manifest.declared_status()
+        if status:  # A field that the server prunes would be awaited in vain.
             yield from self._schemas[key].remarks({"status": status}, is_complete=False)

@@ -24,7 +24,7 @@ from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.tools.hub.rules import clusters
 from ztp_apply.tools.hub.rules.bindings import Subjects
 from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, Cluster
-from ztp_apply.tools.hub.rules.placement import Decision, Placements
+from ztp_apply.tools.hub.rules.placement import PlacementDecision, Placements
 from ztp_apply.tools.hub.rules.selectors import Undecided
 from ztp_apply.tools.hub.rules.unplaced import FleetLabels
 from ztp_apply.tools.policies.part import Part, finding
@@ -60,7 +60,7 @@ class Hub:
 
     def place(self, cluster: Cluster, excluded: Callable[[Json], bool]) -> Iterator[Part | Finding]:
         """Yield the Policies that the cluster gets, with a binding's override written into each."""
-        decisions = dict.fromkeys(self._copies.get(cluster.name, ()), Decision(True, False))
+        decisions = dict.fromkeys(self._copies.get(cluster.name, ()), PlacementDecision(True, False))
         for key, decision in self._placements.decide(cluster).items():
             if key in self._roots:
                 decisions[self._roots[key]] = decision
@@ -85,7 +85,7 @@ class Hub:
     def fill(self, cluster: Cluster, root: Json, definition: Json) -> tuple[Json, list[templates.Problem]]:
         """Return an objectDefinition of the root Policy with its hub templates filled in for the cluster."""
         metadata = {"name": cluster.name, "labels": cluster.labels, "annotations": cluster.annotations}
-        scope = templates.Scope(
+        scope = templates.TemplateScope(
             {"metadata": metadata}, clusters.IMPORT_LABELS, root, self._objects, clusters.ADDON_LABEL_PREFIX
         )
         return templates.fill(definition, scope)
@@ -151,7 +151,7 @@ def _shape_errors(part: Part) -> list[Finding]:
     return unrendered or [finding(part, Code.UNREADABLE, text, at) for at, text in shape.problems(part.value)]
 
 
-def _doubt_that_matters(root: Json, decision: Decision) -> Undecided | None:
+def _doubt_that_matters(root: Json, decision: PlacementDecision) -> Undecided | None:
     """Return what is undecided about a Policy, if the answer could change what the site gets."""
     acts = policy.acts(root)
     acts_by_override = not acts and decision.is_enforced is not False and policy.acts(policy.enforced(root))

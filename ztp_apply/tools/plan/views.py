@@ -70,22 +70,26 @@ def _wrapped(label: str, text: str) -> list[str]:
 
 
 def _lines(action: str, steps: list[Json]) -> Iterator[str]:
-    """A line for each kind and wait, with a namespace named once."""
+    """Yield a line for each kind and wait among the steps, with each namespace named once."""
     groups: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for step in steps:
         groups[step["kind"], _conditions(step)][step["namespace"]].append(step["name"] or "(any)")
     for (kind, conditions), by_namespace in groups.items():
-        named = ", ".join(
-            f"{namespace}/{{{', '.join(names)}}}"
-            if namespace and len(names) > 1
-            else ", ".join(f"{namespace}/{name}".removeprefix("/") for name in names)
-            for namespace, names in by_namespace.items()
-        )
+        named = ", ".join(_in_namespace(namespace, names) for namespace, names in by_namespace.items())
         yield from _wrapped(action, f"{kind} {named}{conditions}")
         action = ""
 
 
+def _in_namespace(namespace: str, names: list[str]) -> str:
+    """Return the names as in ns/a or ns/{a, b}."""
+    listed = ", ".join(names)
+    if not namespace:
+        return listed
+    return f"{namespace}/{{{listed}}}" if len(names) > 1 else f"{namespace}/{listed}"
+
+
 def _conditions(step: Json) -> str:
+    """Return the end of a step's line: what it approves, waits for and applies to."""
     wait = step.get("wait", "none")
     until = ", ".join(dict.fromkeys(_facts(step["status"], ""))) if wait == "status" else wait
     parts = [
@@ -98,6 +102,7 @@ def _conditions(step: Json) -> str:
 
 
 def _facts(value: Any, key: str) -> Iterator[str]:
+    """Yield a declared status as short facts, such as Ready=True."""
     if isinstance(value, dict) and {"type", "status"} <= value.keys():
         yield f"{value['type']}={value['status']}"
     elif isinstance(value, dict):
@@ -114,12 +119,12 @@ def _facts(value: Any, key: str) -> Iterator[str]:
 def plain_manifests(
     manifests: list[Manifest], installer: list[Json], waves: bool
 ) -> tuple[list[Json], list[str]]:
-    """All that the site gets, and the titles of the objects in which secrets were masked."""
+    """Return all that the site gets, and the titles of the objects in which secrets were masked."""
     objects = []
     for manifest in sorted(manifests, key=lambda manifest: manifest.wave if waves else 0):
         obj = node.as_shipped(manifest)
         annotations = mapping_at(obj, "metadata", "annotations")
-        if waves and options.read_wave(annotations, "") != manifest.wave:  # it came from a file's name
+        if waves and options.read_wave(annotations, "") != manifest.wave:  # It came from a file's name.
             obj = with_metadata(obj, annotations=annotations | {options.WAVE: str(manifest.wave)})
         objects.append(obj)
     # Of a bundle, `manifests` has only what the Job awaits of the installer's objects.

@@ -46,7 +46,7 @@ class EntryReading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Question:
+class _CacheKey:
     """An entry and its context, which equal another pair if they have the same place and content."""
 
     document_id: int  # The cache holds on to `entry`, so no other document can get this id.
@@ -59,14 +59,14 @@ class _Question:
 def read_entry(entry: Part, context: EntryContext) -> EntryReading:
     """Return the entry's object, or the finding that says why it is left behind."""
     content = compact_json([entry.value, context])
-    return _answer(_Question(id(entry.whole), entry.path, content, entry, context))
+    return _cached(_CacheKey(id(entry.whole), entry.path, content, entry, context))
 
 
 @lru_cache(maxsize=1024)
-def _answer(question: _Question) -> EntryReading:
-    entry = question.entry
+def _cached(key: _CacheKey) -> EntryReading:
+    entry = key.entry
     try:
-        return _read(entry, question.context)
+        return _read(entry, key.context)
     except NotCarriedError as error:
         return EntryReading(None, (_on_entry(entry, error.code, str(error), error.path),))
 

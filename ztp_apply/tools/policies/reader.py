@@ -39,6 +39,7 @@ class _Policy:
     nodes: list[int] = field(default_factory=list)
 
     def finding(self, code: Code, message: str, path: FieldPath = ()) -> Finding:
+        """Return a finding about a field of the Policy, whose message names the Policy."""
         return finding(self.part, code, f"Policy {name_of(self.part.value)}: {message}", path)
 
 
@@ -66,6 +67,7 @@ class _PolicyTemplate:
         return whole if len(self.owner.nodes) == 1 else f"{title_of(self.definition.value)} of {whole}"
 
     def fixed_waves(self) -> list[int]:
+        """Return the waves of its objects that TALM or an annotation fixes."""
         templates = (each.template for each in self.contents.objects)
         return [each.wave for each in templates if each.wave is not None and not each.is_enforced_at_once]
 

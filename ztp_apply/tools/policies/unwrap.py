@@ -40,8 +40,9 @@ class PolicyUnwrapper:
         fill: Fill | None = None,
         lacks: Callable[[str | None], bool] = lambda _: False,
     ) -> None:
-        """With `templates_allowed`, a template that is not filled in is no error.
+        """Prepare for one site.
 
+        With `templates_allowed`, a template that is not filled in is no error.
         `lacks` says whether the cluster is known to lack a capability.
         """
         self._templates_allowed = templates_allowed
@@ -66,7 +67,9 @@ class PolicyUnwrapper:
         reader = self._reader
         reader.read(_as_on_a_site(self._policies, placements), [part.value for part in _objects_in(others)])
         plain_waves = {_wave_of(part) for part in _objects_in(others)} if reader.upstream else set()
-        schedule = waves.Schedule([each.template for each in reader.objects], reader.upstream, plain_waves)
+        schedule = waves.WaveSchedule(
+            [each.template for each in reader.objects], reader.upstream, plain_waves
+        )
         self.left_out = reader.left_out
         self.summaries = reader.summaries
         yield from _renumbered(others, schedule.renumbered) if reader.upstream else others
@@ -93,9 +96,9 @@ class PolicyUnwrapper:
 
     def _manifests(self, scheduled: list[PolicyObject]) -> Iterator[Item]:
         """Yield one manifest for each object and wave, and an error where two Policies conflict."""
-        slots: dict[tuple[waves.Target, int | None], PolicyObject] = {}
+        slots: dict[tuple[waves.ObjectIdentity, int | None], PolicyObject] = {}
         for later in scheduled:
-            slot = (waves.target_of(later.template), later.template.wave)
+            slot = (waves.identity_of(later.template), later.template.wave)
             earlier = slots.setdefault(slot, later)
             if earlier is later or earlier.part.has_templates or later.part.has_templates:
                 continue

@@ -16,7 +16,7 @@ from ztp_apply.tools.templates.values import Missing, MissingValueError, Templat
 HubObjects = Mapping[tuple[str, str, str], Mapping[str, Json]]
 
 TRUE = ("1", "t", "T", "true", "True", "TRUE")
-INDENTATION = 8  # the hub adds this to `indent`: in a Policy, an objectDefinition stands so far in
+INDENTATION = 8  # The hub adds this to `indent`, as an objectDefinition stands so far in within a Policy.
 
 _CLUSTER = ("cluster.open-cluster-management.io/v1", "ManagedCluster")
 _CONFIG_MAP = ("v1", "ConfigMap")
@@ -26,7 +26,7 @@ _REQUIREMENT = re.compile(r" *(?:(!?)([\w./-]+)|([\w./-]+) *(==?|!=) *([\w.-]*))
 
 
 @dataclass(frozen=True)
-class Scope:
+class TemplateScope:
     """What the templates of one Policy see for one site."""
 
     cluster: Json  # The site's ManagedCluster as known at a desk: its name, labels and annotations.
@@ -41,7 +41,7 @@ class Scope:
 class Lookups:
     """The context and the functions by which a template reads its scope."""
 
-    def __init__(self, scope: Scope, budget: values.Budget) -> None:
+    def __init__(self, scope: TemplateScope, budget: values.Budget) -> None:
         self._scope = scope
         self._budget = budget
         self._site = text_at(scope.cluster, "metadata", "name")
@@ -66,6 +66,7 @@ class Lookups:
         )
 
     def functions(self) -> dict[str, Function]:
+        """Return every function that a template may call, by name."""
         return _FUNCTIONS | {
             "fromConfigMap": Function("text text text", self._from_config_map),
             "copyConfigMapData": Function("text text", self._copy_config_map_data),
@@ -101,7 +102,7 @@ class Lookups:
         return View(f"ConfigMap {namespace}/{name}", mapping_at(config_map, "data"))
 
     def _allowed(self, namespace: str) -> str:
-        """Without a ServiceAccount of its own, a Policy reads only its own namespace."""
+        """Return the namespace to read. Without a ServiceAccount, a Policy may read only its own."""
         if self._has_account:
             return namespace
         if namespace not in ("", self._namespace):
@@ -109,6 +110,7 @@ class Lookups:
         return self._namespace
 
     def _lookup(self, api_version: str, kind: str, namespace: str, name: str, *selector: str) -> Any:
+        """Return one of the input's objects, or a list of them if the name is empty."""
         namespace = self._allowed(namespace)
         requirements = _requirements(selector)
         if kind == "Secret":
@@ -149,22 +151,25 @@ class Lookups:
 
 
 def _stored(name: str, body: Json) -> View:
-    """An object of the input, of which the hub's copy has more fields."""
+    """Return an object of the input as a template sees it. The hub's copy has more fields."""
     metadata = View(f"{name}'s metadata", mapping_at(body, "metadata"), _SERVER_METADATA)
     unknown = frozenset(() if body.get("kind") == "ConfigMap" else {"status"})
     return View(name, {**body, "metadata": metadata}, unknown)
 
 
 def _text_in(data: View, key: str) -> str:
-    if not isinstance(value := data[key], str):
+    value = data[key]
+    if not isinstance(value, str):
         raise TemplateError(f'"{key}" in {data.name} is not text, so the hub refuses the ConfigMap; quote it')
     return value
 
 
 def _requirements(selector: tuple[str, ...]) -> Json:
+    """Return the label selector that `lookup` takes as text, in Kubernetes' own form."""
     expressions = []
     for text in ",".join(selector).split(",") if selector and selector[0] else ():
-        if not (found := _REQUIREMENT.fullmatch(text)):
+        found = _REQUIREMENT.fullmatch(text)
+        if not found:
             raise TemplateError("a label selector may only have key, !key, key=value and key!=value")
         negation, lone_key, key, sign, value = found.groups()
         if lone_key:
@@ -193,7 +198,7 @@ def _to_literal(text: str) -> str:
 
 
 def _decode(text: str) -> str:
-    """The hub gives Go's error message as the value."""
+    """Return the text that the base64 stands for. The hub would give Go's error message as the value."""
     text = re.sub(r"[\r\n]", "", text)
     try:
         if len(text) % 4 == 0 and not text.endswith("==="):
@@ -220,4 +225,6 @@ _FUNCTIONS = {
     "indent": Function("int text", _indent),
     "autoindent": Function("text", _refuse_autoindent),
 }
-NAMES = frozenset({"and", "or", *Lookups(Scope({}, frozenset(), {}, {}), values.Budget()).functions()})
+NAMES = frozenset(
+    {"and", "or", *Lookups(TemplateScope({}, frozenset(), {}, {}), values.Budget()).functions()}
+)

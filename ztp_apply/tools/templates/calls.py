@@ -1,4 +1,9 @@
-"""Calls a template function: checks its arguments as Go does, and carries a missing value through it."""
+"""Calls a template function: checks its arguments as Go does, and carries a missing value through it.
+
+Go puts an empty value in the place of one that is absent, and goes on. Here the function runs on that same
+empty value, but its result is marked as missing too, with the first cause. So the error comes only if the
+result is printed, and a `default` further down the pipeline can still handle it.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -9,7 +14,9 @@ from ztp_apply.tools.templates.values import Budget, Missing, MissingValueError,
 
 
 class Function(NamedTuple):
-    """`parameters` has a word for each, and a * after the last if that repeats.
+    """A function that templates can call.
+
+    `parameters` has a word for each parameter, and a * after the last if that repeats.
 
     text, bool, int, list, dict: that Go type.    any: whatever is given.
     number: anything that Sprig casts to a whole number.
@@ -24,6 +31,7 @@ class Function(NamedTuple):
 
 
 def call(name: str, function: Function, arguments: list[Any], budget: Budget) -> Any:
+    """Return the function's result for these arguments, and charge the budget for their size."""
     kinds = _kinds(name, function.parameters, len(arguments))
     causes: list[str] = []
 
@@ -54,6 +62,7 @@ def call(name: str, function: Function, arguments: list[Any], budget: Budget) ->
 
 
 def as_dict(value: Any) -> Mapping[str, Any]:
+    """Return the value as a dict. Raise TemplateError if Sprig would not take it for one."""
     if values.is_of_strings(value):
         raise TemplateError(f"the hub refuses {value.name} here, as a map of strings is no dict; use index")
     if value is None:
@@ -64,7 +73,10 @@ def as_dict(value: Any) -> Mapping[str, Any]:
 
 
 def no_number(text: str) -> Missing:
-    """Go makes 0 of such text. A default may still replace the empty one."""
+    """Return a missing 0 for an empty text, which a default may still replace.
+
+    Raise MissingValueError for any other text that is no number, of which Go would make 0 too.
+    """
     source = text.source if isinstance(text, values.Sourced) else "the text"
     if text:
         raise MissingValueError(f"{source} is not a whole number")
@@ -80,6 +92,7 @@ _TYPES = {"text": "text", "bool": "a boolean", "int": "a whole number", "list": 
 
 
 def _kinds(name: str, parameters: str, count: int) -> list[str]:
+    """Return the kind of each of `count` arguments. Raise TemplateError if that is not their number."""
     kinds = parameters.removesuffix("*").split()
     repeats = parameters.endswith("*")
     least = len(kinds) - repeats
@@ -89,6 +102,7 @@ def _kinds(name: str, parameters: str, count: int) -> list[str]:
 
 
 def _converted(kind: str, value: Any, budget: Budget) -> Any:
+    """Return the argument as the function takes it. Raise TemplateError if Go would refuse its type."""
     if kind == "data":
         return formats.data(value, budget)
     if kind == "number":

@@ -1,4 +1,9 @@
-"""Runs parsed templates. Variables last from one statement to the next, and so does a failure to set one."""
+"""Runs parsed templates.
+
+The evaluator walks the nodes of one statement after another, and writes their output. Variables last from one
+statement to the next, and so does a failure to set one: such a variable holds the error, which is raised
+again wherever it is used. So one bad field spoils only the fields that depend on it.
+"""
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
@@ -6,13 +11,24 @@ from typing import Any
 
 from ztp_apply.tools.templates import formats, parse, values
 from ztp_apply.tools.templates.calls import Function, call
-from ztp_apply.tools.templates.parse import Action, Block, Call, Constant, Expression, Field, Jump, Node
+from ztp_apply.tools.templates.parse import (
+    Block,
+    Call,
+    Constant,
+    Expression,
+    Field,
+    Jump,
+    Node,
+    TemplateAction,
+)
 from ztp_apply.tools.templates.values import Missing, TemplateError, present, tested
 
 _MUTATORS = frozenset({"set", "unset"})
 
 
 class Evaluator:
+    """Runs the templates of one policy template, which share their variables and a budget."""
+
     def __init__(self, dot: Any, functions: Mapping[str, Function], budget: values.Budget) -> None:
         self._functions = functions
         self._budget = budget
@@ -22,11 +38,14 @@ class Evaluator:
         self._length = 0
 
     def run(self, statements: Iterable[parse.Statement]) -> tuple[str, list[TemplateError]]:
-        """The text, which counts only if there is no error."""
-        self._output, self._length, errors = [], 0, []
+        """Return the statements' output and their errors. The output counts only if there is no error."""
+        self._output = []
+        self._length = 0
+        errors = []
         for statement in statements:
             try:
-                if undefined := [name for name in statement.needs if name not in self._variables]:
+                undefined = [name for name in statement.needs if name not in self._variables]
+                if undefined:
                     raise TemplateError(
                         f"the variable {min(undefined)} is not defined; the hub reads fields in key order"
                     )
@@ -38,12 +57,13 @@ class Evaluator:
         return "".join(self._output), errors
 
     def distrust(self, writes: Iterable[str], calls: Iterable[str], error: TemplateError) -> None:
-        """Makes every later use fail of what a failed piece of template might have changed."""
+        """Make every later use fail of each variable that a failed statement might have changed."""
         if not _MUTATORS.isdisjoint(calls):
             writes = [*writes, *(name for name, value in self._variables.items() if _is_mutable(value))]
         self._variables.update(dict.fromkeys(writes, error))
 
     def _nodes(self, nodes: Iterable[Node], dot: Any) -> Jump | None:
+        """Run the nodes in a scope of their own, and return the break or continue that ended them."""
         self._variables.maps.insert(0, {".": dot})
         jump = next(filter(None, map(self._node, nodes)), None)
         del self._variables.maps[0]
@@ -72,24 +92,26 @@ class Evaluator:
         values.check_length(self._length)
         self._output.append(text)
 
-    def _action(self, action: Action) -> Any:
+    def _action(self, action: TemplateAction) -> Any:
         value = self._value(action.value)
         self._assign(action, [value] * len(action.variables))
         return value
 
-    def _assign(self, action: Action, given: list[Any]) -> None:
+    def _assign(self, action: TemplateAction, given: list[Any]) -> None:
         for name, value in zip(action.variables, given, strict=True):
             scopes = self._variables.maps
             next(scope for scope in scopes if action.declares or name in scope)[name] = value
 
     def _branch(self, block: Block) -> Jump | None:
-        value, dot = tested(self._action(block.head)), self._variables["."]
+        value = tested(self._action(block.head))
+        dot = self._variables["."]
         if not value:
             return self._nodes(block.otherwise or (), dot)
         return self._nodes(block.body, value if block.keyword == "with" else dot)
 
     def _range(self, block: Block) -> Jump | None:
-        value, count = self._action(block.head), len(block.head.variables)
+        value = self._action(block.head)
+        count = len(block.head.variables)
         value = present(value) if block.otherwise is None else tested(value)
         has_run = False
         for key, item in self._entries(value, count):
@@ -100,6 +122,7 @@ class Evaluator:
         return None if has_run else self._nodes(block.otherwise or (), self._variables["."])
 
     def _entries(self, value: Any, variables: int) -> Iterable[tuple[Any, Any]]:
+        """Return the keys and values that `range` goes through, in Go's order."""
         if isinstance(value, Mapping):
             self._budget.spend(len(value))
             return [(key, value[key]) for key in sorted(value)]
@@ -137,6 +160,7 @@ class Evaluator:
 
 
 def _field(owner: Any, name: str) -> Any:
+    """Return `.name` of a value. A field of a missing value is missing too."""
     if isinstance(owner, Missing):
         return (
             Missing(owner.cause) if owner.value is None or owner.value is values.NIL_DICT else present(owner)

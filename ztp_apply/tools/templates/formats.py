@@ -1,4 +1,4 @@
-"""Values as text, the way Go's fmt and encoding/json write them. Where fmt would complain, an error."""
+"""Writes values as Go's fmt and encoding/json do. Where fmt would print a complaint, that is an error."""
 
 import json
 import math
@@ -20,7 +20,10 @@ _BASES = {"d": "d", "v": "d", "x": "x", "X": "X", "o": "o", "b": "b"}
 
 
 def data(value: Any, budget: values.Budget) -> Any:
-    """A copy in JSON's types. The limits apply here, since a list may hold the same list many times over."""
+    """Return a copy of the value in JSON's types.
+
+    The limits apply to the copy, since a list may hold the same list many times over.
+    """
     length = 0
 
     def copy(value: Any, depth: int) -> Any:
@@ -45,7 +48,7 @@ def data(value: Any, budget: values.Budget) -> Any:
 
 
 def text(value: Any) -> str:
-    """Go's %v."""
+    """Return the value as Go's %v writes it."""
     if value is None:
         raise MissingValueError("a value is nil, and the hub would write <no value> or <nil>")
     if isinstance(value, bool):
@@ -60,12 +63,13 @@ def text(value: Any) -> str:
 
 
 def joined(separator: str, parts: list[str]) -> str:
+    """Return the parts with the separator between them, if that is within the limit."""
     values.check_length(sum(map(len, parts)) + len(separator) * len(parts))
     return separator.join(parts)
 
 
 def sprint(*items: Any) -> str:
-    """Go puts a space between two items if neither is text."""
+    """Return what Go's print gives, which puts a space between two items if neither is text."""
     parts = []
     for number, item in enumerate(items):
         is_spaced = number > 0 and not isinstance(item, str) and not isinstance(items[number - 1], str)
@@ -74,7 +78,7 @@ def sprint(*items: Any) -> str:
 
 
 def quoted(value: str) -> str:
-    """Go's %q."""
+    """Return the text as Go's %q writes it."""
 
     def escaped(character: str) -> str:
         if character in _ESCAPES:
@@ -88,19 +92,24 @@ def quoted(value: str) -> str:
 
 
 def sprintf(template: str, *items: Any) -> str:
-    position, length, is_indexed = 0, 0, False
+    """Return what Go's printf gives."""
+    position = 0
+    length = 0
+    is_indexed = False
 
     def filled(directive: re.Match[str]) -> str:
         nonlocal position, length, is_indexed
         if directive[0] == "%%":
             return "%"
         if directive["index"]:
-            position, is_indexed = int(directive["index"]) - 1, True
+            position = int(directive["index"]) - 1
+            is_indexed = True
         if position >= len(items):
             raise TemplateError(f"{directive[0]} has no argument")
         position += 1
         result = _formatted(directive, items[position - 1])
-        values.check_length(length := length + len(result))
+        length += len(result)
+        values.check_length(length)
         return result
 
     result = _DIRECTIVE.sub(filled, template)
@@ -110,7 +119,10 @@ def sprintf(template: str, *items: Any) -> str:
 
 
 def _formatted(directive: re.Match[str], value: Any) -> str:
-    verb, flags, width = directive["verb"], directive["flags"], int(directive["width"] or 0)
+    """Return one value as one of printf's directives writes it."""
+    verb = directive["verb"]
+    flags = directive["flags"]
+    width = int(directive["width"] or 0)
     precision = None if directive["precision"] is None else int(directive["precision"] or 0)
     if directive[0] == "%v" or value is None:
         return text(value)
@@ -124,9 +136,11 @@ def _formatted(directive: re.Match[str], value: Any) -> str:
     elif isinstance(value, bool) and verb in ("t", "v"):
         body = text(value)
     elif values.is_integer(value) and verb in _BASES and precision is None:
-        sign, body = _sign(value, flags, verb), format(abs(value), _BASES[verb])
+        sign = _sign(value, flags, verb)
+        body = format(abs(value), _BASES[verb])
     elif isinstance(value, float) and verb in ("f", "e"):
-        sign, body = _sign(value, flags, verb), f"{abs(value):.{6 if precision is None else precision}{verb}}"
+        sign = _sign(value, flags, verb)
+        body = f"{abs(value):.{6 if precision is None else precision}{verb}}"
     else:
         raise TemplateError(f"cannot write {values.kind_of(value)} with {directive[0]}")
     if "-" in flags:
@@ -141,6 +155,7 @@ def _sign(number: float, flags: str, verb: str) -> str:
 
 
 def _float(number: float, plain_exponents: range, exponent_digits: int) -> str:
+    """Return the number with the fewest digits, and with an exponent unless that is among the plain ones."""
     shortest = Decimal(repr(number)).normalize()
     if shortest.adjusted() in plain_exponents:
         return f"{shortest:f}"
@@ -149,7 +164,7 @@ def _float(number: float, plain_exponents: range, exponent_digits: int) -> str:
 
 
 def to_json(value: Any, escapes_html: bool = True, margin: str = "") -> str:
-    """On one line, unless `margin` is a line end and the indentation so far."""
+    """Return the value as JSON, on one line unless `margin` is a line end and the indentation so far."""
     if value is values.NIL_LIST:
         return "null"
     if isinstance(value, float):
@@ -169,7 +184,10 @@ def to_json(value: Any, escapes_html: bool = True, margin: str = "") -> str:
 
 
 def from_json(source: str) -> Any:
-    """Every number is a float, as in Go. What is not JSON gives nil there, so it counts as missing."""
+    """Return the value of a JSON text, in which every number is a float, as in Go.
+
+    Go gives nil for what is not JSON, so that counts as a missing value.
+    """
 
     def number(digits: str) -> float:
         if not math.isfinite(float(digits)):

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 from ztp_apply.model.objects import FieldPath, Json, text_at, walk
 from ztp_apply.payload.findings import Code
 from ztp_apply.tools.templates import acm, go_yaml, parse, yaml_text
-from ztp_apply.tools.templates.acm import Scope
+from ztp_apply.tools.templates.acm import TemplateScope
 from ztp_apply.tools.templates.evaluate import Evaluator
 from ztp_apply.tools.templates.values import Budget, MissingValueError, TemplateError
 
-__all__ = ["Problem", "Scope", "fill"]
+__all__ = ["Problem", "TemplateScope", "fill"]
 
 _DISABLE = "policy.open-cluster-management.io/disable-templates"
 _CUT = (
@@ -67,7 +67,7 @@ class _SameObject:
         return isinstance(other, _SameObject) and other.value is self.value
 
 
-def fill(definition: Json, scope: Scope) -> tuple[Json, list[Problem]]:
+def fill(definition: Json, scope: TemplateScope) -> tuple[Json, list[Problem]]:
     """Return one objectDefinition of a Policy's policy-templates, as the hub would copy it to the site.
 
     A field that fails keeps its text, and spoils only the fields that use its variables. The result shares

@@ -1,4 +1,10 @@
-"""Parses Go's template language, short of `define`, between {{hub and hub}}."""
+"""Parses Go's template language, short of `define`, between {{hub and hub}}.
+
+`_tokens` cuts the text into plain text and the tokens of each action. `_Parser` descends through them: a
+statement is a node, a node is text, an action or a block, an action holds a pipeline of commands, and a
+command is made of operands. For each statement it also notes the variables that it reads and writes, so that
+the evaluator can tell what a failure spoils.
+"""
 
 import math
 import re
@@ -38,16 +44,22 @@ class UnopenedBlockError(TemplateError):
 
 @dataclass(frozen=True)
 class Constant:
+    """A text, a number, a boolean or nil, as written in the template."""
+
     value: Any
 
 
 @dataclass(frozen=True)
-class Variable:
-    name: str  # "." for the dot
+class VariableUse:
+    """A use of a variable, or of the dot."""
+
+    name: str  # It is "." for the dot.
 
 
 @dataclass(frozen=True)
 class Field:
+    """A field of another expression, as in `$a.name`."""
+
     owner: "Expression"
     name: str
 
@@ -61,56 +73,65 @@ class Call:
     piped: "Expression | None" = None
 
 
-Expression = Constant | Variable | Field | Call
+Expression = Constant | VariableUse | Field | Call
 
 
 @dataclass(frozen=True)
-class Action:
-    """Prints its value, unless it gives it to variables."""
+class TemplateAction:
+    """An action prints its value, unless it gives the value to variables."""
 
     value: Expression
     variables: tuple[str, ...] = ()
-    declares: bool = False  # := rather than =
+    declares: bool = False  # It is written with := rather than =.
 
 
 @dataclass(frozen=True)
 class Block:
-    keyword: str  # if, with or range
-    head: Action
+    """An if, with or range, up to its end."""
+
+    keyword: str  # It is if, with or range.
+    head: TemplateAction
     body: tuple["Node", ...]
     otherwise: tuple["Node", ...] | None
 
 
 @dataclass(frozen=True)
 class Jump:
-    keyword: str  # break or continue
+    """A break or a continue."""
+
+    keyword: str
 
 
-Node = str | Action | Block | Jump
+Node = str | TemplateAction | Block | Jump
 
 
 class Statement(NamedTuple):
     """A node outside any block, with what must be distrusted if it fails."""
 
     node: Node
-    needs: frozenset[str]  # variables from earlier statements, perhaps of earlier fields
-    writes: frozenset[str]  # variables that outlast it
+    needs: frozenset[str]  # It reads these variables of earlier statements, perhaps of earlier fields.
+    writes: frozenset[str]  # These variables outlast it.
     calls: frozenset[str]
 
 
 class _Token(NamedTuple):
     kind: str
     text: str
-    is_spaced: bool = False  # from the token before it
+    is_spaced: bool = False  # There is a space before it.
 
 
 def parse(text: str, functions: Container[str]) -> tuple[Statement, ...]:
+    """Return the statements of a template, which may call only the given functions."""
     return tuple(_Parser(list(_tokens(text)), functions).statements())
 
 
 def _tokens(text: str) -> Iterator[_Token]:
-    """Text and the tokens of each action, which end in "close". Comments and trimmed space are left out."""
-    position, trims = 0, False
+    """Yield the plain text and the tokens of each action, less comments and trimmed space.
+
+    The tokens of an action end with one of the kind "close".
+    """
+    position = 0
+    trims = False
     while True:
         opening = _OPENING.search(text, position)
         between = text[position : opening.start() if opening else len(text)]
@@ -119,40 +140,50 @@ def _tokens(text: str) -> Iterator[_Token]:
         if not opening:
             yield _Token("stop", "")
             return
-        position, is_spaced = opening.end(), False
+        position = opening.end()
+        is_spaced = False
         if opening["comment"]:
             end = text.find("*/", position)
-            if end < 0 or not _CLOSING.match(text, position := end + 2):
+            position = end + 2
+            if end < 0 or not _CLOSING.match(text, position):
                 raise _syntax("a comment must fill its action, as in {{hub/* this */hub}}")
         while not (closing := _CLOSING.match(text, position)):
-            if not (token := _TOKEN.match(text, position)):
+            token = _TOKEN.match(text, position)
+            if not token:
                 raise _syntax(
                     "an action has a stray character, an unclosed quote, or no space and hub}} at its end"
                 )
             if token.lastgroup != "space":
                 yield _Token(token.lastgroup or "", token[0], is_spaced)
-            position, is_spaced = token.end(), token.lastgroup == "space"
+            position = token.end()
+            is_spaced = token.lastgroup == "space"
         if not opening["comment"]:
             yield _Token("close", "hub}}")
-        position, trims = closing.end(), bool(closing["trim"])
+        position = closing.end()
+        trims = bool(closing["trim"])
 
 
 class _Parser:
     def __init__(self, tokens: list[_Token], functions: Container[str]) -> None:
-        self._tokens, self._functions = tokens[::-1], functions
-        self._locals: list[str] = []  # the variables that the open blocks have declared
+        self._tokens = tokens[::-1]
+        self._functions = functions
+        self._locals: list[str] = []  # The open blocks have declared these variables.
         self._needs: set[str] = set()
         self._writes: set[str] = set()
         self._calls: set[str] = set()
 
     def statements(self) -> Iterator[Statement]:
+        """Yield each node outside any block, with the variables and functions that it uses."""
         while self._next.kind != "stop":
             if self._is_at("else", "end"):
                 raise UnopenedBlockError(f"this field has an {self._next.text}, but no if, with or range")
             node = self._node(0, False)
             writes = self._writes.union(self._locals)
             yield Statement(node, frozenset(self._needs), frozenset(writes), frozenset(self._calls))
-            self._locals, self._needs, self._writes, self._calls = [], set(), set(), set()
+            self._locals = []
+            self._needs = set()
+            self._writes = set()
+            self._calls = set()
 
     @property
     def _next(self) -> _Token:
@@ -162,6 +193,7 @@ class _Parser:
         return self._next.text in texts and self._next.kind != "text"
 
     def _take(self, *texts: str) -> str:
+        """Return and consume the next token if it is one of these texts. Otherwise return an empty text."""
         return self._tokens.pop().text if self._is_at(*texts) else ""
 
     def _expect(self, text: str) -> None:
@@ -171,11 +203,14 @@ class _Parser:
     def _node(self, depth: int, is_in_range: bool) -> Node:
         if self._next.kind == "text":
             return self._tokens.pop().text
-        if keyword := self._take("if", "with", "range"):
+        keyword = self._take("if", "with", "range")
+        if keyword:
             return self._block(keyword, depth + 1, is_in_range)
-        if keyword := self._take("define", "template", "block"):
+        keyword = self._take("define", "template", "block")
+        if keyword:
             raise TemplateError(f"{keyword} is not supported in a hub template")
-        if keyword := self._take("break", "continue"):
+        keyword = self._take("break", "continue")
+        if keyword:
             if not is_in_range:
                 raise _syntax(f"{keyword} is outside the body of a range")
             self._expect("hub}}")
@@ -189,7 +224,7 @@ class _Parser:
         body = self._body(keyword, depth, is_in_range or keyword == "range")
         otherwise: tuple[Node, ...] | None = None
         has_else = self._take("else")
-        if has_else and keyword != "range" and self._take(keyword):  # the inner block takes the shared end
+        if has_else and keyword != "range" and self._take(keyword):  # The inner block takes the shared end.
             otherwise = (self._block(keyword, depth + 1, is_in_range),)
         else:
             if has_else:
@@ -201,7 +236,8 @@ class _Parser:
         return Block(keyword, head, body, otherwise)
 
     def _body(self, keyword: str, depth: int, is_in_range: bool) -> tuple[Node, ...]:
-        nodes, outer = [], len(self._locals)
+        nodes = []
+        outer = len(self._locals)
         while not self._is_at("else", "end"):
             if self._next.kind == "stop":
                 raise UnclosedBlockError(f"this field's {keyword} has no end in the same field")
@@ -209,13 +245,15 @@ class _Parser:
         del self._locals[outer:]
         return tuple(nodes)
 
-    def _action(self, most_variables: int) -> Action:
-        variables, sign = [], ""
+    def _action(self, most_variables: int) -> TemplateAction:
+        variables = []
+        sign = ""
         if self._next.kind == "variable" and self._tokens[-2].text in (":=", "=", ","):
             variables.append(self._tokens.pop().text)
             if most_variables > 1 and self._tokens[-2].kind == "variable" and self._take(","):
                 variables.append(self._tokens.pop().text)
-            if not (sign := self._take(":=", "=")):
+            sign = self._take(":=", "=")
+            if not sign:
                 raise _syntax(f"expected :=, not {_shown(self._next)}")
         value = self._pipeline(0)
         self._expect("hub}}")
@@ -225,7 +263,7 @@ class _Parser:
             outer = set(variables).difference(self._locals)
             self._needs |= outer
             self._writes |= outer
-        return Action(value, tuple(variables), sign == ":=")
+        return TemplateAction(value, tuple(variables), sign == ":=")
 
     def _pipeline(self, depth: int) -> Expression:
         value = self._command(depth, None)
@@ -236,7 +274,8 @@ class _Parser:
 
     def _command(self, depth: int, piped: Expression | None) -> Expression:
         is_named = self._next.kind == "word"
-        first, arguments = self._operand(depth), []
+        first = self._operand(depth)
+        arguments = []
         while not self._is_at("|", ")", "hub}}"):
             if not self._next.is_spaced:
                 raise _syntax(f"expected a space before {_shown(self._next)}")
@@ -256,13 +295,14 @@ class _Parser:
         while self._next.kind == "field" and (self._next is first or not self._next.is_spaced):
             if first.text == "." or (isinstance(value, Constant) and first.text != "("):
                 raise _syntax("a constant has no fields")
-            check_depth(depth := depth + 1)
+            depth += 1
+            check_depth(depth)
             value = Field(value, self._tokens.pop().text[1:])
         return value
 
     def _term(self, depth: int) -> Expression:
         if self._next.kind == "field" or self._take("."):
-            return Variable(".")
+            return VariableUse(".")
         if self._take("("):
             value = self._pipeline(depth + 1)
             self._expect(")")
@@ -271,7 +311,7 @@ class _Parser:
         if token.kind == "variable":
             if token.text not in self._locals:
                 self._needs.add(token.text)
-            return Variable(token.text)
+            return VariableUse(token.text)
         if token.kind != "word" or token.text in _CONSTANTS:
             return Constant(_constant(token))
         if token.text not in self._functions:
@@ -286,12 +326,14 @@ def _constant(token: _Token) -> Any:
     if token.kind == "string":
         return token.text[1:-1].replace("\r", "") if token.text[0] == "`" else _unquote(token.text)
     if token.kind == "character":
-        if len(character := _unquote(token.text)) != 1:
+        character = _unquote(token.text)
+        if len(character) != 1:
             raise _syntax("text needs double quotes")
         return ord(character)
     if token.kind != "number":
         raise _syntax(f"expected a value, not {_shown(token)}")
-    if (number := parse_integer(token.text)) is not None:
+    number = parse_integer(token.text)
+    if number is not None:
         return number
     if _FLOAT.fullmatch(token.text) and math.isfinite(float(token.text)):
         return float(token.text)
@@ -313,7 +355,7 @@ def _unquote(quoted: str) -> str:
 
 
 def _shown(token: _Token) -> str:
-    """A constant is not shown, since the template may stand in a Secret."""
+    """Return a token for a message. A constant is not shown, as the template may stand in a Secret."""
     return f"a {token.kind}" if token.kind in ("string", "character", "number") else token.text
 
 

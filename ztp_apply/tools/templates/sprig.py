@@ -9,13 +9,14 @@ from ztp_apply.tools.templates import formats, values
 from ztp_apply.tools.templates.calls import Function, as_dict, no_number
 from ztp_apply.tools.templates.values import NIL_LIST, Int64, Missing, Strings, TemplateError, Unordered, View
 
-# What Go counts as space. Python's own idea also takes in four control characters.
+# Go counts these as space. Python's own idea also takes in four control characters.
 SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
 def _coalesce(*items: Any) -> Any:
     for item in items:
-        if value := values.tested(item):
+        value = values.tested(item)
+        if value:
             return value
     return next((Missing(item.cause) for item in items if isinstance(item, Missing)), None)
 
@@ -33,7 +34,7 @@ def _ascii(text: str) -> str:
 
 
 def _bytes_between(text: str, start: int, end: int) -> str:
-    """Go cuts text by bytes."""
+    """Return a part of the text, which Go cuts by bytes rather than characters."""
     data = text.encode()
     if start >= 0 and not 0 <= end <= len(data):
         end = len(data)
@@ -65,7 +66,7 @@ def _replace(old: str, new: str, text: str) -> str:
 
 
 def indented(spaces: int, text: str) -> str:
-    """Every line, after a line end of its own."""
+    """Return the text with a line end and the spaces before each of its lines."""
     return _replace("\n", "\n" + _repeat(spaces, " "), "\n" + text)
 
 
@@ -75,6 +76,7 @@ def _texts(value: Any) -> Strings:
 
 
 def _each(change: Callable[[str], str]) -> Function:
+    """Return a function that changes each of its arguments, and joins them with spaces."""
     return Function("data*", lambda *items: formats.joined(" ", [*map(change, _texts([*items]))]))
 
 
@@ -88,14 +90,14 @@ def _split(separator: str, text: str) -> View:
 
 
 def _items(value: Any) -> list[Any]:
-    """For a function to which the order does not matter."""
+    """Return a list's items, in any order, for a function to which the order does not matter."""
     if not isinstance(value, list | Unordered):
         raise TemplateError(f"expected a list, not {values.kind_of(value)}")
     return value.items if isinstance(value, Unordered) else value
 
 
 def _identity(value: Any) -> tuple[type, Any]:
-    """Sprig compares with the Go type: the 1 of `add` is not the constant 1."""
+    """Return what Sprig compares, which includes the Go type: the 1 of `add` is not the constant 1."""
     if value is not None and not isinstance(value, str | int | float):
         raise TemplateError(f"comparing {values.kind_of(value)} is not supported")
     return str if isinstance(value, str) else type(value), value
@@ -128,7 +130,8 @@ def _steps(start: int, stop: int, step: int) -> list[int]:
 def _seq(*numbers: int) -> str:
     if not 1 <= len(numbers) <= 3:
         raise TemplateError("expected one to three numbers")
-    start, end = numbers[0] if len(numbers) > 1 else 1, numbers[-1]
+    start = numbers[0] if len(numbers) > 1 else 1
+    end = numbers[-1]
     direction = -1 if end < start else 1
     return " ".join(map(str, _steps(start, end + direction, numbers[1] if len(numbers) > 2 else direction)))
 
@@ -139,6 +142,7 @@ def _dict(*items: Any) -> dict[str, Any]:
 
 
 def _own(mapping: Any, key: Any) -> dict[str, Any]:
+    """Return the dict if the template has made it, as only such a dict may be changed."""
     if not isinstance(mapping, dict) or not isinstance(key, str):
         raise TemplateError("expected a dict that the template has made, and text as the key")
     return mapping
@@ -159,14 +163,18 @@ def _has_key(mapping: Any, key: str) -> bool:
 
 
 def _dig(*arguments: Any) -> Any:
-    """The default also stands in where a key is itself missing, or the dict is an absent object."""
+    """Return the value below some keys, or the default.
+
+    The default also stands in where a key is itself missing, or the dict is an absent object.
+    """
     *keys, default, value = arguments
     names = [key.value if isinstance(key, Missing) else key for key in keys]
     for key, name in zip(keys, names, strict=True):
         if not isinstance(name, str):
             raise TemplateError(f"expected text as each key, not {values.kind_of(values.present(key))}")
     for key, name in zip(keys, names, strict=True):
-        if (mapping := values.tested(value)) is None:
+        mapping = values.tested(value)
+        if mapping is None:
             raise TemplateError(f"expected a dict, not {values.kind_of(values.present(value))}")
         if name not in as_dict(mapping):
             return default
@@ -183,11 +191,12 @@ def _omit(mapping: Mapping[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def _wrapped(number: int) -> Int64:
+    """Return the number as Go's int64 holds it after an overflow."""
     return Int64((number + 2**63) % 2**64 - 2**63)
 
 
 def _quotient(dividend: int, divisor: int) -> int:
-    """Go rounds towards zero."""
+    """Return the quotient rounded towards zero, as in Go."""
     if not divisor:
         raise TemplateError("division by zero")
     return abs(dividend) // abs(divisor) * (1 if (dividend < 0) == (divisor < 0) else -1)

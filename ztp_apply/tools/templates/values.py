@@ -7,9 +7,9 @@ from typing import Any
 
 from ztp_apply.model.objects import Json
 
-STEPS = 200_000  # for one ConfigurationPolicy and site
-LENGTH = 1024 * 1024  # of one text or list
-DEPTH = 40  # of blocks, of parentheses and of data
+STEPS = 200_000  # One ConfigurationPolicy may take so many for one site.
+LENGTH = 1024 * 1024  # No text or list may be longer.
+DEPTH = 40  # Blocks, parentheses and data may nest so deep.
 
 INT64 = range(-(2**63), 2**63)
 _INTEGER = re.compile(r"[-+]?(0x(_?[0-9a-f])+|0b(_?[01])+|0o(_?[0-7])+|(0)(_?[0-7])*|[1-9](_?[0-9])*)", re.I)
@@ -32,7 +32,7 @@ class Missing:
     """An absent value, or anything computed from one. It may be tested, but never printed."""
 
     cause: str
-    value: Any = None  # what Go has in its place
+    value: Any = None  # Go has this in its place.
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class View(Mapping[str, Any]):
 
     name: str
     entries: Mapping[str, Any]
-    unknown: frozenset[str] = field(default_factory=frozenset)  # keys that only the hub can tell
-    is_of_strings: bool = False  # Go's map[string]string, which Sprig's dict functions refuse
+    unknown: frozenset[str] = field(default_factory=frozenset)  # Only the hub can tell these keys.
+    is_of_strings: bool = False  # It is a map[string]string, which Sprig's dict functions refuse.
     unknown_prefix: str = ""  # Only the hub can tell the keys that start with this, either.
     # Each entry is wrapped once, as a loop may read a long list again and again at the cost of one step.
     _wrapped: dict[str, Any] = field(default_factory=dict, init=False)
@@ -96,7 +96,9 @@ class View(Mapping[str, Any]):
         return bool(self.entries) or len(self) > 0
 
     def _whole(self) -> Mapping[str, Any]:
-        if unknown := self.unknown.difference(self.entries):
+        """Return all entries. Raise TemplateError if only the hub knows some of them."""
+        unknown = self.unknown.difference(self.entries)
+        if unknown:
             raise TemplateError(
                 f'the template reads all of {self.name}, where "{min(unknown)}" exists only on the hub, '
                 "after import"
@@ -104,6 +106,7 @@ class View(Mapping[str, Any]):
         return self.entries
 
     def _named(self, key: str, value: Any) -> Any:
+        """Return an entry's value, wrapped so that an error can say where it came from."""
         if isinstance(value, str):
             text = Sourced(value)
             text.source = f'"{key}" in {self.name}'
@@ -127,38 +130,42 @@ class Budget:
         self._left = STEPS
 
     def spend(self, steps: int = 1) -> None:
+        """Charge for some steps. Raise LimitError once the budget is used up."""
         self._left -= steps
         if self._left < 0:
             raise LimitError(f"the hub templates take more than the limit of {STEPS:,} steps")
 
     def spend_on(self, value: Any) -> None:
-        """Charges for the length of a text, list or dict."""
+        """Charge for the length of a text, a list or a dict."""
         if isinstance(value, str | list | dict | Unordered):
             check_length(len(value))
             self.spend(len(value) // (100 if isinstance(value, str) else 10))
 
 
 def check_length(length: int) -> None:
+    """Raise LimitError if a text or a list of this length is too long."""
     if length > LENGTH:
         raise LimitError(f"a text or list is longer than the limit of {LENGTH:,}")
 
 
 def check_depth(depth: int) -> None:
+    """Raise LimitError if this depth of nesting is too deep."""
     if depth > DEPTH:
         raise LimitError(f"the nesting is deeper than the limit of {DEPTH} levels")
 
 
 def present(value: Any) -> Any:
-    """The value, for a use that does not handle a missing one."""
+    """Return the value, for a use that does not handle a missing one. Raise MissingValueError if it is."""
     if isinstance(value, Missing):
         raise MissingValueError(value.cause)
     return value
 
 
 def tested(value: Any) -> Any:
-    """The value, for a use that handles a missing one, such as `if` or `default`.
+    """Return the value, for a use that handles a missing one, such as `if` or `default`.
 
-    That covers what is still empty, and a comparison's result. It does not cover "-vlan", made by printf.
+    That covers a value that is still empty, and the result of a comparison. It does not cover "-vlan", which
+    printf has made of a missing value.
     """
     if isinstance(value, Missing) and (not value.value or value.value is True):
         return value.value
@@ -166,18 +173,22 @@ def tested(value: Any) -> Any:
 
 
 def absent(mapping: Mapping[str, Any], key: str, instead: Any = None) -> Missing:
+    """Return the missing value for a key that the dict lacks. Go has `instead` in its place."""
     return Missing(f'"{key}" is not in {mapping.name if isinstance(mapping, View) else "the dict"}', instead)
 
 
 def is_of_strings(value: Any) -> bool:
+    """Return True for a dict that is a map[string]string in Go."""
     return isinstance(value, View) and value.is_of_strings
 
 
 def is_integer(value: Any) -> bool:
+    """Return True for a whole number. Python counts a boolean as one, and Go does not."""
     return isinstance(value, int) and not isinstance(value, bool)
 
 
 def kind_of(value: Any) -> str:
+    """Return the name of the value's type, for a message."""
     for kinds, name in _KINDS:
         if isinstance(value, kinds):
             return name
@@ -197,7 +208,7 @@ _KINDS: tuple[tuple[type, str], ...] = (
 
 
 def parse_integer(text: str) -> int | None:
-    """As Go reads it: 0x10 is 16, and 010 is 8."""
+    """Return the number as Go reads it, where 0x10 is 16 and 010 is 8, or None if it is none."""
     found = _INTEGER.fullmatch(text) if len(text) < 100 else None
     if not found:
         return None

@@ -1,4 +1,4 @@
-"""What the server or OLM would trip over in one object. The Job leaves these to them."""
+"""Finds what the server or OLM would refuse in one object. The Job leaves these checks to them."""
 
 from collections.abc import Iterable, Iterator
 
@@ -18,7 +18,7 @@ _WORD_RULE = "up to 63 letters, digits, '-', '_' and '.'"
 _ETCD_BYTES = 3 * limits.MIB // 2
 _ANNOTATION_BYTES = 256 * 1024
 _WORKLOAD = "spec.selector spec.template.spec.containers"
-# What the server cannot create a built-in kind without.
+# The server cannot create a built-in kind without these fields.
 _REQUIRED = {
     **{GroupKind("apps", kind): _WORKLOAD for kind in ("DaemonSet", "Deployment", "ReplicaSet")},
     GroupKind("apps", "StatefulSet"): "spec.selector spec.template",
@@ -45,14 +45,14 @@ PARTIAL_ADVICE = "if someone else makes the object, annotate it ztp-apply/on-mis
 
 
 def may_be_partial(manifest: Manifest) -> bool:
-    """It is merged into an object, awaited, deleted or left alone, so the server may never see it whole."""
+    """Return True if the manifest is merged, awaited, deleted or left alone, and so need not be whole."""
     chosen = manifest.options
     is_created = chosen.management is Management.MANAGED and chosen.on_missing is OnMissing.CREATE
     return not is_created or chosen.deletes or chosen.on_existing.merges
 
 
 def bound_to_fail(manifest: Manifest, obj: Json, is_whole: bool) -> Iterator[Remark]:
-    """`is_whole` says that the server will be asked to create it as it stands."""
+    """Yield the remarks on one object. `is_whole` says that the server must create it as it stands."""
     kind = manifest.group_kind
     bad_names = list(_bad_names(manifest))
     yield from _errors(Code.INVALID_NAME, bad_names)
@@ -63,9 +63,10 @@ def bound_to_fail(manifest: Manifest, obj: Json, is_whole: bool) -> Iterator[Rem
             "set its fields instead"
         )
         yield Remark((), Level.ERROR, message, Code.NEVER_DELETED)
-    if newer := kinds.replacement_for(manifest.api_version, manifest.kind):
+    newer = kinds.replacement_for(manifest.api_version, manifest.kind)
+    if newer:
         message = f"Kubernetes no longer serves it as {manifest.api_version}; use {newer}"
-        level = Level.WARNING if manifest.options.versions else Level.ERROR  # it may be for an old cluster
+        level = Level.WARNING if manifest.options.versions else Level.ERROR  # It may be for an old cluster.
         yield Remark(("apiVersion",), level, message, Code.REMOVED_API)
     elif not bad_names and is_whole:
         yield from _errors(Code.MISSING_FIELD, _missing(kind, obj))
@@ -95,8 +96,9 @@ def bound_to_fail(manifest: Manifest, obj: Json, is_whole: bool) -> Iterator[Rem
 
 
 def bad_data(obj: Json) -> Iterator[Remark]:
-    """The keys, the types and the size of a ConfigMap or a Secret."""
-    size, encoded = 0, "data" if obj.get("kind") == SECRET.kind else "binaryData"
+    """Yield the errors in the keys, the types and the size of a ConfigMap or a Secret."""
+    size = 0
+    encoded = "data" if obj.get("kind") == SECRET.kind else "binaryData"
     for section in ("data", "binaryData", "stringData"):
         if not isinstance(obj.get(section), dict | None):
             message = f"{section} must be a mapping, not {type_name(obj[section])}"
@@ -122,7 +124,8 @@ def _errors(code: Code, problems: Iterable[Problem]) -> Iterator[Remark]:
 
 
 def _missing(kind: GroupKind, obj: Json) -> Iterator[Problem]:
-    if absent := [field for field in _REQUIRED.get(kind, "").split() if not dig(obj, *field.split("."))]:
+    absent = [field for field in _REQUIRED.get(kind, "").split() if not dig(obj, *field.split("."))]
+    if absent:
         yield (
             tuple(absent[0].split(".")),
             f"it cannot be created without {', '.join(absent)}; {PARTIAL_ADVICE}",
@@ -130,7 +133,10 @@ def _missing(kind: GroupKind, obj: Json) -> Iterator[Problem]:
 
 
 def _unknown_fields(kind: GroupKind, obj: Json) -> Iterator[Remark]:
-    """Where no schema is needed to tell. In a Secret such a key may be a value, so it is not named."""
+    """Yield the unknown fields that take no schema to tell.
+
+    In a Secret such a key may be a value, so it is not named.
+    """
     unknown: list[tuple[str, ...]] = [
         ("metadata", k) for k in obj["metadata"] if k not in names.METADATA_FIELDS
     ]
@@ -144,12 +150,17 @@ def _unknown_fields(kind: GroupKind, obj: Json) -> Iterator[Remark]:
 
 
 def _misspelt(kind: GroupKind, obj: Json) -> Iterator[Remark]:
-    """A workload whose spec or template is misspelt would pass for somebody else's, and be awaited."""
-    if kind not in _BUILT_IN and (meant := names.typo_of(kind.kind, _KINDS_BY_GROUP.get(kind.group, ()))):
+    """Yield the typos in a kind, a group or a required field.
+
+    A workload whose spec or template is misspelt would pass for somebody else's, and be awaited.
+    """
+    meant = "" if kind in _BUILT_IN else names.typo_of(kind.kind, _KINDS_BY_GROUP.get(kind.group, ()))
+    if meant:
         message = f"there is no kind {kind.kind}; did you mean {meant}?"
         yield Remark(("kind",), Level.ERROR, message, Code.UNKNOWN_KIND)
     groups = (group for group, name in _BUILT_IN if name == kind.kind)
-    if kind not in _BUILT_IN and (group := names.typo_of(kind.group, groups)):
+    group = "" if kind in _BUILT_IN else names.typo_of(kind.group, groups)
+    if group:
         message = f"there is no {kind.kind} in the group {kind.group}; did you mean {group}?"
         yield Remark(("apiVersion",), Level.ERROR, message, Code.UNKNOWN_KIND)
     fields = () if kind in _TOP_LEVEL else ("spec", "status", *_REQUIRED.get(kind, "").split())
@@ -157,7 +168,9 @@ def _misspelt(kind: GroupKind, obj: Json) -> Iterator[Remark]:
         tuple(field.split(".")[: depth + 1]) for field in fields for depth in range(field.count(".") + 1)
     }
     for *above, wanted in sorted(paths):
-        if wanted not in (siblings := mapping_at(obj, *above)) and (key := names.typo_of(wanted, siblings)):
+        siblings = mapping_at(obj, *above)
+        key = "" if wanted in siblings else names.typo_of(wanted, siblings)
+        if key:
             message = (
                 f"{'.'.join([*above, key])} is unknown, and the server would drop it; did you mean {wanted}?"
             )
@@ -165,14 +178,16 @@ def _misspelt(kind: GroupKind, obj: Json) -> Iterator[Remark]:
 
 
 def _bad_names(manifest: Manifest) -> Iterator[Problem]:
-    """Those with a placeholder have a finding already, here and below."""
-    name, namespace = manifest.name, manifest.namespace
+    """Yield an invalid name or namespace, unless it has a placeholder, which has a finding already."""
+    name = manifest.name
+    namespace = manifest.namespace
     group, kind = manifest.group_kind
     if (group, kind) == ("", "Service"):
         is_valid = names.is_dns_label(name) and name[0].isalpha()
         rule = f"{_LABEL_RULE}, and start with a letter"
     elif manifest.group_kind == objects.NAMESPACE:
-        is_valid, rule = names.is_dns_label(name), _LABEL_RULE
+        is_valid = names.is_dns_label(name)
+        rule = _LABEL_RULE
     else:
         is_free_form = group in _FREE_FORM_NAMES or (":" in name and group.endswith(".openshift.io"))
         is_valid = is_free_form or names.is_dns_subdomain(name)
@@ -185,6 +200,7 @@ def _bad_names(manifest: Manifest) -> Iterator[Problem]:
 
 
 def _bad_labels(kind: GroupKind, obj: Json) -> Iterator[Problem]:
+    """Yield the invalid labels and annotation keys, less those with a placeholder."""
     key_rule = f"use an optional domain/ and {_WORD_RULE}"
     for key in objects.annotations_of(obj):
         if not names.is_label_key(key.lower()) and "{{" not in key:

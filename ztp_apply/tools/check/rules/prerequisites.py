@@ -68,13 +68,14 @@ class Surroundings:
     """What a site has beside its payload."""
 
     cluster: Cluster | None = None
-    objects: Sequence[Json] = ()  # the installer's other manifests
-    is_all_known: bool = False
-    has_seed: bool = False  # an image-based install's, which may hold anything
-    own_namespace: str = ""  # the Job's
+    objects: Sequence[Json] = ()  # The installer gets these too.
+    is_all_known: bool = False  # The site gets nothing but the payload and these objects.
+    has_seed: bool = False  # An image-based install's seed may hold anything.
+    own_namespace: str = ""  # The Job runs in it.
 
 
 def unmet(manifests: list[Manifest], around: Surroundings, default_namespace: str) -> Iterator[Finding]:
+    """Yield a warning for each manifest that needs something which nothing brings."""
     wanted = [m for m in manifests if not m.verdict and not m.options.deletes]
     wanted = [m for m in wanted if m.options.management is Management.MANAGED]
     providers = {NAMESPACE, CRD, SUBSCRIPTION, _CATALOG, _EXTENSION, _OPERATOR_HUB}
@@ -96,13 +97,16 @@ def unmet(manifests: list[Manifest], around: Surroundings, default_namespace: st
 
 
 def is_made_by_the_platform(namespace: str) -> bool:
+    """Return True for a namespace that OpenShift, ACM's import or an operator makes."""
     is_listed = namespace in _PLAIN_NAMESPACES or namespace.startswith(_MADE_NAMESPACES)
     return is_listed and namespace not in _USERS_NAMESPACES
 
 
 def _lacking_capability(manifest: Manifest, cluster: Cluster | None) -> str:
+    """Return the capability that the object needs and the cluster lacks, in a sentence, or an empty text."""
     kind = manifest.group_kind
-    if not cluster or not cluster.lacks(capability := kinds.capability_for(kind)):
+    capability = kinds.capability_for(kind)
+    if not cluster or not cluster.lacks(capability):
         return ""
     if kind in external.SERVED_WITHOUT_CAPABILITY and manifest.options.on_missing is OnMissing.CREATE:
         return ""
@@ -110,6 +114,8 @@ def _lacking_capability(manifest: Manifest, cluster: Cluster | None) -> str:
 
 
 class _Supply:
+    """The namespaces, kinds and catalogs that a site's objects bring."""
+
     def __init__(self, payload: list[Json], around: Surroundings) -> None:
         def of(kind: GroupKind) -> list[Json]:
             return [obj for obj in (*payload, *around.objects) if kind_of(obj) == kind]
@@ -122,6 +128,7 @@ class _Supply:
         self._packages = [text_at(obj, "spec", "name") for obj in (*of(SUBSCRIPTION), *of(_EXTENSION))]
 
     def on_namespace(self, namespace: str) -> str:
+        """Return why the namespace will never exist, or an empty text if it may."""
         if not (self._namespaces or self._around.is_all_known) or not names.is_dns_label(namespace):
             return ""
         if namespace in (*self._namespaces, self._around.own_namespace) or is_made_by_the_platform(namespace):
@@ -131,6 +138,7 @@ class _Supply:
         return f"nothing makes its namespace{names.suggestion(namespace, self._namespaces, cutoff=0.85)}"
 
     def on_kind(self, kind: GroupKind) -> str:
+        """Return why the kind will never be served, or an empty text if it may."""
         is_foreign = external.may_need_an_operator(kind) and kind not in self._kinds
         comes_by_itself = kind.group.endswith(("open-cluster-management.io", ".k8s.io"))
         if not is_foreign or comes_by_itself or "{{" in kind.group:
@@ -143,6 +151,7 @@ class _Supply:
         return f"no CRD or Subscription brings {kind.group}" + (f"; {package} would" if package else "")
 
     def on_catalog(self, manifest: Manifest) -> str:
+        """Return why a Subscription's catalog will never exist, or an empty text if it may."""
         if manifest.group_kind != SUBSCRIPTION:
             return ""
         namespace, name = (text_at(manifest.body(), "spec", key) for key in ("sourceNamespace", "source"))
@@ -160,6 +169,7 @@ class _Supply:
 
 
 def _disables(hub: Json, catalog: str) -> bool:
+    """Return True if the OperatorHub switches off the default catalog."""
     own = [
         source.get("disabled")
         for source in entries_at(hub, "spec", "sources")

@@ -11,7 +11,10 @@ from ztp_apply.tools.policies.rules.external import may_need_an_operator
 
 
 def between_objects(manifests: list[Manifest], namespaced: set[GroupKind], default: str) -> Iterator[Finding]:
-    """`namespaced` has the custom kinds that are known to be; `default` is ZTP_NAMESPACE."""
+    """Yield the findings that concern several objects.
+
+    `namespaced` has the custom kinds that are known to be namespaced, and `default` is ZTP_NAMESPACE.
+    """
     readable = [manifest for manifest in manifests if not manifest.verdict]
     wanted = [manifest for manifest in readable if not manifest.options.deletes]
     if not default:
@@ -36,7 +39,8 @@ def _operator_groups(manifests: list[Manifest], default: str) -> Iterator[Findin
     for group in (m for m in manifests if m.group_kind == OPERATOR_GROUP):
         earlier = groups[group.namespace or default]
         others = (m for m in earlier if m.name and group.name and m.name != group.name)
-        if other := next((m for m in others if m.can_apply_with(group)), None):
+        other = next((m for m in others if m.can_apply_with(group)), None)
+        if other:
             message = (
                 "a second OperatorGroup: OLM installs nothing in a namespace with two; "
                 f"the other is {other.name} at {other.place}"
@@ -45,13 +49,14 @@ def _operator_groups(manifests: list[Manifest], default: str) -> Iterator[Findin
         earlier.append(group)
     for subscription in (m for m in manifests if m.group_kind == SUBSCRIPTION):
         namespace = subscription.namespace or default
-        if namespace not in groups and namespace != "openshift-operators":  # which OpenShift gives one
+        if namespace not in groups and namespace != "openshift-operators":  # OpenShift gives that one.
             message = "the payload has no OperatorGroup for its namespace, and OLM needs exactly one"
             yield _finding(subscription, Level.WARNING, Code.OPERATOR_GROUP_MISSING, message)
 
 
 def _late_prerequisites(manifests: list[Manifest], default: str) -> Iterator[Finding]:
-    latest_first = sorted(manifests, key=lambda manifest: -manifest.wave)  # so that the earliest copy stays
+    """Yield a warning for each object whose Namespace or CRD is in a later wave."""
+    latest_first = sorted(manifests, key=lambda manifest: -manifest.wave)  # The earliest copy wins below.
     namespaces = {m.name: m for m in latest_first if m.group_kind == NAMESPACE and m.name}
     definitions = {m.defines: m for m in latest_first if m.defines}
     for user in manifests:
@@ -66,6 +71,7 @@ def _late_prerequisites(manifests: list[Manifest], default: str) -> Iterator[Fin
 
 
 def ahead_of_every_operator(manifests: list[Manifest]) -> Iterator[Finding]:
+    """Yield a warning for each custom resource in a wave before the first Subscription's."""
     first = min((m.wave for m in manifests if m.group_kind == SUBSCRIPTION), default=None)
     defined = {m.defines for m in manifests}
     for manifest in manifests:
@@ -80,7 +86,7 @@ def ahead_of_every_operator(manifests: list[Manifest]) -> Iterator[Finding]:
 
 
 def ignored_waves(manifests: list[Manifest]) -> Iterator[Finding]:
-    """For a Job without waves."""
+    """Yield a warning if manifests have waves of their own, for a Job without waves."""
     numbered = [manifest for manifest in manifests if manifest.options.has_own_wave]
     if numbered and len({manifest.wave for manifest in manifests}) > 1:
         message = f"{options.WAVE} has no effect, as the Job has no waves; add --set ZTP_WAVES=true"

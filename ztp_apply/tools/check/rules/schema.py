@@ -13,12 +13,20 @@ from typing import Any
 from jsonschema import Draft4Validator, FormatChecker, SchemaError, ValidationError, validators
 
 from ztp_apply.model.names import suggestion
-from ztp_apply.model.objects import FieldPath, Json, entries_at, format_path, listing, mapping_at, text_at
+from ztp_apply.model.objects import (
+    TYPE_AND_METADATA,
+    FieldPath,
+    Json,
+    entries_at,
+    format_path,
+    listing,
+    mapping_at,
+    text_at,
+)
 from ztp_apply.payload.findings import Code, Level, Remark
 from ztp_apply.payload.shape import type_name
 from ztp_apply.tools.check.rules.objects import PARTIAL_ADVICE
 
-_FRAME = ("apiVersion", "kind", "metadata")
 _ON_VALUES = ("enum", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength")
 _ON_ALL = (*_ON_VALUES, "pattern", "maxItems", "maxProperties")
 _ON_COMPLETE = ("required", "minItems", "minProperties")
@@ -45,7 +53,7 @@ _BOUNDS = {
 _GO_ONLY = re.compile(r"\[:\^?[a-z]+:\]|\\[pPQzC]|\{,|\(\?[a-zA-Z-]*i")
 
 
-class Schema:
+class SchemaValidator:
     """One version of a CRD."""
 
     def __init__(self, open_api: Json) -> None:
@@ -56,7 +64,7 @@ class Schema:
 
     @cached_property
     def fault(self) -> str:
-        """Where the schema itself is malformed, if it is."""
+        """Return where the schema itself is malformed, or an empty text if it is not."""
         try:
             Draft4Validator.check_schema(self._validators[True].schema, format_checker=FormatChecker(()))
         except SchemaError as error:
@@ -64,7 +72,7 @@ class Schema:
         return ""
 
     def remarks(self, obj: Json, is_complete: bool) -> Iterator[Remark]:
-        """Values are never quoted: they may be secret."""
+        """Yield what the server would drop or refuse. No value is quoted, as it may be secret."""
         if self.fault:
             message = f"not validated: its CRD's schema is malformed at {self.fault}"
             yield Remark((), Level.ERROR, message, Code.SCHEMAS_UNAVAILABLE)
@@ -77,20 +85,24 @@ class Schema:
 
 
 def _as_stored(value: Any, schema: Json, path: FieldPath, pruned: list[Remark], keeps: bool = False) -> Any:
-    """Without unknown fields, which are added to `pruned`, and with defaults for absent ones and nulls."""
+    """Return the value as the server would store it: with defaults, and without unknown fields.
+
+    Each unknown field is added to `pruned`. `keeps` says that a parent preserves unknown fields.
+    """
     keeps = keeps or bool(schema.get("x-kubernetes-preserve-unknown-fields"))
     if isinstance(value, list) and (items := mapping_at(schema, "items")):
         filled = [items.get("default") if v is None and not items.get("nullable") else v for v in value]
         return [_as_stored(entry, items, (*path, n), pruned, keeps) for n, entry in enumerate(filled)]
     if not isinstance(value, dict) or schema.get("type", "object") != "object":
         return value
-    properties, others = _properties(schema), schema.get("additionalProperties")
+    properties = _properties(schema)
+    others = schema.get("additionalProperties")
     is_resource = not path or schema.get("x-kubernetes-embedded-resource")
     stored = {key: field["default"] for key, field in properties.items() if "default" in field}
     stored = {key: _as_stored(default, properties[key], (*path, key), []) for key, default in stored.items()}
     for key, entry in value.items():
         field = properties.get(key, others)
-        if is_resource and key in _FRAME:
+        if is_resource and key in TYPE_AND_METADATA:
             stored[key] = entry
         elif isinstance(field, dict):
             entry = field.get("default") if entry is None and not field.get("nullable") else entry
@@ -111,13 +123,14 @@ def _properties(schema: Json) -> dict[str, Json]:
 
 
 def _translated(schema: Json, is_complete: bool) -> Json:
-    """As JSON Schema."""
+    """Return the CRD's schema as JSON Schema. Only a complete object needs the required fields."""
     rules = (*_ON_ALL, *_ON_COMPLETE) if is_complete else _ON_ALL
     result = {key: schema[key] for key in rules if schema.get(key) not in (None, [])}
     for bound in ("minimum", "maximum"):
         if bound not in result:
             result.pop(f"exclusive{bound.title()}", None)
-    is_either, is_nullable = schema.get("x-kubernetes-int-or-string"), schema.get("nullable")
+    is_either = schema.get("x-kubernetes-int-or-string")
+    is_nullable = schema.get("nullable")
     types = ["integer", "string"] if is_either else [text_at(schema, "type")]
     if all(name in _WANTED for name in types):
         result["type"] = [*types, "null"] if is_nullable else types
@@ -128,18 +141,21 @@ def _translated(schema: Json, is_complete: bool) -> Json:
         result["required"] = sorted(set(map(str, result["required"])))
     result["properties"] = {k: _translated(field, is_complete) for k, field in _properties(schema).items()}
     for key in ("items", "additionalProperties"):
-        if inner := mapping_at(schema, key):
+        inner = mapping_at(schema, key)
+        if inner:
             result[key] = _translated(inner, is_complete)
     parts = [_translated(part, is_complete) for part in entries_at(schema, "allOf")]
     # With rules left out, several branches of a oneOf could match, so one or more has to do.
     for key in ("anyOf", "oneOf"):
-        if (branches := entries_at(schema, key)) and not is_either and not is_nullable:
+        branches = entries_at(schema, key)
+        if branches and not is_either and not is_nullable:
             parts.append({"anyOf": [_translated(branch, is_complete) for branch in branches]})
     return result | {"allOf": parts} if parts else result
 
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str] | None:
+    """Return Go's pattern for Python, or None if the two might read it differently."""
     if _GO_ONLY.search(pattern):
         return None
     with warnings.catch_warnings(action="ignore"):
@@ -163,7 +179,10 @@ _Validator = validators.extend(Draft4Validator, {"pattern": _pattern, "required"
 
 
 def _explained(error: ValidationError) -> Iterator[Remark]:
-    path, rule, code = tuple(error.absolute_path), str(error.validator), Code.INVALID_VALUE
+    """Yield a validation error in plain words, unless another error says it already."""
+    path = tuple(error.absolute_path)
+    rule = str(error.validator)
+    code = Code.INVALID_VALUE
     expected: Any = error.validator_value
     schema: Any = error.schema
     if rule == "type":
@@ -174,11 +193,12 @@ def _explained(error: ValidationError) -> Iterator[Remark]:
     elif "type" in schema and not any(
         _Validator.TYPE_CHECKER.is_type(error.instance, t) for t in schema["type"]
     ):
-        return  # the wrong type says it all
+        return  # The error about its type says it all.
     elif rule == "anyOf" and "{{" in str(error.instance):
-        return  # a Policy's template somewhere below may be all that is wrong
+        return  # A Policy's template somewhere below may be all that is wrong.
     elif rule == "required":
-        code, what = Code.MISSING_FIELD, "is required" + (f"; {PARTIAL_ADVICE}" if len(path) == 1 else "")
+        code = Code.MISSING_FIELD
+        what = "is required" + (f"; {PARTIAL_ADVICE}" if len(path) == 1 else "")
     elif rule == "enum":
         choices = [json.dumps(choice) for choice in expected if choice is not None]
         what = f"must be one of {listing(choices, 12)}"

@@ -35,7 +35,7 @@ _PASSING_TAINTS = tuple(f"{clusters.MANAGED_CLUSTER.group}/{key}" for key in ("u
 Label = tuple[str, str | None]
 
 
-class Decision(NamedTuple):
+class PlacementDecision(NamedTuple):
     """What the bindings say of one Policy on one cluster."""
 
     is_placed: Answer
@@ -59,7 +59,7 @@ class Placements:
                 self._bound_sets[namespace].append(text_at(obj, "spec", "clusterSet"))
         self._filed = self._filed_bindings()
 
-    def decide(self, cluster: Cluster) -> dict[Key, Decision]:
+    def decide(self, cluster: Cluster) -> dict[Key, PlacementDecision]:
         """Return the decision on each Policy that is, or may be, placed on the cluster."""
         placing: dict[Key, list[Answer]] = defaultdict(list)
         enforcing: dict[Key, list[Answer]] = defaultdict(list)
@@ -72,7 +72,10 @@ class Placements:
                     placing[key].append(answer)
                 if text_at(binding, "bindingOverrides", "remediationAction").lower() == "enforce":
                     enforcing[key].append(answer)
-        return {key: Decision(any_of(answers), any_of(enforcing[key])) for key, answers in placing.items()}
+        return {
+            key: PlacementDecision(any_of(answers), any_of(enforcing[key]))
+            for key, answers in placing.items()
+        }
 
     def by_policy(self) -> dict[Key, list[Json]]:
         """Return the Placements and PlacementRules by which each Policy can get to a cluster."""

@@ -29,7 +29,8 @@ def all_of(answers: Iterable[Answer]) -> Answer:
 
 def selects(selector: Json, cluster: Cluster) -> Answer:
     """Return whether a label selector matches the cluster, once the hub has imported it."""
-    if fault := _shape_fault(selector):
+    fault = _shape_fault(selector)
+    if fault:
         return Undecided(fault)
     return all_of(_holds(requirement, cluster) for requirement in requirements_of(selector))
 

@@ -1,11 +1,17 @@
-"""Which objects someone else makes. ACM runs after the install, and finds them there; the Job must wait."""
+"""Tells which objects someone else makes.
+
+ACM creates any named object that is absent, but it runs after the install, when the platform and the
+operators have made theirs. The Job runs earlier. If it created such an object from a Policy's partial
+manifest, it could get ahead of the real one. So it has to recognise those objects, and wait for them.
+"""
 
 from collections.abc import Callable
 
 from ztp_apply.model import kinds, objects
 from ztp_apply.model.objects import GroupKind, Json, kind_of
 
-# By name and group. An add-on's singleton in the same group, such as KubeDescheduler, is the user's.
+# These are the kinds by name and group. An add-on's singleton in the same group, such as KubeDescheduler,
+# is the user's.
 _PLATFORM_DEFAULTS = {
     ("cluster", "config.openshift.io"): "APIServer Authentication Build Console DNS FeatureGate Image"
     " Infrastructure Ingress Network Node OAuth OperatorHub Project Proxy Scheduler",
@@ -34,7 +40,7 @@ _NEVER_THE_USERS = {
     GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodeState"),
     GroupKind("tuned.openshift.io", "Profile"),
 }
-# The field of its spec without which a workload cannot be created.
+# A workload cannot be created without this field of its spec.
 _WORKLOADS = {
     GroupKind("", "Pod"): "containers",
     GroupKind("", "ReplicationController"): "template",
@@ -46,7 +52,7 @@ _WORKLOADS = {
     GroupKind("batch", "CronJob"): "jobTemplate",
     GroupKind("batch", "Job"): "template",
 }
-# The reference configurations' groups in which every kind that a user writes is namespaced.
+# In these groups of the reference configurations, every kind that a user writes is namespaced.
 _NAMESPACED_GROUPS = {
     "local.storage.openshift.io",
     "logging.openshift.io",
@@ -64,15 +70,18 @@ _NAMESPACED_GROUPS = {
 
 
 def has_content(obj: Json) -> bool:
+    """Return True if the object declares anything besides its metadata and status."""
     return any(value not in (None, {}) for key, value in obj.items() if key not in objects.FRAME_FIELDS)
 
 
 def is_platform_default(obj: Json) -> bool:
+    """Return True for an object that OpenShift makes during the install."""
     group, kind = kind_of(obj)
     return kind in _PLATFORM_DEFAULTS.get((objects.name_of(obj), group), "").split()
 
 
 def is_made_by_others(obj: Json) -> bool:
+    """Return True if the Job must wait for the object, as the manifest is not meant to create it."""
     kind = kind_of(obj)
     if not objects.name_of(obj) or kind in _NEVER_THE_USERS or is_platform_default(obj):
         return True
@@ -86,7 +95,7 @@ def is_made_by_others(obj: Json) -> bool:
 
 
 def is_left_to_the_user(obj: Json, lacks: Callable[[str | None], bool]) -> bool:
-    """A platform default that will not be made, so that ACM would create it.
+    """Return True for a platform default that will not be made, so that ACM would create it.
 
     A Console that says how it is managed is whole, and does no harm where the platform would make one.
     """
@@ -97,8 +106,10 @@ def is_left_to_the_user(obj: Json, lacks: Callable[[str | None], bool]) -> bool:
 
 
 def may_need_an_operator(kind: GroupKind) -> bool:
+    """Return True for a kind that neither Kubernetes nor OpenShift is known to serve."""
     return not kinds.is_built_in(kind.group) and kinds.capability_for(kind) is None
 
 
 def is_known_as_namespaced(kind: GroupKind) -> bool:
+    """Return True if the kind is known to be namespaced, even with no CRD at hand."""
     return kind in kinds.NAMESPACED or kind.group in _NAMESPACED_GROUPS

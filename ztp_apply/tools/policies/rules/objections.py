@@ -1,4 +1,4 @@
-"""What ACM may object to even after the Job has done all that it can."""
+"""Finds what ACM may report as NonCompliant even after the Job has done all that it can."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,6 +24,7 @@ _KEEP_EMPTY_TEXT = {"labels", "annotations", "matchLabels"}
 
 
 def objections(template: ObjectTemplate) -> Iterator[Objection]:
+    """Yield each such field of the template, with the reason and a way out."""
     obj = template.obj
     if obj.get("status") and not declares_status(obj):
         yield ("status",), "its status is blank, and yet compared; leave it out"
@@ -41,7 +42,10 @@ def objections(template: ObjectTemplate) -> Iterator[Objection]:
 
 
 def _of_list(path: FieldPath, entries: list[Any], drops_empty_text: bool) -> Iterator[Objection]:
-    """ACM finds an entry without a name only by its content, and else adds it again each time."""
+    """Yield the objections to a list.
+
+    ACM finds an entry with no name only by its content, and otherwise appends it again each time.
+    """
     if len(Comparison().merged(entries, entries)) > len(entries):
         yield path, f"it takes one entry of {format_path(path)} for another; make each say more"
     for index, entry in enumerate(entries):

@@ -10,6 +10,8 @@ _LONGEST_NAME = 62  # A root Policy's namespace and name together must fit a lab
 
 
 class Refusal(NamedTuple):
+    """One reason for which a Policy would never take effect."""
+
     position: int  # Which of the Policies it concerns.
     path: FieldPath
     why: str

@@ -29,7 +29,7 @@ from ztp_apply.tools.policies.rules.object_template import Compliance, ObjectTem
 Upstream = Mapping[int, Collection[int]]
 
 
-class Target(NamedTuple):
+class ObjectIdentity(NamedTuple):
     """What tells one object from another, in whichever wave it stands."""
 
     kind: GroupKind
@@ -38,21 +38,21 @@ class Target(NamedTuple):
     cluster_versions: str
 
 
-def target_of(template: ObjectTemplate) -> Target:
+def identity_of(template: ObjectTemplate) -> ObjectIdentity:
     """Return the object that the template is about."""
     obj = template.obj
     name = name_of(obj) or json.dumps(obj, sort_keys=True)
     versions = text_at(template.annotations, "ztp-apply/cluster-version")
-    return Target(kind_of(obj), namespace_of(obj), name, versions)
+    return ObjectIdentity(kind_of(obj), namespace_of(obj), name, versions)
 
 
-class Schedule:
+class WaveSchedule:
     """The Job's wave for each object. The dependencies must have no circle."""
 
     def __init__(
         self, templates: list[ObjectTemplate], upstream: Upstream, plain_waves: Collection[int] = ()
     ) -> None:
-        """`plain_waves` are those of manifests beside the Policies, which keep their place in the order."""
+        """Take `plain_waves` as those of manifests beside the Policies, which keep their place too."""
         self._templates = _without_idle_waves(templates)
         self._upstream = upstream
         self._depended_on = {node for nodes in upstream.values() for node in nodes}
@@ -173,7 +173,7 @@ def _may_bring(other: ObjectTemplate, awaited: ObjectTemplate) -> bool:
     """Return True for a write that the wait may be for, as it is of the same policy template or object."""
     if other.compliance is Compliance.MUST_NOT_HAVE or other.is_awaited:
         return False
-    return other.node == awaited.node or target_of(other) == target_of(awaited)
+    return other.node == awaited.node or identity_of(other) == identity_of(awaited)
 
 
 def _name_to_others(template: ObjectTemplate) -> str:
@@ -199,12 +199,12 @@ def _without_idle_waves(templates: list[ObjectTemplate]) -> list[ObjectTemplate]
     """
     if not any(template.is_enforced_at_once for template in templates):
         return templates
-    waves: dict[Target, set[int | None]] = defaultdict(set)
+    waves: dict[ObjectIdentity, set[int | None]] = defaultdict(set)
     for template in templates:
-        waves[target_of(template)].add(template.wave)
+        waves[identity_of(template)].add(template.wave)
     return [
         replace(template, wave=None)
-        if template.is_enforced_at_once and len(waves[target_of(template)]) == 1
+        if template.is_enforced_at_once and len(waves[identity_of(template)]) == 1
         else template
         for template in templates
     ]
