@@ -141,6 +141,12 @@ def test_the_dependencies_of_a_policy_that_is_left_out_do_not_matter():
     assert waves_of(step("a"), unneeded, step("x", "x", annotations={EXCLUDE: "true"})) == {"a": 0}
 
 
+def test_a_job_without_waves_is_refused_as_it_would_lose_the_order(tmp_path):
+    (tmp_path / "in.yaml").write_text(o.to_yaml(step("a"), step("b", "a")))
+    ran = bundle("--site", "du-1", "--set", "ZTP_WAVES=false", tmp_path)
+    assert (ran.code, "[PolicyDependency]" in ran.stderr) == (1, True)
+
+
 def test_a_policy_set_is_resolved_with_clusters_too(tmp_path):
     policies = [*placed(step("a"), step("b", dependency("s", "PolicySet"))), policy_set("s", "a")]
     repository = Repository(tmp_path).write(policies, [cluster_instance("du-1")])

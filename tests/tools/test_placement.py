@@ -5,7 +5,7 @@ import pytest
 from tests.lab import hub
 from tests.lab import objects as o
 from tests.tools.bundles import Repository
-from tests.tools.policies import binding, cluster_instance, placed, placement, policy, policy_set
+from tests.tools.policies import binding, cluster_instance, dependency, placed, placement, policy, policy_set
 from ztp_apply.payload.findings import Place
 from ztp_apply.tools.hub.rules import placement as placing
 from ztp_apply.tools.hub.rules.clusters import read_cluster
@@ -20,6 +20,7 @@ SITE = cluster_instance("du-1", LABELS)
 BASE = placed(policy(o.configmap("base", "default"), name="base"))
 WAVED = policy(o.configmap("more", "default"))
 REPORT = policy(o.configmap("more", "default"), wave=None)
+DEPENDENT = policy(o.namespace("ns"), name="q", dependencies=[dependency("p")])
 ENFORCE = {"bindingOverrides": {"remediationAction": "enforce"}}
 CLAIM = {"claimSelector": {"matchExpressions": [{"key": "region", "operator": "Exists"}]}}
 WEST, EAST = ({"labelSelector": {"matchLabels": {"zone": zone}}} for zone in ("west", "east"))
@@ -116,6 +117,7 @@ def test_a_cluster_gets_what_is_placed_on_it(tmp_path, objects, is_placed):
         (where("cloud", "In", "Mine"), "which the hub sets at import"),
         (where(ADDON, "Exists"), "which the hub sets at import"),
         (by(spec={"clusterSets": ["edge"]}), "the ManagedClusterSet edge, which is not in the input"),
+        ([*by(CLAIM, subject=REPORT), *placed(DEPENDENT)], "selects by a claim"),
         (where("du", "Exists", "yes"), "malformed requirement"),
         (by({"labelSelector": {"matchExpressions": {"key": "du"}}}), "not a list of requirements"),
         (where("du", "In", True), "are its values in quotes?"),

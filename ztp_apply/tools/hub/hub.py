@@ -64,10 +64,11 @@ class Hub:
         for key, decision in self._placements.decide(cluster).items():
             if key in self._roots:
                 decisions[self._roots[key]] = decision
+        placed = [self._policies[position].value for position in decisions]
         for position in sorted(decisions):
             part = self._policies[position]
             decision = decisions[position]
-            doubt = _doubt_that_matters(part.value, decision)
+            doubt = _doubt_that_matters(part.value, decision, placed)
             if doubt and not (exclusion.excludes_all(part.value) or excluded(part.value)):
                 message = (
                     f"{title_of(part.value)}: cannot tell whether the hub places or enforces it: "
@@ -151,11 +152,13 @@ def _shape_errors(part: Part) -> list[Finding]:
     return unrendered or [finding(part, Code.UNREADABLE, text, at) for at, text in shape.problems(part.value)]
 
 
-def _doubt_that_matters(root: Json, decision: PlacementDecision) -> Undecided | None:
+def _doubt_that_matters(root: Json, decision: PlacementDecision, placed: list[Json]) -> Undecided | None:
     """Return what is undecided about a Policy, if the answer could change what the site gets."""
     acts = policy.acts(root)
     acts_by_override = not acts and decision.is_enforced is not False and policy.acts(policy.enforced(root))
-    if isinstance(decision.is_placed, Undecided) and (acts or acts_by_override):
+    if isinstance(decision.is_placed, Undecided) and (
+        acts or acts_by_override or dependencies.is_depended_on(root, placed)
+    ):
         return decision.is_placed
     if isinstance(decision.is_enforced, Undecided) and acts_by_override:
         return decision.is_enforced

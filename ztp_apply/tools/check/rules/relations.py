@@ -8,6 +8,7 @@ from ztp_apply.model.objects import NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, Gro
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.policies.rules.external import may_need_an_operator
+from ztp_apply.tools.policies.rules.origin import origins_of
 
 
 def between_objects(manifests: list[Manifest], namespaced: set[GroupKind], default: str) -> Iterator[Finding]:
@@ -86,7 +87,11 @@ def ahead_of_every_operator(manifests: list[Manifest]) -> Iterator[Finding]:
 
 
 def ignored_waves(manifests: list[Manifest]) -> Iterator[Finding]:
-    """Yield a warning if manifests have waves of their own, for a Job without waves."""
+    """Yield a finding if manifests have waves or dependencies, for a Job without waves."""
+    dependents = [each for each in manifests if any(origin.has_dependencies for origin in origins_of(each))]
+    if dependents:
+        message = "its Policy has dependencies, which the Job keeps only with ZTP_WAVES=true"
+        yield _finding(dependents[0], Level.ERROR, Code.POLICY_DEPENDENCY, message)
     numbered = [manifest for manifest in manifests if manifest.options.has_own_wave]
     if numbered and len({manifest.wave for manifest in manifests}) > 1:
         message = f"{options.WAVE} has no effect, as the Job has no waves; add --set ZTP_WAVES=true"

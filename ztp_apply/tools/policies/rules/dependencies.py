@@ -20,12 +20,13 @@ from ztp_apply.model.objects import (
     Json,
     Key,
     dig,
+    entries_at,
     kind_of,
     name_of,
     namespace_of,
     text_at,
 )
-from ztp_apply.tools.policies.rules.policy import POLICY_SET, root_key_of
+from ztp_apply.tools.policies.rules.policy import POLICY_SET, definitions_of, root_key_of
 
 _POLICY_VERSION = f"{POLICY_GROUP}/v1"
 _SET_VERSION = f"{POLICY_GROUP}/v1beta1"
@@ -51,6 +52,19 @@ def without_sets(policy: Json, sets: Mapping[Key, list[str]]) -> Json:
         return policy
     templates = [expanded(entry, "extraDependencies") for entry in entries]
     return policy | {"spec": expanded(policy["spec"], "dependencies") | {"policy-templates": templates}}
+
+
+def is_depended_on(policy: Json, others: Iterable[Json]) -> bool:
+    """Return True if one of the others depends directly on the Policy, or on one of its templates."""
+    own = {(kind_of(definition), name_of(definition)) for definition in definitions_of(policy)}
+    own.add((POLICY, ".".join(root_key_of(policy))))
+    for other in others:
+        dependencies = entries_at(other, "spec", "dependencies")
+        for entry in entries_at(other, "spec", "policy-templates"):
+            dependencies += entries_at(entry, "extraDependencies")
+        if any(_target_of(dependency, other) in own for dependency in dependencies):
+            return True
+    return False
 
 
 class DependencyGraph:
