@@ -1,11 +1,14 @@
 """From a repository's Policies and clusters to every site's bundle."""
 
 import json
+import subprocess
 
 import pytest
 
 from tests.lab import hub
 from tests.lab import objects as o
+from tests.lab.demo import IMAGE
+from tests.lab.job import COMMAND
 from tests.lab.stand_ins.profiles import read
 from tests.lab.stand_ins.ran_site import declared_in
 from tests.tools.bundles import Bundle, Repository, bundle, files_in, reference, run
@@ -287,3 +290,20 @@ def test_the_sites_own_extra_manifests_may_not_have_a_file_name_of_the_bundle(
     repository.write(clusters=[cluster_instance("du-2", {"du": ""}, extraManifestsRefs=refs), own])
     errors = [found["code"] for found in repository.findings(*flags) if found["level"] == "error"]
     assert (errors, repository.each_site(*flags).code) == ((["Duplicate"], 1) if is_clash else ([], 0))
+
+
+def test_a_site_gets_the_same_in_a_fleet_as_in_a_process_of_its_own(repository):
+    """Sites share work, so these have values that are equal in Python, or are bad in only some."""
+    values = {"s1": "1", "s2": "true", "s3": '"1"', "s4": "1", "s5": "true"}
+    value = '{{hub fromConfigMap "" "values" .ManagedClusterName | toLiteral hub}}'
+    widget = o.widget("a.b", "w", "default", spec={"value": value})
+    labelled = o.configmap("labelled", "default", labels={"site": "a-{{hub .ManagedClusterLabels.tag hub}}"})
+    clusters = [cluster_instance(name, {"tag": "" if name > "s3" else "good"}) for name in values]
+    repository.write([o.configmap("values", "hub", data=values), *placed(policy(widget, labelled))], clusters)
+    assert "(2 sites: s4, s5) [InvalidLabel]" in repository.each_site().stderr
+    for name in ("s1", "s2", "s3"):
+        places = ["--clusters", repository.clusters, repository.policies]
+        alone = subprocess.run(
+            [*COMMAND, "bundle", "--image", IMAGE, "--site", name, *places], capture_output=True
+        )
+        assert alone.stdout == (repository.out / f"{name}.yaml").read_bytes()

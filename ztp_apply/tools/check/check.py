@@ -11,7 +11,8 @@ from ztp_apply.payload import lint, loader
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.check.rules.objects import bound_to_fail, may_be_partial
+from ztp_apply.tools.check import shared_work
+from ztp_apply.tools.check.rules.objects import may_be_partial
 from ztp_apply.tools.check.rules.prerequisites import Surroundings, is_made_by_the_platform, unmet
 from ztp_apply.tools.check.rules.relations import between_objects
 from ztp_apply.tools.policies.part import Part
@@ -28,7 +29,7 @@ class Checker:
         self._namespace = rules.namespace
         self._located: dict[tuple[Place, bytes], tuple[Manifest, Document, FieldPath]] = {}
         self._origins: dict[tuple[Place, bytes, int], tuple[Origin, ...]] = {}
-        payload = loader.load_parsed(items, rules, self._locate)
+        payload = loader.load_parsed(items, rules, self._locate, shared_work.read_once)
         manifests = [
             with_origins(manifest, self._origins.get((manifest.place, manifest.encoded, manifest.wave), ()))
             for manifest in payload.manifests
@@ -43,7 +44,7 @@ class Checker:
         manifests = self.payload.manifests
         definitions = {kind: crd.body() for kind, crd in self.payload.definitions.items()}
         if schemas:
-            schemas = schemas.including(definitions.values())
+            schemas = shared_work.with_own_crds(schemas, tuple(self.payload.definitions.values()))
             definitions = schemas.by_kind
         whole = {(manifest.place, manifest.encoded) for manifest in rendered}
         made = {(kind_of(obj), *key_of(obj)) for obj in around.objects}
@@ -51,9 +52,9 @@ class Checker:
             is_whole = key in whole or not may_be_partial(manifest)
             is_from_policy = isinstance(document, Part) and bool(document.origins)
             is_first = is_from_policy and _is_first_to_make_it(manifest, made)
-            remarks = [*bound_to_fail(manifest, manifest.body(), is_whole or is_first)]
-            remarks += schemas.remarks(manifest, is_whole or is_first) if schemas else ()
-            self.remark(manifest, remarks if is_whole else _as_if_it_exists(remarks))
+            remarks = shared_work.remarks_on(manifest, schemas, is_whole or is_first)
+            if remarks:
+                self.remark(manifest, remarks if is_whole else _as_if_it_exists(remarks))
             made.add((manifest.group_kind, manifest.namespace, manifest.name))
         namespaced = {
             kind for kind, crd in definitions.items() if text_at(crd, "spec", "scope") == "Namespaced"
