@@ -11,8 +11,8 @@ from ztp_apply.kube.rules.replies import Denied, Reply, may_hide_existing, outco
 from ztp_apply.model import objects
 from ztp_apply.model.objects import FieldPath, Json, with_metadata
 from ztp_apply.model.options import ANNOTATIONS, OnExisting, Wait
-from ztp_apply.model.outcome import Blocked, Mode, Reason, State, failed, skipped, waiting
-from ztp_apply.state.context import Placed, placed
+from ztp_apply.model.outcome import Blocked, Mode, NothingToDo, Reason, State, failed, skipped, waiting
+from ztp_apply.state.row import Stored, stored
 from ztp_apply.state.target import Target
 
 _DUE = "it does not exist"
@@ -23,7 +23,7 @@ class Exists(NamedTuple):
     namespace_is_active: bool = False  # the server has shown that already
 
 
-def create(target: Target) -> Placed | Exists:
+def create(target: Target) -> Stored | Exists:
     settings = target.context.settings
     try:
         owners.bind_uids(target)
@@ -45,7 +45,7 @@ def create(target: Target) -> Placed | Exists:
     except Blocked as obstacle:  # this run may not send it
         return _unless_it_exists(target, obstacle)
     if reply.ok and objects.name_of(reply.body) == target.manifest.name:
-        return placed(reply.body, State.CREATED, Reason.CREATED)
+        return stored(reply.body, State.CREATED, Reason.CREATED)
     if reason_for(reply) not in (Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR):
         target.state.sent_since = ""  # so nothing was stored
     if reply.body.get("reason") == "AlreadyExists":
@@ -97,7 +97,7 @@ def _unless_it_exists(target: Target, obstacle: Blocked, namespace_is_active: bo
 
 def _it_exists(target: Target, refusal: Reply) -> Exists:
     if not target.resource.can_be_read:
-        raise Blocked(skipped(Reason.ALREADY_EXISTS, "it exists, and its kind cannot be read back"))
+        raise NothingToDo(skipped(Reason.ALREADY_EXISTS, "it exists, and its kind cannot be read back"))
     response, options = target.get(), target.manifest.options
     if response.found:
         return Exists(response.body, namespace_is_active=True)
@@ -109,11 +109,11 @@ def _it_exists(target: Target, refusal: Reply) -> Exists:
     is_enough = options.on_existing is OnExisting.KEEP and options.wait is Wait.NONE and not options.soak
     if response.denied and is_enough and not target.manifest.defines:
         message = f"it exists, but cannot be compared: {response.reply.message}"
-        raise Blocked(skipped(Reason.NOT_COMPARED, message))
+        raise NothingToDo(skipped(Reason.NOT_COMPARED, message))
     raise target.unanswered(response)
 
 
-def _earlier_run(target: Target) -> Placed | None:
+def _earlier_run(target: Target) -> Stored | None:
     """A Job with a TTL removes itself, so after a create whose reply was lost it may be absent and have run.
 
     None if it is safe to create. The collection's resourceVersion is then noted, to replay its events from.
@@ -125,7 +125,7 @@ def _earlier_run(target: Target) -> Placed | None:
     if listing.unknown:
         raise listing.error()
     if state.sent_since and (last_state := target.live() or _last_event(target)):
-        return placed(last_state, State.CREATED, Reason.CREATED)
+        return stored(last_state, State.CREATED, Reason.CREATED)
     state.sent_at = target.context.loop.now()
     state.sent_since = objects.resource_version_of(listing.body) if listing.found else "unknown"
     return None
@@ -163,13 +163,13 @@ def marked(declared: Json, mark: dict[str, str]) -> Json:
     return body
 
 
-def _dropped(sent: Any, stored: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
-    if isinstance(sent, dict) and isinstance(stored, dict):
+def _dropped(sent: Any, kept: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
+    if isinstance(sent, dict) and isinstance(kept, dict):
         for key, value in sent.items():
-            if key not in stored:
+            if key not in kept:
                 yield (*path, key)
             elif (*path, key) != ("metadata",):  # where the server drops what is empty
-                yield from _dropped(value, stored[key], (*path, key))
-    elif isinstance(sent, list) and isinstance(stored, list) and len(sent) == len(stored):
-        for index, pair in enumerate(zip(sent, stored, strict=True)):
+                yield from _dropped(value, kept[key], (*path, key))
+    elif isinstance(sent, list) and isinstance(kept, list) and len(sent) == len(kept):
+        for index, pair in enumerate(zip(sent, kept, strict=True)):
             yield from _dropped(pair[0], pair[1], (*path, index))

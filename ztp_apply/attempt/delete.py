@@ -7,8 +7,8 @@ from ztp_apply.existing.compare import yields_to_acm
 from ztp_apply.kube.rules import writes
 from ztp_apply.model.objects import CREATED_BY, NAMESPACE, Json, dig, is_terminating, listing, text_at, uid_of
 from ztp_apply.model.options import MANAGEMENT_STATE, ON_EXISTING
-from ztp_apply.model.outcome import Outcome, Reason, State, skipped, waiting
-from ztp_apply.state.context import Written
+from ztp_apply.model.outcome import Blocked, NothingToDo, Outcome, Reason, State, skipped, waiting
+from ztp_apply.state.row import Written
 from ztp_apply.state.target import Target
 
 ABSENT = Outcome(State.DELETED, Reason.ALREADY_ABSENT, "it does not exist")
@@ -16,21 +16,26 @@ _DELETED = Outcome(State.DELETED, Reason.DELETED)
 
 
 def delete(target: Target) -> Outcome:
+    """Delete the object, and wait until it is gone."""
     state = target.state
+    options = target.manifest.options
     if not target.resource.can_be_read:
         return skipped(Reason.NOT_COMPARED, "left alone: its kind can only be created")
     live = target.live()
-    is_anothers = live and state.written and uid_of(live) != state.written.uid
-    if live is None or (is_anothers and target.manifest.is_removal and not target.manifest.options.soak):
-        return soak.time_left(target, target.topic) or (_DELETED if state.written else ABSENT)
-    soak.restart(target)
-    if is_anothers:
+    was_recreated = live and state.written and uid_of(live) != state.written.uid
+    # A removal is only about the object that this payload has made.
+    if live is None or (was_recreated and target.manifest.is_removal and not options.soak):
+        if options.soak:
+            soak.await_time(target.context, state, options.soak, target.topic)
+        return _DELETED if state.written else ABSENT
+    if was_recreated:
         state.written = None
-        return waiting(Reason.BEING_DELETED, "it was deleted, and somebody has made it again")
+        raise Blocked(waiting(Reason.BEING_DELETED, "it was deleted, and somebody has made it again"))
     if state.written:
-        return _going(target, live)
-    if outcome := _reason_to_keep(target, live):
-        return outcome
+        raise Blocked(_still_going(target, live))
+    if options.soak:
+        soak.restart(state)
+    _check_may_go(target, live)
     if not is_terminating(live):
         preflight.check(target, preflight.Verb.DELETE)
         reply = target.send(writes.delete(target.path, uid_of(live)), "its removal is still due")
@@ -40,17 +45,17 @@ def delete(target: Target) -> Outcome:
     return _DELETED if state.was_dry_run else delete(target)
 
 
-def _reason_to_keep(target: Target, live: Json) -> Outcome | None:
+def _check_may_go(target: Target, live: Json) -> None:
     payload_id = target.context.settings.payload_id
     if target.manifest.is_removal and text_at(live, "metadata", "annotations", CREATED_BY) != payload_id:
         message = f"left alone: it is not marked {CREATED_BY}: {payload_id}"
         target.warn(Reason.NOT_CREATED_HERE, f"{message}; to delete it, annotate it {ON_EXISTING}: delete")
-        return skipped(Reason.NOT_CREATED_HERE, message)
+        raise NothingToDo(skipped(Reason.NOT_CREATED_HERE, message))
     if yields_to_acm(target, target.manifest, live):
         target.warn(Reason.SUPERSEDED, "not deleted again: ACM's policy controller has written it since")
-        return skipped(Reason.SUPERSEDED, "the hub has the last word on it")
+        raise NothingToDo(skipped(Reason.SUPERSEDED, "superseded by ACM's policy controller"))
     if is_terminating(live) and not needs_annotation(target.manifest):
-        return None  # there is nothing left to decide
+        return  # There is nothing left to decide.
     cost = cost_of_deleting(target)
     annotated = f"annotated {MANAGEMENT_STATE}: Removed in the payload"
     kept = None
@@ -61,11 +66,12 @@ def _reason_to_keep(target: Target, live: Json) -> Outcome | None:
         target.warn(Reason.REMOVAL_REFUSED, kept.message)
     if needs_annotation(target.manifest):
         message = f"it would take other objects with it, so it goes only if {annotated}"
-        return skipped(Reason.REMOVAL_NEEDS_ANNOTATION, message)
-    return kept
+        raise NothingToDo(skipped(Reason.REMOVAL_NEEDS_ANNOTATION, message))
+    if kept:
+        raise NothingToDo(kept)
 
 
-def _going(target: Target, live: Json) -> Outcome:
+def _still_going(target: Target, live: Json) -> Outcome:
     finalizers = [*(dig(live, "metadata", "finalizers") or [])]
     if target.manifest.group_kind == NAMESPACE:
         finalizers += dig(live, "spec", "finalizers") or []

@@ -16,8 +16,9 @@ from ztp_apply.kube.watches import short_metadata
 from ztp_apply.model.duration import parse_timestamp
 from ztp_apply.model.objects import Json, is_terminating, namespace_of, text_at
 from ztp_apply.model.options import OnMissing
-from ztp_apply.model.outcome import Blocked, Mode, Reason, Topic, waiting
+from ztp_apply.model.outcome import Blocked, Mode, NothingToDo, Reason, Topic, waiting
 from ztp_apply.olm import webhooks
+from ztp_apply.state.row import RowPhase
 from ztp_apply.state.target import Target
 
 _POST_DELAY = 2  # the server sleeps on a POST until the CRD has been established for this long
@@ -58,11 +59,12 @@ def _definition_of(target: Target) -> _Definition | None:
 
 def _has_not_run_yet(target: Target) -> None:
     if jobs.has_run_before(target):
-        raise Blocked(jobs.RAN_BEFORE)
+        raise NothingToDo(jobs.RAN_BEFORE)
 
 
 def _is_ours_to_create(target: Target) -> None:
     if target.manifest.options.on_missing is OnMissing.WAIT:
+        target.state.phase = RowPhase.AWAITING_OBJECT
         message = "it does not exist yet, and is not this Job's to create"
         subject = target.olm_subject(target.manifest.name)
         raise Blocked(waiting(Reason.NOT_CREATED_YET, message, target.topic, subject=subject))

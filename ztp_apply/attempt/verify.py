@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from ztp_apply.attempt import owners
 from ztp_apply.attempt.rules import end_state
-from ztp_apply.done import jobs, soak, wait
+from ztp_apply.done import jobs, search, soak
+from ztp_apply.done.kinds import waiter_for
 from ztp_apply.existing import compare
 from ztp_apply.existing.rules import managers
 from ztp_apply.existing.rules.difference import in_words
@@ -22,7 +23,8 @@ from ztp_apply.model import objects
 from ztp_apply.model.objects import CONFIG_MAP, JOB, POD, SECRET, Json, Key, is_terminating, key_of, name_of
 from ztp_apply.model.options import OnExisting, OnMissing
 from ztp_apply.model.outcome import Blocked, Outcome, Reason, State, ask_all, failed, or_outcome, requeued
-from ztp_apply.state.context import Context, Written
+from ztp_apply.state.context import Context
+from ztp_apply.state.row import Written
 from ztp_apply.state.target import Target
 
 T = TypeVar("T")
@@ -47,10 +49,12 @@ class Finding(NamedTuple):
 def recheck(targets: list[Target]) -> list[Finding]:
     """For targets of one resource, in their order."""
     if not targets[0].manifest.name:
-        outcomes = (_answered(wait.for_any, target) for target in targets)
-        return [Finding(Seen.AS_IT_WAS if each.state.succeeded else Seen.NO_LONGER_DONE) for each in outcomes]
+        found = (_answered(search.await_match, t, waiter_for(t.manifest)) for t in targets)
+        return [
+            Finding(Seen.NO_LONGER_DONE if isinstance(each, Outcome) else Seen.AS_IT_WAS) for each in found
+        ]
     has_status = targets[0].manifest.group_kind not in (CONFIG_MAP, SECRET)
-    needs_body = has_status and any(wait.is_awaited(target.manifest) for target in targets)
+    needs_body = has_status and any(target.manifest.is_awaited for target in targets)
     findings = _by_list(targets, needs_body) or ask_all(partial(_by_get, needs_body), targets)
     doomed = _doomed(targets)
     return [
@@ -72,7 +76,7 @@ def follow_up(target: Target, finding: Finding, before: Outcome) -> Outcome:
         return requeued("it was done, and no longer is")
     if finding.seen is Seen.LOST and target.manifest.group_kind in (JOB, POD):
         copies = (*target.copies.earlier, target.manifest, *target.copies.later)
-        has_run = any(wait.is_awaited(copy) and target.context.state(copy).has_run for copy in copies)
+        has_run = any(copy.is_awaited and target.context.state(copy).has_run for copy in copies)
         if has_run or any(map(jobs.removes_itself, copies)):
             return before
         if any(copy.options.on_missing is OnMissing.CREATE for copy in copies):
@@ -124,8 +128,14 @@ def _judge(target: Target, live: Json | None) -> Finding:
         return Finding(Seen.LOST)
     if reverted := _reverted_fields(target, live, written):
         return reverted
-    outstanding = _answered(wait.outstanding, target, live) if wait.is_awaited(target.manifest) else None
+    outstanding = _answered(_is_done, target, live) if target.manifest.is_awaited else None
     return Finding(Seen.NO_LONGER_DONE if outstanding else Seen.AS_IT_WAS)
+
+
+def _is_done(target: Target, live: Json) -> None:
+    waiter = waiter_for(target.manifest)
+    waiter.finish_writing(target, live)
+    waiter.await_done(target, live)
 
 
 def _answered(step: Callable[..., T], target: Target, *arguments: object) -> T | Outcome:
@@ -134,7 +144,7 @@ def _answered(step: Callable[..., T], target: Target, *arguments: object) -> T |
     if isinstance(result, Outcome):
         if result.is_unanswered:
             raise Blocked(result)
-        soak.note(target, result)
+        soak.restart_after(target.state, result)
     return result
 
 

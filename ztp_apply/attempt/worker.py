@@ -8,18 +8,20 @@ from dataclasses import replace
 from ztp_apply.attempt import create, delete, preflight
 from ztp_apply.attempt.preflight import Verb
 from ztp_apply.attempt.rules import end_state
-from ztp_apply.done import soak, wait
+from ztp_apply.done import jobs, search, soak
+from ztp_apply.done.waiter import StatusWaiter, Waiter
 from ztp_apply.existing import compare, crd_upgrade
 from ztp_apply.kube.discovery import not_served
 from ztp_apply.loop import describe_bug
 from ztp_apply.model import kinds, redact
-from ztp_apply.model.objects import CRD, SECRET
+from ztp_apply.model.objects import CRD, SECRET, Json, is_terminating, name_of, uid_of
 from ztp_apply.model.options import Management
 from ztp_apply.model.outcome import (
     LOST_DATA,
     Blocked,
     Cause,
     Mode,
+    NothingToDo,
     Outcome,
     Reason,
     State,
@@ -32,7 +34,8 @@ from ztp_apply.model.outcome import (
 from ztp_apply.olm.webhooks import requeue_on_webhook_change
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import REMOVALS, Copies
-from ztp_apply.state.context import Context, Placed
+from ztp_apply.state.context import Context
+from ztp_apply.state.row import RowPhase, Stored, Written
 from ztp_apply.state.target import Target
 
 _LONGEST_MESSAGE = 3000
@@ -40,30 +43,36 @@ _LONGEST_WARNING = 500
 _MOST_WARNINGS = 20
 
 
-def attempt(context: Context, manifest: Manifest) -> Outcome:
-    """Always reports, even after a bug."""
+def attempt(context: Context, manifest: Manifest, waiter: Waiter) -> Outcome:
+    """Make one attempt at the manifest. It always returns an outcome, even after a bug."""
     try:
-        return presentable(or_outcome(_attempt, context, manifest), manifest)
+        return presentable(or_outcome(_attempt, context, manifest, waiter), manifest)
     except Exception as bug:
         return failed(Reason.INTERNAL_ERROR, describe_bug(bug))
 
 
-def _attempt(context: Context, manifest: Manifest) -> Outcome:
-    options = manifest.options
-    if options.management is Management.UNMANAGED:
-        return skipped(Reason.UNMANAGED, "its management state is Unmanaged")
-    if options.versions and not options.versions.includes(version := context.version()):
-        message = f"the cluster's version, {'.'.join(map(str, version))}, is outside {options.versions.text}"
-        return skipped(Reason.OUTSIDE_VERSION_RANGE, message)
+def _attempt(context: Context, manifest: Manifest, waiter: Waiter) -> Outcome:
+    _skip_if_not_wanted(context, manifest)
     target = locate(context, manifest)
-    outcome = or_outcome(delete.delete if options.deletes else _apply, target)
-    soak.note(target, outcome)
+    outcome = or_outcome(_carry_out, target, waiter)
+    if manifest.options.soak:
+        soak.restart_after(target.state, outcome)
     outcome = _unless_dry_run_is_to_blame(target, outcome)
     if outcome.state is State.WAITING and outcome.webhook_namespace is not None:
         outcome = requeue_on_webhook_change(target, outcome, preflight.crd_of(target))
     if target.remark and outcome.state.succeeded:
         outcome = replace(outcome, message="; ".join(filter(None, (outcome.message, target.remark))))
     return replace(outcome, namespace=target.namespace, warnings=(*target.state.warnings, *target.warnings))
+
+
+def _skip_if_not_wanted(context: Context, manifest: Manifest) -> None:
+    options = manifest.options
+    if options.management is Management.UNMANAGED:
+        raise NothingToDo(skipped(Reason.UNMANAGED, "its management state is Unmanaged"))
+    if options.versions and not options.versions.includes(context.version()):
+        version = ".".join(map(str, context.version()))
+        message = f"the cluster's version, {version}, is outside {options.versions.text}"
+        raise NothingToDo(skipped(Reason.OUTSIDE_VERSION_RANGE, message))
 
 
 def locate(context: Context, manifest: Manifest) -> Target:
@@ -75,7 +84,9 @@ def locate(context: Context, manifest: Manifest) -> Target:
     copies = _copies(context, manifest, not resource or resource.namespaced)
     if later := end_state.superseded_by(manifest, copies, is_served=bool(resource)):
         who = "its removal" if context.plan.turn_of(later) == REMOVALS else f"wave {later.wave}"
-        raise Blocked(skipped(Reason.SUPERSEDED, f"{who} has the last word on it"))
+        raise NothingToDo(skipped(Reason.SUPERSEDED, f"superseded by {who}"))
+    if not resource and manifest.options.deletes:
+        raise NothingToDo(replace(delete.ABSENT, message="its kind does not exist"))
     if not resource:
         raise Blocked(_without_its_kind(context, manifest))
     namespace = context.plan.namespace_of(manifest) if resource.namespaced else ""
@@ -88,30 +99,70 @@ def locate(context: Context, manifest: Manifest) -> Target:
     return Target(context, end_state.with_remaining_wait(manifest, copies), resource, namespace, copies)
 
 
-def _apply(target: Target) -> Outcome:
-    state = target.state
+def _carry_out(target: Target, waiter: Waiter) -> Outcome:
+    """Return the row's success. Anything short of that is raised."""
+    if target.manifest.options.deletes:
+        return delete.delete(target)
     target.fail_if_strict()
     if not target.manifest.name:
-        return wait.for_any(target)
-    if state.written:  # an earlier attempt got this far
-        return wait.resume(target, state.written)
+        return _observe(target, waiter)
+    state = target.state
+    if state.written:  # An earlier attempt has made the write. What has gone since is not brought back.
+        written = state.written
+        live = target.live()
+    else:
+        written, live = _write(target)
+    if not state.was_dry_run:  # What was only tried never becomes ready.
+        _wait(target, waiter, written, live)
+    return written.outcome()
+
+
+def _observe(target: Target, waiter: Waiter) -> Outcome:
+    """Wait for any object that matches a manifest without a name."""
+    assert isinstance(waiter, StatusWaiter)
+    target.state.phase = RowPhase.WAITING
     try:
-        placed = _create_or_compare(target)
+        found = search.await_match(target, waiter)
+    except search.NoMatch:
+        if jobs.has_run_before(target):
+            return jobs.RAN_BEFORE
+        raise
+    return Outcome(State.UNCHANGED, Reason.ALREADY_EXISTS, f"{name_of(found)} matches")
+
+
+def _write(target: Target) -> Stored:
+    state = target.state
+    state.phase = RowPhase.WRITING
+    try:
+        result = _create_or_compare(target)
     finally:
-        target.fail_if_strict()  # an object that exists can have drawn a warning too
-    state.written, state.warnings = placed.written, tuple(target.warnings)
-    return (None if state.was_dry_run else wait.outstanding(target, placed.live)) or placed.written.outcome()
+        target.fail_if_strict()  # An object that exists can have drawn a warning too.
+    state.written = result.written
+    state.warnings = tuple(target.warnings)
+    return result
 
 
-def _create_or_compare(target: Target) -> Placed:
+def _wait(target: Target, waiter: Waiter, written: Written, live: Json | None) -> None:
+    if live is None or uid_of(live) != written.uid:
+        waiter.when_gone(target, written.uid, None)
+    elif is_terminating(live):
+        waiter.when_gone(target, written.uid, live)
+    else:
+        target.state.phase = RowPhase.STORED
+        waiter.finish_writing(target, live)
+        target.state.phase = RowPhase.WAITING
+        waiter.await_done(target, live)
+
+
+def _create_or_compare(target: Target) -> Stored:
     preflight.check(target, Verb.GET)
     result = create.create(target)
-    if isinstance(result, Placed):
+    if isinstance(result, Stored):
         return result
     preflight.check_is_staying(target, result.live, result.namespace_is_active)
     target.layers = end_state.layers(target.manifest, target.declared, target.copies)
     preview = compare.compare(target, result.live)
-    if isinstance(preview, Placed):
+    if isinstance(preview, Stored):
         return preview
     if preview.changes:
         preflight.check(target, Verb.UPDATE)
@@ -134,8 +185,6 @@ def _copies(context: Context, manifest: Manifest, is_namespaced: bool) -> Copies
 
 
 def _without_its_kind(context: Context, manifest: Manifest) -> Outcome:
-    if manifest.options.deletes:
-        return replace(delete.ABSENT, message="its kind does not exist")
     outcome = not_served(manifest.api_version, manifest.kind)
     if successor := kinds.replacement_for(manifest.api_version, manifest.kind):
         message = f"{outcome.message.removesuffix(' yet')}, which {successor} has replaced"

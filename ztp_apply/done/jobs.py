@@ -1,6 +1,7 @@
 """What waiting for a payload's Job takes: its verdict even after its TTL, and its pods' last words."""
 
 from ztp_apply.done.rules.workloads import container_statuses
+from ztp_apply.done.waiter import StatusWaiter
 from ztp_apply.kube import paths
 from ztp_apply.kube.transport import TEXT
 from ztp_apply.kube.watches import Phase, Scope
@@ -19,6 +20,41 @@ _PODS = 2
 _LINES = 20
 _BYTES_FETCHED = 32 * 1024
 _CHARACTERS_SHOWN = 1200
+
+
+class PodWaiter(StatusWaiter):
+    """A Pod that has succeeded stays done when it is cleaned up."""
+
+    failure_reason = Reason.POD_FAILED
+
+    def await_state(self, target: Target, live: Json) -> None:
+        target.state.has_run = False
+        super().await_state(target, live)
+        target.state.has_run = has_finished(target.manifest.group_kind, live)
+
+    def failure_details(self, target: Target, live: Json) -> str:
+        return pod_log_tail(target, live)
+
+
+class JobWaiter(PodWaiter):
+    """A Job's TTL starts deleting it as soon as it has ended, so its last state has the verdict."""
+
+    failure_reason = Reason.JOB_FAILED
+
+    def failure_details(self, target: Target, live: Json) -> str:
+        return log_tail(target, live)
+
+    def when_gone(self, target: Target, uid: str, last_state: Json | None) -> None:
+        job = last_state or _last_state(target, uid)
+        try:
+            self.await_state(target, job)
+        except Blocked as obstacle:
+            if obstacle.outcome.state is not State.WAITING:
+                raise
+            super().when_gone(target, uid, job)
+        if target.manifest.options.soak and not objects.is_true(job, "Complete"):
+            super().when_gone(target, uid, job)
+        target.state.has_run = True
 
 
 def scopes(context: Context) -> list[Scope]:
@@ -62,7 +98,7 @@ def await_job_watch(target: Target) -> None:
             raise Blocked(tentative("starting the watch on Jobs", paths.JOBS.topic()))
 
 
-def last_state(target: Target, uid: str) -> Json:
+def _last_state(target: Target, uid: str) -> Json:
     """Of a Job that is gone; empty if the watch did not see it go."""
     context = target.context
     watch = context.cluster.watches.ensure(paths.JOBS.collection)

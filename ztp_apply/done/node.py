@@ -1,4 +1,9 @@
-"""The node's waits: for the pools that node configuration is meant for, and for SR-IOV's daemon."""
+"""The node's waits: for the pools that node configuration is meant for, and for SR-IOV's daemon.
+
+These kinds go on reporting an old success for a while after a change. So each waiter first waits for the
+object's own status, then for the payload's other writes that bear on it, and then looks for evidence that
+the status is about the present configuration. `rules/render.py` and `rules/sriov.py` weigh that evidence.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -8,6 +13,7 @@ from itertools import chain
 from ztp_apply.done.rules import openshift, pools, render, sriov
 from ztp_apply.done.rules.pools import MACHINE_CONFIG, Pool
 from ztp_apply.done.rules.verdict import READY, Obstacle, first_unready, has_condition, under_way
+from ztp_apply.done.waiter import StatusWaiter, awaits_readiness
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
 from ztp_apply.kube.paths import Resource
@@ -23,11 +29,79 @@ from ztp_apply.state.target import Target
 _MCO = "machineconfiguration.openshift.io/v1"
 POOLS = Resource(_MCO, "machineconfigpools", namespaced=False)
 MACHINE_CONFIGS = Resource(_MCO, "machineconfigs", namespaced=False)
+_RENDER_TOPICS = (POOLS.topic(), MACHINE_CONFIGS.topic())
 _FRESH_FOR = 1
 
 
+class NodeConfigurationWaiter(StatusWaiter):
+    """Node configuration is ready only once the pools that it is meant for are updated."""
+
+    def await_status(self, target: Target, live: Json) -> None:
+        super().await_status(target, live)
+        if not awaits_readiness(target.manifest):
+            return
+        kind = target.manifest.group_kind
+        if kind == MACHINE_CONFIG:
+            _await_pools(target, lambda pool: pool.picks(live), name_of(live))
+        elif kind == pools.PERFORMANCE_PROFILE:
+            config = _await_machine_config(target, pools.profile_config(live))
+            _await_pools(target, lambda pool: pool.picks(config), name_of(config))
+        else:
+            _await_pools(target, lambda pool: pools.is_meant_for(pool, kind, live))
+
+    def topics(self, target: Target, live: Json) -> tuple[Topic, ...]:
+        own = super().topics(target, live)
+        return (own[0], *_RENDER_TOPICS) if awaits_readiness(target.manifest) else own
+
+
+class PoolWaiter(StatusWaiter):
+    """A pool that seems to be as awaited, in whatever way, may be about to change its status."""
+
+    def await_status(self, target: Target, live: Json) -> None:
+        pool = pools.read_pool(live)
+        manifest = target.manifest
+        if pool.is_paused:
+            _warn_of_pause(target, pool.name)
+        super().await_status(target, live)
+        if pool.is_paused or pools.asks_for_unrest(
+            manifest.options.wait_condition, manifest.declared_status()
+        ):
+            return
+        updated = has_condition(live, "Updated") if condition(live, "Updated") else READY
+        verdict = first_unready(pools.failure(live), updated, pools.is_current(live))
+        if verdict != READY:
+            raise Blocked(waiting(verdict.reason, verdict.message, target.topic))
+        inputs = _node_manifests(target.context)
+        _await_writes(target, (m for m in inputs if pools.is_meant_for(pool, m.group_kind, m.body())))
+        _await_render(target.context, pool)
+
+    def topics(self, target: Target, live: Json) -> tuple[Topic, ...]:
+        return (target.resource.topic(name=name_of(live)), *_RENDER_TOPICS)
+
+
+class SriovWaiter(StatusWaiter):
+    """A SriovNetworkNodeState says Succeeded before any policy, and for some seconds after one."""
+
+    def await_status(self, target: Target, live: Json) -> None:
+        super().await_status(target, live)
+        if text_at(live, "status", "syncStatus") != "Succeeded":
+            return
+        context = target.context
+        api_version = target.resource.api_version
+        _await_writes(target, context.plan.of_kind(sriov.NODE_POLICY))
+        reader = _Reader(context)
+        policies = reader.all(api_version, sriov.NODE_POLICY.kind, target.namespace)
+        states = reader.all(api_version, sriov.NODE_STATE.kind, target.namespace) if policies else []
+        labels = reader.node_labels().get(name_of(live)) if policies else None
+        obstacles = sriov.obstacles(live, policies, labels, states, reader.now)
+        _await_obstacles(context, obstacles, "", [target.topic, *reader.topics])
+
+
 def await_first_render(target: Target) -> None:
-    """The nodes boot with the installer's render. The pool degrades if the cluster's first own differs."""
+    """Hold a write of node configuration until the cluster has made its first own render.
+
+    The nodes boot with the installer's render, and the pool degrades if the cluster's first one differs.
+    """
     if target.manifest.group_kind in pools.INPUTS and target.context.mode is Mode.APPLY:
         target.context.cache.get("first render", partial(_first_render, target.context))
 
@@ -48,78 +122,52 @@ def _first_render(context: Context) -> None:
                 raise Blocked(waiting(Reason.PLATFORM_PENDING, message, *topics))
 
 
-def await_pools(target: Target, live: Json) -> Outcome | None:
-    """For node configuration that is ready as far as it can tell itself."""
-    kind = target.manifest.group_kind
-    if kind == MACHINE_CONFIG:
-        return _await_each(target, lambda pool: pool.picks(live), name_of(live))
-    if kind != pools.PERFORMANCE_PROFILE:
-        return _await_each(target, lambda pool: pools.is_meant_for(pool, kind, live))
-    name = pools.profile_config(live)
+def _await_machine_config(target: Target, name: str) -> Json:
+    """Return the metadata of a MachineConfig that an operator generates."""
     response = target.client.get(MACHINE_CONFIGS.path(name=name), accept=METADATA)
     if response.absent:
         message = f"its MachineConfig {name} does not exist yet"
-        return waiting(Reason.NOT_READY, message, MACHINE_CONFIGS.topic(name=name))
-    config = response.body
-    return _await_each(target, lambda pool: pool.picks(config), name)
+        raise Blocked(waiting(Reason.NOT_READY, message, MACHINE_CONFIGS.topic(name=name)))
+    return response.body
 
 
-def await_fresh_status(target: Target, live: Json) -> Outcome | None:
-    """For a pool that seems to be as awaited, in whatever way. Its status may be about to change."""
-    pool, manifest = pools.read_pool(live), target.manifest
-    if pool.is_paused or pools.asks_for_unrest(manifest.options.wait_condition, manifest.declared_status()):
-        return None
-    updated = has_condition(live, "Updated") if condition(live, "Updated") else READY
-    if (verdict := first_unready(pools.failure(live), updated, pools.is_current(live))) != READY:
-        return waiting(verdict.reason, verdict.message, target.topic)
-    context = target.context
-    unwritten = (m for m in _node_manifests(context) if _is_due(target, m))
-    first = next((m for m in unwritten if pools.is_meant_for(pool, m.group_kind, m.body())), None)
-    return _after(context, first) if first else _pending_render(context, pool)
-
-
-def await_sriov(target: Target, state: Json) -> Outcome | None:
-    """For a node state that seems to be as awaited."""
-    context, api_version = target.context, target.resource.api_version
-    if text_at(state, "status", "syncStatus") != "Succeeded":
-        return None
-    if first := next((m for m in context.plan.of_kind(sriov.NODE_POLICY) if _is_due(target, m)), None):
-        return _after(context, first)
-    reader = _Reader(context)
-    policies = reader.all(api_version, sriov.NODE_POLICY.kind, target.namespace)
-    states = reader.all(api_version, sriov.NODE_STATE.kind, target.namespace) if policies else []
-    labels = reader.node_labels().get(name_of(state)) if policies else None
-    found = sriov.obstacles(state, policies, labels, states, reader.now)
-    return _first_obstacle(context, found, "", [target.topic, *reader.topics])
-
-
-def warn_of_pause(target: Target, name: str) -> None:
+def _warn_of_pause(target: Target, name: str) -> None:
     target.warn(Reason.POOL_PAUSED, f"MachineConfigPool {name} is paused, so its nodes are not updated")
 
 
-def _await_each(target: Target, is_its: Callable[[Pool], bool], config: str = "") -> Outcome | None:
+def _await_pools(target: Target, is_meant: Callable[[Pool], bool], config: str = "") -> None:
+    """Wait for each pool that the object is meant for, and for it to list the MachineConfig `config`."""
     context = target.context
-    declared = context.plan.of_kind(pools.POOL)
-    if first := next((manifest for manifest in declared if _is_due(target, manifest)), None):
-        return _after(context, first)  # it may pick this one, or end a pause
-    found = context.cache.get(POOLS, partial(_list_pools, context), [POOLS.topic()], _FRESH_FOR)
-    its_pools = list(filter(is_its, found))
-    for pool in its_pools:
+    # One of the payload's pools may select this object, or end a pause.
+    _await_writes(target, context.plan.of_kind(pools.POOL))
+    listed = context.cache.get(POOLS, partial(_list_pools, context), [POOLS.topic()], _FRESH_FOR)
+    meant = [pool for pool in listed if is_meant(pool)]
+    for pool in meant:
         if pool.is_paused:
-            warn_of_pause(target, pool.name)
-    waits = (_await_pool(context, pool, config) for pool in its_pools if not pool.is_paused)
-    return next(filter(None, waits), None)
+            _warn_of_pause(target, pool.name)
+    for pool in meant:
+        if not pool.is_paused:
+            _await_pool(context, pool, config)
 
 
-def _await_pool(context: Context, pool: Pool, config: str) -> Outcome | None:
-    title, topic = f"MachineConfigPool {pool.name}", POOLS.topic(name=pool.name)
+def _await_pool(context: Context, pool: Pool, config: str) -> None:
+    title = f"MachineConfigPool {pool.name}"
+    topic = POOLS.topic(name=pool.name)
     if pool.verdict != READY:
-        return waiting(pool.verdict.reason, f"{title}: {pool.verdict.message}", topic)
-    pending = _pending_render(context, pool)
-    if config and config not in pool.sources and not (pending and pending.reason is not Reason.NOT_READY):
-        message = f"{title} does not list MachineConfig {config} yet"
-        return waiting(Reason.NOT_READY, message, topic, *(pending.topics if pending else ()))
-    return pending
+        raise Blocked(waiting(pool.verdict.reason, f"{title}: {pool.verdict.message}", topic))
+    if not config or config in pool.sources:
+        _await_render(context, pool)
+        return
+    topics: tuple[Topic, ...] = ()
+    try:
+        _await_render(context, pool)
+    except Blocked as obstacle:
+        if obstacle.outcome.reason is not Reason.NOT_READY:  # A fault says more than the missing config.
+            raise
+        topics = obstacle.outcome.topics
+    raise Blocked(
+        waiting(Reason.NOT_READY, f"{title} does not list MachineConfig {config} yet", topic, *topics)
+    )
 
 
 def _list_pools(context: Context) -> list[Pool]:
@@ -128,31 +176,38 @@ def _list_pools(context: Context) -> list[Pool]:
     return []
 
 
+def _await_writes(target: Target, others: Iterable[Manifest]) -> None:
+    """Wait until those of the other manifests that belong to the target's wave are written."""
+    for other in others:
+        if _is_due(target, other):
+            verb = "would change" if target.context.state(other).was_dry_run else "is still to be written"
+            raise Blocked(waiting(Reason.NOT_READY, f"{other.title} {verb} first"))
+
+
 def _is_due(target: Target, other: Manifest) -> bool:
-    """It is to be written before the target's wave is over, or a dry run has only pretended to."""
-    context, options = target.context, other.options
+    """Return True if `other` is to be written before the target's wave ends, or was only dry run."""
+    context = target.context
     state = context.state(other)
     if context.mode is not Mode.APPLY:
         return state.was_dry_run
-    if state.written or state.has_ended or context.has_failure:
+    if state.written or not state.phase.has_writes_left or context.has_failure:
         return False
-    is_only_observed = options.on_missing is OnMissing.WAIT and not options.on_existing.merges
-    is_in_wave = not context.settings.waves or other.wave == target.manifest.wave
+    is_only_observed = other.options.on_missing is OnMissing.WAIT and not other.options.on_existing.merges
+    is_in_wave = context.plan.wave_of(other) == context.plan.wave_of(target.manifest)
     return is_in_wave and not is_only_observed and not other.is_removal
-
-
-def _after(context: Context, other: Manifest) -> Outcome:
-    verb = "is still to be written" if context.mode is Mode.APPLY else "would change"
-    return waiting(Reason.NOT_READY, f"{other.title} {verb} first")
 
 
 def _node_manifests(context: Context) -> list[Manifest]:
     return [manifest for kind in sorted(pools.INPUTS) for manifest in context.plan.of_kind(kind)]
 
 
-def _pending_render(context: Context, pool: Pool) -> Outcome | None:
-    """Nothing of it is cached: the answer must be newer than the pool's status that it is to vouch for."""
-    manifests, reader = _node_manifests(context), _Reader(context)
+def _await_render(context: Context, pool: Pool) -> None:
+    """Wait until the pool has rendered all its configuration.
+
+    Nothing is cached here: the evidence must be newer than the pool's status that it is to vouch for.
+    """
+    manifests = _node_manifests(context)
+    reader = _Reader(context)
     inputs = [*reader.all(_MCO, pools.KUBELET_CONFIG.kind), *reader.all(_MCO, pools.RUNTIME_CONFIG.kind)]
     listed = (MACHINE_CONFIG, pools.KUBELET_CONFIG, pools.RUNTIME_CONFIG)
     inputs += filter(None, (reader.get(m) for m in manifests if m.group_kind not in listed))
@@ -169,12 +224,14 @@ def _pending_render(context: Context, pool: Pool) -> Outcome | None:
         context.blocked_pools.add(pool.name)
     deletes_a_config = any(m.options.deletes and m.group_kind in listed[1:] for m in manifests)
     found = render.obstacles(pool, around, deletes_a_config or pool.name in context.blocked_pools)
-    title, topics = f"MachineConfigPool {pool.name} ", [POOLS.topic(name=pool.name), *reader.topics]
-    return _first_obstacle(context, chain(found, _own_writes(context, pool)), title, topics)
+    topics = [POOLS.topic(name=pool.name), *reader.topics]
+    _await_obstacles(
+        context, chain(found, _own_writes(context, pool)), f"MachineConfigPool {pool.name} ", topics
+    )
 
 
 def _own_writes(context: Context, pool: Pool) -> Iterator[Obstacle]:
-    """A deletion leaves no timestamp behind, and nor does a merge that only removes something."""
+    """Yield the Job's own recent changes, as a deletion or a removed field leaves no timestamp behind."""
     for manifest in _node_manifests(context):
         state = context.state(manifest)
         if state.wrote_at is None or (state.written and state.written.state is State.CREATED):
@@ -185,43 +242,49 @@ def _own_writes(context: Context, pool: Pool) -> Iterator[Obstacle]:
             yield Obstacle(words, seconds, (manifest.row, state.wrote_at))
 
 
-def _first_obstacle(
-    context: Context, found: Iterable[Obstacle], title: str, topics: list[Topic]
-) -> Outcome | None:
-    """One that lasts goes before those that time will end, and of those the longest."""
-    latest, passing = context.loop.now(), None
-    for verdict, seconds, change in found:
-        wait = partial(waiting, verdict.reason, title + verdict.message, *topics)
+def _await_obstacles(
+    context: Context, obstacles: Iterable[Obstacle], title: str, topics: list[Topic]
+) -> None:
+    """Wait for the first obstacle that lasts, or else for the longest of those that time will end."""
+    latest = context.loop.now()
+    longest: Outcome | None = None
+    for verdict, seconds, change in obstacles:
         if change is None:
-            return wait()
-        if (deadline := context.deadline(change, seconds)) > latest:
-            latest, passing = deadline, wait(retry_by=deadline)
-    return passing
+            raise Blocked(waiting(verdict.reason, title + verdict.message, *topics))
+        deadline = context.deadline(change, seconds)
+        if deadline > latest:
+            latest = deadline
+            longest = waiting(verdict.reason, title + verdict.message, *topics, retry_by=deadline)
+    if longest:
+        raise Blocked(longest)
 
 
 class _Reader:
     """Reads what bears on a status. A kind that is not served, or that the Job may not read, has nothing."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._discovery = context, context.cluster.discovery
+        self._context = context
+        self._discovery = context.cluster.discovery
         self.topics: list[Topic] = []
         self.now = 0.0  # by the server's clock
 
     def all(self, api_version: str, kind: str, namespace: str = "", accept: str = JSON) -> list[Json]:
-        if not (resource := self._discovery.peek(api_version, kind)):
+        resource = self._discovery.peek(api_version, kind)
+        if not resource:
             return []
         self.topics.append(resource.topic(namespace))
         return self._list(resource.path(namespace), accept, is_needed=kind == MACHINE_CONFIG.kind)
 
     def get(self, manifest: Manifest) -> Json | None:
-        if not (resource := self._discovery.peek(manifest.api_version, manifest.kind)):
+        resource = self._discovery.peek(manifest.api_version, manifest.kind)
+        if not resource:
             return None
         namespace = self._context.plan.namespace_of(manifest) if resource.namespaced else ""
         self.topics.append(resource.topic(namespace, manifest.name))
         return self._context.client.get(resource.path(namespace, manifest.name)).body_or_none
 
     def node_labels(self) -> dict[str, Json]:
-        """Nodes report their status all the time, so they are not watched."""
+        """Return each node's labels. Nodes report their status all the time, so they are not watched."""
         nodes = self._list(paths.NODES.collection, METADATA_LIST, is_needed=False)
         return {name_of(node): mapping_at(node, "metadata", "labels") for node in nodes}
 

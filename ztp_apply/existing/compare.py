@@ -19,7 +19,7 @@ from ztp_apply.model.options import REPLACE, OnExisting
 from ztp_apply.model.outcome import SERVER_TROUBLE, Blocked, Mode, Reason, State, failed, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Layer
-from ztp_apply.state.context import Placed, placed
+from ztp_apply.state.row import Stored, stored
 from ztp_apply.state.target import Target
 
 # Before keep does without the server's answer. A single pass fails a row after a few tries.
@@ -35,6 +35,11 @@ _ROUNDS = 3
 Paths = frozenset[tuple[str, ...]]
 
 
+@dataclass
+class _UnansweredDryRuns:
+    count: int = 0
+
+
 @dataclass(frozen=True)
 class Preview:
     live: Json
@@ -44,7 +49,7 @@ class Preview:
     refusal: Reply | None = None  # of the merged object itself
 
 
-def compare(target: Target, live: Json) -> Placed | Preview:
+def compare(target: Target, live: Json) -> Stored | Preview:
     """A Preview is for a merge to write. The other policies end here."""
     policy = target.manifest.options.on_existing
     overruled = _declaration(target.layers[-1], live).overruled if target.layers else ()
@@ -77,7 +82,7 @@ def _is_reordered(field: str | int, answer: Preview) -> bool:
     return Comparison().is_equivalent(answer.stored.get(str(field)), answer.live.get(str(field)))
 
 
-def _keep(target: Target, live: Json) -> Placed:
+def _keep(target: Target, live: Json) -> Stored:
     """Asks only if the merge is not the live object itself, and succeeds even without an answer."""
     roughly = merged(live, _declaration(target.layers[0], live), Schema())
     if not (possible := _possible_changes(target, live, roughly)):
@@ -92,9 +97,9 @@ def _keep(target: Target, live: Json) -> Placed:
         _ask_again_if_it_may_help(target, obstacle)
         if not found:
             message = f"left as it is; it may differ in {in_words(possible)}, which the server has not said"
-            return placed(live, State.SKIPPED, Reason.NOT_COMPARED, f"{message}: {obstacle.outcome.message}")
+            return stored(live, State.SKIPPED, Reason.NOT_COMPARED, f"{message}: {obstacle.outcome.message}")
     message = f"left as it is, though it differs in {in_words(found)}"
-    return placed(live, State.DIFFERS, Reason.FIELDS_DIFFER, message) if found else unchanged(live)
+    return stored(live, State.DIFFERS, Reason.FIELDS_DIFFER, message) if found else unchanged(live)
 
 
 def _possible_changes(target: Target, live: Json, wanted: Json) -> list[Change]:
@@ -116,13 +121,14 @@ def _ask_again_if_it_may_help(target: Target, obstacle: Blocked) -> None:
     if obstacle.outcome.is_tentative or obstacle.outcome.reason is Reason.CONFLICT:
         raise obstacle
     if obstacle.outcome.reason in SERVER_TROUBLE:
-        state.unanswered_dry_runs += 1
-        if target.is_strict or state.unanswered_dry_runs <= _FAULTS_BORNE[context.mode]:
+        unanswered = state.memo(_UnansweredDryRuns)
+        unanswered.count += 1
+        if target.is_strict or unanswered.count <= _FAULTS_BORNE[context.mode]:
             raise obstacle.amended(retry_by=context.loop.now() + _ASK_AGAIN_WITHIN)
 
 
-def unchanged(live: Json) -> Placed:
-    return placed(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
+def unchanged(live: Json) -> Stored:
+    return stored(live, State.UNCHANGED, Reason.ALREADY_EXISTS)
 
 
 def _declaration(layer: Layer, live: Json, more_replaced: Paths = frozenset()) -> Declaration:
@@ -260,7 +266,7 @@ def _from_document(target: Target) -> Schema:
     raise Blocked(waiting(Reason.DEPENDENCY_MISSING, message))
 
 
-def merge(target: Target, preview: Preview) -> Placed:
+def merge(target: Target, preview: Preview) -> Stored:
     """Writes what the server has previewed, as an update of the very version that it was made from."""
     if not preview.changes:
         return unchanged(preview.live)
@@ -273,7 +279,7 @@ def merge(target: Target, preview: Preview) -> Placed:
         reply = target.send(update, f"a merge is still due for {fields}")
         if reply.ok:
             message = f"it differs in {fields}" if target.state.was_dry_run else f"set {fields}"
-            return placed(reply.body, State.MERGED, Reason.MERGED, message)
+            return stored(reply.body, State.MERGED, Reason.MERGED, message)
         if reason_for(reply) is not Reason.CONFLICT:
             raise refused(target, preview.live, reply)
         if not (wanted := _made_again(target, preview)):

@@ -14,7 +14,7 @@ from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import outcome_of, reason_for
 from ztp_apply.model.objects import Json, format_path, kind_defined_by, listing, uid_of
 from ztp_apply.model.outcome import SERVER_TROUBLE, Blocked, Mode, Reason, State, failed, waiting
-from ztp_apply.state.context import Placed, placed
+from ztp_apply.state.row import Stored, stored
 from ztp_apply.state.target import Target
 
 _SETTLING = 2  # seconds, where no field tells the two schemas apart
@@ -25,7 +25,7 @@ _NOT_YET = waiting(Reason.NOT_ESTABLISHED, "the server is not known to use its n
 class CrdUpgrade:
     """What one attempt at merging a CRD leaves for the next."""
 
-    scratch: Scratch
+    scratch: Scratch | None = None
     check: Check | None = None
     is_sent: bool = False  # noted before the write, whose reply may be lost, and the old schema with it
     awaits_schema: bool = False
@@ -33,34 +33,35 @@ class CrdUpgrade:
     probe_field: ProbeField | None = None
 
 
-def upgrade(target: Target, preview: Preview) -> Placed:
-    state = target.state
-    state.crd_upgrade = state.crd_upgrade or CrdUpgrade(Scratch(target.context, crds.name_for(preview.live)))
+def upgrade(target: Target, preview: Preview) -> Stored:
+    """Merge a CRD once its stored resources are known to survive the new schemas."""
+    memo = target.state.memo(CrdUpgrade)
+    memo.scratch = memo.scratch or Scratch(target.context, crds.name_for(preview.live))
     try:
-        return _upgrade(target, preview, state.crd_upgrade)
-    finally:  # they go with every outcome of the row, whatever ends a later attempt
-        state.warnings = state.crd_upgrade.scratch.warnings
-        target.warnings += state.warnings
+        return _upgrade(target, preview, memo, memo.scratch)
+    finally:  # These go with every outcome of the row, whatever ends a later attempt.
+        target.state.warnings = memo.scratch.warnings
+        target.warnings += memo.scratch.warnings
 
 
-def _upgrade(target: Target, preview: Preview, upgrade: CrdUpgrade) -> Placed:
+def _upgrade(target: Target, preview: Preview, upgrade: CrdUpgrade, scratch: Scratch) -> Stored:
     live = preview.live
     if not preview.changes or crds.is_managed_by_olm(live):
-        upgrade.scratch.remove()
+        scratch.remove()
         upgrade.check = None
         if preview.changes:
             message = "OLM manages this CRD, so it is left alone"
-            return placed(live, State.SKIPPED, Reason.MANAGED_BY_OLM, message)
+            return stored(live, State.SKIPPED, Reason.MANAGED_BY_OLM, message)
         if upgrade.is_sent and target.state.wrote_at:
-            return placed(live, State.MERGED, Reason.MERGED, "the reply to its merge was lost")
+            return stored(live, State.MERGED, Reason.MERGED, "the reply to its merge was lost")
         return compare.unchanged(live)
     if obstacle := _objection(target, preview):
-        upgrade.scratch.remove()
+        scratch.remove()
         raise obstacle
     if not (upgrade.check and _is_of(upgrade.check, preview)):
         upgrade.check = Check(live, preview.stored)
-    upgrade.check.run(target.client, upgrade.scratch)
-    upgrade.scratch.remove()
+    upgrade.check.run(target.client, scratch)
+    scratch.remove()
     if upgrade.check.violations:
         message = f"existing resources do not survive it: {'; '.join(upgrade.check.violations)}"
         raise Blocked(failed(Reason.UNSAFE_CRD_UPGRADE, message))
@@ -102,11 +103,11 @@ def _expect_new_schema(upgrade: CrdUpgrade, live: Json, wanted: Json) -> None:
 
 def await_upgrade(target: Target, crd: Json) -> None:
     """For an established CRD that merges. Its resources must be readable, and keep their new fields."""
-    context, upgrade, kind = target.context, target.state.crd_upgrade, kind_defined_by(crd)
-    for version in crds.served_versions(crd) if upgrade and upgrade.is_sent else ():
+    context, upgrade, kind = target.context, target.state.memo(CrdUpgrade), kind_defined_by(crd)
+    for version in crds.served_versions(crd) if upgrade.is_sent else ():
         if not context.cluster.discovery.lookup(f"{kind.group}/{version}", kind.kind, fresh=True):
             raise Blocked(not_served(f"{kind.group}/{version}", kind.kind))
-    if upgrade and upgrade.awaits_schema and (users := context.plan.of_kind(kind)):
+    if upgrade.awaits_schema and (users := context.plan.of_kind(kind)):
         # The Job may create its kind in a namespace where the payload has one.
         _await_schema(target, crd, upgrade, context.plan.namespace_of(users[-1]))
         upgrade.awaits_schema = False

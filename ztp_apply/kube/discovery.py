@@ -42,7 +42,7 @@ _SAFETY_NET = 15  # At this interval, one incomplete group-version is fetched, e
 
 def kind_topic(api_version: str, kind: str) -> Topic:
     """Return the topic that is published when discovery's answer about the kind changes."""
-    return Topic(KINDS, api_version, kind)
+    return Topic(KINDS, api_version, kind, needs_watch=False)
 
 
 def not_served(api_version: str, kind: str) -> Outcome:

@@ -200,6 +200,7 @@ class Topic(NamedTuple):
     collection: str
     namespace: str = ""
     name: str = ""
+    needs_watch: bool = True  # False if the Job announces the change itself, as it does for a new kind.
 
 
 class Subject(NamedTuple):
@@ -232,42 +233,49 @@ class Outcome:
     warnings: tuple[Cause, ...] = ()
     namespace: str | None = None  # where the object lives, once discovery has told its scope
     webhook_namespace: str | None = None  # a webhook is in the way; its Service's namespace, or "" if unknown
-
-    @property
-    def is_tentative(self) -> bool:
-        """The attempt has learnt nothing yet, and is repeated at once."""
-        return self.state is State.WAITING and self.reason is Reason.QUEUED
+    is_tentative: bool = False  # The attempt has learnt nothing yet, so it does not count as a try.
 
     @property
     def is_unanswered(self) -> bool:
-        """It says nothing about the object."""
+        """Return True if the outcome says nothing about the object, as the server has not answered."""
         return self.is_tentative or self.reason in SERVER_TROUBLE
 
 
 class Blocked(Exception):
-    """A step cannot give its value. The attempt ends with this outcome, which is mostly a wait."""
+    """A step cannot go on, so the attempt ends with this wait or failure.
+
+    This is the one way to say "not yet": no step returns a wait.
+    """
 
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
 
     def amended(self, before: str = "", **fields: Any) -> Self:
-        """`before` goes in front of the message."""
+        """Change fields of the outcome, and put `before` in front of its message."""
         fields.setdefault("message", before + self.outcome.message)
         self.outcome = replace(self.outcome, **fields)
         return self
 
 
+class NothingToDo(Exception):
+    """A step finds that the manifest needs no more work, so the attempt ends early with this success."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
 def or_outcome(step: Callable[..., T], *arguments: object) -> T | Outcome:
-    """For the top of a thread, which hands an obstacle to the main thread as a value."""
+    """Run a step at the top of a thread, and return what it raises as a value for the main thread."""
     try:
         return step(*arguments)
-    except Blocked as obstacle:
-        return obstacle.outcome
+    except (Blocked, NothingToDo) as ending:
+        return ending.outcome
 
 
 def ask_all(step: Callable[[A], T], arguments: Iterable[A]) -> list[T]:
-    """Takes every step before it raises the first obstacle, as each denial takes a second to be final."""
-    answers, first = [], None
+    """Take every step before raising the first obstacle, as each denial takes a second to be final."""
+    answers = []
+    first = None
     for argument in arguments:
         try:
             answers.append(step(argument))
@@ -283,11 +291,12 @@ def waiting(reason: Reason, message: str, *topics: Topic, **fields: Any) -> Outc
 
 
 def tentative(message: str, *topics: Topic) -> Outcome:
-    return waiting(Reason.QUEUED, message, *topics)
+    """Return a wait that is too short to be worth showing: the row still counts as queued."""
+    return waiting(Reason.QUEUED, message, *topics, is_tentative=True)
 
 
 def requeued(message: str) -> Outcome:
-    """For a row that had succeeded, and needs another attempt."""
+    """Return the outcome of a row that had succeeded, and needs another attempt."""
     return Outcome(State.PENDING, Reason.QUEUED, message)
 
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field, replace
 
 from ztp_apply.model.objects import GroupKind, Json, group_of, title
-from ztp_apply.model.options import Management, OnMissing, Options
+from ztp_apply.model.options import Management, OnMissing, Options, Wait
 from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome
 from ztp_apply.payload import limits
 from ztp_apply.payload.findings import Finding, Place
@@ -42,6 +42,11 @@ class Manifest:
         if self.kind and self.options.on_missing is OnMissing.WAIT:
             return f"any {self.kind} in {self.namespace}" if self.namespace else f"any {self.kind}"
         return str(self.place)
+
+    @property
+    def is_awaited(self) -> bool:
+        """Return True if the object is not done just by being there, and so can also stop being done."""
+        return self.options.wait is not Wait.NONE or bool(self.options.soak)
 
     @property
     def is_removal(self) -> bool:

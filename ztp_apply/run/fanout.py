@@ -9,6 +9,7 @@ from random import Random
 
 from ztp_apply.attempt.worker import attempt
 from ztp_apply.done import jobs
+from ztp_apply.done.kinds import waiter_for
 from ztp_apply.existing.crd_check import sweep_leftovers
 from ztp_apply.loop import Timer
 from ztp_apply.model import kinds, objects
@@ -22,6 +23,7 @@ from ztp_apply.run.rules import single_pass
 from ztp_apply.run.rules.order import Order
 from ztp_apply.run.rules.schedule import ONE_AT_A_TIME, Schedule
 from ztp_apply.state.context import Context
+from ztp_apply.state.row import RowPhase
 from ztp_apply.status import StatusMap
 
 _NEVER = float("inf")
@@ -34,6 +36,7 @@ class Fanout:
     def __init__(self, context: Context, status: StatusMap, reporter: Reporter) -> None:
         self._context, self._status, self._reporter, self._loop = context, status, reporter, context.loop
         self._cluster, self._plan = context.cluster, context.plan
+        self._waiters = [waiter_for(manifest) for manifest in self._plan.manifests]
         self._waits = context.mode is Mode.APPLY
         self._schedule = Schedule(context.settings.max_workers, Random())
         self._tries: Counter[int] = Counter()
@@ -164,7 +167,7 @@ class Fanout:
     def _dispatch(self) -> None:
         while not self._is_paused and (row := self._schedule.take()) is not None:
             self._status.begin(row)
-            work = partial(attempt, self._context, self._plan.manifests[row])
+            work = partial(attempt, self._context, self._plan.manifests[row], self._waiters[row])
             self._loop.spawn(work, partial(self._on_report, row))
         due = self._schedule.next_due
         if due is not None and not (self._alarm and self._alarm.due <= due):
@@ -201,15 +204,17 @@ class Fanout:
         is_done = outcome.state.succeeded or (not self._waits and outcome.state is not State.WAITING)
         if is_done:
             self._undone.discard(row)
-        if is_done or state.is_through:
+        if is_done or (manifest.name and state.phase is RowPhase.WAITING):
             self._queue(self._order.written(row))
-        if is_done or state.is_through or not manifest.name or outcome.reason is Reason.NOT_CREATED_YET:
+        if is_done or state.phase in (RowPhase.WAITING, RowPhase.AWAITING_OBJECT):
             self._unwritten.discard(row)
 
     def _finish(self, row: int, outcome: Outcome) -> None:
         manifest = self._plan.manifests[row]
         self._schedule.finish(row)
-        self._context.state(manifest).has_ended = True
+        state = self._context.state(manifest)
+        state.has_ended = True
+        state.phase = RowPhase.SUCCEEDED if outcome.state.succeeded else RowPhase.FAILED
         self._context.has_failure |= outcome.state is State.FAILED
         if manifest.defines and outcome.state is State.CREATED:
             self._cluster.discovery.refresher.expect(manifest.defines.group)
@@ -219,7 +224,7 @@ class Fanout:
         self.had_to_wait = True
         self._schedule.park(row, outcome, now, latest)
         for topic in outcome.topics:
-            if topic.collection.startswith("/"):  # discovery announces kinds by itself
+            if topic.needs_watch:
                 self._cluster.watches.ensure(topic.collection)
         if outcome.subject and not self._status.is_explained(outcome.subject):
             self._diagnostician.refresh_soon()

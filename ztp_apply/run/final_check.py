@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -9,10 +10,10 @@ from typing import Any, NamedTuple
 
 from ztp_apply.attempt.verify import Finding, follow_up, recheck
 from ztp_apply.attempt.worker import locate, presentable
-from ztp_apply.done.wait import is_awaited
+from ztp_apply.done import jobs
 from ztp_apply.loop import describe_bug
 from ztp_apply.model.duration import backoff
-from ztp_apply.model.outcome import Blocked, Cause, Mode, Outcome, Reason, State, failed, or_outcome
+from ztp_apply.model.outcome import Cause, Mode, NothingToDo, Outcome, Reason, State, failed, or_outcome
 from ztp_apply.olm.diagnosis import subscription_warnings
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.run.fanout import Fanout
@@ -52,7 +53,7 @@ class FinalCheck:
     def run(self) -> None:
         """Returns once a pass has found nothing to mend, or something has failed."""
         is_real = self._context.mode is Mode.APPLY
-        relies_on_others = self._context.settings.owner or any(map(is_awaited, self._manifests))
+        relies_on_others = self._context.settings.owner or any(m.is_awaited for m in self._manifests)
         took_a_while = self._fanout.had_to_wait or len(self._context.plan.turns) > 1
         may_be_stale = is_real and (took_a_while or relies_on_others)
         while True:
@@ -95,17 +96,16 @@ class FinalCheck:
         if manifest.options.deletes:
             return result is State.DELETED and not manifest.is_removal
         if not manifest.name:
-            return result is State.UNCHANGED and bool(state.search and state.search.uid) and not state.has_run
+            return result is State.UNCHANGED and not (
+                state.has_run or self._status.outcome(manifest.row).message == jobs.RAN_BEFORE.message
+            )
         return result.succeeded and state.written is not None
 
     def _recheck(self, manifests: list[Manifest]) -> list[tuple[Target, Finding]]:
         targets = []
         for manifest in manifests:
-            try:
+            with suppress(NothingToDo):  # A later wave has superseded it.
                 targets.append(locate(self._context, manifest))
-            except Blocked as obstacle:
-                if not obstacle.outcome.state.succeeded:  # else a later wave has the last word on it
-                    raise
         targets = [target for target in targets if target.resource.can_be_read]
         return list(zip(targets, recheck(targets), strict=True)) if targets else []
 

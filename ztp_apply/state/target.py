@@ -15,7 +15,8 @@ from ztp_apply.model.objects import SECRET, SUBSCRIPTION, Json
 from ztp_apply.model.outcome import Blocked, Cause, Mode, Pace, Reason, Subject, Topic
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Copies, Layer
-from ztp_apply.state.context import Context, RowState
+from ztp_apply.state.context import Context
+from ztp_apply.state.row import RowState
 
 
 @dataclass
