@@ -47,13 +47,13 @@ class InputLimits(NamedTuple):
 
 PAYLOAD = InputLimits()
 # A hub's Policies and clusters are those of a whole fleet, and only a desk reads them. 10,000 sites with
-# Policies of their own bring about 100 MiB and 50,000 objects, which `kubectl get` prints as one document.
+# 40 kB of their own bring under 400 MiB, and `kubectl get` prints all of that as one document.
 HUB = InputLimits(
     subject="the hub's input",
-    total_bytes=256 * MIB,
+    total_bytes=512 * MIB,
     objects=250_000,
-    size=256 * MIB,
-    nodes=20_000_000,
+    size=512 * MIB,
+    nodes=40_000_000,
 )
 
 

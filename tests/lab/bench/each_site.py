@@ -106,7 +106,7 @@ def policy_for_each_site():
 
 def past_the_limits():
     """Measure how soon a hub's input is refused."""
-    inputs = {"300 MiB": b"#" * 300 * 2**20, "300,000 objects": b"---\nkind: Policy\n" * 300_000}
+    inputs = {"600 MiB": b"#" * 600 * 2**20, "300,000 objects": b"---\nkind: Policy\n" * 300_000}
     results = {}
     with ControlPlane() as plane:
         folder = plane.folder / "fleet"
