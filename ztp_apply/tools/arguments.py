@@ -6,10 +6,12 @@ from typing import Any
 from ztp_apply.flags import Parser
 from ztp_apply.model.names import suggestion
 from ztp_apply.payload.findings import Code
-from ztp_apply.tools.site import Request
+from ztp_apply.tools.bundle.rules import frame
+from ztp_apply.tools.site import Request, read_frame
 
 
 def add_input(parser: Parser) -> None:
+    """Add the paths, and the flags that say how to read them."""
     parser.add_argument(
         "paths", nargs="+", metavar="PATH", help="a file, a directory, or - for standard input"
     )
@@ -22,6 +24,7 @@ def add_input(parser: Parser) -> None:
 
 
 def add_job(parser: Parser) -> None:
+    """Add the flags that shape a bundle's Job."""
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of the Job; repeatable"
     )
@@ -46,4 +49,21 @@ def _codes(text: str) -> list[Code]:
 
 
 def request(flags: Namespace, **rest: Any) -> Request:
+    """Return the request for the flags of `add_input`, with these other fields."""
     return Request(flags.paths, flags.clusters, flags.exclude, flags.crds, **rest)
+
+
+def bundle_request(flags: Namespace, has_hub: bool, allows_secrets: bool) -> Request:
+    """Return the request for the flags of `add_input` and `add_job`. Raise RefusedError for a bad --set."""
+    defaults = read_frame().variables | frame.DEFAULTS
+    chosen = frame.read_assignments(flags.set)
+    frame.settings_of(defaults | chosen)  # This refuses a setting that a bundle's Job cannot have.
+    return request(
+        flags,
+        defaults=defaults,
+        chosen=chosen,
+        is_for_bundle=True,
+        image_based=flags.image_based,
+        has_hub=has_hub,
+        allows_secrets=allows_secrets,
+    )

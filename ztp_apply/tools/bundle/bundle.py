@@ -1,4 +1,4 @@
-"""From what a site gets to the files of its bundle."""
+"""Packs what a site gets into the files of its bundle."""
 
 from collections.abc import Iterator
 
@@ -62,7 +62,10 @@ class Bundler:
         return files
 
     def _on_own_mirror(self, site: Site) -> Iterator[Finding]:
-        """The Lifecycle Agent deletes the seed's mirror sets, and the payload's come after the pull."""
+        """Yield a warning for each mirror set of the payload that the Job's own image relies on.
+
+        The Lifecycle Agent deletes the seed's mirror sets, and those of the payload come after the pull.
+        """
         for manifest in (m for m in site.manifests if m.group_kind in NODE_CONFIGURATION):
             sources = (text_at(entry, "source") for entry in render.mirror_entries(manifest.body()))
             if any(self._image.startswith((f"{source}/", f"{source}@")) for source in sources):
@@ -72,15 +75,19 @@ class Bundler:
                 yield Finding(manifest.place, Level.WARNING, message, Code.NODE_CONFIGURATION)
 
     def _with_payload(self, others: Files, site: Site, is_secret: bool) -> Files:
-        """Readable if that fits. For the hub, it should also fit a client-side apply."""
-        texts, for_hub = packing.payload_texts(site.split.payload, site.settings.waves), self._for_hub
+        """Return the other files with the payload's, which is compressed only if it must be.
+
+        For the hub, the files should also fit a client-side apply.
+        """
+        texts = packing.payload_texts(site.split.payload, site.settings.waves)
         fitting = []
         for compressed in (False, True):
             payload = packing.payload_object(texts, site.settings, is_secret, compressed)
             files = others | packing.as_files({packing.PAYLOAD_FILE: payload}, site.is_image_based)
             files = dict(sorted(files.items()))
-            if not (excess := packing.excess(files, for_hub)):
-                if not for_hub or packing.fits_client_side_apply(files):
+            excess = packing.excess(files, self._for_hub)
+            if not excess:
+                if not self._for_hub or packing.fits_client_side_apply(files):
                     return files
                 fitting.append(files)
         if not fitting:

@@ -19,7 +19,7 @@ _ABSENT = object()
 _FEW_SITES = 5
 
 
-class Change(NamedTuple):
+class BundleChange(NamedTuple):
     """One thing that happens to one site's bundle."""
 
     action: str  # add, remove, change or move
@@ -32,14 +32,14 @@ class Changes:
 
     def __init__(self) -> None:
         # The key has a placeholder for the site's name. The inner dict has the change as each site has it.
-        self._by_site: dict[Change, dict[str, Change]] = defaultdict(dict)
+        self._by_site: dict[BundleChange, dict[str, BundleChange]] = defaultdict(dict)
 
     def __bool__(self) -> bool:
         return bool(self._by_site)
 
-    def add(self, change: Change, site: str = "") -> None:
+    def add(self, change: BundleChange, site: str = "") -> None:
         """Record a change to a site's bundle or, with no site, to the folder as a whole."""
-        key = Change(change.action, *(without_site_name(text, site) for text in change[1:]))
+        key = BundleChange(change.action, *(without_site_name(text, site) for text in change[1:]))
         self._by_site[key][site] = change
 
     def compare(self, old: Iterable[Shipped], new: Iterable[Shipped], site: str = "") -> None:
@@ -47,8 +47,8 @@ class Changes:
         try:
             found = list(_between_bundles(old, new))
         except DamagedBundleError:
-            found = [Change("change", "the bundle", "all of it, as the old one cannot be read")]
-        for change in found or [Change("change", "the bundle", "only its order, layout or comments")]:
+            found = [BundleChange("change", "the bundle", "all of it, as the old one cannot be read")]
+        for change in found or [BundleChange("change", "the bundle", "only its order, layout or comments")]:
             self.add(change, site)
 
     def lines(self) -> list[str]:
@@ -66,7 +66,7 @@ class Changes:
         return lines
 
 
-def _between_bundles(old: Iterable[Shipped], new: Iterable[Shipped]) -> Iterator[Change]:
+def _between_bundles(old: Iterable[Shipped], new: Iterable[Shipped]) -> Iterator[BundleChange]:
     old_copies = _by_identity(old)
     new_copies = _by_identity(new)
     for identity in new_copies | old_copies:
@@ -76,17 +76,19 @@ def _between_bundles(old: Iterable[Shipped], new: Iterable[Shipped]) -> Iterator
         subject = title(kind.kind, namespace, name or "(any)")
         for was, now in _paired(before, after):
             if was and now and was.destination != now.destination:
-                yield Change("move", subject, f"from {was.destination} to {now.destination}")
+                yield BundleChange("move", subject, f"from {was.destination} to {now.destination}")
             copy = now or was
             assert copy
             has_copies = len(before) > 1 or len(after) > 1
             named = f"{subject} for {copy.destination}" if has_copies else subject
             if not was:
-                yield Change("add", named)
+                yield BundleChange("add", named)
             elif not now:
-                yield Change("remove", named)
+                yield BundleChange("remove", named)
             else:
-                yield from (Change("change", named, path) for path in _changed_fields(was.obj, now.obj, ""))
+                yield from (
+                    BundleChange("change", named, path) for path in _changed_fields(was.obj, now.obj, "")
+                )
 
 
 def _by_identity(bundle: Iterable[Shipped]) -> dict[tuple[GroupKind, str, str], list[Shipped]]:

@@ -9,16 +9,16 @@ from ztp_apply.flags import Parser, complain
 from ztp_apply.model import names, redact
 from ztp_apply.model.objects import counted
 from ztp_apply.payload.findings import RefusedError, errors_in
-from ztp_apply.tools.arguments import add_input, add_job, add_strictness, request
+from ztp_apply.tools.arguments import add_input, add_job, add_strictness, bundle_request
 from ztp_apply.tools.bundle import contents, directory
 from ztp_apply.tools.bundle.bundle import Bundler
-from ztp_apply.tools.bundle.changes import Change, Changes
+from ztp_apply.tools.bundle.changes import BundleChange, Changes
 from ztp_apply.tools.bundle.directory import Layout
 from ztp_apply.tools.bundle.repository import Repository, Selection
 from ztp_apply.tools.bundle.rules import frame, packing
 from ztp_apply.tools.bundle.rules.text import to_yaml
 from ztp_apply.tools.output import Report
-from ztp_apply.tools.site import Site, Sites, read_frame
+from ztp_apply.tools.site import Site, Sites
 
 _EXAMPLES = """examples:
   kustomize build --enable-alpha-plugins policies/ |
@@ -28,6 +28,7 @@ _EXAMPLES = """examples:
 
 
 def main(arguments: list[str]) -> int:
+    """Write or print the bundles, say what has changed, and return the exit code."""
     flags = _parser().parse(arguments)
     if flags is None:
         return 1
@@ -122,25 +123,14 @@ class _Run:
     def __init__(self, flags: Namespace) -> None:
         self._flags = flags
         self._site_name = flags.site[0] if flags.site else None
-        defaults = read_frame().variables | frame.DEFAULTS
-        chosen = frame.read_assignments(flags.set)
-        settings = frame.settings_of(defaults | chosen)
         for_hub = flags.directory is None
+        request = bundle_request(flags, has_hub=for_hub, allows_secrets=flags.allow_secrets or not for_hub)
+        settings = frame.settings_of({**request.defaults, **request.chosen})
         if flags.feedback and not (for_hub and settings.status_configmap):
             raise RefusedError(
                 "--feedback needs --site or --each-site, and a ZTP_STATUS_CONFIGMAP that is not empty"
             )
-        self._sites = Sites(
-            request(
-                flags,
-                defaults=defaults,
-                chosen=chosen,
-                is_for_bundle=True,
-                image_based=flags.image_based,
-                has_hub=for_hub,
-                allows_secrets=flags.allow_secrets or not for_hub,
-            )
-        )
+        self._sites = Sites(request)
         self._sites.refuse_own_output()
         self._bundler = Bundler(self._sites, flags.image, for_hub, has_feedback=flags.feedback)
         self.report = Report(flags.strict, flags.ignore)
@@ -176,7 +166,7 @@ class _Run:
                     folder.stage(name, text, is_secret=bool(site.secrets) and name == packing.PAYLOAD_FILE)
             folder.commit(to_remove=old_files.keys() - files.keys())
         if flags.check and not old_files:
-            self.changes.add(Change("add", "the bundle"))
+            self.changes.add(BundleChange("add", "the bundle"))
         elif old_files and files != old_files:
             self.changes.compare(_shipped_in(old_files), _shipped_in(files))
         if flags.check:

@@ -13,7 +13,7 @@ from ztp_apply.model.objects import counted, listing
 from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError
 from ztp_apply.tools.bundle import contents
 from ztp_apply.tools.bundle.bundle import Bundler
-from ztp_apply.tools.bundle.changes import Change, Changes
+from ztp_apply.tools.bundle.changes import BundleChange, Changes
 from ztp_apply.tools.bundle.directory import Folder
 from ztp_apply.tools.bundle.rules import packing
 from ztp_apply.tools.hub.rules.clusters import Cluster
@@ -122,7 +122,7 @@ class Repository:
         self._tally.changed.append(cluster.name)
         self._folder.stage(file_name, text, is_secret=bool(site.secrets))
         if old_text is None:
-            self._changes.add(Change("add", "the bundle"), cluster.name)
+            self._changes.add(BundleChange("add", "the bundle"), cluster.name)
         else:
             self._changes.compare(contents.in_hub_file(old_text), contents.in_hub_file(text), cluster.name)
 
@@ -138,7 +138,7 @@ class Repository:
         self._tally.removed = self._tally.kept
         self._tally.kept = []
         for name in self._tally.removed:
-            self._changes.add(Change("remove", "the bundle"), name)
+            self._changes.add(BundleChange("remove", "the bundle"), name)
 
     def _update_kustomization(self, to_remove: set[str]) -> None:
         old_text = self._folder.read(_KUSTOMIZATION)
@@ -157,7 +157,7 @@ class Repository:
         self._tally.is_relisted = True
         is_explained = to_remove or not self._existing.issuperset(self._tally.changed)
         if not is_explained:
-            self._changes.add(Change("add" if old_text is None else "change", _KUSTOMIZATION))
+            self._changes.add(BundleChange("add" if old_text is None else "change", _KUSTOMIZATION))
 
 
 def _resources_in(kustomization: str) -> set[str]:

@@ -1,1 +1,1 @@
-"""What a desk command reads: the payload or a repository's Policies, and the clusters."""
+"""Reads a desk command's input: the payload or a repository's Policies, and the clusters."""

@@ -1,35 +1,36 @@
-"""--clusters: the ClusterInstances or ManagedClusters at some paths, and their extra manifests."""
+"""Reads --clusters: the ClusterInstances or ManagedClusters at some paths, and their extra manifests."""
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 
-from ztp_apply.model.objects import CONFIG_MAP, Json, counted, key_of, kind_of, listing, mapping_at, text_at
-from ztp_apply.payload.documents import Document, DocumentReader
+from ztp_apply.model.objects import CONFIG_MAP, counted, kind_of, listing, text_at
 from ztp_apply.payload.findings import Code, Finding, Level, Place
-from ztp_apply.payload.sources import Source
 from ztp_apply.tools.bundle.rules.packing import bundle_name, is_installer_file
 from ztp_apply.tools.fleet.rules.managed_clusters import is_hub
 from ztp_apply.tools.hub.rules import clusters
 from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, Cluster
 from ztp_apply.tools.inputs import opting, own_output
+from ztp_apply.tools.inputs.extra_manifests import ExtraConfigMaps
 from ztp_apply.tools.inputs.paths import read_all_but_bundles
 from ztp_apply.tools.policies.part import Part, finding
 
 
 class Inventory:
-    """An error in `findings` may hide a cluster, so it concerns every site."""
+    """The clusters of the input, by name.
+
+    An error in `findings` may hide a cluster, so it concerns every site. A cluster's own errors are in it.
+    """
 
     def __init__(self, paths: Sequence[str]) -> None:
         self.findings: list[Finding] = []
         self._by_kind: dict[str, dict[str, Cluster]] = {CLUSTER_INSTANCE.kind: {}, MANAGED_CLUSTER.kind: {}}
         self._hidden_at: list[Place] = []  # files that may be meant to hold a cluster, but gave none
         self._misspelt: dict[str, Finding] = {}  # by the name of a cluster that seems meant to opt in
-        self._configmaps: dict[tuple[str, str], dict[str, str]] = {}
+        self.configmaps = ExtraConfigMaps()
         for path in paths:
             self._read(path)
-        instances, imported = self._by_kind.values()
+        instances = self._by_kind[CLUSTER_INSTANCE.kind]
+        imported = self._by_kind[MANAGED_CLUSTER.kind]
         merged = {name: c.imported_as(imported[name]) for name, c in instances.items() if name in imported}
         self.clusters = dict(sorted((imported | instances | merged).items()))
         self._references = {
@@ -57,41 +58,6 @@ class Inventory:
         wanting = filter(opting.wants_bundle, self.clusters.values())
         return [*self._hidden_at, *(error.place for cluster in wanting for error in cluster.errors)]
 
-    def extra_manifests(self, cluster: Cluster) -> tuple[list[Json], list[Finding], bool]:
-        """What else the cluster's installer gets, remarks on its references, and whether that is all."""
-        objects: list[Json] = []
-        remarks: list[tuple[Level, str, Code]] = []
-        refs = cluster.extra_manifests_refs
-        bundle = bundle_name(cluster.name)
-        if not opting.wants_bundle(cluster):
-            message = f"spec.extraManifestsRefs lacks {bundle}, so the cluster would install with no Job"
-            remarks.append((Level.WARNING, message, Code.NOT_REFERENCED))
-        for name in (name for name in refs or () if name != bundle):
-            if (files := self._configmaps.get((cluster.namespace, name))) is None:
-                message = (
-                    f"the extra manifests {name} are not under --clusters, so a clash with them is unseen"
-                )
-                remarks.append((Level.NOTE, message, Code.NODE_CONFIGURATION))
-            for key, text in (files or {}).items():
-                found, error = _objects_in(text)
-                objects += found
-                if error:
-                    message = f"the extra manifest {key} of {name}: {error}"
-                    remarks.append((Level.ERROR, message, Code.BAD_CLUSTER))
-        is_all = refs is not None and all(level is not Level.NOTE for level, _, _ in remarks)
-        return objects, [Finding(cluster.place, *remark) for remark in remarks], is_all
-
-    def on_file_names(self, cluster: Cluster, bundle_files: set[str]) -> Iterator[Finding]:
-        """Yield an error for each of the cluster's other ConfigMaps that has a file name of its bundle."""
-        for name in cluster.extra_manifests_refs or ():
-            clashes = sorted(bundle_files.intersection(self._configmaps.get((cluster.namespace, name), ())))
-            if clashes and name != bundle_name(cluster.name):
-                message = (
-                    f"the extra manifests {name} have {listing(clashes, 3)}, as the bundle does, "
-                    "and the installer refuses two files of one name; rename or remove that"
-                )
-                yield Finding(cluster.place, Level.ERROR, message, Code.DUPLICATE)
-
     def _read(self, path: str) -> None:
         is_found = False
         for item in read_all_but_bundles(path):
@@ -102,21 +68,16 @@ class Inventory:
             for at, obj in item.objects():
                 if kind_of(obj) in (CLUSTER_INSTANCE, MANAGED_CLUSTER):
                     is_found = True
-                    if not is_hub(obj):  # which a list of a hub's clusters includes
+                    if not is_hub(obj):  # A list of a hub's clusters includes the hub.
                         self._add(Part.of(item, at, obj))
                 elif remark := clusters.why_unread(obj):
                     self.findings.append(item.finding(remark, at))
                 elif not text_at(obj, "kind"):
                     message = "skipped: it has no kind; is the file cut short?"
                     self._note(Finding(item.place(at), Level.WARNING, message, Code.SKIPPED_FILE))
-                elif kind_of(obj) == CONFIG_MAP and own_output.is_own_object(obj):
-                    # Only the names matter of an old bundle's files, and a hub has thousands.
-                    self._configmaps[key_of(obj)] = dict.fromkeys(mapping_at(obj, "data"), "")
                 elif kind_of(obj) == CONFIG_MAP:
-                    is_found = True
-                    # Most sites have the same files.
-                    files = {key: sys.intern(str(text)) for key, text in mapping_at(obj, "data").items()}
-                    self._configmaps[key_of(obj)] = files
+                    is_found |= not own_output.is_own_object(obj)
+                    self.configmaps.add(obj)
         if not is_found:
             message = "--clusters: there is no ClusterInstance or ManagedCluster here"
             self.findings.append(Finding(Place(path), Level.ERROR, message, Code.BAD_CLUSTER))
@@ -130,6 +91,7 @@ class Inventory:
             self.findings.append(replace(found, message=f"--clusters: {found.message}"))
 
     def _add(self, part: Part) -> None:
+        """Keep a ClusterInstance or a ManagedCluster with its errors, unless its name is of no use."""
         cluster, problems = clusters.read_cluster(part.value, part.place())
         kind = part.value["kind"]
         fault = clusters.name_fault(cluster.name)
@@ -156,11 +118,3 @@ class Inventory:
             if opting.wants_bundle(earlier):  # The error must not vanish with a copy that opts out.
                 cluster = earlier
         self._by_kind[kind][cluster.name] = replace(cluster, errors=tuple(errors))
-
-
-@lru_cache(maxsize=256)
-def _objects_in(text: str) -> tuple[list[Json], str]:
-    items = list(DocumentReader().read(Source("", text.encode(errors="replace"))))
-    found = (obj for item in items if isinstance(item, Document) for _, obj in item.objects())
-    errors = (item.message for item in items if isinstance(item, Finding) and item.level is Level.ERROR)
-    return [obj for obj in found if isinstance(obj, dict)], next(errors, "")

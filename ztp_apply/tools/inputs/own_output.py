@@ -11,7 +11,7 @@ _JOB_VARIABLES = {"ZTP_GATE", "ZTP_TIMEOUT", "ZTP_REVOKE_BINDING"}
 
 
 def is_own_file(source: Source) -> bool:
-    """A renamed copy is the user's."""
+    """Return True if the file has the heading for its own name. A renamed copy is the user's."""
     return heading(source.name.rpartition("/")[2]).encode() in source.data[:1000]
 
 
@@ -22,11 +22,12 @@ def starts_with_heading(path: Path) -> bool:
 
 
 def holds_own_payload(source: Source) -> bool:
+    """Return True if a bundle's payload file is anywhere in the text."""
     return heading(PAYLOAD_FILE).encode() in source.data
 
 
 def is_own_object(obj: Any) -> bool:
-    """A bundle's Job, its payload, or the hub's ConfigMap of its files."""
+    """Return True for a bundle's Job, its payload, or the hub's ConfigMap of its files."""
     if text_at(obj, "kind") in ("ConfigMap", "Secret"):
         keys = [key for section in ("data", "binaryData", "stringData") for key in mapping_at(obj, section)]
         return PAYLOAD_FILE in keys or (bool(keys) and None not in map(wave_of_key, keys))
@@ -34,7 +35,7 @@ def is_own_object(obj: Any) -> bool:
 
 
 def job_variables(obj: Json) -> dict[str, str]:
-    """The settings of a bundle's Job. Empty for any other object."""
+    """Return the variables of a bundle's Job, or nothing for any other object."""
     if kind_of(obj) != JOB or name_of(obj) != "ztp-apply":
         return {}
     containers = entries_at(obj, "spec", "template", "spec", "containers")

@@ -1,4 +1,4 @@
-"""From the paths on a command line to documents that know their place in the user's files."""
+"""Reads the paths of a command line into documents that know their place in the user's files."""
 
 import os
 import re
@@ -20,17 +20,19 @@ from ztp_apply.tools.inputs import own_output
 from ztp_apply.tools.inputs.wrapper import unwrap
 
 _STDIN = "<stdin>"
-_SIGNS_OF_A_BUNDLE = re.compile(rb"ZTP_REVOKE_BINDING|-wave\.yaml|\0")  # UTF-16 has to be parsed to tell
+_SIGNS_OF_A_BUNDLE = re.compile(rb"ZTP_REVOKE_BINDING|-wave\.yaml|\0")  # UTF-16 must be parsed to tell.
 
 
 @dataclass
 class Input:
-    place: Place  # the last path, for findings about all of it
+    """The documents of a command's paths."""
+
+    place: Place  # The last path stands for the whole input in a finding.
     items: list[Document | Finding] = field(default_factory=list)
-    # If it is a bundle: where that shows, its Job's settings, and the installer's node configuration.
-    own_output: Place | None = None
-    variables: dict[str, str] = field(default_factory=dict)
-    installer: list[Document | Finding] = field(default_factory=list)
+    # The other fields are set only if the input holds a bundle.
+    own_output: Place | None = None  # This is the first place at which that shows.
+    variables: dict[str, str] = field(default_factory=dict)  # These are its Job's.
+    installer: list[Document | Finding] = field(default_factory=list)  # This is its node configuration.
     is_image_based: bool = False
 
 
@@ -64,6 +66,7 @@ def read_payload(paths: Sequence[str], configmap_name: str | None, bounds: limit
 
 
 def refusal(place: Place, error: limits.PayloadRefusedError) -> Finding:
+    """Return the error for an input that is past a limit, or whose directory cannot be read."""
     return Finding(place, Level.ERROR, str(error).removeprefix(f"{place}: "), Code.PAYLOAD_REFUSED)
 
 
@@ -106,6 +109,7 @@ def _sources(reader: SourceReader, path: str) -> list[Source]:
 
 
 def _look_for_bundle(files: list[Source], result: Input, bounds: limits.InputLimits) -> None:
+    """Record in the result whether the files hold a bundle, and the settings of its Job."""
     for file in files:
         if own_output.is_own_file(file) or own_output.holds_own_payload(file):
             result.own_output = result.own_output or file.place()
@@ -121,7 +125,7 @@ def _look_for_bundle(files: list[Source], result: Input, bounds: limits.InputLim
 
 
 def _objects(file: Source, bounds: limits.InputLimits) -> Iterator[tuple[Place, Any]]:
-    """Only of a file that may be a bundle's, as parsing takes time."""
+    """Yield the objects of a file that may be a bundle's. Others are not parsed here, as that takes time."""
     if _SIGNS_OF_A_BUNDLE.search(file.data):
         for item in DocumentReader(bounds).read(file):
             if isinstance(item, Document):

@@ -16,13 +16,16 @@ from ztp_apply.tools.policies.rules.policy import is_meant_as_policy
 
 Found = tuple[Document, FieldPath, Json]
 
-_MAY_HOLD_ONE = re.compile(rb"ConfigMap|Secret|\0")  # UTF-16 has to be parsed to tell
+_MAY_HOLD_ONE = re.compile(rb"ConfigMap|Secret|\0")  # UTF-16 must be parsed to tell.
 # The sections of each kind that can carry a payload, and whether their values are base64.
 _SECTIONS = {"ConfigMap": {"data": False, "binaryData": True}, "Secret": {"stringData": False, "data": True}}
 
 
 def unwrap(reader: SourceReader, source: Source, name: str, guess: bool) -> Iterator[Source | Finding]:
-    """The keys of the ConfigMap called `name`, or with `guess` of a lone one; else the source."""
+    """Yield the keys of the ConfigMap called `name`, or the source itself if it has no such ConfigMap.
+
+    With `guess`, a lone ConfigMap of manifests counts whatever its name.
+    """
     items, objects = _parse(source)
     wrappers = [found for found in objects if _carries(found[2], name)]
     if not wrappers and guess and len(objects) == 1 and _is_mostly_manifests(objects[0][2]):
@@ -54,7 +57,7 @@ def _parse(source: Source) -> tuple[list[Document | Finding], list[Found]]:
 
 
 def _carries(obj: Any, name: str) -> bool:
-    """Whether it is the payload's ConfigMap or Secret, or has that among its files, as extra manifests do."""
+    """Return True for the payload's ConfigMap or Secret, and for extra manifests that have it as a file."""
     if text_at(obj, "kind") not in _SECTIONS:
         return False
     texts = mapping_at(obj, "data").values() if obj["kind"] == "ConfigMap" else ()
@@ -63,7 +66,8 @@ def _carries(obj: Any, name: str) -> bool:
 
 
 def _is_mostly_manifests(obj: Any) -> bool:
-    texts, packed = mapping_at(obj, "data"), mapping_at(obj, "binaryData")
+    texts = mapping_at(obj, "data")
+    packed = mapping_at(obj, "binaryData")
     manifests = [text for text in texts.values() if _is_manifest(str(text))]
     manifests += [key for key in packed if re.search(r"\.(ya?ml|json)\.gz$", key)]
     return text_at(obj, "kind") == "ConfigMap" and len(manifests) > (len(texts) + len(packed)) / 2
@@ -74,6 +78,7 @@ def _is_manifest(text: str) -> bool:
 
 
 def _faults(document: Document, path: FieldPath, wrapper: Json) -> Iterator[Finding]:
+    """Yield what the API server would refuse in the ConfigMap or Secret itself."""
     remarks = [Remark(field, Level.ERROR, text, Code.UNREADABLE) for field, text in shape.problems(wrapper)]
     for remark in [*remarks, *bad_data(wrapper)][: limits.REMARKS]:
         advice = "; gzip it into binaryData" if remark.code is Code.TOO_LARGE else ""

@@ -1,4 +1,4 @@
-"""Objects into files, and files into the hub's ConfigMap, within the installers' limits."""
+"""Packs objects into files, and files into the hub's ConfigMap, within the installers' limits."""
 
 import base64
 import gzip
@@ -8,18 +8,14 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from ztp_apply.model.objects import (
     Json,
-    entries_at,
     mapping_at,
     name_of,
     namespace_of,
-    text_at,
     with_metadata,
 )
-from ztp_apply.payload import secrets
 from ztp_apply.payload.findings import RefusedError
 from ztp_apply.payload.limits import MIB, TOTAL_BYTES
 from ztp_apply.settings import Settings
@@ -27,7 +23,7 @@ from ztp_apply.tools.bundle.rules.text import to_yaml
 
 Files = dict[str, str]
 
-# In the order in which a live API server can take them.
+# The names sort in the order in which a live API server can take them.
 PREFIX = "ztp-apply-"
 NAMESPACE_FILE = f"{PREFIX}00-namespace.yaml"
 ACCOUNT_FILE = f"{PREFIX}10-service-account.yaml"
@@ -46,15 +42,13 @@ _SHORT_NAMES = {ACCOUNT_FILE: f"{PREFIX}10-account.yaml", BINDING_FILE: f"{PREFI
 APPLY_TYPE = {"lca.openshift.io/apply-type": "merge"}
 # An agent-based image has room for about 256 KiB, compressed, and the installer's own files take some.
 _AGENT_IMAGE_BYTES = 200 * 1024
-RAW_TEMPLATES = "object-templates-raw"
-_SECRET_AS_TEXT = re.compile(r"""kind["']?\s*:\s*["']?Secret\b""")
 _LONGEST_STEM = 180
 # A client-side apply keeps a copy in an annotation. Some room is left for what Argo CD adds.
 _CLIENT_SIDE_BYTES = 256 * 1024 - 2048
 
 
 def heading(file_name: str) -> str:
-    """The first line, by which `bundle` knows a file of its own. A renamed copy is the user's."""
+    """Return the first line, by which `bundle` knows a file of its own. A renamed copy is the user's."""
     return f"# {file_name}: written by ztp-apply bundle, which replaces or removes it on its next run."
 
 
@@ -75,10 +69,12 @@ def wave_of_key(key: str) -> int | None:
 
 
 def as_file(file_name: str, objects: list[Json]) -> str:
+    """Return the text of a file that has these objects."""
     return f"{heading(file_name)}\n{to_yaml(objects)}"
 
 
 def as_files(objects: dict[str, Json], is_image_based: bool) -> Files:
+    """Return a file for each object, in the form that this kind of installer needs."""
     if is_image_based:
         objects = {
             _SHORT_NAMES.get(name, name): with_metadata(
@@ -96,28 +92,15 @@ def file_names(frame_files: Iterable[str], for_installer: list[Json], is_image_b
 
 
 def node_file_name(obj: Json) -> str:
+    """Return a file name that every installer takes, and that no other object gets."""
     stem = "_".join(filter(None, (obj["kind"].lower(), namespace_of(obj), name_of(obj))))
     safe = re.sub(r"[^-a-z0-9._]", "-", stem)[:_LONGEST_STEM]
     suffix = "" if safe == stem else "_" + hashlib.sha256(stem.encode()).hexdigest()[:10]
     return f"{NODE_PREFIX}{safe}{suffix}.yaml"
 
 
-def holds_secret(value: Any) -> bool:
-    """Also inside another object, such as a Policy. One that is only named has nothing to hide."""
-    found = (obj for obj in secrets.nested_in(value) if obj.get("kind") == "Secret")
-    has_values = any(secret.get("data") or secret.get("stringData") for secret in found)
-    return has_values or any(raw_templates_with_secrets(value))
-
-
-def raw_templates_with_secrets(value: Any) -> list[Json]:
-    """The specs in which a Policy has a Secret as text. It may be a template, so it is not parsed."""
-    entries = entries_at(value, "spec", "policy-templates")
-    specs = (mapping_at(value, "spec"), *(mapping_at(entry, "objectDefinition", "spec") for entry in entries))
-    return [spec for spec in specs if _SECRET_AS_TEXT.search(text_at(spec, RAW_TEMPLATES))]
-
-
 def payload_texts(objects: list[tuple[int, Json]], waves: bool) -> Files:
-    """A key's number is the wave of each object in it that has no annotation to say so."""
+    """Return the payload's keys. A key's number is the wave of each of its objects that names none."""
     by_key = defaultdict(list)
     for wave, obj in objects:
         by_key[f"{max(wave, 0):05}-wave.yaml" if waves else "manifests.yaml"].append(obj)
@@ -128,17 +111,23 @@ def payload_texts(objects: list[tuple[int, Json]], waves: bool) -> Files:
 
 
 def payload_object(texts: Files, settings: Settings, is_secret: bool, compressed: bool) -> Json:
-    plain, encoded = ("stringData", "data") if is_secret else ("data", "binaryData")
+    """Return the ConfigMap or Secret that brings the payload's keys to the Job."""
+    if compressed:
+        section = "data" if is_secret else "binaryData"
+        keys = {f"{key}.gz": _gzipped(text) for key, text in texts.items()}
+    else:
+        section = "stringData" if is_secret else "data"
+        keys = texts
     return {
         "apiVersion": "v1",
         "kind": "Secret" if is_secret else "ConfigMap",
         "metadata": {"name": settings.configmap_name, "namespace": settings.configmap_namespace},
-        **({encoded: {f"{key}.gz": _gzipped(texts[key]) for key in texts}} if compressed else {plain: texts}),
+        section: keys,
     }
 
 
 def excess(files: Files, for_hub: bool) -> str:
-    """What is too large, if anything."""
+    """Return in words what is too large, or nothing if the files fit."""
     sizes = {name: len(text.encode()) for name, text in files.items()}
     largest = max(sizes, key=sizes.__getitem__)
     if sizes[largest] > MIB:
@@ -149,17 +138,19 @@ def excess(files: Files, for_hub: bool) -> str:
 
 
 def fits_client_side_apply(files: Files) -> bool:
+    """Return True if the annotation of a plain `kubectl apply` can hold a ConfigMap of these files."""
     text = json.dumps(files, ensure_ascii=False)
-    escapes = sum(map(text.count, "<>&"))  # Go writes each as \u00XX
+    escapes = sum(map(text.count, "<>&"))  # Go writes each as \u00XX.
     return len(text.encode()) + 5 * escapes <= _CLIENT_SIDE_BYTES
 
 
 def fits_agent_image(files: Files) -> bool:
-    """There they are base64, inside a compressed Ignition file."""
+    """Return True if the files fit an agent-based image, which has them as base64 in a compressed file."""
     return len(gzip.compress(base64.b64encode("".join(files.values()).encode()))) <= _AGENT_IMAGE_BYTES
 
 
 def hub_configmap(site: str, namespace: str, files: Files) -> Json:
+    """Return the ConfigMap that a ClusterInstance names in its extraManifestsRefs."""
     metadata: Json = {"name": bundle_name(site), "namespace": namespace}
     if not fits_client_side_apply(files):
         metadata["annotations"] = {"argocd.argoproj.io/sync-options": "ServerSideApply=true"}
