@@ -1,4 +1,4 @@
-"""Readiness of the kinds of an OpenShift site: the platform's, OLM's, and those of its add-on operators."""
+"""Readiness rules for the kinds of an OpenShift site: the platform's, OLM's, and add-on operators'."""
 
 from ztp_apply.done.rules import pools, sriov, workloads
 from ztp_apply.done.rules.verdict import (
@@ -29,7 +29,10 @@ _FINAL_REASONS = ("Blocked", "InvalidConfiguration", "ProgressDeadlineExceeded")
 
 
 def _csv_name(subscription: Json) -> str:
-    # An upgrade that awaits approval does not make the installed version unready.
+    """Return the name of the installed CSV, or else of the one that OLM is about to install.
+
+    An upgrade that awaits approval does not make the installed version unready.
+    """
     return text_at(subscription, "status", "installedCSV") or text_at(subscription, "status", "currentCSV")
 
 
@@ -39,22 +42,28 @@ def _its_csv(subscription: Json) -> list[Other]:
 
 
 def _subscription(live: Json, *csvs: Json | None) -> Readiness:
-    if not (name := _csv_name(live)):
+    """A Subscription is ready once its CSV has succeeded."""
+    name = _csv_name(live)
+    if not name:
         return under_way("OLM has not chosen its CSV yet")
     return first_unready(*(csv_succeeded(name, csv) for csv in csvs))
 
 
 def csv_succeeded(name: str, csv: Json | None) -> Readiness:
+    """Return READY if the CSV of that name, which is None while it is absent, is in phase Succeeded."""
     phase = text_at(csv, "status", "phase")
     if phase == "Succeeded":
         return READY
-    if csv and csv_errors(csv):  # its phase goes round in a cycle, and the diagnosis adds the error
+    if csv and csv_errors(csv):  # Its phase goes round in a cycle, and the diagnosis adds the error.
         return under_way(f"its CSV {name} has failed")
     return under_way(f"its CSV {name} is {phase or 'not installed yet'}", text_at(csv, "status", "message"))
 
 
 def latest_attempt(config: Json) -> Json:
-    """Of a KubeletConfig or ContainerRuntimeConfig, whose conditions are a log. Empty if none is current."""
+    """Return the newest condition of a KubeletConfig or ContainerRuntimeConfig, whose conditions are a log.
+
+    The result is empty if the operator has not reported on the current generation.
+    """
     if is_behind(config, mapping_at(config, "status")):
         return {}
     # Some releases report a failure as Failure=False, with the error as its message.
@@ -67,6 +76,7 @@ def latest_attempt(config: Json) -> Json:
 
 
 def node_config(live: Json) -> Readiness:
+    """A KubeletConfig or ContainerRuntimeConfig is ready if the operator's latest attempt succeeded."""
     latest = latest_attempt(live)
     if not latest:
         return under_way("no Success condition for this generation yet")
@@ -75,20 +85,21 @@ def node_config(live: Json) -> Readiness:
     return degraded(f"its last condition is {latest.get('type')}={latest.get('status')}", explained(latest))
 
 
-def _is_sound(live: Json, wanted: str) -> Readiness:
-    """The tuning operator's kinds always say whether they are Degraded."""
-    is_known = has_condition(live, "Degraded", "False")
-    return first_unready(lacks_condition(live, "Degraded"), has_condition(live, wanted), is_known)
+def _tuning_condition(live: Json, wanted: str) -> Readiness:
+    """Require the condition and Degraded=False. The tuning operator always reports Degraded."""
+    is_not_degraded = has_condition(live, "Degraded", "False")
+    return first_unready(lacks_condition(live, "Degraded"), has_condition(live, wanted), is_not_degraded)
 
 
 def _performance_profile(live: Json) -> Readiness:
-    verdict = _is_sound(live, "Available")
+    verdict = _tuning_condition(live, "Available")
     return READY if verdict == READY else verdict.within(after=explained(condition(live, "Progressing")))
 
 
 def _cluster_extension(live: Json) -> Readiness:
-    """Installed stays True through a failed upgrade, so Progressing has the verdict."""
-    progressing, installed = condition(live, "Progressing"), has_condition(live, "Installed")
+    """A ClusterExtension goes by Progressing, because Installed stays True through a failed upgrade."""
+    progressing = condition(live, "Progressing")
+    installed = has_condition(live, "Installed")
     if is_behind(live, progressing):
         return NOT_OBSERVED
     if progressing.get("reason") in _FINAL_REASONS:
@@ -100,6 +111,7 @@ def _cluster_extension(live: Json) -> Readiness:
 
 
 def _cluster_catalog(live: Json) -> Readiness:
+    """A ClusterCatalog is ready once it is Serving, or has stopped serving if its spec asks for that."""
     is_wanted = text_at(live, "spec", "availabilityMode") != "Unavailable"
     verdict = has_condition(live, "Serving", "True" if is_wanted else "False")
     progress = explained(condition(live, "Progressing"))
@@ -123,7 +135,7 @@ def _ingress_controller(live: Json) -> Readiness:
 
 
 def _route(live: Json) -> Readiness:
-    """One router that admits it is enough: with sharding, the others may not."""
+    """A Route is ready once one router has admitted it. With sharding, the others may never do so."""
     routers = entries_at(live, "status", "ingress")
     verdicts = [has_condition({"status": router}, "Admitted") for router in routers]
     if READY in verdicts:
@@ -132,25 +144,28 @@ def _route(live: Json) -> Readiness:
 
 
 def _deployment_config(live: Json) -> Readiness:
-    """At 0 replicas it says Available=False."""
+    """A DeploymentConfig is judged as a Deployment, because at 0 replicas it says Available=False."""
     progressing = condition(live, "Progressing")
     is_rolling = progressing.get("reason") in _ROLLING_OUT
     rollout = under_way("it is rolling out", explained(progressing)) if is_rolling else READY
-    counted = {"updatedReplicas": dig(live, "status", "replicas")} | mapping_at(live, "status")
+    status = {"updatedReplicas": dig(live, "status", "replicas")} | mapping_at(live, "status")
     # A test deployment scales down again.
     spec = {"replicas": 0} if dig(live, "spec", "test") else mapping_at(live, "spec")
-    return first_unready(workloads.deployment(live | {"spec": spec, "status": counted}), rollout)
+    return first_unready(workloads.deployment(live | {"spec": spec, "status": status}), rollout)
 
 
-def _network_policy(live: Json) -> Readiness:
-    """One that selects no node has nothing to do, and is never Available."""
+def _nmstate_policy(live: Json) -> Readiness:
+    """An NMState policy that selects no node is ready: it has nothing to do, and is never Available."""
     if text_at(condition(live, "Available"), "reason") == "NoMatchingNode":
         return READY
     return first_unready(lacks_condition(live, "Degraded"), rolled_out(live))
 
 
 def _ceph(live: Json) -> Readiness:
-    """An external cluster is Connected. HEALTH_WARN is lasting on a single node, so it does not count."""
+    """A Ceph resource is ready in phase Ready, or Connected if its cluster is external.
+
+    HEALTH_WARN never ends on a single node, so only HEALTH_ERR counts against it.
+    """
     if text_at(live, "status", "ceph", "health") == "HEALTH_ERR":
         details = mapping_at(live, "status", "ceph", "details")
         return degraded("its health is HEALTH_ERR", ", ".join(details))
@@ -164,22 +179,25 @@ def _storage_cluster(live: Json) -> Readiness:
     return has_value(live, "phase", "Ready") if has_phase else rolled_out(live)
 
 
-def _nodes(config: Json) -> list[Other]:
+def _nodes_if_unmatched(config: Json) -> list[Other]:
+    """Ask for the list of Nodes if the PtpConfig recommends profiles and has matched no node yet."""
     is_unmatched = entries_at(config, "spec", "recommend") and not dig(config, "status", "matchList")
     return [Other(paths.NODES, "", "")] if is_unmatched else []
 
 
 def _ptp_config(live: Json, nodes: Json | None = None) -> Readiness:
-    """Its status lists the nodes that it is recommended to, and stays empty if there is none."""
+    """A PtpConfig is ready once its status lists the nodes that it matches, or if it matches none."""
 
-    def picks(match: Json, node: Json) -> bool:
+    def selects(match: Json, node: Json) -> bool:
         label = text_at(match, "nodeLabel").partition("=")[0]
         return match.get("nodeName") == name_of(node) or label in mapping_at(node, "metadata", "labels")
 
     matches = [each for entry in entries_at(live, "spec", "recommend") for each in entries_at(entry, "match")]
-    known = entries_at(nodes, "items")
-    is_due = _nodes(live) and (not known or any(picks(match, node) for match in matches for node in known))
-    return under_way("its operator has not matched it to its nodes yet") if is_due else READY
+    known_nodes = entries_at(nodes, "items")
+    should_match = not known_nodes or any(selects(match, node) for match in matches for node in known_nodes)
+    if _nodes_if_unmatched(live) and should_match:
+        return under_way("its operator has not matched it to its nodes yet")
+    return READY
 
 
 RULES = {
@@ -195,7 +213,7 @@ RULES = {
     GroupKind("operator.openshift.io", "IngressController"): Rule(_ingress_controller),
     GroupKind("operators.coreos.com", "CatalogSource"): Rule(_catalog_source),
     GroupKind("route.openshift.io", "Route"): Rule(_route),
-    GroupKind("tuned.openshift.io", "Profile"): Rule(lambda live: _is_sound(live, "Applied")),
+    GroupKind("tuned.openshift.io", "Profile"): Rule(lambda live: _tuning_condition(live, "Applied")),
     sriov.NODE_STATE: Rule(
         lambda live: has_value(live, "syncStatus", "Succeeded", "lastSyncError"), stands_alone=True
     ),
@@ -205,11 +223,11 @@ RULES = {
     },
     GroupKind("lvm.topolvm.io", "LVMCluster"): Rule(lambda live: has_value(live, "state", "Ready")),
     GroupKind("metallb.io", "MetalLB"): Rule(rolled_out),
-    GroupKind("nmstate.io", "NodeNetworkConfigurationPolicy"): Rule(_network_policy, stands_alone=True),
+    GroupKind("nmstate.io", "NodeNetworkConfigurationPolicy"): Rule(_nmstate_policy, stands_alone=True),
     GroupKind("oadp.openshift.io", "DataProtectionApplication"): Rule(
         lambda live: has_condition(live, "Reconciled")
     ),
     GroupKind("ocs.openshift.io", "StorageCluster"): Rule(_storage_cluster),
-    GroupKind("ptp.openshift.io", "PtpConfig"): Rule(_ptp_config, needs=_nodes),
+    GroupKind("ptp.openshift.io", "PtpConfig"): Rule(_ptp_config, needs=_nodes_if_unmatched),
     GroupKind("velero.io", "BackupStorageLocation"): Rule(lambda live: has_value(live, "phase", "Available")),
 }

@@ -1,4 +1,4 @@
-"""Machine config pools: when one is updated, and which node configuration is meant for it."""
+"""Decides when a MachineConfigPool is updated, and which node configuration is meant for it."""
 
 from dataclasses import dataclass
 
@@ -15,14 +15,14 @@ KUBELET_CONFIG = GroupKind(_GROUP, "KubeletConfig")
 RUNTIME_CONFIG = GroupKind(_GROUP, "ContainerRuntimeConfig")
 PERFORMANCE_PROFILE = GroupKind("performance.openshift.io", "PerformanceProfile")
 
-# What the machine config operator reads, itself or through the tuning operator.
+# The machine config operator reads these kinds, itself or through the tuning operator.
 INPUTS = kinds.NODE_CONFIGURATION | kinds.ROLLS_THE_NODE
-_FAILURES = ("RenderDegraded", "NodeDegraded", "Degraded")  # Degraded itself often has no message
+_FAILURES = ("RenderDegraded", "NodeDegraded", "Degraded")  # Degraded is last, as it often has no message.
 
 
 @dataclass(frozen=True, slots=True)
 class Pool:
-    """What is needed of a live pool."""
+    """The facts about a live MachineConfigPool that the waits need."""
 
     name: str
     labels: Json
@@ -30,16 +30,19 @@ class Pool:
     node_selector: Json
     is_paused: bool
     verdict: Readiness
-    sources: frozenset[str]  # the MachineConfigs that its nodes have
-    rendered_at: float  # this and the next are by the server's clock, and 0 if unknown
-    touched_at: float
+    sources: frozenset[str]  # These are the names of the MachineConfigs that its nodes have.
+    # These times are by the server's clock, and 0 if unknown.
+    rendered_at: float  # Its spec.configuration was last written then.
+    touched_at: float  # Any of its fields was last written then.
 
     def picks(self, machine_config: Json) -> bool:
+        """Return True if the pool's machineConfigSelector selects the MachineConfig."""
         return selects(self.selector, objects.labels_of(machine_config))
 
     def has_rendered(self, obj: Json) -> bool:
-        """It is known to have been rendered since the object's spec last changed."""
-        if number(obj, "metadata", "generation") == 1:  # to list it is proof, unless it had a namesake
+        """Return True if the pool is known to have been rendered since this MachineConfig changed."""
+        if number(obj, "metadata", "generation") == 1:
+            # That the pool lists it is proof, unless the entry is that of an earlier object of this name.
             return not self.touched_at or self.touched_at >= changed_at(obj)
         return 0 < changed_at(obj) < self.rendered_at
 
@@ -64,6 +67,7 @@ def is_paused(pool: Json) -> bool:
 
 
 def is_updated(pool: Json) -> Readiness:
+    """Return READY if the pool reports no failure, is Updated, and its status is about its present spec."""
     updated = verdict.has_condition(pool, "Updated")
     if updated != READY:
         updated = under_way(updated.message, explained(objects.condition(pool, "Updating")))
@@ -72,12 +76,12 @@ def is_updated(pool: Json) -> Readiness:
 
 
 def failure(pool: Json) -> Readiness:
-    """After a failed render a pool still says Updated=True."""
+    """Return the pool's reported failure, or READY. After a failed render it still says Updated=True."""
     return verdict.first_unready(*(verdict.lacks_condition(pool, name) for name in _FAILURES))
 
 
 def asks_for_unrest(wanted_condition: str, declared_status: Json) -> bool:
-    """The manifest waits for the pool to be in the middle of something, and not to be done."""
+    """Return True if the manifest waits for the pool to be updating or degraded, and not to be done."""
     declared = {"status": declared_status}
     unrest = ("Updating", *_FAILURES)
     is_wanted = (wanted_condition == name or objects.is_true(declared, name) for name in unrest)
@@ -85,17 +89,21 @@ def asks_for_unrest(wanted_condition: str, declared_status: Json) -> bool:
 
 
 def is_current(pool: Json) -> Readiness:
-    """Its status trails its spec, and says Updated=True meanwhile."""
+    """Return READY if the pool's status has caught up with its spec. Meanwhile it still says Updated=True."""
     if verdict.is_behind(pool, mapping_at(pool, "status")):
         return verdict.NOT_OBSERVED
-    wanted, reached = (objects.text_at(pool, part, "configuration", "name") for part in ("spec", "status"))
+    wanted = objects.text_at(pool, "spec", "configuration", "name")
+    reached = objects.text_at(pool, "status", "configuration", "name")
     if wanted and wanted != reached:
         return under_way(f"its nodes have {reached or 'no configuration'}, not {wanted}")
     return READY
 
 
 def is_meant_for(pool: Pool, kind: GroupKind, obj: Json) -> bool:
-    """Of node configuration, live or declared. Where it does not say, it may be meant for any pool."""
+    """Return True if node configuration, live or declared, may change the pool.
+
+    An object that selects no pool may be meant for any.
+    """
     if kind == MACHINE_CONFIG:
         return name_of(obj) in pool.sources or pool.picks(obj)
     selector = mapping_at(obj, "spec", "machineConfigPoolSelector")
@@ -107,18 +115,20 @@ def is_meant_for(pool: Pool, kind: GroupKind, obj: Json) -> bool:
 
 
 def profile_config(profile: Json) -> str:
+    """Return the name of the MachineConfig that the tuning operator generates from a PerformanceProfile."""
     return f"50-performance-{name_of(profile)}"
 
 
 def selects(selector: Json, labels: Json) -> bool:
-    """A label selector. To the machine config operator, an empty one selects nothing."""
+    """Return True if the label selector matches. To the machine config operator, an empty one never does."""
     is_empty = not (mapping_at(selector, "matchLabels") or objects.entries_at(selector, "matchExpressions"))
     return not is_empty and matching.selects(selector, labels)
 
 
 def _labels_of_role(profile: Json) -> Json:
-    """Without a pool selector, a profile goes to the pool of its nodes' role."""
-    role = next(iter(mapping_at(profile, "spec", "nodeSelector")), "").rpartition("/")[2]
+    """Return the labels of the pool for the profile's node role, where it goes without a pool selector."""
+    first_label = next(iter(mapping_at(profile, "spec", "nodeSelector")), "")
+    role = first_label.rpartition("/")[2]
     if role in ("master", "worker"):
         return {f"pools.operator.{_GROUP}/{role}": ""}
     return {f"{_GROUP}/role": role} if role else {}

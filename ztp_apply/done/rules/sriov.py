@@ -1,7 +1,8 @@
-"""Whether an SR-IOV node state's Succeeded is about the present node policies. It names no generation.
+"""Finds reasons to doubt a SriovNetworkNodeState that says Succeeded.
 
-The operator copies each policy into the spec of the states whose NICs it selects. The node's daemon then says
-InProgress, some seconds later, and at the end reports the NICs as they are.
+Its status names no generation, so Succeeded may be about earlier node policies. The operator copies each
+policy into the spec of the states whose NICs it selects. The node's daemon then says InProgress, some seconds
+later, and at the end reports the NICs as they are.
 """
 
 from collections.abc import Iterator
@@ -13,17 +14,20 @@ from ztp_apply.model.objects import GroupKind, Json, entries_at, listing, mappin
 NODE_STATE = GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodeState")
 NODE_POLICY = GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodePolicy")
 
-_REACTS_WITHIN = 15
+_REACTS_WITHIN = 15  # The operator or the daemon gets this many seconds to react to a change.
 
 
 def obstacles(
     state: Json, policies: list[Json], labels: Json | None, all_states: list[Json], now: float
 ) -> Iterator[Obstacle]:
-    """`labels` are those of its node, or None if they are not known."""
+    """Yield each reason why the state may not reflect the present policies yet.
+
+    `labels` are those of its node, or None if they are not known.
+    """
     for policy in policies:
         selects_node = labels is None or mapping_at(policy, "spec", "nodeSelector").items() <= labels.items()
-        if selects_node and name_of(policy) != "default":  # which the operator ignores
-            yield from _of_policy(state, policy, all_states, now)
+        if selects_node and name_of(policy) != "default":  # The operator ignores that one.
+            yield from _policy_obstacles(state, policy, all_states, now)
     reported = {text_at(nic, "pciAddress"): nic for nic in entries_at(state, "status", "interfaces")}
     for wanted in entries_at(state, "spec", "interfaces"):
         nic = reported.get(text_at(wanted, "pciAddress"))
@@ -36,15 +40,17 @@ def obstacles(
         yield settling(words, state, changed_at(state), now, _REACTS_WITHIN)
 
 
-def _of_policy(state: Json, policy: Json, all_states: list[Json], now: float) -> Iterator[Obstacle]:
+def _policy_obstacles(state: Json, policy: Json, all_states: list[Json], now: float) -> Iterator[Obstacle]:
+    """Yield an obstacle unless the state's spec reflects the policy, or the policy is for other nodes."""
     title = f"{NODE_POLICY.kind} {name_of(policy)}"
     specified = entries_at(state, "spec", "interfaces")
-    names = {group.get("policyName") for nic in specified for group in entries_at(nic, "vfGroups")}
+    copied_policies = {group.get("policyName") for nic in specified for group in entries_at(nic, "vfGroups")}
     selected = _selected_nics(policy, state)
-    if name_of(policy) in names and changed_at(policy) <= changed_at(state):
+    is_copied = name_of(policy) in copied_policies
+    if is_copied and changed_at(policy) <= changed_at(state):
         return
-    # One of a higher priority may have taken its place, and one for no VFs has no group.
-    if name_of(policy) in names or (selected and selected <= {nic.get("pciAddress") for nic in specified}):
+    # A policy of a higher priority may have taken its place, and a policy for no VFs has no group.
+    if is_copied or (selected and selected <= {nic.get("pciAddress") for nic in specified}):
         yield settling(f"may not reflect {title} yet", policy, changed_at(policy), now, _REACTS_WITHIN)
     elif selected or not entries_at(state, "status", "interfaces"):
         yield Obstacle(under_way(f"it does not reflect {title} yet"))
@@ -54,6 +60,7 @@ def _of_policy(state: Json, policy: Json, all_states: list[Json], now: float) ->
 
 
 def _selected_nics(policy: Json, state: Json) -> set[str]:
+    """Return the PCI addresses of the state's NICs that the policy's nicSelector selects."""
     selector = mapping_at(policy, "spec", "nicSelector")
     names = {str(name).partition("#")[0] for name in selector.get("pfNames") or ()}
 

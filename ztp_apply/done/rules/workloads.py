@@ -1,4 +1,4 @@
-"""Readiness of Kubernetes' own kinds."""
+"""Readiness rules for Kubernetes' own kinds."""
 
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
@@ -23,7 +23,7 @@ _STORAGE_CLASSES = Resource("storage.k8s.io/v1", "storageclasses", namespaced=Fa
 
 
 def _storage_class(claim: Json) -> list[Other]:
-    """Of a Pending claim that no pod has asked for, only its class can tell whether anything is to come."""
+    """Ask for the StorageClass of a Pending claim that no pod uses. Only it tells if binding is to come."""
     is_asked_for = text_at(claim, "metadata", "annotations", "volume.kubernetes.io/selected-node")
     is_pending = text_at(claim, "status", "phase") == "Pending" and not text_at(claim, "spec", "volumeName")
     name = text_at(claim, "spec", "storageClassName")
@@ -31,6 +31,7 @@ def _storage_class(claim: Json) -> list[Other]:
 
 
 def _claim(live: Json, *classes: Json | None) -> Readiness:
+    """A PersistentVolumeClaim is ready once it is Bound, or only waits for its first consumer."""
     verdict = has_value(live, "phase", "Bound")
     if None in classes:
         name = text_at(live, "spec", "storageClassName")
@@ -40,6 +41,7 @@ def _claim(live: Json, *classes: Json | None) -> Readiness:
 
 
 def _rollout(live: Json, unit: str, wanted: int, updated: int, available: int) -> Readiness:
+    """Return READY once the controller has seen the spec, and enough pods are updated and available."""
     if not is_observed(live):
         return NOT_OBSERVED
     for word, count in (("updated", updated), ("available", available)):
@@ -49,6 +51,7 @@ def _rollout(live: Json, unit: str, wanted: int, updated: int, available: int) -
 
 
 def deployment(live: Json) -> Readiness:
+    """A Deployment is ready once it is rolled out and its old replicas are gone."""
     updated = number(live, "status", "updatedReplicas")
     wanted = number(live, "spec", "replicas", default=1)
     verdict = _rollout(live, "replicas", wanted, updated, number(live, "status", "availableReplicas"))
@@ -74,6 +77,7 @@ def _daemon_set(live: Json) -> Readiness:
 
 
 def _stateful_set(live: Json) -> Readiness:
+    """A StatefulSet is ready once it is rolled out, apart from the replicas that a partition keeps back."""
     wanted = number(live, "spec", "replicas", default=1)
     kept_back = number(live, "spec", "updateStrategy", "rollingUpdate", "partition")
     updated = wanted if _updates_on_delete(live) else number(live, "status", "updatedReplicas") + kept_back
@@ -98,6 +102,7 @@ def _job(live: Json) -> Readiness:
 
 
 def _pod(live: Json) -> Readiness:
+    """A Pod is ready once it is Ready or has succeeded."""
     phase = text_at(live, "status", "phase")
     if phase == "Succeeded":
         return READY
@@ -116,12 +121,15 @@ def container_statuses(pod: Json) -> list[Json]:
 
 
 def _container_trouble(pod: Json) -> str:
+    """Describe the first container that has failed or is waiting. The result is empty if there is none."""
     for container in container_statuses(pod):
         name = text_at(container, "name")
-        if code := dig(container, "state", "terminated", "exitCode"):
+        exit_code = dig(container, "state", "terminated", "exitCode")
+        if exit_code:
             reason = text_at(container, "state", "terminated", "reason") or "no reason given"
-            return f"container {name} exited with {code} ({reason})"
-        if waiting := dig(container, "state", "waiting"):
+            return f"container {name} exited with {exit_code} ({reason})"
+        waiting = dig(container, "state", "waiting")
+        if waiting:
             return f"container {name}: {explained(waiting)}"
     return ""
 
@@ -133,5 +141,5 @@ RULES = {
     GroupKind("apiregistration.k8s.io", "APIService"): Rule(lambda live: has_condition(live, "Available")),
     GroupKind("", "PersistentVolumeClaim"): Rule(_claim, needs=_storage_class),
     JOB: Rule(_job),
-    POD: Rule(_pod, stands_alone=True),  # one that has succeeded says Ready=False
+    POD: Rule(_pod, stands_alone=True),  # One that has succeeded says Ready=False.
 }
