@@ -1,4 +1,4 @@
-"""What every command's flags share: usage errors that exit 1, and the settings' flag twins."""
+"""What all commands' flags share: usage errors that exit 1, and a flag for each environment variable."""
 
 import argparse
 import logging
@@ -19,7 +19,7 @@ class _UsageError(Exception):
 
 
 def complain(*lines: str) -> None:
-    """What a desk command has to say beside its output. Having no standard error changes no result."""
+    """Write a desk command's errors to standard error. If that is closed, the result stays the same."""
     with suppress(OSError, ValueError, AttributeError):
         sys.stderr.writelines(f"{redact.printable(line)}\n" for line in lines)
 
@@ -30,15 +30,19 @@ class Parser(argparse.ArgumentParser):
         options.setdefault("allow_abbrev", False)
         super().__init__(**options)
 
-    def error(self, message: str) -> NoReturn:  # argparse would exit 2
+    def error(self, message: str) -> NoReturn:
+        """Raise the error, because argparse would exit with 2, and the only exit codes are 0 and 1."""
         raise _UsageError(f"{message}; see {self.prog} --help")
 
     def add_settings(self, *names: str) -> None:
-        for variable in (variable for variable in VARIABLES if variable.name in names):
+        """Add the flag that stands for each of these environment variables."""
+        for variable in VARIABLES:
+            if variable.name not in names:
+                continue
             default = f" (default: {variable.default})" if variable.default else ""
             self.add_argument(
                 variable.flag,
-                *(["-override"] if variable.field == "override" else []),  # aztp's spelling
+                *(["-override"] if variable.field == "override" else []),  # This is aztp's spelling.
                 nargs="?" if variable.is_switch else None,
                 const="true" if variable.is_switch else None,
                 metavar="BOOL" if variable.is_switch else "VALUE",
@@ -46,7 +50,7 @@ class Parser(argparse.ArgumentParser):
             )
 
     def parse(self, arguments: list[str]) -> argparse.Namespace | None:
-        """For a command that the environment's settings do not concern. None after reporting a bad flag."""
+        """Parse the flags of a command that reads no settings. Report a bad one, and return None."""
         try:
             return self.parse_intermixed_args(arguments)
         except _UsageError as error:
@@ -54,8 +58,9 @@ class Parser(argparse.ArgumentParser):
             return None
 
     def read(self, arguments: list[str]) -> tuple[Settings, argparse.Namespace, list[str]]:
-        """Sets up the log, and reports bad flags and variables in it."""
-        flags, problems = argparse.Namespace(), []
+        """Return the settings, the flags and any problems with them. Set up the log, and log the problems."""
+        flags = argparse.Namespace()
+        problems = []
         try:
             self.parse_intermixed_args(arguments, flags)
         except _UsageError as error:
@@ -64,6 +69,7 @@ class Parser(argparse.ArgumentParser):
         given = {field: text for field, text in vars(flags).items() if isinstance(text, str)}
         settings, errors = read_settings(os.environ, given)
         log_setup.configure(settings.log_format, settings.log_level)
-        for problem in problems + errors:
+        problems += errors
+        for problem in problems:
             log.error("%s", problem)
-        return settings, flags, problems + errors
+        return settings, flags, problems

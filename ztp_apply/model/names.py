@@ -1,4 +1,4 @@
-"""Kubernetes' rules for names, keys and label values."""
+"""Kubernetes' rules for names, keys and label values, and hints for names that are mistyped."""
 
 import re
 from collections.abc import Iterable
@@ -36,7 +36,7 @@ METADATA_FIELDS = SERVER_OWNED_METADATA | {
 
 
 def is_data_key(text: str) -> bool:
-    """Of a ConfigMap or a Secret."""
+    """Return True if the text can be a key of a ConfigMap or a Secret."""
     return bool(_DATA_KEY.fullmatch(text))
 
 
@@ -49,11 +49,11 @@ def is_dns_subdomain(text: str) -> bool:
 
 
 def is_path_segment(text: str) -> bool:
-    """The loosest rule for a name. What breaks it would address another URL."""
+    """Return True if the text passes the loosest rule for a name. Any other would address another URL."""
     return text not in ("", ".", "..") and "/" not in text and "%" not in text
 
 
-@lru_cache(maxsize=256)  # a payload has few
+@lru_cache(maxsize=256)  # A payload has few different ones.
 def is_api_version(text: str) -> bool:
     group, slash, version = text.rpartition("/")
     return is_dns_label(version) and (not slash or is_dns_subdomain(group))
@@ -69,9 +69,13 @@ def is_label_value(text: str) -> bool:
 
 
 def typo_of(word: str, choices: Iterable[str]) -> str:
-    """The choice that the word is but for one slip: its case, or a letter lost, added, changed or swapped."""
+    """Return the choice that differs from the word by one slip, or an empty string.
+
+    A slip is the wrong case, or a letter that is lost, added, changed or swapped.
+    """
 
     def slips(text: str) -> set[str]:
+        """Return the text in lower case, whole and with each letter left out in turn."""
         return {text.lower(), *((text[:n] + text[n + 1 :]).lower() for n in range(len(text)))}
 
     own = slips(word)
@@ -79,7 +83,7 @@ def typo_of(word: str, choices: Iterable[str]) -> str:
 
 
 def suggestion(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
-    """The end of a message about a name that is none of the choices. Empty if none is close."""
+    """Return "; did you mean ...?" to end a message about an unknown name, or nothing if none is close."""
     by_folded = {choice.lower(): choice for choice in choices}
     close = get_close_matches(word.lower(), by_folded, n=1, cutoff=cutoff)
     return f"; did you mean {by_folded[close[0]]}?" if close else ""

@@ -1,4 +1,4 @@
-"""Cluster versions and ranges of them, such as ">=4.16 <4.19"."""
+"""Parses cluster versions and ranges of them, such as ">=4.16 <4.19"."""
 
 import re
 import sys
@@ -13,8 +13,10 @@ _LAST: Version = (sys.maxsize, 0, 0)
 
 
 class VersionRange(NamedTuple):
-    low: Version  # included
-    high: Version  # excluded
+    """The versions from `low` up to, but not including, `high`."""
+
+    low: Version
+    high: Version
     text: str
 
     def includes(self, version: Version) -> bool:
@@ -25,26 +27,36 @@ class VersionRange(NamedTuple):
 
 
 def parse_version(text: str) -> Version | None:
-    """A pre-release counts as its release."""
+    """Return the version, or None if the text is not one. A pre-release counts as its release."""
     found = re.fullmatch(_NUMBERS, text)
     return _padded([int(n) for n in found.groups() if n]) if found else None
 
 
 def parse_range(text: str) -> VersionRange:
-    """All bounds must hold. A short version stands for its whole series: <=4.18 includes 4.18.9."""
-    low, high = _FIRST, _LAST
-    for bound in re.sub(r"(?<=[<>=])\s+", "", text).replace(",", " ").split() or [""]:
-        found = _BOUND.fullmatch(bound)
-        if not found:
-            raise ValueError('takes a range such as ">=4.16 <4.19"')
-        numbers = [int(n) for n in found.groups()[1:] if n]
-        start, end = _padded(numbers), _padded([*numbers[:-1], numbers[-1] + 1])
-        by_operator = {">=": (start, _LAST), ">": (end, _LAST), "<": (_FIRST, start), "<=": (_FIRST, end)}
-        bound_low, bound_high = by_operator.get(found[1], (start, end))
-        low, high = max(low, bound_low), min(high, bound_high)
+    """Return the range in which all bounds hold, or raise ValueError.
+
+    A short version stands for its whole series, so <=4.18 includes 4.18.9.
+    """
+    without_gaps = re.sub(r"(?<=[<>=])\s+", "", text)
+    bounds = [_parse_bound(bound) for bound in without_gaps.replace(",", " ").split() or [""]]
+    low = max(low for low, _ in bounds)
+    high = min(high for _, high in bounds)
     if low >= high:
         raise ValueError("is a range that no version can satisfy")
     return VersionRange(low, high, text)
+
+
+def _parse_bound(text: str) -> tuple[Version, Version]:
+    """Return the low and the high end of the range that one bound, such as >=4.16, allows."""
+    found = _BOUND.fullmatch(text)
+    if not found:
+        raise ValueError('takes a range such as ">=4.16 <4.19"')
+    operator, *digits = found.groups()
+    numbers = [int(number) for number in digits if number]
+    start = _padded(numbers)
+    end = _padded([*numbers[:-1], numbers[-1] + 1])
+    by_operator = {">=": (start, _LAST), ">": (end, _LAST), "<": (_FIRST, start), "<=": (_FIRST, end)}
+    return by_operator.get(operator, (start, end))
 
 
 def _padded(numbers: list[int]) -> Version:

@@ -1,4 +1,9 @@
-"""The same object twice: identical copies are one, differing copies fail, and each wave may have its own."""
+"""Deals with an object that a payload has more than once.
+
+Identical copies count as one, with a warning. Copies that differ fail, unless they are for different cluster
+versions or, with waves, in different waves. Namesakes in different namespaces may yet be one object, if
+discovery says that their kind is cluster-scoped, so each is only marked with its rival.
+"""
 
 import hashlib
 import json
@@ -17,6 +22,7 @@ _MOST_VARIANTS = 100
 def resolve(
     manifests: list[Manifest], default_namespace: str, waves: bool
 ) -> tuple[list[Manifest], list[Finding]]:
+    """Return the manifests that remain, in their order, and the findings about duplicates."""
     result: dict[int, Manifest] = dict(enumerate(manifests))
     findings: list[Finding] = []
     namesakes: dict[tuple[GroupKind, str, int], list[int]] = defaultdict(list)
@@ -26,7 +32,7 @@ def resolve(
     for indexes in namesakes.values():
         if len(indexes) == 1:
             continue
-        content = {index: _content(manifests[index]) for index in indexes}
+        content = {index: _content_digest(manifests[index]) for index in indexes}
         by_namespace: dict[str, list[int]] = defaultdict(list)
         for index in indexes:
             by_namespace[manifests[index].namespace or default_namespace].append(index)
@@ -37,14 +43,17 @@ def resolve(
     return list(result.values()), findings
 
 
-def _content(manifest: Manifest) -> str:
+def _content_digest(manifest: Manifest) -> str:
+    """Return a digest of all that the manifest says, apart from its namespace."""
     body = with_metadata(manifest.body(), namespace=None)
     text = json.dumps([body, manifest.instructions, manifest.declared_status()], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _drop_identical(result: dict[int, Manifest], copies: list[int], content: dict[int, str]) -> list[Finding]:
-    findings, first_with = [], dict[str, int]()
+    """Remove from `result` each copy that repeats an earlier one, which gets the warning."""
+    findings = []
+    first_with: dict[str, int] = {}
     for index in copies:
         first = first_with.setdefault(content[index], index)
         if first != index:
@@ -58,6 +67,7 @@ def _drop_identical(result: dict[int, Manifest], copies: list[int], content: dic
 
 
 def _fail_differing(result: dict[int, Manifest], copies: list[int]) -> list[Finding]:
+    """Replace the copies that could apply to the same cluster by one manifest that has failed."""
     clashing = [
         index
         for index in copies
@@ -70,13 +80,15 @@ def _fail_differing(result: dict[int, Manifest], copies: list[int]) -> list[Find
     message = f"defined more than once, and the copies differ: {listing([str(place) for place in places])}"
     if len({result[index].wave for index in clashing}) == len(clashing):
         message += "; with ZTP_WAVES=true, each would be applied in its own wave"
-    first = result[clashing[0]] = replace(result[clashing[0]], verdict=failed(Reason.DUPLICATE, message))
+    first = replace(result[clashing[0]], verdict=failed(Reason.DUPLICATE, message))
+    result[clashing[0]] = first
     for index in clashing[1:]:
         del result[index]
     return [Finding(places[1], Level.ERROR, f"{first.title}: {message}", Code.DUPLICATE)]
 
 
 def _mark_rivals(result: dict[int, Manifest], namesakes: list[int], content: dict[int, str]) -> None:
+    """Give each manifest the place of a namesake that differs and could apply to the same cluster."""
     distinct = list({content[index]: index for index in namesakes}.values())[:_MOST_VARIANTS]
     for index in namesakes:
         rivals = (

@@ -1,4 +1,4 @@
-"""Where things are in a document's text: the line of each field, and the keys that a mapping has twice."""
+"""Finds places in a document's text: the line of each field, and the keys that a mapping has twice."""
 
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -13,36 +13,38 @@ _MOST_FIELDS = 100_000
 
 
 class LineIndex:
-    """It takes a second parse, so it is built only for a finding."""
+    """The line of each field in one document. It takes a second parse, so it is built only for a finding."""
 
     def __init__(self, text: bytes, first_line: int) -> None:
-        """For the document of `text` that starts on `first_line`."""
+        """Index the document of `text` that starts on `first_line`."""
         self._first_line = first_line
-        self._lines: dict[int, int] = {}  # by the hash of the path, which is far smaller than the path
-        self._next: Any = yaml.CSafeLoader(text).get_event
+        self._lines: dict[int, int] = {}  # The key is a path's hash, which is far smaller than the path.
+        self._next_event: Any = yaml.CSafeLoader(text).get_event
         # Some JSON is not YAML; findings then point at the nearest field before the trouble.
         with suppress(yaml.YAMLError, UnicodeDecodeError):
-            while (event := self._next()) is not None:
+            for event in iter(self._next_event, None):
                 if _line(event) >= first_line and isinstance(event, yaml.NodeEvent):
                     self._walk(event, ())
                     break
-        del self._next
+        del self._next_event
 
     def line_of(self, path: FieldPath) -> int:
-        """Of the field, or else of its nearest parent."""
+        """Return the line of the field, or else of its nearest parent."""
         while path and hash(path) not in self._lines:
             path = path[:-1]
         return self._lines[hash(path)] if path else self._first_line
 
     def _walk(self, event: Any, path: FieldPath) -> None:
+        """Index the fields of the value that starts with this event, and consume its events."""
         if not isinstance(event, yaml.CollectionStartEvent):
             return
-        is_mapping, position = isinstance(event, yaml.MappingStartEvent), 0
-        while not isinstance(event := self._next(), yaml.CollectionEndEvent):
+        is_mapping = isinstance(event, yaml.MappingStartEvent)
+        position = 0
+        while not isinstance(event := self._next_event(), yaml.CollectionEndEvent):
             inner = (*path, getattr(event, "value", "") if is_mapping else position)
             if len(self._lines) < _MOST_FIELDS or path == ("items",):
                 self._lines[hash(inner)] = _line(event)
-            self._walk(self._next() if is_mapping else event, inner)
+            self._walk(self._next_event() if is_mapping else event, inner)
             position += 1
 
 
@@ -51,7 +53,7 @@ def _line(event: Any) -> int:
 
 
 class RepeatedKey(NamedTuple):
-    """A parser knows only the mapping, so the path is found afterwards."""
+    """A key that a mapping has twice. The parser knows only the mapping, so its path is found afterwards."""
 
     mapping: Json
     key: str
@@ -59,7 +61,10 @@ class RepeatedKey(NamedTuple):
 
 
 def remarks_on(document: Any, repeats: list[RepeatedKey]) -> list[Remark]:
-    """A mapping that was itself overwritten is no longer in the document, and gets the empty path."""
+    """Return a warning for each repeated key.
+
+    A mapping that was itself overwritten is no longer in the document, and gets the empty path.
+    """
     if not repeats:
         return []
     wanted = {id(repeat.mapping) for repeat in repeats}
@@ -67,9 +72,11 @@ def remarks_on(document: Any, repeats: list[RepeatedKey]) -> list[Remark]:
     remarks = []
     for mapping, key, line in repeats:
         if id(mapping) in paths:
-            path, what = (*paths[id(mapping)], key), f"the key {key!r}"
-        else:  # nothing tells any more whether it was a Secret's
-            path, what = (), "a key"
+            path = (*paths[id(mapping)], key)
+            what = f"the key {key!r}"
+        else:  # The key is not named, because nothing tells any more whether it was a Secret's.
+            path = ()
+            what = "a key"
         message = f"{what} appears twice; the last one wins"
         remarks.append(Remark(path, Level.WARNING, message, Code.REPEATED_KEY, line))
     return remarks

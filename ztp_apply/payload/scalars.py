@@ -1,4 +1,4 @@
-"""What a YAML scalar means to kubectl, whose parser follows neither YAML 1.1 nor 1.2.
+"""Gives a YAML scalar the value that it has for kubectl, whose parser follows neither YAML 1.1 nor 1.2.
 
 PyYAML's own resolver reads 0000:51:00.0 as 3060.0 and 2024-01-01 as a date, so it is not used.
 """
@@ -38,10 +38,12 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _DOT_FLOAT = re.compile(r"\.[0-9]+(_[0-9]+)*([eE][-+]?[0-9]+(_[0-9]+)*)?")
 _TYPE_OF_TAG = {f"{TAG}null": type(None), f"{TAG}bool": bool, f"{TAG}int": int, f"{TAG}float": float}
 
+# Go replaces each byte of a bad UTF-8 sequence, where Python's own handler replaces all of them at once.
 codecs.register_error("replace-each-byte", lambda error: ("\ufffd", getattr(error, "start", 0) + 1))
 
 
 def resolve_plain(text: str) -> Scalar:
+    """Return the value of an unquoted scalar without a tag."""
     if text in _WORDS:
         return _WORDS[text]
     first = text[0]
@@ -49,18 +51,24 @@ def resolve_plain(text: str) -> Scalar:
         return _finite_float(text, text) if _DOT_FLOAT.fullmatch(text) else text
     if first not in "0123456789+-":
         return text
-    if first != "0" and len(text) < 19 and text.isascii() and text.isdigit():  # the usual number
+    if first != "0" and len(text) < 19 and text.isascii() and text.isdigit():  # Most numbers are like this.
         return int(text)
     plain = text.replace("_", "")
     for pattern, base in _INTEGERS:
-        if (found := pattern.fullmatch(plain)) and len(digits := found[2].lstrip("0") or "0") <= 64:
-            number = int(found[1] + digits, base)
-            if number in _INT64 or (not found[1] and number < 2**64):
+        found = pattern.fullmatch(plain)
+        if not found:
+            continue
+        sign = found[1]
+        digits = found[2].lstrip("0") or "0"
+        if len(digits) <= 64:  # No longer one fits, and converting it could take long.
+            number = int(sign + digits, base)
+            if number in _INT64 or (not sign and number < 2**64):
                 return number
     return _finite_float(plain, text) if _FLOAT.fullmatch(plain) else text
 
 
 def resolve_tagged(tag: str, text: str) -> Scalar:
+    """Return the value of a scalar with a tag such as !!int. Raise ValueError if it does not fit the tag."""
     if tag == f"{TAG}binary":
         try:
             data = base64.b64decode(re.sub(r"[\r\n]", "", text), validate=True)
@@ -79,17 +87,22 @@ def resolve_tagged(tag: str, text: str) -> Scalar:
 
 
 def json_number(number: int | float) -> int | float:
-    """The number after its trip through Go's JSON: whole floats become integers, huge integers floats."""
+    """Return the number after its trip through Go's JSON.
+
+    Whole floats become integers, and integers beyond 64 bits become floats.
+    """
     if isinstance(number, int):
         return number if -(2**63) <= number < 2**63 else float(number)
     if not math.isfinite(number):
         raise ValueError("JSON has no infinity or NaN; quote the value if it is text")
-    if number.is_integer() and (whole := int(Decimal(repr(number)))) in _INT64:
-        return whole
-    return number
+    if not number.is_integer():
+        return number
+    whole = int(Decimal(repr(number)))  # Go writes the shortest digits, and pads them with zeros.
+    return whole if whole in _INT64 else number
 
 
 def json_key(key: object) -> str:
+    """Return the text that a YAML key becomes in JSON. Raise ValueError for a null or a collection."""
     if isinstance(key, str):
         return key
     if isinstance(key, bool):
@@ -115,7 +128,7 @@ def _float32(number: float) -> float:
 
 
 def _float32_text(number: float) -> str:
-    """Go's shortest %g form of the number in single precision."""
+    """Return Go's shortest %g form of the number in single precision."""
     single = _float32(number)
     if not math.isfinite(single):
         return {"inf": ".inf", "-inf": "-.inf", "nan": ".nan"}[str(single)]

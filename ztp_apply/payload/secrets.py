@@ -1,4 +1,4 @@
-"""Secrets that must not be sent as they are. No message here names a key or a value."""
+"""Finds Secrets that must not be sent as they are. No message here names a key or a value."""
 
 import base64
 from collections.abc import Iterator
@@ -15,44 +15,48 @@ _SECTIONS = ("data", "stringData")
 
 
 def may_be_in(text: bytes) -> bool:
-    """Saves a walk through most documents."""
+    """Return False if the text surely has no Secret, which saves a walk through most documents."""
     return b"Secret" in text or b"kind: secret" in text or b"stringData" in text
 
 
 def is_secret(obj: Any) -> bool:
-    """Also one whose kind is misspelt, missing, or has run together with the next line."""
+    """Return True for a Secret, even if its kind is miscased, missing, or run together with the next line."""
     kind = text_at(obj, "kind").partition(" ")[0].lower()
     return kind == "secret" or (not kind and isinstance(obj, dict) and "stringData" in obj)
 
 
 def nested_in(value: Any) -> Iterator[Json]:
-    """The value itself if it is a Secret, else those in its lists, policies and templates."""
+    """Yield the value itself if it is a Secret, or else the Secrets in its lists, Policies and templates."""
     if is_secret(value):
         yield value
-    elif text_at(value, "kind") == "SecretList":  # whose items need not repeat their kind
+    elif text_at(value, "kind") == "SecretList":  # Its items need not repeat their kind.
         yield from entries_at(value, "items")
     elif isinstance(value, dict | list):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        children = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, child in children:
             # A CRD's schema may describe a field named stringData, but holds none of its values.
             if isinstance(child, dict | list) and key != "openAPIV3Schema":
                 yield from nested_in(child)
 
 
 def slipped_in(value: Any) -> set[str]:
-    """What a message that names the keys of this value must not show."""
+    """Return the texts that a message which names this value's keys must not show."""
     return {text for secret in nested_in(value) for text in redact.slipped_values(secret)}
 
 
 def run_together(secret: Json) -> Iterator[Problem]:
-    """Below `name: x`, an indented `password:hunter2` goes on with the name."""
+    """Yield a problem for each field that has swallowed the next line.
+
+    Below `name: x`, an indented `password:hunter2` becomes part of the name.
+    """
     for path in (("apiVersion",), ("kind",), ("type",), ("metadata", "name"), ("metadata", "namespace")):
         if " " in text_at(secret, *path):
             yield path, f"{'.'.join(path)} has a space in it; is the next line indented too far?"
 
 
 def encrypted(obj: Json) -> Iterator[Problem]:
-    """Stored as it is, the ciphertext would be the password."""
-    if mapping_at(obj, "sops") and not text_at(obj, "kind").startswith("Sops"):  # an operator decrypts those
+    """Yield a problem for each encrypted value. Stored as it is, the ciphertext would be the password."""
+    if mapping_at(obj, "sops") and not text_at(obj, "kind").startswith("Sops"):  # An operator decrypts those.
         yield ("sops",), "it is encrypted with sops; decrypt it first"
     elif is_secret(obj):
         for section, key, value in _entries(obj):
@@ -66,7 +70,7 @@ def encrypted(obj: Json) -> Iterator[Problem]:
 
 
 def malformed(secret: Json) -> Iterator[Problem]:
-    """What the server would refuse, in words that would quote it."""
+    """Yield the problems that the server would refuse in words that quote the value."""
     for section in _SECTIONS:
         if not isinstance(secret.get(section), dict | None):
             what = f"{section} must be a mapping, not {type_name(secret[section])}"
@@ -83,6 +87,7 @@ def malformed(secret: Json) -> Iterator[Problem]:
 
 
 def doubtful(secret: Json) -> Iterator[Remark]:
+    """Yield a warning for each key without a value, which may be the rest of an unquoted one."""
     for section, key, value in _entries(secret):
         if value is None:
             advice = 'write "" if it is empty, or quote a value with a comma'
@@ -91,7 +96,7 @@ def doubtful(secret: Json) -> Iterator[Remark]:
 
 
 def decoded(value: Any) -> str | None:
-    """The text behind strict base64, a character per byte. None if it is not that."""
+    """Return the text behind strict base64, one character for each byte, or None if it is not base64."""
     if not isinstance(value, str):
         return None
     try:
@@ -101,4 +106,5 @@ def decoded(value: Any) -> str | None:
 
 
 def _entries(secret: Json) -> Iterator[tuple[str, str, Any]]:
+    """Yield the section, key and value of each entry in data and stringData."""
     return ((section, *entry) for section in _SECTIONS for entry in mapping_at(secret, section).items())

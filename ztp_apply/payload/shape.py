@@ -1,11 +1,11 @@
-"""Whether a document has the shape of a Kubernetes object. Messages name fields, never values."""
+"""Checks that a document has the shape of a Kubernetes object. Messages name fields, never values."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from ztp_apply.model import kinds, names, objects
-from ztp_apply.model.objects import FieldPath, GroupKind, Json, text_at
+from ztp_apply.model.objects import FRAME_FIELDS, FieldPath, GroupKind, Json, text_at
 
 Problem = tuple[FieldPath, str]
 
@@ -21,28 +21,30 @@ _TYPE_NAMES = {
 _KNOWN_KINDS = {(group, kind.lower()): kind for group, kind in kinds.CLUSTER_SCOPED | kinds.NAMESPACED}
 _KNOWN_KINDS["", "list"] = "List"
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
-_FRAME = {"apiVersion", "kind", "metadata", "status"}
 
 
 def type_name(value: Any) -> str:
+    """Return the words for a JSON value's type, for a message."""
     return _TYPE_NAMES[type(value)]
 
 
 def is_status_stub(obj: Json) -> bool:
-    """A policy's check on an object that something else creates."""
+    """Return True for a status without content: a Policy's check on an object that something else creates."""
     if not obj.get("status"):
         return False
     kind = objects.kind_of(obj)
-    has_content = any(value is not None for key, value in obj.items() if key not in _FRAME)
+    has_content = any(value is not None for key, value in obj.items() if key not in FRAME_FIELDS)
     return bool(kind.kind) and not has_content and kind not in (objects.NAMESPACE, objects.OPERATOR_GROUP)
 
 
 def problems(obj: Json, needs_name: bool = True) -> Iterator[Problem]:
+    """Yield the path and a message for each fault in the object's apiVersion, kind and metadata."""
     yield from _required(obj, (), "apiVersion", str)
     yield from _required(obj, (), "kind", str)
     if needs_name or obj.get("metadata") is not None:
         yield from _required(obj, (), "metadata", dict)
-    if (api_version := text_at(obj, "apiVersion")) and not names.is_api_version(api_version):
+    api_version = text_at(obj, "apiVersion")
+    if api_version and not names.is_api_version(api_version):
         yield ("apiVersion",), "apiVersion must be a version or group/version, such as v1 or apps/v1"
     if text_at(obj, "kind"):
         yield from _misspelt(objects.kind_of(obj))
@@ -54,22 +56,26 @@ def problems(obj: Json, needs_name: bool = True) -> Iterator[Problem]:
     if not isinstance(metadata.get("namespace"), str | None):
         yield from _required(metadata, ("metadata",), "namespace", str)
     for key in ("name", "generateName", "namespace"):
-        if (text := text_at(metadata, key)) and not names.is_path_segment(text):
+        text = text_at(metadata, key)
+        if text and not names.is_path_segment(text):
             yield ("metadata", key), f"metadata.{key} may not be . or .., or contain / or %"
     for section in ("labels", "annotations"):
         yield from _text_map(metadata.get(section), section)
 
 
 def _misspelt(kind: GroupKind) -> Iterator[Problem]:
-    """An unknown kind means wait, so a typo in one would cost the whole run."""
+    """Yield a problem for a mistyped kind. The Job waits for an unknown kind, so it would cost the run."""
+    known = _KNOWN_KINDS.get((kind.group, kind.kind.lower()), kind.kind)
     if not _KIND.fullmatch(kind.kind):
         yield ("kind",), "kind must be a single word of ASCII letters and digits, such as ConfigMap"
-    elif (known := _KNOWN_KINDS.get((kind.group, kind.kind.lower()), kind.kind)) != kind.kind:
+    elif known != kind.kind:
         yield ("kind",), f"kind is case-sensitive: write {known}"
 
 
 def _required(parent: Json, path: FieldPath, key: str, wanted: type) -> Iterator[Problem]:
-    field, value = ".".join(map(str, (*path, key))), parent.get(key)
+    """Yield a problem if the field is missing, empty or of the wrong type."""
+    field = ".".join(map(str, (*path, key)))
+    value = parent.get(key)
     if key not in parent:
         typo = next((other for other in parent if other.lower().replace("_", "") == key.lower()), None)
         hint = f": found {typo!r}, mind the spelling" if typo else ""
@@ -82,6 +88,7 @@ def _required(parent: Json, path: FieldPath, key: str, wanted: type) -> Iterator
 
 
 def _text_map(entries: Any, section: str) -> Iterator[Problem]:
+    """Yield the problems of labels or annotations, which must map text to text."""
     if not isinstance(entries, dict | None):
         yield ("metadata", section), f"metadata.{section} must be a mapping, not {type_name(entries)}"
         return

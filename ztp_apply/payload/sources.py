@@ -1,4 +1,4 @@
-"""The raw texts of a payload: the keys of a ConfigMap or the files of a directory tree."""
+"""Reads the raw texts of a payload: the keys of a ConfigMap, or the files of a directory tree."""
 
 import base64
 import gzip
@@ -24,15 +24,17 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    name: str  # the key, or the path below the directory; its numeric prefix can be the wave
+    """One key or file, unzipped but not parsed."""
+
+    name: str  # This is the key, or the path below the directory. Its numeric prefix can be the wave.
     data: bytes = b""
-    problem: str = ""
+    problem: str = ""  # This says why it cannot be read.
     # `check` points into the user's own file: `origin.line` is the line above this text's first.
     origin: Place | None = None
     lines_match_origin: bool = True
-    is_key: bool = False  # of a payload ConfigMap, which the Job reads as it stands
-    is_named: bool = False  # by itself on a command line
-    skipped: str = ""  # why it is not read, though it looks like a manifest
+    is_key: bool = False  # It is a key of a payload ConfigMap, which the Job reads as it stands.
+    is_named: bool = False  # It was named by itself on a command line.
+    skipped: str = ""  # This says why it is not read, though it looks like a manifest.
 
     @property
     def is_hidden(self) -> bool:
@@ -43,6 +45,7 @@ class Source:
         return self.name.rpartition("/")[2].lower() in _KUSTOMIZATIONS
 
     def place(self, line: int = 0) -> Place:
+        """Return the place of a line of this text, in the user's own file if it came from one."""
         if self.origin is None:
             return Place(self.name, line)
         return Place(self.origin.source, self.origin.line + (line if self.lines_match_origin else 0))
@@ -53,12 +56,14 @@ class SourceReader:
 
     def __init__(self, bounds: limits.InputLimits = limits.PAYLOAD) -> None:
         self._bounds = bounds
-        self._allowance = bounds.total_bytes
+        self._bytes_left = bounds.total_bytes
         self._objects_left = bounds.objects
 
     def configmap(self, configmap: Json) -> list[Source]:
+        """Return a source for each key of data and binaryData, sorted by name."""
         sources = [self.key(key, value) for key, value in mapping_at(configmap, "data").items()]
-        sources += [self.key(key, value, True) for key, value in mapping_at(configmap, "binaryData").items()]
+        binary = mapping_at(configmap, "binaryData")
+        sources += [self.key(key, value, is_base64=True) for key, value in binary.items()]
         return sorted(sources, key=lambda source: source.name)
 
     def key(self, key: str, value: object, is_base64: bool = False) -> Source:
@@ -70,9 +75,10 @@ class SourceReader:
                 data = base64.b64decode(data.replace(b"\n", b"").replace(b"\r", b""), validate=True)
             except ValueError:
                 return Source(key, problem=f"the value of {key!r} is not base64", is_key=True)
-        return self._counted(Source(key, data, is_key=True))
+        return self._unzip_and_count(Source(key, data, is_key=True))
 
     def directory(self, root: Path) -> list[Source]:
+        """Return a source for each manifest file below the directory, sorted by name within each folder."""
         try:
             return list(self._walk(root, "", frozenset()))
         except OSError as error:
@@ -86,29 +92,31 @@ class SourceReader:
             return Source(name, problem=f"cannot be read: {error.strerror}")
 
     def stream(self, name: str, stream: IO[bytes]) -> Source:
-        return self._counted(Source(name, self._within_allowance(name, stream)))
+        return self._unzip_and_count(Source(name, self._read_within_limit(name, stream)))
 
-    def _counted(self, source: Source) -> Source:
+    def _unzip_and_count(self, source: Source) -> Source:
+        """Unzip the source if it is gzipped, and charge it against the payload's limits."""
         if source.data.startswith(_GZIP_MAGIC):
             try:
                 with gzip.GzipFile(fileobj=io.BytesIO(source.data)) as unzipped:
-                    data = self._within_allowance(f"{source.name}, unzipped,", unzipped)
+                    data = self._read_within_limit(f"{source.name}, unzipped,", unzipped)
                     source = replace(source, data=data)
             except (OSError, EOFError, zlib.error):
                 return replace(source, data=b"", problem="the gzip data is damaged or cut short")
-        self._allowance -= len(source.data)
-        self._objects_left -= source.data.count(b"\nkind:")  # a lower bound, but known without parsing
+        self._bytes_left -= len(source.data)
+        self._objects_left -= source.data.count(b"\nkind:")  # This lower bound needs no parsing.
         if self._objects_left < 0:
             raise limits.PayloadRefusedError(self._bounds.too_many)
-        if self._allowance < 0:
+        if self._bytes_left < 0:
             raise self._too_much(source.name)
         return source
 
-    def _within_allowance(self, name: str, stream: IO[bytes] | gzip.GzipFile) -> bytes:
+    def _read_within_limit(self, name: str, stream: IO[bytes] | gzip.GzipFile) -> bytes:
+        """Read the whole stream, but stop at the limit, as it may be endless or a gzip bomb."""
         data = io.BytesIO()
         while block := stream.read(64 * 1024):
             data.write(block)
-            if data.tell() > self._allowance:
+            if data.tell() > self._bytes_left:
                 raise self._too_much(name)
         return data.getvalue()
 
@@ -118,25 +126,26 @@ class SourceReader:
 
     def _walk(self, folder: Path, prefix: str, ancestors: frozenset[str]) -> Iterator[Source]:
         real = os.path.realpath(folder)
-        if real in ancestors:  # a link back up the tree
+        if real in ancestors:  # A link has led back up the tree.
             return
         for path in sorted(folder.iterdir(), key=lambda path: path.name):
             name = prefix + os.fsencode(path.name).decode(errors="replace")
             try:
                 if not path.is_dir():
-                    yield from self._entry(name, path)
+                    yield from self._read_entry(name, path)
                 # A mounted volume keeps its files in ..data and ..<timestamp>, and links to them.
                 elif not path.name.startswith("..") and path.name != ".git":
                     yield from self._walk(path, f"{name}/", ancestors | {real})
             except OSError as error:
                 yield Source(name, problem=f"cannot be read: {error.strerror}")
 
-    def _entry(self, name: str, path: Path) -> Iterator[Source]:
+    def _read_entry(self, name: str, path: Path) -> Iterator[Source]:
+        """Yield the file if it is a manifest, or a skipped source if it only looks like one."""
         named = Source(name)
         if _IS_MANIFEST.search(name) or named.is_kustomization:
-            if stat.S_ISREG(path.stat().st_mode):  # reading a pipe could hang
+            if stat.S_ISREG(path.stat().st_mode):  # Reading a pipe could hang.
                 yield self.file(name, path)
-        elif not named.is_hidden and not path.exists():  # it may have led to a folder of manifests
+        elif not named.is_hidden and not path.exists():  # It may have led to a folder of manifests.
             yield replace(named, skipped="it is a link that leads nowhere")
         elif not named.is_hidden and not _IS_PROSE.search(name) and _looks_like_manifests(path):
             yield replace(named, skipped="its name does not end in .yaml, .yml or .json, with or without .gz")
