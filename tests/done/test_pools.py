@@ -1,4 +1,8 @@
-"""Node configuration, against the stand-in for the machine config operator."""
+"""Node configuration, against the stand-in for the machine config operator.
+
+Nearly all of a pool's waits have the reason NotReady. Only the message tells which one holds, so these tests
+wait for its wording.
+"""
 
 import pytest
 
@@ -142,7 +146,7 @@ def test_a_later_wave_s_pool_waits_for_what_is_still_to_be_generated(site, api, 
     operator.may_generate.clear()
     objects = generator(kind, role), observed_pool(role, "status", **wave(1))
     job = site.apply(*objects, ZTP_WAVES="true", command=DRIVEN)
-    job.says(f"is yet to get what {kind} {kind.lower()} configures")
+    job.says(f"does not have the MachineConfig from {kind} {kind.lower()} yet")
     finish(job, operator, role)
 
 

@@ -124,7 +124,7 @@ def _catalog_source(live: Json) -> Readiness:
         return READY
     words = explained(mapping_at(live, "status"))
     if not state:
-        return under_way("its connection is not tried yet, not READY", words)
+        return under_way("its lastObservedState is not set yet, not READY", words)
     return degraded(f"it {catalog_trouble(live)}", words)._replace(own_reason=Reason.CATALOG_UNAVAILABLE)
 
 

@@ -94,7 +94,7 @@ def _blocked_by(config: Json) -> Obstacle:
     verdict = openshift.node_config(config)
     title = f"{kind_of(config).kind} {name_of(config)}"
     if verdict.progress is Progress.UNDER_WAY:
-        return Obstacle(verdict.within(f"is yet to get what {title} configures"))
+        return Obstacle(verdict.within(f"does not have the MachineConfig from {title} yet"))
     return Obstacle(verdict.within(f"is not rendered while {title} is refused"))
 
 
@@ -105,7 +105,7 @@ def _input_obstacles(pool: Pool, obj: Json, configs: list[Json], now: float) -> 
     if kind == PERFORMANCE_PROFILE and not is_true(obj, "Degraded"):  # A degraded one generates nothing.
         is_listed = pools.profile_config(obj) in pool.sources
         if not is_listed or is_true(obj, "Progressing"):
-            yield Obstacle(under_way(f"is yet to get what {title} configures"))
+            yield Obstacle(under_way(f"does not have the MachineConfig from {title} yet"))
     name_part = _GENERATED_NAMES.get(kind.kind, _REGISTRIES)
     generated_at = max((changed_at(config) for config in configs if name_part in name_of(config)), default=0)
     if not 0 < changed_at(obj) <= generated_at:
