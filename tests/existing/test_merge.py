@@ -1,4 +1,4 @@
-"""ZTP_ON_EXISTING."""
+"""ZTP_ON_EXISTING=merge and =fail, on a real server: what is set, what is kept, and what is refused."""
 
 import pytest
 
@@ -64,7 +64,9 @@ def test_declared_fields_are_set_and_everything_else_is_kept(site, api, ns):
         "OURS": "\U0001f600",
     }
     assert "ztp-apply/created-by" not in after["metadata"].get("annotations", {})
-    assert "ztp-apply-preview" not in {entry["manager"] for entry in after["metadata"]["managedFields"]}
+    (creator,) = before["metadata"]["managedFields"]
+    managers = {entry["manager"] for entry in after["metadata"]["managedFields"]}
+    assert managers == {creator["manager"], "ztp-apply"}
 
     rerun = site.start(**MERGE).exits(0)
     assert rerun.states == {"app": "Unchanged"}

@@ -18,8 +18,12 @@ from tests.lab.waiting import eventually
 
 
 def test_the_server_is_killed_and_restarted_in_every_phase(fresh_plane):
-    plane, api, install = fresh_plane, fresh_plane.api, Install(fresh_plane.api)
-    site, restarts = Site(plane, plane.account()), itertools.count(1)
+    """No status can be written during an outage, so this test follows the log, whose length it checks too."""
+    plane = fresh_plane
+    api = plane.api
+    install = Install(api)
+    site = Site(plane, plane.account())
+    restarts = itertools.count(1)
     many = [o.configmap(f"c{n}", site.ns) for n in range(1500)]
 
     def restart():
@@ -37,8 +41,8 @@ def test_the_server_is_killed_and_restarted_in_every_phase(fresh_plane):
     job.reaches("ConfigMapMissing")
     restart()
     site.payload(*(o.widget(site.group, f"w{n}", site.ns) for n in range(60)), *many)
-    job.says(": created", times=20)
-    assert len(job.said(": created")) < len(many)
+    eventually(lambda: api.get(many[20]))
+    assert not api.get(many[-1])
     restart()
     eventually(lambda: len(job.said(": created")) + len(job.said(": unchanged")) == len(many))
     job.says("NoProvider", times=60)
@@ -163,7 +167,7 @@ def test_a_forbidden_watch_degrades_to_polling(site, plane, api, ns):
     job = site.start(account=account)
     job.reaches("ConfigMapMissing")
     site.payload(o.widget(site.group, "w", ns), o.configmap("c", late := o.unique("late")))
-    job.says("KindNotServed")
+    job.reaches("Waiting", "w")
     job.reaches("NamespaceMissing", "c")
     api.create(o.crd(site.group))
     api.create(o.namespace(late))
@@ -184,7 +188,7 @@ def test_polling_by_list_costs_no_request_per_waiting_manifest(site, plane, api)
 def test_a_forbidden_create_names_the_verb_and_the_resource(site, plane, ns):
     account = plane.account([o.rule("", "configmaps", "*")])
     job = site.apply(o.obj("v1", "ServiceAccount", "robot", ns), account=account)
-    job.says("Forbidden", 'cannot create resource "serviceaccounts"')
+    assert 'cannot create resource "serviceaccounts"' in job.reaches("Forbidden").rows["robot"]["message"]
     plane.grant(account, [o.rule("", "serviceaccounts", "create")])
     job.exits(0)
 
@@ -205,8 +209,8 @@ def test_a_hanging_webhook_delays_no_other_kind(site, api, webhook, ns):
     job.reaches("NamespaceMissing")
     eventually(lambda: len(webhook.reviewed) >= 8)
     api.create(o.namespace(late))
-    job.says(f"ConfigMap {late}/c: created")
-    assert not job.said("Secret")
+    job.reaches("Created", "c")
+    assert {state for name, state in job.states.items() if name != "c"} == {"Pending"}
     release.set()
     job.exits(0)
 
@@ -227,7 +231,7 @@ main()
 def test_a_thread_that_cannot_start_loses_no_manifest(site, api, ns):
     payload = [o.widget(site.group, "w", ns), *(o.configmap(f"c{n}", ns) for n in range(30))]
     job = site.apply(*payload, command=(sys.executable, "-c", FLAKY_THREADS))
-    job.reaches("Waiting")
+    job.reaches("Waiting", "w")
     api.create(o.crd(site.group))
     job.exits(0)
     assert all(map(api.get, payload))
@@ -236,7 +240,8 @@ def test_a_thread_that_cannot_start_loses_no_manifest(site, api, ns):
 
 @pytest.mark.parametrize("requests_before_the_kill", [1, 3, 6, 10, 16])
 def test_a_rerun_after_kill_9_reaches_the_same_end(site, api, proxy, requests_before_the_kill):
-    own, killed = o.unique("own"), threading.Event()
+    own = o.unique("own")
+    killed = threading.Event()
     generated = o.configmap(None, own) | {"metadata": {"generateName": "once-", "namespace": own}}
     named = [o.namespace(own), o.crd(site.group), *(o.widget(site.group, f"w{n}", own) for n in range(8))]
     requests = itertools.count(1)
@@ -275,7 +280,8 @@ def test_a_restart_that_answers_429_is_an_outage(site, api, proxy):
     job.reaches("NamespaceMissing")
     for words in ("is shutting down", "hasn't been fully initialized"):
         fault = faults.plain(429, f"The apiserver {words}, please try again later.", retry_after=5)
-        proxy.choose, seen = (lambda _, fault=fault: fault), len(proxy.seen)
+        proxy.choose = lambda _, fault=fault: fault
+        seen = len(proxy.seen)
         proxy.cut_connections()
         job.says("not usable, ServerUnreachable")
         eventually(lambda seen=seen: sum(line == "GET /api" for _, line in proxy.seen[seen:]) > 2)
@@ -291,7 +297,7 @@ def test_a_conversion_webhook_that_is_down_is_named_as_such(site, plane, api, ns
     definition["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
     api.create(definition)
     job = site.apply(o.widget(site.group, "w", ns) | {"apiVersion": f"{site.group}/v2"})
-    assert job.reaches("Waiting").reasons == {"w": "WebhookUnavailable"}
+    assert job.reaches("Waiting", "w").reasons == {"w": "WebhookUnavailable"}
     api.delete(definition)
 
 

@@ -218,7 +218,7 @@ def test_what_is_stored_equals_what_kubectl_create_stores(site, plane, api, ns, 
 
     write("early")
     job = site.start(ZTP_MANIFEST_DIR=tmp_path)
-    job.says("KindNotServed")
+    job.reaches("Waiting", times=len(groups))
     api.create(o.crd(site.group))
     job.exits(0)
     write("kubectl")

@@ -2,83 +2,24 @@
 
 import base64
 import itertools
-from typing import NamedTuple
 
-import pytest
-
+from tests.existing.cases import (
+    MERGE,
+    Case,
+    annotated,
+    assert_merges,
+    binding,
+    deployment,
+    in_pod,
+    main,
+    pod_of,
+)
 from tests.lab import objects as o
 from tests.lab import proxy as faults
 from tests.lab.job import DRIVEN
-from tests.lab.soak.plan import instruct
 
-MERGE = {"ZTP_ON_EXISTING": "merge", "ZTP_REJECT_TIMEOUT": "1ms"}
-ROLE_REF = {"apiGroup": o.RBAC, "kind": "Role", "name": "r"}
 SCC = "openshift.io/sa.scc.uid-range"
 READ_AND_CREATE = [o.rule("*", "*", "get list watch create"), o.rule("", "configmaps", "patch")]
-
-
-class Case(NamedTuple):
-    live: dict
-    fields: dict  # the manifest's
-    changes: object = None  # what the merge must do to the live object, and no more
-
-    @property
-    def name(self):
-        return self.live["metadata"]["name"]
-
-    @property
-    def manifest(self):
-        metadata = {
-            key: value for key, value in self.live["metadata"].items() if key in ("name", "namespace")
-        }
-        frame = {key: self.live[key] for key in ("apiVersion", "kind")}
-        return frame | self.fields | {"metadata": metadata | self.fields.get("metadata", {})}
-
-
-def deployment(name, ns, strategy=None, **pod):
-    return o.workload("Deployment", name, ns, {"template": o.pod_template(name, **pod), "strategy": strategy})
-
-
-def in_pod(**pod):
-    return {"spec": {"template": {"spec": pod}}}
-
-
-def main(**fields):
-    return [{"name": "main", "image": "app:1"} | fields]
-
-
-def pod_of(workload):
-    return workload["spec"]["template"]["spec"]
-
-
-def annotated(**instructions):
-    return {
-        "metadata": {"annotations": {f"ztp-apply/{k.replace('_', '-')}": v for k, v in instructions.items()}}
-    }
-
-
-def binding(name, ns, *users):
-    subjects = [{"kind": "User", "name": user} for user in users]
-    return o.obj(f"{o.RBAC}/v1", "RoleBinding", name, ns, roleRef=ROLE_REF, subjects=subjects)
-
-
-def content(live):
-    kept = {key: live["metadata"].get(key) for key in ("uid", "labels", "annotations")}
-    return live | {"metadata": kept, "status": None}
-
-
-def assert_merges(site, api, cases, **env):
-    before = {case.name: api.create(case.live) for case in cases}
-    job = site.apply(*(case.manifest for case in cases), **MERGE | env).exits(0)
-    assert job.states == {case.name: "Merged" if case.changes else "Unchanged" for case in cases}
-    for case in cases:
-        if case.changes:
-            case.changes(before[case.name])
-        assert content(api.get(case.live)) == content(before[case.name])
-    rerun = site.start(**MERGE | env).exits(0)
-    assert set(rerun.states.values()) == {"Unchanged"}
-    assert not rerun.requests("update")
-    return rerun
 
 
 def real_differences(site, api, ns):
@@ -183,7 +124,7 @@ def no_differences(plane, ns):
     ]
 
 
-def test_all_policies_agree_on_what_differs(site, plane, api, ns):
+def test_keep_fail_and_merge_agree_on_what_differs(site, plane, api, ns):
     cases = real_differences(site, api, ns) + no_differences(plane, ns)
     rerun = assert_merges(site, api, cases)
     assert {name for name, reasons in rerun.warnings.items() if "FieldKept" in reasons} == {f"{ns}-export"}
@@ -195,40 +136,6 @@ def test_all_policies_agree_on_what_differs(site, plane, api, ns):
     for policy, code, state in (("keep", 0, "Differs"), ("fail", 1, "Failed")):
         job = site.start(ZTP_ON_EXISTING=policy).exits(code)
         assert job.states == {case.name: state if case.changes else "Unchanged" for case in cases}
-
-
-def test_extend_adds_and_never_removes(site, api, ns):
-    theirs, ours = ({"key": key, "operator": "Exists"} for key in ("theirs", "ours"))
-    env = [{"name": "A", "value": "1"}, {"name": "B", "value": "1"}]
-    extend = annotated(on_existing="extend")
-
-    def extended(live):
-        pod_of(live)["tolerations"].insert(0, ours)
-        pod_of(live)["containers"][0].update(args=["-b", "-a"], env=[{"name": "B", "value": "2"}, env[0]])
-
-    rerun = assert_merges(
-        site,
-        api,
-        [
-            Case(
-                deployment("app", ns, containers=main(args=["-a"], env=env), tolerations=[theirs]),
-                in_pod(
-                    containers=main(args=["-b"], env=[{"name": "B", "value": "2"}]),
-                    tolerations=[ours | {"value": "", "typo": 1}],  # neither is stored
-                )
-                | extend,
-                extended,
-            ),
-            Case(binding("more", ns, "a", "b"), {"subjects": [{"kind": "User", "name": "b"}]} | extend),
-            Case(o.configmap("only-named", ns), extend),
-        ],
-        ZTP_ON_EXISTING=None,
-    )
-    assert {event["objectRef"]["name"] for event in rerun.requests("patch")} == {
-        "app",
-        "ztp-apply-status",
-    }
-    assert rerun.said("ACM would add an entry to spec.template.spec.tolerations again and again")
 
 
 def test_a_refusal_is_named_for_its_cause(site, api, ns):
@@ -286,7 +193,7 @@ def test_without_the_right_to_ask_only_keep_succeeds(site, plane, api, ns):
         "defaulted",
     }
     job = site.start(account=account, ZTP_ON_EXISTING="fail")
-    job.says("RoleBinding", "extra", "Forbidden")
+    job.reaches("Forbidden", "extra")
     assert job.is_running
 
 
@@ -302,26 +209,7 @@ def test_a_late_start_fails_what_the_run_before_it_failed(site, api, install, ns
     assert site.start_gated(**MERGE).exits(1).reasons == {"job": "ImmutableField"}
 
 
-def test_an_unknown_field_of_an_existing_object_is_told_in_every_mode(site, api, ns):
-    """No create is sent for these, so only the comparison can find it."""
-    names = ("keep", "fail", "merge", "extend")
-    for name in names:
-        api.create(o.configmap(name, ns))
-    site.payload(
-        *(
-            o.configmap(
-                n, ns, typo=1, annotations={"ztp-apply/on-existing": n, "ztp-apply/on-missing": "wait"}
-            )
-            for n in names
-        )
-    )
-    job = site.start().exits(0)
-    assert set(job.states.values()) == {"Unchanged"}
-    assert job.warnings == {name: ["UnknownField"] for name in names}
-    assert site.start(ZTP_STRICT="true").exits(1).reasons == dict.fromkeys(names, "UnknownField")
-
-
-def test_a_preview_that_gets_no_answer_is_asked_for_again(site, api, proxy, ns):
+def test_a_dry_run_that_gets_no_answer_is_asked_for_again(site, api, proxy, ns):
     api.create(deployment("app", ns))
     proxy.inject("GET /openapi", faults.plain(503, "unavailable"), times=2)
     proxy.inject("PATCH .*dryRun", faults.refuse(500, "InternalError", "etcd is slow"), times=2)
@@ -343,7 +231,8 @@ def test_keep_asks_again_after_a_fault_and_at_last_does_without(site, api, proxy
 
 def test_a_status_that_changes_in_every_gap_of_a_slow_attempt_does_not_starve_it(site, api, webhook, ns):
     """The status moves during the dry run and during most writes, as under a slow webhook."""
-    busy, calls = deployment("busy", ns), itertools.count(1)
+    busy = deployment("busy", ns)
+    calls = itertools.count(1)
     webhook.guard(busy)
     api.create(busy)
 
@@ -358,76 +247,9 @@ def test_a_status_that_changes_in_every_gap_of_a_slow_attempt_does_not_starve_it
     assert not job.said("Conflict")
 
 
-def test_exact_leaves_what_the_server_has_added_to_its_own_job_pod_and_claim(site, api, ns):
-    api.create(o.obj("v1", "ServiceAccount", "default", ns))
-    room = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    objects = (
-        o.batch_job("job", ns),
-        o.obj("v1", "Pod", "pod", ns, spec=o.pod_template("pod")["spec"]),
-        o.obj("v1", "PersistentVolumeClaim", "claim", ns, spec=room),
-    )
-    site.apply(*(instruct(obj, on_existing="exact") for obj in objects)).exits(0)
-    assert set(site.start().exits(0).states.values()) == {"Unchanged"}
-
-
-@pytest.mark.parametrize("exists", [False, True])
-def test_a_strict_object_fails_on_an_unknown_field_before_it_is_stored(site, api, ns, exists):
-    api.create(o.crd(site.group, schema=o.spec_schema({"size": {"type": "integer"}})))
-    widget = o.widget(site.group, "w", ns)
-    before = api.create(widget) if exists else None
-    typo = instruct(widget | {"spec": {"size": 2, "sise": 2}}, on_existing="extend", validate="strict")
-    assert (site.apply(typo).exits(1).reasons, api.get(widget)) == ({"w": "UnknownField"}, before)
-
-
-def test_extend_merges_as_often_as_acm_would_and_loses_no_entry(site, api, ns):
-    api.create(o.crd(site.group))
-    ports, peers = {"ports": [{"port": 80, "protocol": "TCP"}]}, {"from": [{"podSelector": {}}]}
-    spec = {"podSelector": {}, "ingress": [peers, ports]}
-    rules = api.create(o.obj("networking.k8s.io/v1", "NetworkPolicy", "rules", ns, spec=spec))
-    widget = api.create(o.widget(site.group, "w", ns, spec={"list": [{"a": 1}, {"b": 2}]}))
-    vague = (
-        o.obj(rules["apiVersion"], rules["kind"], "rules", ns, spec={"ingress": [{}, {"from": None}]}),
-        o.widget(site.group, "w", ns, spec={"list": [{"a": 1}, {}, {"a": 1}]}),
-    )
-    job = site.apply(*vague, ZTP_ON_EXISTING="extend").exits(0)
-    assert job.states == {"rules": "Unchanged", "w": "Merged"}
-    assert api.get(widget)["spec"]["list"] == [{"a": 1}] * 3 + [{"b": 2}]
-    assert site.start(ZTP_ON_EXISTING="extend").exits(0).requests("update") == []
-
-
-@pytest.mark.parametrize("name", ["w", None])
-def test_a_strict_status_matches_only_as_acm_compares(site, api, ns, name):
-    api.create(o.crd(site.group))
-    live = api.create(o.widget(site.group, "w", ns, status={"size": 1}))
-    awaited = instruct(o.obj(live["apiVersion"], "Widget", name, ns, status={"size": "1"}), wait="status")
-    site.apply(awaited).exits(0)
-    job = site.apply(instruct(awaited, validate="strict"))
-    job.says("NotAsDeclared", "quoted number")
-    api.set_status(live, {"size": "1"})
-    job.exits(0)
-
-
-def test_extend_sends_nothing_that_a_dry_run_has_made_up(site, api, ns):
-    live = api.create(o.obj("v1", "Service", "s", ns, spec={"type": "ExternalName", "externalName": "a.b"}))
-    spec = {"type": "ClusterIP", "ports": [{"port": 80}], "publishNotReadyAddresses": False}
-    site.apply(o.obj("v1", "Service", "s", ns, spec=spec), **MERGE | {"ZTP_ON_EXISTING": "extend"}).exits(0)
-    assert api.get(live)["spec"]["type"] == "ClusterIP"
-
-
 def test_an_object_with_stored_nulls_does_not_differ_from_its_own_manifest(site, api, ns):
     api.create(o.crd(site.group))
     spec = {"rows": [{"name": "x", "a": None}, {"name": "x", "b": 2}], "grid": [[{"a": None, "b": 1}]]}
     site.apply(o.widget(site.group, "w", ns, spec=spec)).exits(0)
     for policy in ("keep", "fail", "merge"):
         assert site.start(ZTP_ON_EXISTING=policy).exits(0).states == {"w": "Unchanged"}
-
-
-def test_another_order_is_not_undone_to_the_final_check(site, api, ns):
-    theirs, ours = ({"key": key, "operator": "Exists"} for key in "az")
-    live = api.create(deployment("app", ns, tolerations=[theirs]))
-    change = o.obj("apps/v1", "Deployment", "app", ns, **in_pod(tolerations=[ours], hostNetwork=False))
-    job = site.apply(instruct(change, on_existing="extend"), o.configmap("last", f"{ns}-late"))
-    job.reaches("Merged", "app")
-    api.patch(live, in_pod(tolerations=[theirs, ours]))
-    api.create(o.namespace(f"{ns}-late"))
-    assert len(job.exits(0).requests("update")) == 1
