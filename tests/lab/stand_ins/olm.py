@@ -1,9 +1,15 @@
-"""A stand-in OLM that writes what a real one does, in the same order and with the same silences."""
+"""A stand-in OLM that writes what a real one does, in the same order and with the same silences.
+
+It also plays the package server, for the packages that are subscribed to. As the real OLM does, it upgrades
+one version at a time, says `AtLatestKnown` between the steps, keeps a pending plan when the channel
+changes, and fails to resolve the next step while one CSV is replacing another.
+"""
 
 import json
 import threading
 import time
 import zlib
+from contextlib import contextmanager, suppress
 
 import urllib3
 
@@ -14,14 +20,19 @@ from tests.lab.stand_ins.olm_catalog import V1ALPHA1, Package
 
 __all__ = ["V1ALPHA1", "Package", "StandInOlm"]
 
+_TIMED_OUT = "install failed: deployment not ready before timeout"
+
 
 class StandInOlm:
-    def __init__(self, api, packages, approves_manual_plans=False):
+    def __init__(self, api, packages, approves_manual_plans=False, serves_packages=True):
         self._api, self._approves = api, approves_manual_plans
         self._packages = {package.name: package for package in packages}
         self._changed, self._stopped = threading.Event(), threading.Event()
         self._first_seen, self._started_plans, self._installers, self._errors = {}, set(), [], []
         self.crd_created_at = {}
+        self._serves_packages = serves_packages
+        self._published = {}
+        self._is_slow = False
 
     def __enter__(self):
         for kind in ("Subscription", "InstallPlan", "CatalogSource", "OperatorGroup"):
@@ -40,7 +51,22 @@ class StandInOlm:
         self._thread.join()
         for installer in self._installers:
             installer.join()
+        for manifest in self._published.values():
+            with suppress(ApiError, urllib3.exceptions.HTTPError):  # The test may have stopped the server.
+                self._api.delete(manifest)
         assert not self._errors, self._errors
+
+    @contextmanager
+    def slow_to_upgrade(self):
+        """Offer no upgrade meanwhile. This holds open the seconds in which `AtLatestKnown` is not true."""
+        self._is_slow = True
+        yield
+        self._is_slow = False
+        self.look_again()
+
+    def look_again(self):
+        """Notice a change that the test has made to a Package."""
+        self._changed.set()
 
     def _in_background(self, work, *arguments):
         def guarded():
@@ -83,6 +109,8 @@ class StandInOlm:
         catalogs = {c["metadata"]["name"] for c in found["CatalogSource"] if _catalog_state(c) == "READY"}
         for subscription in found["Subscription"]:
             self._first_seen.setdefault(_key(subscription, subscription["spec"]["name"]), time.monotonic())
+        if self._serves_packages:
+            self._publish(found["Subscription"], catalogs)
         for namespace in {subscription["metadata"]["namespace"] for subscription in found["Subscription"]}:
             here = {
                 kind: [x for x in xs if x["metadata"]["namespace"] == namespace] for kind, xs in found.items()
@@ -97,6 +125,21 @@ class StandInOlm:
                 self._started_plans.add(plan["metadata"]["uid"])
                 self._installers.append(self._in_background(self._install, plan))
 
+    def _publish(self, subscriptions, catalogs):
+        """Keep a PackageManifest for each package that is subscribed to, while its catalog is ready."""
+        wanted = {}
+        for spec in (subscription["spec"] for subscription in subscriptions):
+            if spec["name"] in self._packages and spec["source"] in catalogs:
+                catalog = spec["sourceNamespace"], spec["source"]
+                wanted[spec["name"]] = self._packages[spec["name"]].manifest(catalog, _channel(spec))
+        for name in self._published.keys() - wanted.keys():
+            self._api.delete(self._published[name])
+            del self._published[name]
+        for name, manifest in wanted.items():
+            if self._published.get(name) != manifest:
+                self._api.create(manifest)
+                self._published[name] = manifest
+
     def _resolve(self, namespace, here, catalogs):
         """As a whole: one bad Subscription fails all, and one Manual one makes all Manual."""
         subscriptions = here["Subscription"]
@@ -109,6 +152,9 @@ class StandInOlm:
                 if _status(subscription, "conditions") != [condition]:
                     self._set_subscription(subscription, conditions=[condition])
             return
+        for subscription in subscriptions:
+            if any(each["type"] == "ResolutionFailed" for each in _status(subscription, "conditions") or ()):
+                self._set_subscription(subscription, conditions=[])
         chosen = [(subscription, self._choose(subscription)) for subscription in subscriptions]
         changed = [(s, bundle) for s, bundle in chosen if _status(s, "currentCSV") != bundle.name]
         if not changed:
@@ -125,11 +171,21 @@ class StandInOlm:
             )
 
     def _choose(self, subscription):
-        bundles = self._packages[subscription["spec"]["name"]].bundles
-        names = [bundle.name for bundle in bundles]
-        if (installed := _status(subscription, "installedCSV")) in names:
-            return bundles[min(names.index(installed) + 1, len(names) - 1)]
-        return bundles[names.index(subscription["spec"].get("startingCSV", names[-1]))]
+        spec = subscription["spec"]
+        channel = self._packages[spec["name"]].bundles_in(_channel(spec))
+        installed = self._bundles.get(_status(subscription, "installedCSV"))
+        current = self._bundles.get(_status(subscription, "currentCSV"))
+        if not installed:
+            return self._bundles[spec["startingCSV"]] if "startingCSV" in spec else current or channel[-1]
+        if current and current.name != installed.name:
+            return current
+        return installed if self._is_slow else self._upgrade_of(subscription) or installed
+
+    def _upgrade_of(self, subscription):
+        """Return the bundle of its channel that replaces its installed CSV, if there is one."""
+        channel = self._packages[subscription["spec"]["name"]].bundles_in(_channel(subscription["spec"]))
+        installed = _status(subscription, "installedCSV")
+        return next((b for b in channel if b.replaces and b.replaces.name == installed), None)
 
     def _create_plan(self, namespace, here, bundles):
         subscriptions = here["Subscription"]
@@ -160,6 +216,8 @@ class StandInOlm:
             missing = f"from catalog {spec['source']} in namespace {spec['sourceNamespace']}"
         elif spec["name"] not in self._packages:
             missing = f"in package {spec['name']} in the catalog"
+        elif not self._packages[spec["name"]].bundles_in(_channel(spec)):
+            missing = f"in channel {spec['channel']} of package {spec['name']} in the catalog"
         elif "startingCSV" in spec and spec["startingCSV"] not in self._bundles:
             missing = f"with name {spec['startingCSV']} in package {spec['name']} in the catalog"
         else:
@@ -169,7 +227,8 @@ class StandInOlm:
     def _leftover(self, subscription, here, csvs):
         referenced = {_status(s, key) for s in here["Subscription"] for key in ("currentCSV", "installedCSV")}
         names = {bundle.name for bundle in self._packages[subscription["spec"]["name"]].bundles}
-        if not _status(subscription, "currentCSV") and (left := names & csvs - referenced):
+        left = names & csvs - referenced
+        if left and (not _status(subscription, "currentCSV") or self._upgrade_of(subscription)):
             return f"clusterserviceversion {min(left)} exists and is not referenced by a subscription"
         return None
 
@@ -210,6 +269,8 @@ class StandInOlm:
 
     def _start_operator(self, bundle, namespace):
         package, csv = bundle.package, bundle.csv(namespace)
+        if bundle.replaces and self._api.get(bundle.replaces.csv(namespace)):
+            self._api.set_status(bundle.replaces.csv(namespace), {"phase": "Replacing"})
         package.may_register.wait()
         if package.webhook and not self._stopped.is_set():
             configuration = bundle.webhook_configuration(namespace)
@@ -223,6 +284,11 @@ class StandInOlm:
                     subscription, state="AtLatestKnown", installedCSV=bundle.name, conditions=[]
                 )
         package.may_succeed.wait()
+        if bundle.version in package.failing:
+            self._api.set_status(
+                csv, {"phase": "Failed", "reason": "InstallCheckFailed", "message": _TIMED_OUT}
+            )
+            return
         self._api.set_status(
             csv, {"phase": "Succeeded", "reason": "InstallSucceeded", "message": "installed"}
         )
@@ -235,6 +301,10 @@ class StandInOlm:
 
 def _key(obj, package_name):
     return obj["metadata"]["namespace"], package_name
+
+
+def _channel(spec):
+    return spec.get("channel", "stable")
 
 
 def _catalog_state(catalog):

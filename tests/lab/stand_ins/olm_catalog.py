@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tests.lab import objects as o
 
 V1ALPHA1 = "operators.coreos.com/v1alpha1"
+PACKAGES = "packages.operators.coreos.com/v1"
 
 
 def _released():
@@ -26,6 +27,33 @@ class Package:
     may_succeed: threading.Event = field(default_factory=_released)
     versions: tuple = ("1.0.0",)  # each replaces the one before
     requires: tuple = ()  # the names of other packages
+    channels: dict = field(default_factory=dict)  # versions by channel; if empty, any channel has them all
+    failing: tuple = ()  # the versions whose CSV fails
+
+    def bundles_in(self, channel):
+        """Return the bundles of a channel, oldest first."""
+        versions = self.channels.get(channel, ()) if self.channels else self.versions
+        return [Bundle(self, version) for version in versions]
+
+    def manifest(self, catalog, channel):
+        """Return the PackageManifest of this package in a catalog. `channel` is one that is asked for."""
+        channels = [self._channel_status(name) for name in self.channels or [channel]]
+        namespace, name = catalog
+        status = {"defaultChannel": channels[0]["name"], "channels": channels}
+        labels = {"catalog": name, "catalog-namespace": namespace}
+        return o.obj(PACKAGES, "PackageManifest", self.name, namespace, labels=labels, status=status)
+
+    def _channel_status(self, name):
+        bundles = self.bundles_in(name)
+        head = bundles[-1]
+        return {
+            "name": name,
+            "currentCSV": head.name,
+            "currentCSVDesc": {
+                "customresourcedefinitions": head.csv("")["spec"]["customresourcedefinitions"]
+            },
+            "entries": [{"name": bundle.name, "version": bundle.version} for bundle in reversed(bundles)],
+        }
 
     @property
     def bundles(self):
@@ -43,6 +71,12 @@ class Bundle(NamedTuple):
     @property
     def name(self):
         return f"{self.package.name}.v{self.version}"
+
+    @property
+    def replaces(self):
+        """Return the bundle that this one replaces, or None for the first."""
+        index = self.package.versions.index(self.version)
+        return self.package.bundles[index - 1] if index else None
 
     def csv(self, namespace):
         package = self.package
