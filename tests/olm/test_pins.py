@@ -130,19 +130,23 @@ def test_upgrades_are_approved_only_by_annotation(site, api, olm_objects, ns):
         site.apply(o.operator_group(ns), subscription, **settings).exits(0)
 
 
-def test_a_wait_for_approval_starts_a_soak_again(site, api, olm_objects, ns):
+def test_a_wait_for_approval_starts_a_soak_again(site, api, olm_objects, ns, request):
     instructions = {"ztp-apply/wait": "ready", "ztp-apply/soak": "600s", "ztp-apply/approve": "upgrades"}
     subscription = o.subscription("app", ns, "Manual", annotations=instructions)
     spec = {"displayName": "app", "install": {"strategy": "deployment"}}
+    api.create(o.operator_group(ns))
     api.create(o.subscription("app", ns, "Manual"))
     api.set_status(
         api.create(o.obj(V1ALPHA1, "ClusterServiceVersion", "app.v1", ns, spec=spec)), {"phase": "Succeeded"}
     )
     status = {"installedCSV": "app.v1", "currentCSV": "app.v1", "lastUpdated": "2026-01-01T00:00:00Z"}
     api.set_status(subscription, status)
+    package = Package("app", [], versions=("1",)).manifest(("openshift-marketplace", "lab"), "stable")
+    api.create(package)
+    request.addfinalizer(lambda: api.delete(package))
     job = site.apply(subscription, command=DRIVEN).reaches("Soaking")
     api.set_status(subscription, status | {"currentCSV": "app.v2"})
-    job.says("OLM has not made an InstallPlan")
+    job.reaches("SubscriptionPending")
     job.advance(700)
     api.set_status(subscription, status)
     job.says("Soaking", "done again after lapse 1")

@@ -1,4 +1,4 @@
-"""A Subscription that cannot install, and an approval that the Job may not give, are warnings."""
+"""A Subscription that cannot install is a warning. An approval that the Job may not give is no success."""
 
 import pytest
 
@@ -46,20 +46,22 @@ def test_a_payload_without_a_subscription_asks_nothing_of_olm(site, api, ns):
 
 def test_without_the_right_to_look_it_says_nothing(site, plane, ns):
     account = plane.account([o.rule("", "*", "*"), o.rule(OLM, "subscriptions", "create get")])
-    assert not site.apply(o.subscription("widgets", ns), account=account, **APPROVE).exits(0).warnings
+    assert not site.apply(o.subscription("widgets", ns), account=account).exits(0).warnings
 
 
 @pytest.mark.parametrize("on_plans", ["list watch", "patch"])
-def test_an_approval_without_the_right_is_one_warning(site, plane, api, ns, package, on_plans):
+def test_an_approval_without_the_right_does_not_succeed(site, plane, api, ns, package, on_plans):
     others = "subscriptions operatorgroups catalogsources clusterserviceversions"
     account = plane.account(
         [o.rule("", "*", "*"), o.rule(OLM, others, "*"), o.rule(OLM, "installplans", on_plans)]
     )
     with StandInOlm(api, [package]):
         payload = o.operator_group(ns), o.subscription("widgets", ns, "Manual")
-        job = site.apply(*payload, account=account, **APPROVE).exits(0)
-    assert job.warnings == {"widgets": ["ApprovalRequired"]}
-    assert job.said("WARNING", "has no right", "installplans")
+        job = site.apply(*payload, account=account, **APPROVE).reaches("Forbidden", "widgets")
+        assert "installplans" in job.rows["widgets"]["message"]
+        plane.grant(account, [o.rule(OLM, "installplans", "*")])
+        job.exits(0)
+    assert [plan["spec"]["approved"] for plan in api.list(V1ALPHA1, "InstallPlan", ns)] == [True]
 
 
 def test_one_false_403_does_not_skip_the_approval(site, api, proxy, ns, package):

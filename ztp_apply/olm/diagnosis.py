@@ -15,6 +15,7 @@ from ztp_apply.loop import Throttle, Timer
 from ztp_apply.model import objects, redact
 from ztp_apply.model.objects import CLUSTER_VERSION, SUBSCRIPTION, Json, Key, Objects, is_true, namespace_of
 from ztp_apply.model.outcome import Blocked, Cause, Outcome, Subject, Topic, ask_all, or_outcome, tentative
+from ztp_apply.olm.channel_head import CATALOG_STARTS_WITHIN
 from ztp_apply.olm.reader import ASK_AGAIN_AFTER, LISTED, OLM_ARRIVES, Reader, scopes
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.diagnosis import NO_OLM, Diagnosis, Surroundings, says_the_same
@@ -35,8 +36,6 @@ _ARRIVALS = (
     kind_topic(paths.SUBSCRIPTIONS.api_version, SUBSCRIPTION.kind),
     kind_topic(paths.EXTENSIONS.api_version, objects.EXTENSION.kind),
 )
-
-_CATALOG_STARTS_WITHIN = 120
 
 
 class Diagnostician:
@@ -186,7 +185,7 @@ def _judge(context: Context, reader: Reader, keys: set[Key], found: list[Objects
 
 
 def _new_catalogs(context: Context) -> set[Key]:
-    since = context.loop.now() - _CATALOG_STARTS_WITHIN
+    since = context.loop.now() - CATALOG_STARTS_WITHIN
     return {
         context.plan.key_of(manifest)
         for manifest in context.plan.wanted(objects.CATALOG_SOURCE)

@@ -106,24 +106,32 @@ class Reader:
         return self._cache.get(topic, fetch, [topic]) or (None if trust_absence else fetch())
 
     def package(self, subscription: Json) -> Json | None:
-        """Only ever a hint, so one that cannot be had is None."""
-        (namespace, catalog), name = olm.catalog_of(subscription), olm.package_of(subscription)
+        """Return the Subscription's PackageManifest as a hint: up to a minute old, and None on an error."""
+
+        def fetch() -> Json | None:
+            with suppress(Denied):
+                return self.read_package(subscription)
+            return None
+
+        topic = paths.CATALOG_SOURCES.topic(*olm.catalog_of(subscription))
+        with suppress(Blocked):
+            return self._cache.get((topic, olm.package_of(subscription)), fetch, [topic], ASK_AGAIN_AFTER)
+        return None
+
+    def read_package(self, subscription: Json) -> Json | None:
+        """Return the Subscription's PackageManifest from the server, or None if there is none."""
+        namespace, catalog = olm.catalog_of(subscription)
+        name = olm.package_of(subscription)
+        if not (namespace and catalog and name):
+            return None
         # Package names repeat across catalogs, and a get would return whichever comes first.
         selectors = {
             "labelSelector": f"catalog={catalog},catalog-namespace={namespace}",
             "fieldSelector": f"metadata.name={name}",
         }
-
-        def fetch() -> Json | None:
-            with suppress(Absent, Denied):
-                listed = self._client.get(paths.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5)
-                return next((item for item in listed.items if objects.name_of(item) == name), None)
-            return None
-
-        topic = paths.CATALOG_SOURCES.topic(namespace, catalog)
-        with suppress(Blocked):
-            if namespace and catalog and name:
-                return self._cache.get((topic, name), fetch, [topic], ASK_AGAIN_AFTER)
+        with suppress(Absent):
+            listed = self._client.get(paths.PACKAGE_MANIFESTS.path(namespace), selectors, timeout=5)
+            return next((item for item in listed.items if objects.name_of(item) == name), None)
         return None
 
 

@@ -47,6 +47,7 @@ class _Objection(NamedTuple):
     remedy: str
 
 
+NO_PLAN_YET = "OLM has not made an InstallPlan to approve yet"
 _OWN_NAMESPACE = "delete this Subscription and rerun with it in a namespace of its own, or approve by hand"
 
 
@@ -64,7 +65,7 @@ def decide(subscription: Json, view: NamespaceView) -> Decision:
         if olm.is_approved(plan) and current in olm.planned_csvs(plan) and not is_stale:
             return Decision(Action.DONE)
     if own is None or not own_is_pending or not current:
-        return Decision(Action.WAIT, "OLM has not made an InstallPlan to approve yet")
+        return Decision(Action.WAIT, NO_PLAN_YET)
     if _lists_a_lagging_neighbour(own, view):
         return Decision(Action.WAIT, "OLM has not yet recorded its plan on every Subscription that it is for")
     for plan in (own, *_successors(own, current, view)):

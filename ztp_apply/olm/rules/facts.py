@@ -45,6 +45,11 @@ def installed_csv_of(subscription: Json) -> str:
     return text_at(subscription, "status", "installedCSV")
 
 
+def has_been_resolved(subscription: Json) -> bool:
+    """Return True if OLM has chosen a CSV for the Subscription, or has said why it cannot."""
+    return bool(current_csv_of(subscription)) or objects.is_true(subscription, "ResolutionFailed")
+
+
 def catalog_of(subscription: Json) -> tuple[str, str]:
     return text_at(subscription, "spec", "sourceNamespace"), text_at(subscription, "spec", "source")
 

@@ -129,7 +129,11 @@ def _leftover_csv(subscription: Json) -> str:
     """The CSV of an earlier install that OLM says no Subscription refers to."""
     if olm.current_csv_of(subscription) or not is_true(subscription, "ResolutionFailed"):
         return ""
-    words = text_at(condition(subscription, "ResolutionFailed"), "message")
+    return _unreferenced_csv(text_at(condition(subscription, "ResolutionFailed"), "message"))
+
+
+def _unreferenced_csv(words: str) -> str:
+    """Return the CSV that a resolution error says has no Subscription, or "" if it names none."""
     found = re.search(r"clusterserviceversion (\S+) exists and is not referenced by a subscription", words)
     return found[1] if found else ""
 
@@ -195,6 +199,20 @@ def _resolution(subscription: Json, view: OlmView) -> Cause | None:
     if is_true(subscription, "ResolutionFailed"):
         words = text_at(condition(subscription, "ResolutionFailed"), "message")
         return Cause(Reason.RESOLUTION_FAILED, f"{_culprit(subscription, words, view)}: {words}")
+    return _unpacking(subscription)
+
+
+def why_no_next_plan(subscription: Json) -> Cause | None:
+    """Return what OLM says keeps it from planning the next upgrade of an installed operator, if anything."""
+    words = text_at(condition(subscription, "ResolutionFailed"), "message")
+    # A healthy upgrade fails to resolve for a moment, while the CSV that it has replaced still exists.
+    is_between_steps = _unreferenced_csv(words).startswith(f"{olm.package_of(subscription)}.")
+    if is_true(subscription, "ResolutionFailed") and not is_between_steps:
+        return Cause(Reason.RESOLUTION_FAILED, f"its next upgrade does not resolve: {words}")
+    return _unpacking(subscription)
+
+
+def _unpacking(subscription: Json) -> Cause | None:
     if is_true(subscription, "BundleUnpackFailed"):
         words = text_at(condition(subscription, "BundleUnpackFailed"), "message")
         return Cause(Reason.BUNDLE_UNPACK_FAILED, f"its bundle did not unpack: {words}")

@@ -1,0 +1,172 @@
+"""The wait of a Subscription with `ztp-apply/approve: upgrades`, which ends at the head of its channel.
+
+The Subscription is done when its current CSV has succeeded and the package's PackageManifest names that
+CSV as the head. Nothing here rests on `AtLatestKnown`; `rules/channels.py` says why. If the head cannot be
+read, the Subscription keeps waiting. PackageManifests cannot be watched, so these waits also poll.
+"""
+
+from dataclasses import replace
+
+from ztp_apply.kube import paths
+from ztp_apply.model import objects
+from ztp_apply.model.objects import CATALOG_SOURCE, Json, Key, entries_at, text_at
+from ztp_apply.model.outcome import Blocked, Cause, Pace, Reason, State, waiting
+from ztp_apply.olm.reader import Reader, install_topics
+from ztp_apply.olm.rules import channels, subscriptions
+from ztp_apply.olm.rules import facts as olm
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.state.context import Context
+from ztp_apply.state.target import Target
+
+# The seconds in which a catalog's new pod is expected to serve.
+CATALOG_STARTS_WITHIN = 120
+
+
+def await_channel_head(target: Target, subscription: Json) -> None:
+    """Raise Blocked until a Subscription whose upgrades are approved has succeeded at its channel's head."""
+    if target.state.was_dry_run or not follows_channel(target.context, target.manifest):
+        return
+    _require_declared_channel(target, target.manifest, subscription)
+    _await_current_csv(target, subscription)
+    package = _read_package(target, subscription)
+    cause = channels.why_not_at_head(subscription, package)
+    if cause:
+        raise _wait(target, subscription, subscriptions.why_no_next_plan(subscription) or cause)
+
+
+def follows_channel(context: Context, manifest: Manifest) -> bool:
+    """Return True if the Job approves this Subscription's upgrades at this point of the run.
+
+    That ends once a later wave deletes the Subscription or its CatalogSource, or names another channel.
+    """
+    if not manifest.options.approves_upgrades:
+        return False
+    plan = context.plan
+    declared = manifest.body()
+
+    def has_begun_since(other: Manifest) -> bool:
+        return plan.turn_of(manifest) < plan.turn_of(other) <= context.progress.begun
+
+    for copy in filter(has_begun_since, context.for_this_version(plan.copies(manifest, True))):
+        if copy.options.deletes or channels.differing_field(declared, copy.body()):
+            return False
+    catalogs = _copies_of_catalog(context, olm.catalog_of(declared))
+    latest = max(filter(has_begun_since, catalogs), key=plan.turn_of, default=None)
+    return latest is None or not latest.options.deletes
+
+
+def require_upgrade_in_channel(target: Target, manifest: Manifest, subscription: Json) -> None:
+    """Raise Blocked unless the Subscription's pending CSV leads to the head of the manifest's channel."""
+    _require_declared_channel(target, manifest, subscription)
+    if objects.dig(subscription, "metadata", "generation") == 1:  # It has never had another channel.
+        return
+    if not channels.leads_to_head(subscription, _read_package(target, subscription)):
+        message = (
+            f"{olm.current_csv_of(subscription)} is not approved, as it does not lead to the head of the "
+            f"channel that {subscriptions.title_of(subscription)} follows now: delete that Subscription "
+            "and its CSV and rerun, or approve by hand"
+        )
+        raise _wait(target, subscription, Cause(Reason.APPROVAL_REFUSED, message))
+
+
+def _require_declared_channel(target: Target, manifest: Manifest, subscription: Json) -> None:
+    """Raise Blocked if the live Subscription follows another channel than its manifest declares."""
+    declared = manifest.body()
+    field = channels.differing_field(declared, subscription)
+    if field:
+        message = (
+            f"no upgrade is approved, as spec.{field} of {subscriptions.title_of(subscription)} is "
+            f"{text_at(subscription, 'spec', field)} and the payload declares "
+            f"{text_at(declared, 'spec', field)}: edit it, or rerun with ztp-apply/on-existing: merge"
+        )
+        raise Blocked(waiting(Reason.APPROVAL_REFUSED, message, *install_topics(target.namespace)))
+
+
+def _await_current_csv(target: Target, subscription: Json) -> None:
+    """Raise Blocked until the CSV that OLM has chosen has succeeded. The diagnosis adds the cause."""
+    name = olm.current_csv_of(subscription)
+    csv = Reader(target.context).csv(target.namespace, name) if name else None
+    if olm.phase_of(csv) == "Succeeded":
+        return
+    if not name:
+        cause = Cause(Reason.SUBSCRIPTION_PENDING, "OLM has not chosen its CSV yet")
+    elif csv and olm.csv_errors(csv):
+        cause = Cause(Reason.OPERATOR_FAILED, f"its CSV {name} has failed")
+    else:
+        cause = Cause(Reason.OPERATOR_INSTALLING, f"its CSV {name} has not succeeded yet")
+    subject = target.subject(subscription=target.manifest.name)
+    raise Blocked(waiting(*cause, *install_topics(target.namespace), subject=subject))
+
+
+def _read_package(target: Target, subscription: Json) -> Json:
+    """Return the Subscription's PackageManifest, or raise Blocked with the reason that there is none."""
+    _await_changed_catalog(target, subscription)
+    package = Reader(target.context).read_package(subscription)
+    if package:
+        return package
+    key = olm.catalog_of(subscription)
+    catalog = target.client.get(paths.CATALOG_SOURCES.path(*key)).body_or_none
+    title = objects.title(CATALOG_SOURCE.kind, *key)
+    trouble = olm.catalog_trouble(catalog) if catalog else "does not exist"
+    unknown = "the head of its channel is not known"
+    if trouble:
+        cause = Cause(Reason.CATALOG_UNAVAILABLE, f"{unknown}, as {title} {trouble}")
+    else:
+        missing = f"no PackageManifest {olm.package_of(subscription)} from {title}"
+        cause = Cause(Reason.SUBSCRIPTION_PENDING, f"{unknown}, as the package server has {missing}")
+    raise _wait(target, subscription, cause)
+
+
+def _await_changed_catalog(target: Target, subscription: Json) -> None:
+    """Raise Blocked while the PackageManifests may be those from before a change of the payload's catalog.
+
+    The evidence is a connection that OLM has made since the spec was written. Some changes need no new
+    connection, so the wait also ends after the time that a catalog takes to start.
+    """
+    context = target.context
+    key = olm.catalog_of(subscription)
+    if not any(_may_have_changed(context, copy) for copy in _copies_of_catalog(context, key)):
+        return
+    catalog = target.client.get(paths.CATALOG_SOURCES.path(*key)).body_or_none
+    if not catalog:
+        return
+    title = objects.title(CATALOG_SOURCE.kind, *key)
+    trouble = olm.catalog_trouble(catalog)
+    if trouble:
+        raise _wait(target, subscription, Cause(Reason.CATALOG_UNAVAILABLE, f"{title} {trouble}"))
+    generation = objects.dig(catalog, "metadata", "generation")
+    if generation == 1 or _has_connected_since_change(catalog):
+        return
+    if context.loop.now() < context.deadline(("catalog", key, generation), CATALOG_STARTS_WITHIN):
+        message = f"OLM has not connected to {title} since its spec changed"
+        raise _wait(target, subscription, Cause(Reason.SUBSCRIPTION_PENDING, message))
+
+
+def _may_have_changed(context: Context, catalog: Manifest) -> bool:
+    """Return True if this try or an earlier one may have merged the manifest into an existing catalog."""
+    written = context.state(catalog).written
+    return catalog.options.on_existing.merges and written is not None and written.state is not State.CREATED
+
+
+def _has_connected_since_change(catalog: Json) -> bool:
+    """Return True if OLM's last connection is no older than the last write of the catalog's spec."""
+    connection = objects.mapping_at(catalog, "status", "connectionState")
+    address = text_at(catalog, "spec", "address")
+    if address and not text_at(catalog, "spec", "image") and address != connection.get("address"):
+        return False
+    managers = entries_at(catalog, "metadata", "managedFields")
+    writes = [text_at(entry, "time") for entry in managers if "f:spec" in entry.get("fieldsV1", {})]
+    # Both are RFC 3339 times in UTC, which sort as text.
+    return text_at(connection, "lastConnect") >= max(writes, default="")
+
+
+def _copies_of_catalog(context: Context, key: Key) -> list[Manifest]:
+    plan = context.plan
+    return context.for_this_version(m for m in plan.of_kind(CATALOG_SOURCE) if plan.key_of(m) == key)
+
+
+def _wait(target: Target, subscription: Json, cause: Cause) -> Blocked:
+    """Return a wait that any change of the install or its catalog ends, and that polls too."""
+    catalog = paths.CATALOG_SOURCES.topic(*olm.catalog_of(subscription))
+    outcome = waiting(*cause, *install_topics(target.namespace), catalog)
+    return Blocked(replace(outcome, pace=Pace.BACKOFF))
