@@ -1,4 +1,8 @@
-"""Everything that can be said about one site's payload without a cluster."""
+"""Finds all that can be said about one site's payload without a cluster.
+
+The payload is loaded with the Job's own loader, which tells the checker where each manifest stands in the
+user's files. Each manifest is then checked by itself, wave by wave, and last the payload as a whole.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -23,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Checker:
-    """Loads the payload as the Job would. Raises PayloadRefusedError past a limit."""
+    """The findings on one site's payload. Making one loads it, and raises PayloadRefusedError past a limit."""
 
     def __init__(self, items: Iterable[Document | Finding], rules: loader.LoadRules) -> None:
         self._namespace = rules.namespace
@@ -40,7 +44,10 @@ class Checker:
     def check(
         self, schemas: "Definitions | None", around: Surroundings, rendered: Sequence[Manifest] = ()
     ) -> None:
-        """`rendered` go to the installer, which creates them as they stand."""
+        """Add the findings on the loaded payload.
+
+        The manifests in `rendered` go to the installer, which creates them as they stand.
+        """
         manifests = self.payload.manifests
         definitions = {kind: crd.body() for kind, crd in self.payload.definitions.items()}
         if schemas:
@@ -65,7 +72,7 @@ class Checker:
         self.findings += unmet(manifests, around, self._namespace)
 
     def remark(self, manifest: Manifest, remarks: Iterable[Remark]) -> None:
-        """Adds remarks on a manifest's fields, each with its line in the user's file."""
+        """Add remarks on a manifest's fields, each with its line in the user's file."""
         _, document, path = self._located[manifest.place, manifest.encoded]
         self.findings += loader.findings_on(manifest, document, path, lint.first_few(remarks))
 
@@ -75,13 +82,17 @@ class Checker:
         return any(isinstance(document, Part) and document.is_of_whole_site for document in documents)
 
     def _locate(self, manifest: Manifest, document: Document, path: FieldPath) -> None:
+        """Remember where a manifest stands, and which Policies it came from."""
         self._located[manifest.place, manifest.encoded] = manifest, document, path
         if isinstance(document, Part):
             self._origins[manifest.place, manifest.encoded, manifest.wave] = document.origins
 
 
 def _is_first_to_make_it(manifest: Manifest, made: set[tuple[GroupKind, str, str]]) -> bool:
-    """Whether a manifest that merges is likely to find nothing there. An operator makes its own defaults."""
+    """Return True if a manifest that merges is likely to find no object, and so to create one.
+
+    That is not likely for a name under which an operator makes its own default.
+    """
     is_created = manifest.options.on_missing is OnMissing.CREATE and not manifest.options.deletes
     is_known = (manifest.group_kind, manifest.namespace, manifest.name) in made
     is_built_in = kinds.is_built_in(manifest.group_kind.group)
@@ -92,6 +103,6 @@ def _is_first_to_make_it(manifest: Manifest, made: set[tuple[GroupKind, str, str
 
 
 def _as_if_it_exists(remarks: list[Remark]) -> Iterator[Remark]:
-    """The object may exist after all, and then a merge needs no required field."""
+    """Yield the remarks with a missing field as a warning, since a merge into an object needs none."""
     for remark in remarks:
         yield remark._replace(level=Level.WARNING) if remark.code is Code.MISSING_FIELD else remark
