@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Checker:
-    """The findings on one site's payload. Making one loads it, and raises PayloadRefusedError past a limit."""
+    """The findings on one payload. Making one loads that, and raises PayloadRefusedError past a limit."""
 
     def __init__(self, items: Iterable[Document | Finding], rules: loader.LoadRules) -> None:
         self._namespace = rules.namespace
