@@ -50,6 +50,7 @@ NOT_ON_THE_LIST = [
     ([n.with_files(FILE | {"mode": 644})], "at most 0777"),
     ([n.with_files(FILE | {"path": "/usr/bin/a"})], "below /etc"),
     ([n.with_files(FILE | {"path": "/etc/systemd/system/kubelet.service"})], "list it under systemd.units"),
+    ([n.with_files(FILE | {"user": {"id": 0}})], "user.id is not known"),
     ([n.with_files(FILE | {"append": []})], "files[0].append is not known"),
     ([n.with_files(FILE | {"user": {"name": "nobody-yet"}})], "user.name is not known"),
     ([n.with_files(FILE | {"contents": {"source": "https://example.com/a"}})], "a plain data: URL"),

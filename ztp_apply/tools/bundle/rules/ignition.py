@@ -60,7 +60,8 @@ _WRITABLE = matching(
     "below /etc, /home, /opt, /root, /usr/local or /var", r"/(etc|home|opt|root|usr/local|var)/[!-~]+"
 )
 _PATH = Required(SafeIf(Rule("an absolute path, with no //, . or .. in it", _is_clean_path), _WRITABLE))
-_OWNER = {"id": SafeIf(int, shapes.INT32), "name": SafeIf(str, one_of("core", "root"))}
+# An id is not safe: merged with another config's entry that gives the owner's name, it is invalid.
+_OWNER = {"name": SafeIf(str, one_of("core", "root"))}
 _SOURCE = SafeIf(
     Rule("a URL, such as data:;base64,...", _is_url), matching("a plain data: URL", _PLAIN_DATA_URL)
 )
