@@ -1,0 +1,236 @@
+"""On the way to a hub, the Job plays a prefix of what TALM would, and TALM then ends where it would alone."""
+
+import random
+from dataclasses import dataclass
+
+import pytest
+
+from tests.lab import objects as o
+from tests.tools import node_configuration as n
+from tests.tools.bundles import Bundle, bundle, files_in, reference
+from tests.tools.policies import entry, policy
+
+NOTHING_SHIPS = "no object to ship"
+
+
+def settings(name="settings", namespace="default", **data):
+    return o.configmap(name, namespace, data=data)
+
+
+def widget(**fields):
+    return o.widget("a.example.com", "w", "default", **fields)
+
+
+def gone(obj):
+    return entry(obj, "mustnothave")
+
+
+def conditions(**statuses):
+    return {"conditions": [{"type": name, "status": status} for name, status in statuses.items()]}
+
+
+def in_waves(*waves):
+    """Return a Policy `wN` for each wave N, from 1 on. Each also has an object of its own, to be seen by."""
+    return [
+        policy(*contents, settings(f"only-{number}", a="1"), name=f"w{number}", wave=str(number))
+        for number, contents in enumerate(waves, start=1)
+    ]
+
+
+def for_the_hub(tmp_path, objects, *arguments):
+    (tmp_path / "in.yaml").write_text(o.to_yaml(*objects))
+    ran = bundle("--site", "du-1", "--allow-secrets", tmp_path / "in.yaml", *arguments)
+    return ran, Bundle(o.from_yaml(ran.stdout.decode())[0]["data"]) if ran.code == 0 else None
+
+
+def wave_of(obj):
+    return int(obj["metadata"]["annotations"]["ztp-apply/wave"])
+
+
+def waves_in(made):
+    return sorted(set(map(wave_of, made.payload)))
+
+
+PAUSED = settings(paused="true")
+RESUMED = settings(paused="false")
+SECRET = o.obj("v1", "Secret", "login", "default")
+ANY_SETTINGS = {
+    "apiVersion": "v1",
+    "kind": "ConfigMap",
+    "metadata": {"namespace": "default"},
+    "data": {"a": "1"},
+}
+OVERRIDES = {
+    "a value": (settings(a="1"), settings(a="2")),
+    "a label": (widget(labels={"a": "1"}), widget(labels={"a": "2"})),
+    "an annotation": (widget(annotations={"a": "1"}), widget(annotations={"a": "2"})),
+    "a named entry": (
+        widget(spec={"l": [{"name": "a", "n": 1}]}),
+        widget(spec={"l": [{"name": "a", "n": 2}]}),
+    ),
+    "false": (widget(spec={"paused": True}), widget(spec={"paused": False})),
+    "a deletion": (settings(a="1"), gone(settings())),
+    "a recreation": (gone(settings()), settings(a="1")),
+    "what mustonlyhave removes": (settings(a="1"), entry(settings(b="1"), "mustonlyhave")),
+    "what mustonlyhave forbids": (entry(settings(a="1"), "mustonlyhave"), settings(b="1")),
+    "its Namespace": (settings(namespace="apps", a="1"), gone(o.namespace("apps"))),
+    "its CRD": (widget(spec={"a": 1}), gone(o.crd("a.example.com"))),
+    "an object without a name": (ANY_SETTINGS, settings(a="2")),
+    "a Secret's other spelling": (SECRET | {"data": {"a": "MQ=="}}, SECRET | {"stringData": {"a": "2"}}),
+    "a status": (widget(status=conditions(Updating="True")), widget(status=conditions(Updating="False"))),
+}
+AGREEMENTS = {
+    "the same": (settings(a="1"), settings(a="1")),
+    "another key": (settings(a="1"), settings(b="2")),
+    "another namespace": (settings(a="1"), settings(namespace="kube-public", a="2")),
+    "another entry": (widget(spec={"l": [{"name": "a"}]}), widget(spec={"l": [{"name": "b"}]})),
+    "an equal quantity": (widget(spec={"size": "1Gi"}), widget(spec={"size": "1024Mi"})),
+    "two deletions": (gone(settings()), gone(settings())),
+    "a Secret's other spelling": (SECRET | {"data": {"a": "MQ=="}}, SECRET | {"stringData": {"a": "1"}}),
+    "another condition": (widget(status=conditions(A="True")), widget(status=conditions(B="False"))),
+}
+
+
+@pytest.mark.parametrize("change", OVERRIDES)
+def test_the_bundle_ends_before_a_wave_that_overrides_an_earlier_policy(tmp_path, change):
+    earlier, later = OVERRIDES[change]
+    ran, made = for_the_hub(tmp_path, in_waves([earlier], [], [later], []))
+    assert waves_in(made) == [1, 2]
+    (note,) = [line for line in ran.stderr.splitlines() if "[LeftToACM]" in line]
+    assert all(words in note for words in ("note:", "before wave 3", "Policy w3", "Policy w1"))
+
+
+@pytest.mark.parametrize("change", AGREEMENTS)
+def test_waves_that_agree_all_ship(tmp_path, change):
+    ran, made = for_the_hub(tmp_path, in_waves(*([each] for each in AGREEMENTS[change])))
+    assert (waves_in(made), "[LeftToACM]" in ran.stderr) == ([1, 2], False)
+
+
+def test_without_a_hub_every_wave_ships(tmp_path):
+    (tmp_path / "in.yaml").write_text(o.to_yaml(*in_waves([settings(a="1")], [settings(a="2")])))
+    assert bundle("--directory", tmp_path / "out", tmp_path / "in.yaml").code == 0
+    assert waves_in(Bundle(files_in(tmp_path / "out"))) == [1, 2]
+
+
+def test_the_job_does_not_make_a_policy_compliant_that_talm_must_enforce_later(tmp_path):
+    ran, made = for_the_hub(tmp_path, in_waves([], [PAUSED], [RESUMED], [PAUSED]))
+    assert (waves_in(made), "TALM might skip Policy w4" in ran.stderr) == ([1], True)
+
+
+def test_a_policy_with_a_status_is_never_skipped_and_so_needs_no_earlier_end(tmp_path):
+    awaited = widget(status=conditions(Ready="True"))
+    _, made = for_the_hub(tmp_path, in_waves([], [PAUSED], [RESUMED], [PAUSED, awaited]))
+    assert waves_in(made) == [1, 2]
+
+
+def test_the_job_does_not_override_an_excluded_policy(tmp_path):
+    policies = in_waves([], [settings(a="1")], [settings(a="2")])
+    _, made = for_the_hub(tmp_path, policies, "--exclude=Policy/w2")
+    assert waves_in(made) == [1]
+
+
+def test_the_installer_gets_nothing_from_behind_the_cut(tmp_path):
+    _, made = for_the_hub(tmp_path, in_waves([settings(a="1")], [settings(a="2")], [n.machine_config()]))
+    assert "MachineConfig" not in made.kinds
+
+
+def test_what_the_installer_gets_counts_as_applied(tmp_path):
+    first, second = (n.machine_config(kernelType=kernel) for kernel in ("default", "realtime"))
+    _, made = for_the_hub(tmp_path, in_waves([first], [second]))
+    assert ([obj["spec"] for obj in made.objects[4:-1]], waves_in(made)) == ([first["spec"]], [1])
+
+
+def test_a_plain_manifest_behind_the_cut_is_an_error(tmp_path):
+    plain = o.configmap("plain", "default", annotations={"ztp-apply/wave": "5"})
+    ran, _ = for_the_hub(tmp_path, [*in_waves([settings(a="1")], [settings(a="2")]), plain])
+    assert (ran.code, "error: ConfigMap default/plain: nothing would apply it" in ran.stderr) == (1, True)
+
+
+def test_the_core_reference_ends_before_wave_201(shared_data):
+    ran = bundle("--site", "example-standard", "--allow-secrets", *reference(shared_data, "core"))
+    assert waves_in(Bundle(o.from_yaml(ran.stdout.decode())[0]["data"]))[-1] == 200
+    assert "ends before wave 201" in ran.stderr
+
+
+# A model of a cluster, of ACM and of TALM. A cluster maps the name of each ConfigMap to its data.
+
+
+@dataclass
+class ModelPolicy:
+    name: str
+    wave: int
+    job_wave: int
+    demands: list  # Each is a compliance type, a name and data.
+
+
+def meets(cluster, compliance, name, data):
+    if compliance == "mustnothave" or name not in cluster:
+        return (compliance == "mustnothave") == (name not in cluster)
+    return data == cluster[name] if compliance == "mustonlyhave" else data.items() <= cluster[name].items()
+
+
+def enforced(cluster, compliance, name, data):
+    others = {key: value for key, value in cluster.items() if key != name}
+    kept = cluster.get(name, {}) if compliance == "musthave" else {}
+    return others if compliance == "mustnothave" else others | {name: kept | data}
+
+
+def after_talm(cluster, policies, has_status_in_time):
+    """TALM skips each Policy that it knows to be Compliant at the import, and enforces the rest in order."""
+    skipped = [p for p in policies if has_status_in_time and all(meets(cluster, *d) for d in p.demands)]
+    for each in sorted(policies, key=lambda each: each.wave):
+        for demand in [] if each in skipped else each.demands:
+            cluster = enforced(cluster, *demand)
+    return cluster
+
+
+def after_the_job(cluster, payload):
+    compliances = {"extend": "musthave", "exact": "mustonlyhave", "delete": "mustnothave"}
+    for obj in sorted(payload, key=wave_of):
+        compliance = compliances[obj["metadata"]["annotations"]["ztp-apply/on-existing"]]
+        cluster = enforced(cluster, compliance, obj["metadata"]["name"], obj.get("data"))
+    return cluster
+
+
+def random_site(seed):
+    rng = random.Random(seed)
+    names = "cdefgh"[: rng.randint(2, 6)]
+
+    def data():
+        return {key: rng.choice("12") for key in rng.sample("ab", rng.randint(1, 2))}
+
+    def demands():
+        compliances = ["musthave"] * 4 + ["mustonlyhave", "mustnothave"]
+        return [(rng.choice(compliances), name, data()) for name in rng.sample(names, rng.randint(1, 2))]
+
+    waves = list(range(1, rng.randint(3, 7)))
+    job_waves = rng.sample(waves, len(waves)) if rng.random() < 0.2 else waves
+    policies = [
+        ModelPolicy(f"w{wave}", wave, job, demands()) for wave, job in zip(waves, job_waves, strict=True)
+    ]
+    excluded = [f"--exclude=Policy/{rng.choice(policies).name}"] if rng.random() < 0.2 else []
+    return {name: data() for name in names if rng.random() < 0.2}, policies, excluded
+
+
+def as_policy(model):
+    entries = [entry(settings(name, **data), compliance) for compliance, name, data in model.demands]
+    annotations = {"ztp-apply/wave": str(model.job_wave)} if model.job_wave != model.wave else {}
+    return policy(*entries, name=model.name, wave=str(model.wave), annotations=annotations)
+
+
+def test_talm_ends_after_the_job_where_it_would_end_alone(tmp_path):
+    outcomes = []
+    for seed in range(250):
+        fresh, policies, excluded = random_site(seed)
+        ran, made = for_the_hub(tmp_path, map(as_policy, policies), *excluded)
+        assert made or NOTHING_SHIPS in ran.stderr, ran.stderr
+        prepared = after_the_job(fresh, made.payload if made else [])
+        in_order = after_talm(fresh, policies, has_status_in_time=False)
+        assert after_talm(prepared, policies, has_status_in_time=False) == in_order, seed
+
+        # Alone, TALM skips a Policy that the fresh cluster happens to meet, even if it then undoes that.
+        # After the Job it may enforce that Policy instead, as it does whenever the status comes late.
+        alone = after_talm(fresh, policies, has_status_in_time=True)
+        assert after_talm(prepared, policies, has_status_in_time=True) in (alone, in_order), seed
+        outcomes.append("nothing" if not made else "cut" if "ends before" in ran.stderr else "whole")
+    assert min(outcomes.count("cut"), outcomes.count("whole")) > 30
