@@ -26,7 +26,6 @@ from ztp_apply.tools.hub.rules.clusters import Cluster
 from ztp_apply.tools.policies.rules.external import has_content
 from ztp_apply.tools.policies.rules.origin import origins_of
 
-GOES_TO_THE_INSTALLER = "goes to the installer"
 _POOL = GroupKind("machineconfiguration.openshift.io", "MachineConfigPool")
 _TUNED = GroupKind("tuned.openshift.io", "Tuned")
 
@@ -91,7 +90,7 @@ def split(
             if why:
                 result.notes.append(_note(manifest, f"stays in the payload, and may cost a reboot: {why}"))
             continue
-        message = GOES_TO_THE_INSTALLER if taken else "is among the cluster's own extra manifests"
+        message = "goes to the installer" if taken else "is among the cluster's own extra manifests"
         stub = _stub(manifest, statuses.get((manifest.group_kind, manifest.name), {}))
         stubs.append((manifest.wave, stub))
         if "status" in stub or manifest.options.soak or manifest.options.wait is Wait.READY:

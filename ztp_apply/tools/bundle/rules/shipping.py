@@ -210,7 +210,8 @@ def _on_secrets(secrets: list[Manifest], is_allowed: bool) -> Finding:
         return Finding(secrets[0].place, Level.WARNING, message, Code.SECRET_IN_BUNDLE)
     message = (
         f"{titles}: the bundle would show the values to whoever can read Git or the hub's ConfigMap; "
-        "leave each to ACM with --exclude KIND/NAME, or give --allow-secrets"
+        "leave each to ACM with --exclude or its Policy's annotation ztp-apply/exclude, "
+        "or give --allow-secrets"
     )
     return Finding(secrets[0].place, Level.ERROR, message, Code.SECRET_IN_BUNDLE)
 
