@@ -55,7 +55,11 @@ _QUANTITY = Rule("a quantity, such as 8Mi", _is_quantity)
 _PLAIN_SIZE = Rule(
     "a plain size, such as 8Mi", lambda value: matching("", r"\d+([KMGT]i|[kMGT])?").holds(str(value))
 )
-_DURATION = matching("a duration, such as 5s", r"0|(\d{1,6}(\.\d+)?(ns|us|ms|s|m|h))+")
+_DURATION = SafeIf(
+    matching("a duration, such as 5s", r"[-+]?(0|([0-9.]+(ns|us|µs|ms|s|m|h))+)"),
+    # A longer one might not fit Go's 64 bits.
+    matching("a plain duration, such as 1h30m", r"0|(\d{1,5}(\.\d+)?(ns|us|ms|s|m|h)){1,3}"),
+)
 
 _HOST_PART = r"[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?"
 _REPOSITORY = rf"{_HOST_PART}(\.{_HOST_PART})*(:\d+)?(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)*"
