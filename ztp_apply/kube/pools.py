@@ -2,7 +2,7 @@
 
 The kubernetes package configures urllib3, which opens connections, keeps them, and deals with TLS and
 proxies. Requests go straight through http.client, on which urllib3's connections are built. urllib3's own
-`urlopen` adds retries, redirects and decompression, which the Job does not use, for 40% of a request's CPU.
+`urlopen` adds retries, redirects and decompression, which the Job does not use, and costs much more CPU.
 """
 
 import http.client
