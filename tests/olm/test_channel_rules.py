@@ -71,7 +71,7 @@ def test_a_field_that_is_left_out_is_no_difference(other, field):
     [
         (
             "ResolutionFailed",
-            "clusterserviceversion a.v1 exists and is not referenced by a subscription",
+            "clusterserviceversion a.v1.0 exists and is not referenced by a subscription",
             None,
         ),
         ("ResolutionFailed", "bundle a.v3 requires an operator with package: b", "ResolutionFailed"),
@@ -79,5 +79,5 @@ def test_a_field_that_is_left_out_is_no_difference(other, field):
     ],
 )
 def test_what_keeps_olm_from_the_next_step_is_named(condition, message, reason):
-    cause = why_no_next_plan(sub("a", conditions=[(condition, message)], currentCSV="a.v2"))
+    cause = why_no_next_plan(sub("a", conditions=[(condition, message)], currentCSV="a.v2.0"))
     assert (cause and cause.reason) == reason

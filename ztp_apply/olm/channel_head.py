@@ -5,12 +5,16 @@ CSV as the head. Nothing here rests on `AtLatestKnown`; `rules/channels.py` says
 read, the Subscription keeps waiting. PackageManifests cannot be watched, so these waits also poll.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 from ztp_apply.kube import paths
+from ztp_apply.kube.client import METADATA
+from ztp_apply.kube.rules import writes
+from ztp_apply.kube.rules.replies import Refused
 from ztp_apply.model import objects
 from ztp_apply.model.objects import CATALOG_SOURCE, Json, Key, entries_at, text_at
-from ztp_apply.model.outcome import Blocked, Cause, Pace, Reason, State, waiting
+from ztp_apply.model.outcome import Blocked, Cause, Mode, Pace, Reason, State, waiting
 from ztp_apply.olm.reader import Reader, install_topics
 from ztp_apply.olm.rules import channels, subscriptions
 from ztp_apply.olm.rules import facts as olm
@@ -20,6 +24,7 @@ from ztp_apply.state.target import Target
 
 # The seconds in which a catalog's new pod is expected to serve.
 CATALOG_STARTS_WITHIN = 120
+_REPLACED = "ztp-apply/replaced-csv"
 
 
 def await_channel_head(target: Target, subscription: Json) -> None:
@@ -31,6 +36,7 @@ def await_channel_head(target: Target, subscription: Json) -> None:
     package = _read_package(target, subscription)
     cause = channels.why_not_at_head(subscription, package)
     if cause:
+        _wake_olm_if_stalled(target, subscription)
         raise _wait(target, subscription, subscriptions.why_no_next_plan(subscription) or cause)
 
 
@@ -96,6 +102,25 @@ def _await_current_csv(target: Target, subscription: Json) -> None:
         cause = Cause(Reason.OPERATOR_INSTALLING, f"its CSV {name} has not succeeded yet")
     subject = target.subject(subscription=target.manifest.name)
     raise Blocked(waiting(*cause, *install_topics(target.namespace), subject=subject))
+
+
+def _wake_olm_if_stalled(target: Target, subscription: Json) -> None:
+    """Have OLM resolve again, if it last failed because of a replaced CSV that has gone since.
+
+    OLM does not notice that CSV's deletion, and would rest until its next resync, up to 15 minutes later.
+    Any change of the Subscription's InstallPlan wakes it, so the Job annotates that, once for each step.
+    """
+    replaced = subscriptions.replaced_csv_in_the_way(subscription)
+    plan = olm.plan_name_of(subscription)
+    if not (replaced and plan) or target.context.mode is not Mode.APPLY:
+        return
+    if Reader(target.context).csv(target.namespace, replaced):
+        return
+    path = paths.INSTALL_PLANS.path(target.namespace, plan)
+    with suppress(Refused):  # Without the plan or the right to it, OLM's resync ends the wait.
+        if objects.annotations_of(target.client.get(path, accept=METADATA).body).get(_REPLACED) != replaced:
+            patch = {"metadata": {"annotations": {_REPLACED: replaced}}}
+            target.send(writes.merge_patch(path, patch), "OLM has not resolved it again")
 
 
 def _read_package(target: Target, subscription: Json) -> Json:

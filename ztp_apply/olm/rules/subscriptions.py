@@ -204,12 +204,21 @@ def _resolution(subscription: Json, view: OlmView) -> Cause | None:
 
 def why_no_next_plan(subscription: Json) -> Cause | None:
     """Return what OLM says keeps it from planning the next upgrade of an installed operator, if anything."""
-    words = text_at(condition(subscription, "ResolutionFailed"), "message")
-    # A healthy upgrade fails to resolve for a moment, while the CSV that it has replaced still exists.
-    is_between_steps = _unreferenced_csv(words).startswith(f"{olm.package_of(subscription)}.")
-    if is_true(subscription, "ResolutionFailed") and not is_between_steps:
+    if is_true(subscription, "ResolutionFailed") and not replaced_csv_in_the_way(subscription):
+        words = text_at(condition(subscription, "ResolutionFailed"), "message")
         return Cause(Reason.RESOLUTION_FAILED, f"its next upgrade does not resolve: {words}")
     return _unpacking(subscription)
+
+
+def replaced_csv_in_the_way(subscription: Json) -> str:
+    """Return the replaced CSV because of which OLM has failed to resolve, or "" if there is none.
+
+    A healthy upgrade fails so between two steps, as OLM finds two CSVs of one package.
+    """
+    if not is_true(subscription, "ResolutionFailed"):
+        return ""
+    csv = _unreferenced_csv(text_at(condition(subscription, "ResolutionFailed"), "message"))
+    return csv if olm.csv_stem(csv) == olm.csv_stem(olm.current_csv_of(subscription)) else ""
 
 
 def _unpacking(subscription: Json) -> Cause | None:
