@@ -7,6 +7,7 @@ The accessors then return an empty value, and never raise.
 import json
 from collections import UserDict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -72,8 +73,11 @@ def dig(value: Any, *path: str) -> Any:
 
 def text_at(value: Any, *path: str) -> str:
     """Return the string at `path`, or an empty one."""
-    found = dig(value, *path)
-    return found if isinstance(found, str) else ""
+    for key in path:  # This is `dig`, written out because no function is called more often.
+        if not isinstance(value, dict):
+            return ""
+        value = value.get(key)
+    return value if isinstance(value, str) else ""
 
 
 def mapping_at(value: Any, *path: str) -> Json:
@@ -114,8 +118,14 @@ def is_true(obj: Json | None, condition_type: str) -> bool:
     return condition(obj, condition_type).get("status") == "True"
 
 
+@lru_cache(maxsize=512)  # It is asked for many times for each object, and there are few kinds.
+def group_kind(api_version: str, kind: str) -> GroupKind:
+    """Return the kind with its API group."""
+    return GroupKind(group_of(api_version), kind)
+
+
 def kind_of(obj: Json) -> GroupKind:
-    return GroupKind(group_of(text_at(obj, "apiVersion")), text_at(obj, "kind"))
+    return group_kind(text_at(obj, "apiVersion"), text_at(obj, "kind"))
 
 
 def kind_defined_by(crd: Json) -> GroupKind:
