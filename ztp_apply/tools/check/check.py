@@ -20,7 +20,6 @@ from ztp_apply.tools.check.rules.objects import may_be_partial
 from ztp_apply.tools.check.rules.prerequisites import Surroundings, is_made_by_the_platform, unmet
 from ztp_apply.tools.check.rules.relations import between_objects
 from ztp_apply.tools.policies.part import Part
-from ztp_apply.tools.policies.rules.origin import Origin, with_origins
 
 if TYPE_CHECKING:
     from ztp_apply.tools.check.crds import Definitions
@@ -32,13 +31,7 @@ class Checker:
     def __init__(self, items: Iterable[Document | Finding], rules: loader.LoadRules) -> None:
         self._namespace = rules.namespace
         self._located: dict[tuple[Place, bytes], tuple[Manifest, Document, FieldPath]] = {}
-        self._origins: dict[tuple[Place, bytes, int], tuple[Origin, ...]] = {}
-        payload = loader.load_parsed(items, rules, self._locate, shared_work.read_once)
-        manifests = [
-            with_origins(manifest, self._origins.get((manifest.place, manifest.encoded, manifest.wave), ()))
-            for manifest in payload.manifests
-        ]
-        self.payload = replace(payload, manifests=manifests)
+        self.payload = loader.load_parsed(items, rules, self._locate, shared_work.read_once)
         self.findings = list(self.payload.findings)
 
     def check(
@@ -82,10 +75,8 @@ class Checker:
         return any(isinstance(document, Part) and document.is_of_whole_site for document in documents)
 
     def _locate(self, manifest: Manifest, document: Document, path: FieldPath) -> None:
-        """Remember where a manifest stands, and which Policies it came from."""
+        """Remember where a manifest stands."""
         self._located[manifest.place, manifest.encoded] = manifest, document, path
-        if isinstance(document, Part):
-            self._origins[manifest.place, manifest.encoded, manifest.wave] = document.origins
 
 
 def _is_first_to_make_it(manifest: Manifest, made: set[tuple[GroupKind, str, str]]) -> bool:

@@ -5,7 +5,6 @@ checking it by itself, depend on nothing but that object and its place. So the l
 by content. Whatever depends on the site's other objects is worked out for each site.
 """
 
-import json
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -17,13 +16,11 @@ from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.reading import LoadRules, Reading, read_object
 from ztp_apply.tools.check.rules.objects import bound_to_fail
 from ztp_apply.tools.policies.part import Part
+from ztp_apply.tools.policies.rules.origin import Origin, with_origins
+from ztp_apply.tools.reuse import MOST_KEPT, content_key, reused
 
 if TYPE_CHECKING:
     from ztp_apply.tools.check.crds import Definitions
-
-# Together these bound the memory that the results take.
-_MOST_KEPT = 1024
-_LARGEST_KEPT = 32 * 1024  # characters of JSON
 
 
 @dataclass(frozen=True)
@@ -33,38 +30,42 @@ class _Occurrence:
     as_json: str
     place: Place
     file_name: str  # It can give the wave.
+    origins: tuple[Origin, ...]
+    has_templates: bool
     rules: LoadRules
     part: Part = field(compare=False)
 
 
 def read_once(obj: Json, document: Document, path: FieldPath, rules: LoadRules) -> Reading:
-    """Return what `read_object` would. Only a Policy's objects can recur, so no other is kept."""
-    if isinstance(document, Part) and document.origins and not document.has_templates:
-        as_json = json.dumps(obj)
-        if len(as_json) <= _LARGEST_KEPT:
-            return _read(_Occurrence(as_json, document.place(), document.source.name, rules, document))
-    return read_object(obj, document, path, rules)
+    """Return what `read_object` would, with the Policies behind it. Only a Policy's objects can recur."""
+    if not isinstance(document, Part) or not document.origins:
+        return read_object(obj, document, path, rules)
+    return _read(
+        _Occurrence(
+            content_key(obj),
+            document.place(),
+            document.source.name,
+            document.origins,
+            document.has_templates,
+            rules,
+            document,
+        )
+    )
 
 
-@lru_cache(maxsize=_MOST_KEPT)
+@lru_cache(maxsize=MOST_KEPT)
 def _read(occurrence: _Occurrence) -> Reading:
-    return read_object(occurrence.part.value, occurrence.part, (), occurrence.rules)
+    manifest, remarks = read_object(occurrence.part.value, occurrence.part, (), occurrence.rules)
+    return with_origins(manifest, occurrence.origins), remarks
 
 
+@reused
 def remarks_on(manifest: Manifest, schemas: "Definitions | None", is_whole: bool) -> list[Remark]:
     """Return what the server would refuse in the manifest. With `is_whole`, it is created as it stands."""
-    check = _kept_remarks if len(manifest.encoded) <= _LARGEST_KEPT else _remarks
-    return check(manifest, schemas, is_whole)
-
-
-def _remarks(manifest: Manifest, schemas: "Definitions | None", is_whole: bool) -> list[Remark]:
     remarks = list(bound_to_fail(manifest, manifest.body(), is_whole))
     if schemas:
         remarks += schemas.remarks(manifest, is_whole)
     return remarks
-
-
-_kept_remarks = lru_cache(maxsize=_MOST_KEPT)(_remarks)
 
 
 @lru_cache(maxsize=16)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from ztp_apply.model.objects import FieldPath, Json, compact_json, format_path
+from ztp_apply.model.objects import FieldPath, Json, format_path
 from ztp_apply.payload.findings import Code, Finding
 from ztp_apply.payload.secrets import OCM_ENCRYPTED
 from ztp_apply.tools.policies.part import Part, finding
@@ -16,6 +16,7 @@ from ztp_apply.tools.policies.rules.exclusion import advice
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.objections import objections
 from ztp_apply.tools.policies.rules.policy import NotCarriedError, Terms, title_of
+from ztp_apply.tools.reuse import MOST_KEPT, content_key
 
 
 class PolicyObject(NamedTuple):
@@ -52,17 +53,20 @@ class _CacheKey:
     document_id: int  # The cache holds on to `entry`, so no other document can get this id.
     path: FieldPath
     content: str
+    context_content: str
     entry: Part = field(compare=False)
     context: EntryContext = field(compare=False)
 
 
 def read_entry(entry: Part, context: EntryContext) -> EntryReading:
     """Return the entry's object, or the finding that says why it is left behind."""
-    content = compact_json([entry.value, context])
-    return _cached(_CacheKey(id(entry.whole), entry.path, content, entry, context))
+    key = _CacheKey(
+        id(entry.whole), entry.path, content_key(entry.value), content_key(context), entry, context
+    )
+    return _cached(key)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=MOST_KEPT)
 def _cached(key: _CacheKey) -> EntryReading:
     entry = key.entry
     try:

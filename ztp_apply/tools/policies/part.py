@@ -1,7 +1,7 @@
 """A value inside a document, which still knows its lines in the user's file."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from ztp_apply.model.objects import FieldPath
@@ -63,7 +63,9 @@ class Part(Document):
                 value = value[step]
             else:
                 value = value.get(step) if isinstance(value, dict) else None
-        return replace(self, path=(*self.path, *path), value=value)
+        # This is `dataclasses.replace`, less its checks, which take most of the time of a walk through parts.
+        fields: dict[str, Any] = vars(self) | {"path": (*self.path, *path), "value": value}
+        return Part(**fields)
 
     def entries(self) -> Iterator["Part"]:
         """Return a part for each entry of this list."""

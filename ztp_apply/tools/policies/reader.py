@@ -26,6 +26,7 @@ from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.origin import PolicyState, PolicySummary
 from ztp_apply.tools.policies.rules.policy import NotCarriedError, Terms, title_of
 from ztp_apply.tools.policies.rules.refusals import refusals
+from ztp_apply.tools.reuse import reused
 
 
 @dataclass(eq=False)
@@ -229,11 +230,10 @@ class PolicyReader:
 
     def _on_this_site(self, found: PolicyObject, node: int) -> PolicyObject:
         """Return the object with what its dependencies and the site's capabilities mean for it."""
-        template = found.template
-        origin = template.origins[0]._replace(has_dependencies=node in self.upstream)
-        is_left_to_the_user = external.is_left_to_the_user(template.obj, self._lacks)
-        template = replace(template, node=node, origins=(origin,), is_left_to_the_user=is_left_to_the_user)
-        return PolicyObject(found.part, template)
+        is_left_to_the_user = external.is_left_to_the_user(found.template.obj, self._lacks)
+        return PolicyObject(
+            found.part, _at_node(found.template, node, node in self.upstream, is_left_to_the_user)
+        )
 
     def _state_of(self, each: _Policy, taken: set[int]) -> PolicyState:
         if policy.is_disabled(each.part.value):
@@ -301,3 +301,11 @@ class PolicyReader:
     def _warn_of_refusals(self, enabled: list[_Policy]) -> None:
         for position, path, why in refusals([each.part.value for each in enabled]):
             self.findings.append(enabled[position].finding(Code.REFUSED_BY_HUB, why, path))
+
+
+@reused
+def _at_node(
+    template: ObjectTemplate, node: int, has_dependencies: bool, is_left_to_the_user: bool
+) -> ObjectTemplate:
+    origin = template.origins[0]._replace(has_dependencies=has_dependencies)
+    return replace(template, node=node, origins=(origin,), is_left_to_the_user=is_left_to_the_user)

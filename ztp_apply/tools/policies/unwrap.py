@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from ztp_apply.model import objects, options
 from ztp_apply.model.objects import Json, kind_of
+from ztp_apply.payload import secrets
 from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding
 from ztp_apply.tools.policies.configuration import Fill, TemplateRules
@@ -21,6 +22,7 @@ from ztp_apply.tools.policies.rules.combine import combined
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate, to_manifest
 from ztp_apply.tools.policies.rules.origin import PolicySummary
 from ztp_apply.tools.policies.rules.policy import NotCarriedError, title_of
+from ztp_apply.tools.reuse import reused
 
 Item = Document | Finding
 
@@ -113,12 +115,20 @@ class PolicyUnwrapper:
             self.settings |= {"ZTP_WAVES": "true", "ZTP_MARK_CREATED": "false"}  # ACM owns them afterwards.
             if kind_of(template.obj) == objects.SUBSCRIPTION:  # TALM approves their InstallPlans.
                 self.settings["ZTP_APPROVE_INSTALL_PLANS"] = "true"
-            yield replace(
-                part,
-                value=to_manifest(template),
-                origins=template.origins,
-                is_of_whole_site=not self._reader.is_partly_unknown,
-            )
+            yield _as_document(part, template, not self._reader.is_partly_unknown)
+
+
+@reused
+def _as_document(part: Part, template: ObjectTemplate, is_of_whole_site: bool) -> Part:
+    """Return the template's manifest, which stands at the place of the part."""
+    return replace(
+        part,
+        # The loader looks for Secrets in this text, which is the whole Policy's. That is done here, once.
+        text=part.text if secrets.may_be_in(part.text) else b"",
+        value=to_manifest(template),
+        origins=template.origins,
+        is_of_whole_site=is_of_whole_site,
+    )
 
 
 def _as_on_a_site(policies: list[Part], placements: list[Json]) -> list[Part]:

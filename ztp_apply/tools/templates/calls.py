@@ -7,6 +7,7 @@ result is printed, and a `default` further down the pipeline can still handle it
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ztp_apply.tools.templates import formats, values
@@ -91,6 +92,7 @@ _DECIDING: dict[str, Callable[[Any], Any]] = {
 _TYPES = {"text": "text", "bool": "a boolean", "int": "a whole number", "list": "a list"}
 
 
+@lru_cache(maxsize=256)
 def _kinds(name: str, parameters: str, count: int) -> list[str]:
     """Return the kind of each of `count` arguments. Raise TemplateError if that is not their number."""
     kinds = parameters.removesuffix("*").split()

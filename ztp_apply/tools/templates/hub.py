@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ztp_apply.model.objects import FieldPath, Json, text_at, walk
 from ztp_apply.payload.findings import Code
+from ztp_apply.tools.reuse import reused
 from ztp_apply.tools.templates import acm, go_yaml, parse, yaml_text
 from ztp_apply.tools.templates.acm import TemplateScope
 from ztp_apply.tools.templates.evaluate import Evaluator
@@ -54,26 +55,13 @@ class _Result(NamedTuple):
     is_cut: bool = False
 
 
-class _SameObject:
-    """A cache's key for a value that cannot be hashed. It equals only a key for the very same object."""
-
-    def __init__(self, value: Json) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _SameObject) and other.value is self.value
-
-
 def fill(definition: Json, scope: TemplateScope) -> tuple[Json, list[Problem]]:
     """Return one objectDefinition of a Policy's policy-templates, as the hub would copy it to the site.
 
     A field that fails keeps its text, and spoils only the fields that use its variables. The result shares
     with `definition` whatever has not changed.
     """
-    fields = _fields_in_order(_SameObject(definition))
+    fields = _fields_in_order(definition)
     is_disabled = text_at(scope.policy, "metadata", "annotations", _DISABLE) in acm.TRUE
     if is_disabled or not any(parse.START in field.text for field in fields):
         return definition, []
@@ -110,10 +98,10 @@ def _fields(definition: Json) -> Iterator[_Field]:
             yield _Field(path, True, value)
 
 
-@lru_cache(maxsize=256)
-def _fields_in_order(definition: _SameObject) -> list[_Field]:
+@reused
+def _fields_in_order(definition: Json) -> list[_Field]:
     """Return the fields in the order in which the hub runs them, which decides where a variable is known."""
-    fields = _fields(definition.value)
+    fields = _fields(definition)
     key_order = cmp_to_key(go_yaml.compare_keys)
     return sorted(fields, key=lambda field: ([key_order(str(step)) for step in field.path], field.is_value))
 

@@ -19,7 +19,7 @@ from ztp_apply.model.objects import (
 from ztp_apply.payload.findings import RefusedError
 from ztp_apply.payload.limits import MIB, TOTAL_BYTES
 from ztp_apply.settings import Settings
-from ztp_apply.tools.bundle.rules.text import to_yaml
+from ztp_apply.tools.bundle.rules.text import to_yaml, to_yaml_reusing
 
 Files = dict[str, str]
 
@@ -82,7 +82,11 @@ def as_files(objects: dict[str, Json], is_image_based: bool) -> Files:
             )
             for name, obj in objects.items()
         }
-    return {file_name: as_file(file_name, [obj]) for file_name, obj in objects.items()}
+    files = {}
+    for file_name, obj in objects.items():
+        write = to_yaml if file_name == PAYLOAD_FILE else to_yaml_reusing  # Each site has its own payload.
+        files[file_name] = f"{heading(file_name)}\n{write([obj])}"
+    return files
 
 
 def file_names(frame_files: Iterable[str], for_installer: list[Json], is_image_based: bool) -> set[str]:
@@ -104,7 +108,7 @@ def payload_texts(objects: list[tuple[int, Json]], waves: bool) -> Files:
     by_key = defaultdict(list)
     for wave, obj in objects:
         by_key[f"{max(wave, 0):05}-wave.yaml" if waves else "manifests.yaml"].append(obj)
-    texts = {key: to_yaml(by_key[key]) for key in sorted(by_key)}
+    texts = {key: to_yaml_reusing(by_key[key]) for key in sorted(by_key)}
     if _size(texts) > TOTAL_BYTES:
         raise RefusedError(f"as YAML, the payload is past the Job's limit of {TOTAL_BYTES // MIB} MiB")
     return texts
@@ -139,6 +143,8 @@ def excess(files: Files, for_hub: bool) -> str:
 
 def fits_client_side_apply(files: Files) -> bool:
     """Return True if the annotation of a plain `kubectl apply` can hold a ConfigMap of these files."""
+    if _size(files) < _CLIENT_SIDE_BYTES // 8:  # No character grows that much by being escaped.
+        return True
     text = json.dumps(files, ensure_ascii=False)
     escapes = sum(map(text.count, "<>&"))  # Go writes each as \u00XX.
     return len(text.encode()) + 5 * escapes <= _CLIENT_SIDE_BYTES

@@ -9,10 +9,11 @@ import yaml
 
 from ztp_apply.model.objects import Json
 from ztp_apply.payload.scalars import resolve_plain
+from ztp_apply.tools.reuse import MOST_KEPT, content_key
 
 _LEADING_FIELDS = ("apiVersion", "kind", "metadata")
 _DISPUTED_CHARACTERS = "\x85\u2028\u2029\ufeff"  # Parsers disagree on whether these break a line.
-_LARGEST_CACHED = 16 * 1024  # characters of JSON
+_SEPARATOR = "---\n"
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -38,17 +39,16 @@ _Dumper.add_representer(str, _represent_text)
 
 def to_yaml(objects: Iterable[Json]) -> str:
     """Return the objects as one YAML stream."""
-    return "---\n".join(map(_document, objects))
+    return _SEPARATOR.join(map(_dump, objects))
 
 
-def _document(obj: Json) -> str:
-    """Return one object's YAML. Sites share most of their objects, and JSON is far quicker to write."""
-    as_json = json.dumps(obj)
-    return _cached_dump(as_json) if len(as_json) <= _LARGEST_CACHED else _dump(obj)
+def to_yaml_reusing(objects: Iterable[Json]) -> str:
+    """Return what `to_yaml` does, for objects that other sites likely have too. They must never change."""
+    return _SEPARATOR.join(_dump_once(content_key(obj)) for obj in objects)
 
 
-@lru_cache(maxsize=1024)
-def _cached_dump(as_json: str) -> str:
+@lru_cache(maxsize=MOST_KEPT)
+def _dump_once(as_json: str) -> str:
     return _dump(json.loads(as_json))
 
 

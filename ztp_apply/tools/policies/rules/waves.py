@@ -24,6 +24,7 @@ from ztp_apply.model.objects import CRD, GroupKind, kind_of, name_of, namespace_
 from ztp_apply.model.options import WAIT
 from ztp_apply.tools.policies.rules import external
 from ztp_apply.tools.policies.rules.object_template import Compliance, ObjectTemplate
+from ztp_apply.tools.reuse import reused
 
 # For a policy template, all those that must be compliant before it. Both are nodes of the dependency graph.
 Upstream = Mapping[int, Collection[int]]
@@ -38,6 +39,7 @@ class ObjectIdentity(NamedTuple):
     cluster_versions: str
 
 
+@reused
 def identity_of(template: ObjectTemplate) -> ObjectIdentity:
     """Return the object that the template is about."""
     obj = template.obj
@@ -74,15 +76,15 @@ class WaveSchedule:
             wave = self._numbers[position]
             may_be_awaited_last = template.wave is None and template.node not in self._depended_on
             if not may_be_awaited_last or template.compliance is Compliance.MUST_NOT_HAVE:
-                yield position, replace(template, wave=wave)
+                yield position, _in_wave(template, wave)
             elif _is_only_awaited(template):
-                yield position, replace(template, wave=last)
+                yield position, _in_wave(template, last)
             elif template.obj.get("status") and wave < last and WAIT not in template.annotations:
                 unawaited = {key: value for key, value in template.obj.items() if key != "status"}
                 yield position, replace(template, obj=unawaited, wave=wave, soak=0)
-                yield position, replace(template, wave=last)
+                yield position, _in_wave(template, last)
             else:
-                yield position, replace(template, wave=wave)
+                yield position, _in_wave(template, wave)
 
     def _take_rounds(self, waves: list[int]) -> None:
         free = waves[0]  # The lowest number that no round has taken.
@@ -139,7 +141,7 @@ class _Providers:
         self._known_as: dict[tuple[GroupKind, str], list[int]] = defaultdict(list)
         for position, template in enumerate(templates):
             if template.compliance is not Compliance.MUST_NOT_HAVE:
-                self._known_as[kind_of(template.obj), _name_to_others(template)].append(position)
+                self._known_as[_name_to_others(template)].append(position)
         # One position of each inner list must go no later than the object.
         self.needs: list[list[list[int]]] = []
         for template in templates:
@@ -169,6 +171,11 @@ class _Providers:
             yield from ([each] for each, other in enumerate(self._templates) if _may_bring(other, template))
 
 
+@reused
+def _in_wave(template: ObjectTemplate, wave: int | None) -> ObjectTemplate:
+    return replace(template, wave=wave)
+
+
 def _may_bring(other: ObjectTemplate, awaited: ObjectTemplate) -> bool:
     """Return True for a write that the wait may be for, as it is of the same policy template or object."""
     if other.compliance is Compliance.MUST_NOT_HAVE or other.is_awaited:
@@ -176,15 +183,16 @@ def _may_bring(other: ObjectTemplate, awaited: ObjectTemplate) -> bool:
     return other.node == awaited.node or identity_of(other) == identity_of(awaited)
 
 
-def _name_to_others(template: ObjectTemplate) -> str:
-    """Return the text by which an object that needs this one can find it."""
+@reused
+def _name_to_others(template: ObjectTemplate) -> tuple[GroupKind, str]:
+    """Return the kind and the text by which an object that needs this one can find it."""
     obj = template.obj
     by_kind = {
         CRD: text_at(obj, "spec", "group"),
         objects.OPERATOR_GROUP: namespace_of(obj),
         objects.SUBSCRIPTION: "",  # Any operator may bring any kind.
     }
-    return by_kind.get(kind_of(obj), name_of(obj))
+    return kind_of(obj), by_kind.get(kind_of(obj), name_of(obj))
 
 
 def _is_only_awaited(template: ObjectTemplate) -> bool:
@@ -203,7 +211,7 @@ def _without_idle_waves(templates: list[ObjectTemplate]) -> list[ObjectTemplate]
     for template in templates:
         waves[identity_of(template)].add(template.wave)
     return [
-        replace(template, wave=None)
+        _in_wave(template, None)
         if template.is_enforced_at_once and len(waves[identity_of(template)]) == 1
         else template
         for template in templates
