@@ -10,8 +10,10 @@ refuses costs the whole install, so an object goes there only if all of this hol
 An object that is known to be invalid is an error. Any other stays in the payload, with a note that says why.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ztp_apply.model import kinds, options
 from ztp_apply.model.kinds import NODE_CONFIGURATION, ROLLS_THE_NODE
@@ -25,6 +27,7 @@ from ztp_apply.tools.bundle.rules.shapes import Flaw, Severity
 from ztp_apply.tools.hub.rules.clusters import Cluster
 from ztp_apply.tools.policies.rules.external import has_content
 from ztp_apply.tools.policies.rules.origin import origins_of
+from ztp_apply.tools.reuse import MOST_KEPT
 
 _POOL = GroupKind("machineconfiguration.openshift.io", "MachineConfigPool")
 _TUNED = GroupKind("tuned.openshift.io", "Tuned")
@@ -267,9 +270,15 @@ def _stub(manifest: Manifest, plain_status: Json) -> Json:
 
 def as_shipped(manifest: Manifest) -> Json:
     """Return the object from which the Job's loader makes this same manifest."""
-    obj = manifest.body()
-    if manifest.instructions:
-        annotations = mapping_at(obj, "metadata", "annotations") | dict(manifest.instructions)
+    return _as_shipped(manifest.encoded, manifest.instructions, manifest.encoded_status)
+
+
+@lru_cache(maxsize=MOST_KEPT)
+def _as_shipped(encoded: bytes, instructions: tuple[tuple[str, str], ...], encoded_status: bytes) -> Json:
+    """Return the very same object to every site that has this manifest, so that it is written out once."""
+    obj: Json = json.loads(encoded)
+    if instructions:
+        annotations = mapping_at(obj, "metadata", "annotations") | dict(instructions)
         obj = with_metadata(obj, annotations=annotations)
-    status = manifest.declared_status()
+    status = json.loads(encoded_status)
     return obj | {"status": status} if status else obj
