@@ -57,6 +57,7 @@ NOT_ON_THE_LIST = [
     ([n.with_files(FILE | {"contents": {"source": "data:,on", "compression": "gzip"}})], "whole gzip data"),
     ([n.kubelet_config(imageMinimumGCAge="1h30m")], ""),
     ([n.kubelet_config(imageMinimumGCAge="9999999h")], "a plain duration"),
+    ([n.kubelet_config(imageMinimumGCAge=None)], "without a value"),
     ([n.machine_config(osImageURL="example.com/os")], "spec.osImageURL is not known"),
     ([n.profile(hugepages={"defaultHugepagesSize": "32M"})], "one of 2M, 1G"),
 ]

@@ -238,6 +238,7 @@ def _flaws_between_fields(obj: Json, architecture: str) -> Iterator[Flaw]:
         yield from _kubelet_annotation_flaws(obj)
     if spec.get("autoSizingReserved") and dig(spec, "kubeletConfig", "systemReserved"):
         yield shapes.invalid(("spec", "autoSizingReserved"), "and systemReserved exclude each other")
+    yield from _null_settings(spec.get("kubeletConfig"), ("spec", "kubeletConfig"))
     for field in render.MIRROR_LISTS:
         for index, entry in enumerate(entries_at(spec, field)):
             if not entry.get("mirrors"):
@@ -252,6 +253,14 @@ def _kubelet_annotation_flaws(profile: Json) -> Iterator[Flaw]:
         yield shapes.invalid(path, "must be a mapping in JSON")
     else:
         yield from shapes.flaws_of(settings, _SETTINGS_AS_JSON, path)
+        yield from _null_settings(settings, path)
+
+
+def _null_settings(settings: Any, path: FieldPath) -> Iterator[Flaw]:
+    """Yield a flaw for each kubelet setting without a value, as the render cannot decode a null duration."""
+    for key, value in mapping_at(settings).items():
+        if value is None:
+            yield shapes.unknown((*path, key), "without a value")
 
 
 def effect(spec: Any) -> Any:
