@@ -9,17 +9,18 @@ from ztp_apply.loop import Loop, Stopped, describe_bug
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.outcome import Cause, Mode, Reason
 from ztp_apply.payload.plan import Plan
+from ztp_apply.record.record import Record
 from ztp_apply.report.reporter import Reporter
-from ztp_apply.run import gate
+from ztp_apply.run import gate, revoke
 from ztp_apply.run.fanout import Fanout
 from ztp_apply.run.final_check import FinalCheck
 from ztp_apply.run.gate import CLUSTER_VERSION, wait_for_start
 from ztp_apply.run.intake import Intake
-from ztp_apply.run.revoke import revoke_binding
+from ztp_apply.run.restore import Restorer
 from ztp_apply.run.rules import single_pass
 from ztp_apply.settings import Gate, Settings
 from ztp_apply.state.context import Context
-from ztp_apply.status import Record, StatusMap
+from ztp_apply.status import StatusMap
 
 _MOST_BLIND_TICKS = 20
 _SINGLE_PASS_PATIENCE = 15  # seconds of outage after which a run that never waits gives up
@@ -27,9 +28,12 @@ _SINGLE_PASS_PATIENCE = 15  # seconds of outage after which a run that never wai
 
 def run(settings: Settings, loop: Loop) -> int:
     """Wait for the start condition, read the payload, fan out the workers, and decide: 0 or 1."""
-    status, cluster, mode = StatusMap(settings.strict, loop.now), None, Mode.APPLY
+    status = StatusMap(settings.strict, loop.now)
+    record = Record(loop.now, is_kept=bool(settings.status_configmap) and not settings.dry_run)
+    reporter = Reporter(settings, status, loop, record)
+    cluster: Cluster | None = None
     final_check: FinalCheck | None = None
-    reporter = Reporter(settings, status, loop)
+    mode = Mode.APPLY
     deadline = loop.now() + (settings.timeout or float("inf"))
     if settings.timeout:
         message = f"ZTP_TIMEOUT of {format_duration(settings.timeout)} has passed"
@@ -39,6 +43,8 @@ def run(settings: Settings, loop: Loop) -> int:
         reporter.connected(cluster)
         intake = Intake(settings, cluster, loop, reporter)
         ticker = AbortTicker(settings, cluster, loop, status, reporter)
+        if settings.revoke_binding:
+            revoke.stop_if_revoked(settings, cluster.client, loop, status)
 
         mode = wait_for_start(settings, cluster, loop, reporter)
         ticker.gate_passed(mode)
@@ -48,11 +54,11 @@ def run(settings: Settings, loop: Loop) -> int:
         reporter.payload_read(payload)
 
         plan = Plan(payload, settings.namespace or "", settings.waves)
-        record = reporter.recall(plan) if plan.needs_record else Record()
         context = Context(settings, cluster, loop, plan, record, mode)
-        fanout = Fanout(context, status, reporter)
+        fanout = Fanout(context, status)
         final_check = FinalCheck(context, status, fanout, intake)
         if mode is Mode.APPLY:
+            Restorer(context, status, fanout)
             loop.after(1, partial(intake.follow, status))
         fanout.run()
         final_check.run()
@@ -67,12 +73,15 @@ def run(settings: Settings, loop: Loop) -> int:
 
     verdict = status.verdict(ending, stall=cluster.health.stall if cluster else "")
     reporter.finished(verdict)
-    if verdict.succeeded and mode is Mode.APPLY and settings.success_delay:
+    if not (verdict.succeeded and cluster):
+        return 1
+    if mode is Mode.APPLY and settings.success_delay:
         reporter.note(f"delaying the exit by {format_duration(settings.success_delay)}")
         loop.idle(min(settings.success_delay, deadline - loop.now()))
-    if verdict.succeeded and cluster and settings.revoke_binding and mode is not Mode.DRY_RUN:
-        reporter.revoked(verdict, revoke_binding(cluster.client, loop, settings.revoke_binding))
-    return 0 if verdict.succeeded else 1
+    if settings.revoke_binding and mode is not Mode.DRY_RUN:
+        is_settled = revoke.give_up_rights(settings.revoke_binding, cluster.client, loop, reporter, verdict)
+        return 0 if is_settled else 1
+    return 0
 
 
 class AbortTicker:

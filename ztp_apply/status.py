@@ -39,14 +39,6 @@ class Span(NamedTuple):
         return Span(*(None if moment is None else moment + offset for moment in self))
 
 
-class Record(NamedTuple):
-    """What earlier tries at the same payload have left in the status ConfigMap."""
-
-    begun: frozenset[float] = frozenset()  # waves
-    ended: frozenset[float] = frozenset()
-    succeeded: frozenset[int] = frozenset()  # rows
-
-
 class Row(NamedTuple):
     """What is shown of a manifest: its last outcome, or OLM's explanation of it."""
 
@@ -87,7 +79,7 @@ class StatusMap:
         self.warnings: list[Cause] = []  # about the run as a whole
         self.is_confirmed = False  # the final check is over
         self.on_warning: Callable[[Cause], None] = lambda _: None
-        self.on_change: Callable[[int], None] = lambda _: None
+        self.listeners: list[Callable[[int], None]] = []  # Each is told the index of a row that has changed.
         self._outcomes: list[Outcome] = []
         self._asking: dict[Subject, set[int]] = defaultdict(set)
         self._explanations: dict[Subject, Cause | None] = {}
@@ -222,7 +214,8 @@ class StatusMap:
             Span(row.span.start, (row.span.end or now) if has_ended else None),
             row.since if reason is row.reason else now,
         )
-        self.on_change(index)
+        for listener in self.listeners:
+            listener(index)
 
 
 def commonest(rows: list[Row], state: State) -> Cause | None:

@@ -187,6 +187,16 @@ class Job:
             and resource in (None, event.get("objectRef", {}).get("resource"))
         ]
 
+    def stored_writes(self):
+        """The creates, updates and deletes that the server has carried out, for it and for later tries."""
+        return sorted(
+            (event["verb"], event["objectRef"]["name"])
+            for event in self.requests()
+            if event["verb"] in ("create", "update", "delete")
+            and event["responseStatus"]["code"] < 300
+            and "dryRun" not in event["requestURI"]
+        )
+
     def writes(self):
         """What it asked the server to change, other than its status ConfigMap."""
         return [

@@ -11,7 +11,7 @@ from ztp_apply.model.outcome import Cause, Outcome, Reason, State
 from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest, Payload
 from ztp_apply.report.document import Conditions, Snapshot, render
-from ztp_apply.report.earlier import Earlier
+from ztp_apply.report.earlier import EarlierStatus
 from ztp_apply.report.summary import Wave, timeline
 from ztp_apply.status import Span, StatusMap
 
@@ -96,10 +96,10 @@ def only_keys_of(model, value):
 
 
 def test_a_released_status_is_read_whole():
-    earlier = Earlier.read({"status.json": RELEASED.read_text()})
+    earlier = EarlierStatus.read({"status.json": RELEASED.read_text()})
     early_end = Snapshot(0, 60, TIMED_OUT, None, None, [], [])
     kept, released = (
-        json.loads(render(earlier.beneath(early_end))["status.json"]),
+        json.loads(render(earlier.merge_into(early_end))["status.json"]),
         json.loads(RELEASED.read_text()),
     )
     for key in ("objects", "counts", "payloadHash"):
@@ -120,7 +120,7 @@ def test_a_wall_clock_that_has_stepped_back_between_tries_gives_no_negative_time
             start, start + 9, TIMED_OUT, verdict, "a", [], [], waves=waves, whole=Span(start, start + 9)
         )
 
-    data = render(Earlier.read(render(snapshot(7200, None))).beneath(snapshot(3600, 3605)))
+    data = render(EarlierStatus.read(render(snapshot(7200, None))).merge_into(snapshot(3600, 3605)))
     (wave,) = json.loads(data["status.json"])["waves"]
     assert (data["seconds"], wave["startTime"][11:], wave["endTime"][11:]) == ("9", "01:00:01Z", "01:00:05Z")
 

@@ -34,7 +34,8 @@ def test_it_is_kept_current_from_the_gate_to_the_end(site, install, api, ns):
     job.exits(0)
 
     assert job.result.keys() == {
-        *["result", "reason", "message", "object", "since", "progress", "seconds", "summary", "status.json"]
+        *["result", "reason", "message", "object", "since", "progress", "seconds", "summary", "status.json"],
+        "record",
     }
     assert (job.result["result"], job.result["reason"]) == ("Succeeded", "AllSucceeded")
     assert re.search(rf"ConfigMap {ns}/now +Created", job.result["summary"])

@@ -58,3 +58,27 @@ def test_one_that_stays_is_a_warning_in_the_status(run, api, proxy, ns, options,
     assert (job.result["result"], job.warnings) == ("Succeeded", {None: ["BindingNotRevoked"]})
     assert words in job.termination_message
     assert api.get(binding(ns))
+
+
+def test_the_pod_fails_if_it_can_neither_revoke_nor_say_so(site, run, api, proxy, ns):
+    job = run(o.configmap("c", ns), via=proxy, ZTP_SUCCESS_DELAY="1h").reaches("AllSucceeded")
+    proxy.inject(".", faults.drop, times=10**6)  # The node shuts down.
+    job.process.terminate()
+    assert job.exits(1).termination_message.startswith("Failed, BindingNotRevoked")
+    assert api.get(binding(ns))
+    site.start(account=job.account, ZTP_REVOKE_BINDING=ns).exits(0)
+    assert not api.get(binding(ns))
+
+
+@pytest.mark.parametrize("source", ["ConfigMap", "gate", "folder"])
+def test_a_retry_after_the_revocation_ends_by_itself_and_leaves_the_success(
+    site, run, plane, ns, tmp_path, source
+):
+    first = run(manifest := o.configmap("c", ns)).exits(0)
+    result = first.result
+    eventually(lambda: not plane.allows(first.account, resource="secrets", verb="get"))
+    (tmp_path / "c.yaml").write_text(o.to_yaml(manifest))
+    env = {"ConfigMap": {}, "gate": {"ZTP_GATE": "olm"}, "folder": {"ZTP_MANIFEST_DIR": tmp_path}}[source]
+    retry = site.start(account=first.account, ZTP_REVOKE_BINDING=ns, ZTP_TIMEOUT="0", **env).exits(1)
+    assert "the Job has no rights" in retry.termination_message
+    assert retry.result == result

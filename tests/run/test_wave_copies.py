@@ -1,17 +1,7 @@
 """One object in several waves: one end state, which a retry never goes back from."""
 
-import itertools
-import os
-from random import Random
-
-import pytest
-
 from tests.lab import objects as o
-from tests.lab import proxy as faults
-from tests.lab.site import Site
-from tests.lab.soak.copies import draw_copies
 from tests.lab.soak.plan import instruct
-from tests.lab.waiting import eventually
 
 WAVES = {"ZTP_WAVES": "true"}
 
@@ -82,54 +72,6 @@ def test_a_later_wave_may_add_to_what_an_earlier_one_replaces(site, install, ns)
     assert states(site.start_gated(**WAVES).exits(0)) == ["AlreadyExists", "AlreadyExists"]
 
 
-def stored_writes(job):
-    """With those of its retries."""
-    return sorted(
-        (event["verb"], event["objectRef"]["name"])
-        for event in job.requests()
-        if event["verb"] in ("create", "update", "delete") and event["responseStatus"]["code"] < 300
-    )
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LAB_KILL_SEEDS", 1))))
-def test_killed_after_any_write_it_makes_the_writes_of_an_unbroken_run(plane, api, seed):
-    """The writes of the status count too, as a retry rests on them."""
-    account = plane.account()
-
-    def play(kill_after):
-        site, rng, writes = Site(plane, account), Random(seed), itertools.count(1)
-        objects = [draw_copies(rng, f"object-{n}", site.ns) for n in range(2)]
-        for copies in (copies for copies in objects if copies.before):
-            api.create(copies.before)
-
-        def kill(proxy, request):
-            with proxy.upstream(request):
-                eventually(lambda: site.jobs)[0].process.kill()
-                site.jobs[0].process.wait()
-                request.close_connection = True
-
-        def choose(line):
-            is_write = not line.startswith("GET") and "dryRun" not in line
-            return kill if is_write and next(writes) == kill_after else None
-
-        with faults.Proxy(plane) as proxy:
-            proxy.choose = choose
-            manifests = [manifest for copies in objects for manifest in copies.manifests]
-            was_killed = site.apply(*manifests, via=proxy, ZTP_MAX_WORKERS=1, **WAVES).wait() != 0
-        if was_killed:
-            site.start(**WAVES).exits(0)
-        assert [(api.get(c.manifests[0]) or {}).get("data") for c in objects] == [c.data for c in objects]
-        return was_killed, stored_writes(site.jobs[0])
-
-    _, unbroken = play(kill_after=None)
-    for number in itertools.count(1):
-        was_killed, writes = play(number)
-        assert writes == unbroken, f"killed after write {number}"
-        if not was_killed:
-            assert number > len(unbroken) > 0
-            break
-
-
 def widget_in(wave, site, valid=None, **spec):
     annotations = {"ztp-apply/wave": str(wave), "ztp-apply/on-existing": "merge"}
     widget = o.widget(site.group, "w", site.ns, annotations=annotations, spec=spec)
@@ -151,7 +93,7 @@ def test_an_earlier_copys_wait_lasts_to_the_end_and_needs_a_current_status(site,
     retry.reaches("NotAsDeclared")
     api.set_status(live, validity("True", observedGeneration=2))
     retry.exits(0)
-    assert stored_writes(job) == [("update", "w")]
+    assert job.stored_writes() == [("update", "w")]
 
 
 def test_a_later_copy_may_declare_another_status(site, api):
@@ -181,20 +123,15 @@ def test_copies_may_spell_their_version_and_a_cluster_scoped_kinds_namespace_dif
     second = widget_in(2, site, size=2) | {"apiVersion": f"{site.group}/v2"}
     del second["metadata"]["namespace"]
     site.apply(widget_in(1, site, size=1, kept=1), second, **WAVES).exits(0)
-    assert stored_writes(site.start(**WAVES).exits(0)) == []
+    assert site.start(**WAVES).exits(0).stored_writes() == []
     assert api.get(second)["spec"] == {"size": 2, "kept": 1}
 
 
-def test_a_rerun_creates_what_is_missing_and_a_changed_payload_starts_afresh(site, api, ns):
+def test_a_rerun_creates_what_is_missing_and_a_deleted_status_starts_afresh(site, api, ns):
     copies = in_wave(1, ns, "delete"), in_wave(2, ns, "merge", a="1"), in_wave(3, ns, "merge", b="2")
     site.apply(*copies, **WAVES).exits(0)
     api.delete(copies[0])
     assert states(site.start(**WAVES).exits(0)) == ["Superseded", "Created", "Merged"]
-    job = site.apply(*copies, o.configmap("more", ns), **WAVES).exits(0)
+    api.delete(o.configmap("ztp-apply-status", ns))
+    job = site.start(**WAVES).exits(0)
     assert (states(job)[:3], job.status["tries"]) == (["Deleted", "Created", "Merged"], 1)
-
-
-def test_a_status_that_cannot_be_written_is_a_warning_and_stops_no_wave(site, proxy, ns):
-    proxy.inject("ztp-apply-status", faults.refuse(403, "Forbidden", "no"), times=10**6)
-    job = site.apply(in_wave(1, ns, "merge", a="1"), in_wave(2, ns, "merge", a="2"), via=proxy, **WAVES)
-    assert "ProgressNotRecorded" in job.exits(0).termination_message

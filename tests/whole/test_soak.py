@@ -97,5 +97,5 @@ def test_the_judge_notices_a_job_that_runs_twice(stage, proxy):
         eventually(lambda: not stage.plane.api.get(plan.claims[0].manifest), "the Job's TTL")
 
     proxy.inject("POST .*/jobs", lose_reply_until_it_has_gone)
-    found = objections(stage, plan, proxy, without("attempt.create._earlier_run", None))
+    found = objections(stage, plan, proxy, without("done.jobs.JobWaiter.find_earlier", None))
     assert "it was created 2 times" in found

@@ -1,5 +1,6 @@
 """Follows each object that the payload wants to stay up to whatever its life hangs on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from ztp_apply.model import names, objects
 from ztp_apply.model.objects import Json, text_at
 from ztp_apply.model.options import Management
 from ztp_apply.payload.manifest import Manifest
+from ztp_apply.record.rules.undoing import changes_match
 from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
 
@@ -44,6 +46,25 @@ def cost_of_deleting(target: Target) -> Cost | None:
     scope = wave, target.resource.namespaced
     found = context.cache.get(("costs", scope), _Survey(context, *scope).run)
     return found.get(Identity(manifest.group_kind, target.namespace, manifest.name))
+
+
+def is_taken_away_later(target: Target, live: Json) -> bool:
+    """Return True if a later wave deletes or changes the object that a manifest without a name has found."""
+    context = target.context
+    plan = context.plan
+    turn = plan.turn_of(target.manifest)
+    if turn == plan.turns[-1]:
+        return False
+    kind = target.manifest.group_kind
+    namespace = target.namespace if target.resource.namespaced else None
+    copies = context.for_this_version(plan.namesakes(kind, objects.name_of(live), namespace))
+    if any(plan.turn_of(copy) > turn and changes_match(copy, target.manifest) for copy in copies):
+        return True
+    later = (m for m in plan.manifests if m.options.deletes and not m.verdict and plan.turn_of(m) > turn)
+    found = _Place(Identity(kind, target.namespace, objects.name_of(live)), target.resource)
+    return _Survey(context, turn, is_within_namespaces=False).takes_along(
+        context.for_this_version(later), found
+    )
 
 
 @dataclass
@@ -78,6 +99,12 @@ class _Survey:
             for threat, lost in costs(list(wanted), doomed, ties).items()
         }
 
+    def takes_along(self, deletions: list[Manifest], place: _Place) -> bool:
+        """Return True if the object would go with any of these."""
+        referents = (Referent(m.api_version, m.kind, *self.context.plan.key_of(m)) for m in deletions)
+        going = {other.identity for other in map(self._place, referents) if other}
+        return bool(going and costs([place.identity], going, self._ties({place: None})))
+
     def _may_go(self, place: _Place, manifest: Manifest) -> bool:
         """Removal leaves what it did not create. Only what has been read on the way can matter."""
         if not (manifest.is_removal and (live := self._read.get(place.identity))):
@@ -85,7 +112,7 @@ class _Survey:
         mark = text_at(live, "metadata", "annotations", objects.CREATED_BY)
         return mark == self.context.settings.payload_id
 
-    def _ties(self, staying: dict[_Place, Manifest]) -> dict[Identity, Ties]:
+    def _ties(self, staying: Mapping[_Place, Manifest | None]) -> dict[Identity, Ties]:
         ties: dict[Identity, Ties] = {}
         queue = list(staying)
         while queue:

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ztp_apply.attempt import owners, preflight
-from ztp_apply.done import jobs
-from ztp_apply.kube.client import METADATA_LIST
+from ztp_apply.done.waiter import Waiter
 from ztp_apply.kube.rules import writes
-from ztp_apply.kube.rules.replies import Denied, Reply, may_hide_existing, outcome_of, reason_for
+from ztp_apply.kube.rules.replies import Denied, Reply, may_hide_existing
 from ztp_apply.model import objects
 from ztp_apply.model.objects import FieldPath, Json, with_metadata
 from ztp_apply.model.options import ANNOTATIONS, OnExisting, Wait
-from ztp_apply.model.outcome import Blocked, Mode, NothingToDo, Reason, State, failed, skipped, waiting
+from ztp_apply.model.outcome import Blocked, NothingToDo, Reason, State, skipped, waiting
 from ztp_apply.state.row import Stored, stored
 from ztp_apply.state.target import Target
 
@@ -23,7 +22,8 @@ class Exists(NamedTuple):
     namespace_is_active: bool = False  # the server has shown that already
 
 
-def create(target: Target) -> Stored | Exists:
+def create(target: Target, waiter: Waiter) -> Stored | Exists:
+    """Send the create. Whatever refuses it, the object may exist, which is then the answer."""
     settings = target.context.settings
     try:
         owners.bind_uids(target)
@@ -37,17 +37,18 @@ def create(target: Target) -> Stored | Exists:
         body = _with_owner(target.declared, owners.owner_reference(target))
     except Blocked as obstacle:
         return _unless_it_exists(target, obstacle)
-    if found := _spare_the_quota(target) or _earlier_run(target):
+    found = _spare_the_quota(target)
+    if found:
         return found
     body = marked(body, {objects.CREATED_BY: settings.payload_id} if settings.mark_created else {})
     try:
+        waiter.before_create(target, body)
         reply = _apply_to_new_kind(target, body) or target.send(writes.create(target.collection, body), _DUE)
     except Blocked as obstacle:  # this run may not send it
         return _unless_it_exists(target, obstacle)
+    waiter.after_create(target, reply)
     if reply.ok and objects.name_of(reply.body) == target.manifest.name:
         return stored(reply.body, State.CREATED, Reason.CREATED)
-    if reason_for(reply) not in (Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR):
-        target.state.sent_since = ""  # so nothing was stored
     if reply.body.get("reason") == "AlreadyExists":
         return _it_exists(target, reply)
     if may_hide_existing(reply):
@@ -111,39 +112,6 @@ def _it_exists(target: Target, refusal: Reply) -> Exists:
         message = f"it exists, but cannot be compared: {response.reply.message}"
         raise NothingToDo(skipped(Reason.NOT_COMPARED, message))
     raise target.unanswered(response)
-
-
-def _earlier_run(target: Target) -> Stored | None:
-    """A Job with a TTL removes itself, so after a create whose reply was lost it may be absent and have run.
-
-    None if it is safe to create. The collection's resourceVersion is then noted, to replay its events from.
-    """
-    state = target.state
-    if target.context.mode is not Mode.APPLY or not jobs.removes_itself(target.manifest):
-        return None
-    listing = target.client.get(target.collection, {"limit": 1}, METADATA_LIST)
-    if listing.unknown:
-        raise listing.error()
-    if state.sent_since and (last_state := target.live() or _last_event(target)):
-        return stored(last_state, State.CREATED, Reason.CREATED)
-    state.sent_at = target.context.loop.now()
-    state.sent_since = objects.resource_version_of(listing.body) if listing.found else "unknown"
-    return None
-
-
-def _last_event(target: Target) -> Json | None:
-    ttl = objects.dig(target.declared, "spec", "ttlSecondsAfterFinished")
-    if isinstance(ttl, int) and target.context.loop.now() - target.state.sent_at < ttl:
-        return None  # too soon to have removed itself
-    unknown = failed(Reason.DISAPPEARED, "its create went unanswered, and it may have run and removed itself")
-    if target.state.sent_since == "unknown":
-        raise Blocked(unknown)
-    last_state = None
-    for state in target.client.replay(target.collection, target.manifest.name, target.state.sent_since):
-        if isinstance(state, Reply):
-            raise Blocked(unknown if state.status == 410 else outcome_of(state))
-        last_state = state
-    return last_state
 
 
 def _with_owner(body: Json, owner: Json | None) -> Json:

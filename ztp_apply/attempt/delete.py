@@ -8,7 +8,7 @@ from ztp_apply.kube.rules import writes
 from ztp_apply.model.objects import CREATED_BY, NAMESPACE, Json, dig, is_terminating, listing, text_at, uid_of
 from ztp_apply.model.options import MANAGEMENT_STATE, ON_EXISTING
 from ztp_apply.model.outcome import Blocked, NothingToDo, Outcome, Reason, State, skipped, waiting
-from ztp_apply.state.row import Written
+from ztp_apply.state.row import RowPhase, Written
 from ztp_apply.state.target import Target
 
 ABSENT = Outcome(State.DELETED, Reason.ALREADY_ABSENT, "it does not exist")
@@ -25,14 +25,17 @@ def delete(target: Target) -> Outcome:
     was_recreated = live and state.written and uid_of(live) != state.written.uid
     # A removal is only about the object that this payload has made.
     if live is None or (was_recreated and target.manifest.is_removal and not options.soak):
+        state.phase = RowPhase.WAITING
         if options.soak:
             soak.await_time(target.context, state, options.soak, target.topic)
         return _DELETED if state.written else ABSENT
     if was_recreated:
         state.written = None
+        state.phase = RowPhase.WRITING
         raise Blocked(waiting(Reason.BEING_DELETED, "it was deleted, and somebody has made it again"))
     if state.written:
         raise Blocked(_still_going(target, live))
+    state.phase = RowPhase.WRITING
     if options.soak:
         soak.restart(state)
     _check_may_go(target, live)
@@ -42,12 +45,18 @@ def delete(target: Target) -> Outcome:
         if not (reply.ok or reply.not_found):
             raise target.refused(reply)
     state.written = Written(State.DELETED, Reason.DELETED, "", uid_of(live))
+    if not target.manifest.is_removal:  # The next step of a removal needs the object to be gone.
+        state.phase = RowPhase.WAITING
     return _DELETED if state.was_dry_run else delete(target)
 
 
 def _check_may_go(target: Target, live: Json) -> None:
     payload_id = target.context.settings.payload_id
-    if target.manifest.is_removal and text_at(live, "metadata", "annotations", CREATED_BY) != payload_id:
+    is_ours = text_at(live, "metadata", "annotations", CREATED_BY) == payload_id
+    if target.copies.later and (is_ours or not target.context.settings.mark_created):
+        # This deletion is new in the payload, but a later wave has made its own object already.
+        raise NothingToDo(skipped(Reason.SUPERSEDED, f"superseded by wave {target.copies.later[0].wave}"))
+    if target.manifest.is_removal and not is_ours:
         message = f"left alone: it is not marked {CREATED_BY}: {payload_id}"
         target.warn(Reason.NOT_CREATED_HERE, f"{message}; to delete it, annotate it {ON_EXISTING}: delete")
         raise NothingToDo(skipped(Reason.NOT_CREATED_HERE, message))

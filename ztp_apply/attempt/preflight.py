@@ -1,22 +1,23 @@
 """Preflight checks: reasons not to send a request yet. Each is a function, and a row of `_CHECKS`."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from enum import Flag, auto
 from functools import partial
 from typing import NamedTuple
 
 from ztp_apply.attempt.owners import owners_are_gone
-from ztp_apply.done import jobs, node
+from ztp_apply.done import node
+from ztp_apply.done.rules import pools
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import FROM_CACHE, METADATA, METADATA_LIST
 from ztp_apply.kube.rules.replies import Denied, Refused
 from ztp_apply.kube.watches import short_metadata
 from ztp_apply.model.duration import parse_timestamp
-from ztp_apply.model.objects import Json, is_terminating, namespace_of, text_at
+from ztp_apply.model.objects import GroupKind, Json, is_terminating, namespace_of, text_at
 from ztp_apply.model.options import OnMissing
-from ztp_apply.model.outcome import Blocked, Mode, NothingToDo, Reason, Topic, waiting
+from ztp_apply.model.outcome import Blocked, Mode, Reason, Topic, waiting
 from ztp_apply.olm import webhooks
 from ztp_apply.state.row import RowPhase
 from ztp_apply.state.target import Target
@@ -31,16 +32,22 @@ class Verb(Flag):
     DELETE = auto()
 
 
+class _Check(NamedTuple):
+    verbs: Verb
+    function: Callable[[Target], object]  # It raises Blocked to hold the request back.
+    kinds: Collection[GroupKind] | None = None  # None stands for every kind.
+
+
 class _Definition(NamedTuple):
     crd: Json  # only its metadata
     posts_delayed_until: float
 
 
 def check(target: Target, verb: Verb) -> None:
-    """The first check that fails raises Blocked."""
-    for verbs, function in _CHECKS:
-        if verb in verbs:
-            function(target)
+    """Run the checks for this request and this kind. The first that fails raises Blocked."""
+    for each in _CHECKS:
+        if verb in each.verbs and (each.kinds is None or target.manifest.group_kind in each.kinds):
+            each.function(target)
 
 
 def _namespace_exists(target: Target) -> None:
@@ -57,11 +64,6 @@ def _definition_of(target: Target) -> _Definition | None:
     return target.context.cache.get(topic, partial(_read_definition, target, topic), until=[topic])
 
 
-def _has_not_run_yet(target: Target) -> None:
-    if jobs.has_run_before(target):
-        raise NothingToDo(jobs.RAN_BEFORE)
-
-
 def _is_ours_to_create(target: Target) -> None:
     if target.manifest.options.on_missing is OnMissing.WAIT:
         target.state.phase = RowPhase.AWAITING_OBJECT
@@ -75,14 +77,13 @@ def _webhook_is_registered(target: Target) -> None:
         webhooks.await_webhooks(target, definition.crd)
 
 
-_CHECKS: tuple[tuple[Verb, Callable[[Target], object]], ...] = (
-    (Verb.GET, _namespace_exists),
-    (Verb.GET, _definition_of),
-    (Verb.CREATE, _has_not_run_yet),
-    (Verb.CREATE, _is_ours_to_create),
-    (Verb.CREATE | Verb.UPDATE | Verb.DELETE, node.await_first_render),
-    (Verb.CREATE, _webhook_is_registered),
-    (Verb.CREATE, jobs.await_job_watch),
+_WRITES = Verb.CREATE | Verb.UPDATE | Verb.DELETE
+_CHECKS = (
+    _Check(Verb.GET, _namespace_exists),
+    _Check(Verb.GET, _definition_of),
+    _Check(Verb.CREATE, _is_ours_to_create),
+    _Check(_WRITES, node.await_first_render, kinds=pools.INPUTS),
+    _Check(Verb.CREATE, _webhook_is_registered),
 )
 
 

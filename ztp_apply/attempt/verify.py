@@ -12,6 +12,7 @@ from ztp_apply.attempt import owners
 from ztp_apply.attempt.rules import end_state
 from ztp_apply.done import jobs, search, soak
 from ztp_apply.done.kinds import waiter_for
+from ztp_apply.done.waiter import StatusWaiter
 from ztp_apply.existing import compare
 from ztp_apply.existing.rules import managers
 from ztp_apply.existing.rules.difference import in_words
@@ -49,7 +50,7 @@ class Finding(NamedTuple):
 def recheck(targets: list[Target]) -> list[Finding]:
     """For targets of one resource, in their order."""
     if not targets[0].manifest.name:
-        found = (_answered(search.await_match, t, waiter_for(t.manifest)) for t in targets)
+        found = (_answered(_find_match, t) for t in targets)
         return [
             Finding(Seen.NO_LONGER_DONE if isinstance(each, Outcome) else Seen.AS_IT_WAS) for each in found
         ]
@@ -76,8 +77,7 @@ def follow_up(target: Target, finding: Finding, before: Outcome) -> Outcome:
         return requeued("it was done, and no longer is")
     if finding.seen is Seen.LOST and target.manifest.group_kind in (JOB, POD):
         copies = (*target.copies.earlier, target.manifest, *target.copies.later)
-        has_run = any(copy.is_awaited and target.context.state(copy).has_run for copy in copies)
-        if has_run or any(map(jobs.removes_itself, copies)):
+        if waiter_for(target.manifest).has_finished(target) or any(map(jobs.removes_itself, copies)):
             return before
         if any(copy.options.on_missing is OnMissing.CREATE for copy in copies):
             return failed(Reason.DISAPPEARED, "it has gone, and is not created again as it may have run")
@@ -132,6 +132,13 @@ def _judge(target: Target, live: Json | None) -> Finding:
     return Finding(Seen.NO_LONGER_DONE if outstanding else Seen.AS_IT_WAS)
 
 
+def _find_match(target: Target) -> None:
+    waiter = waiter_for(target.manifest)
+    assert isinstance(waiter, StatusWaiter)
+    if not waiter.has_finished(target):
+        search.await_match(target, waiter)
+
+
 def _is_done(target: Target, live: Json) -> None:
     waiter = waiter_for(target.manifest)
     waiter.finish_writing(target, live)
@@ -160,7 +167,7 @@ def _reverted_fields(target: Target, sighted: Json, written: Written) -> Finding
     missing_owner = _answered(owners.bind_uids, target)
     if live is None or missing_owner:
         return Finding(Seen.LOST)
-    target.layers = end_state.layers(target.manifest, target.declared, target.copies)
+    target.layers = end_state.layers(target.manifest, target.declared, target.copies, target.was_applied)
     if not (found := compare.undone(target, live)):
         return None
     who = managers.last_writer(live, found[0].path)

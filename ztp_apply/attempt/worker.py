@@ -5,27 +5,25 @@ A step that cannot give its value raises Blocked. The worker reports that outcom
 
 from dataclasses import replace
 
-from ztp_apply.attempt import create, delete, preflight
+from ztp_apply.attempt import cascade, create, delete, preflight
+from ztp_apply.attempt.locate import locate
 from ztp_apply.attempt.preflight import Verb
 from ztp_apply.attempt.rules import end_state
 from ztp_apply.done import jobs, search, soak
 from ztp_apply.done.waiter import StatusWaiter, Waiter
 from ztp_apply.existing import compare, crd_upgrade
-from ztp_apply.kube.discovery import not_served
 from ztp_apply.loop import describe_bug
-from ztp_apply.model import kinds, redact
+from ztp_apply.model import redact
 from ztp_apply.model.objects import CRD, SECRET, Json, is_terminating, name_of, uid_of
 from ztp_apply.model.options import Management
 from ztp_apply.model.outcome import (
     LOST_DATA,
-    Blocked,
     Cause,
     Mode,
     NothingToDo,
     Outcome,
     Reason,
     State,
-    Subject,
     failed,
     or_outcome,
     skipped,
@@ -33,7 +31,6 @@ from ztp_apply.model.outcome import (
 )
 from ztp_apply.olm.webhooks import requeue_on_webhook_change
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.payload.plan import REMOVALS, Copies
 from ztp_apply.state.context import Context
 from ztp_apply.state.row import RowPhase, Stored, Written
 from ztp_apply.state.target import Target
@@ -75,30 +72,6 @@ def _skip_if_not_wanted(context: Context, manifest: Manifest) -> None:
         raise NothingToDo(skipped(Reason.OUTSIDE_VERSION_RANGE, message))
 
 
-def locate(context: Context, manifest: Manifest) -> Target:
-    """Asks discovery where the manifest's kind is served, and the plan what later waves have left of it."""
-    discovery = context.cluster.discovery
-    resource = discovery.lookup(manifest.api_version, manifest.kind)
-    if not resource and manifest.options.deletes:
-        resource = discovery.in_any_version(manifest.api_version, manifest.kind)
-    copies = _copies(context, manifest, not resource or resource.namespaced)
-    if later := end_state.superseded_by(manifest, copies, is_served=bool(resource)):
-        who = "its removal" if context.plan.turn_of(later) == REMOVALS else f"wave {later.wave}"
-        raise NothingToDo(skipped(Reason.SUPERSEDED, f"superseded by {who}"))
-    if not resource and manifest.options.deletes:
-        raise NothingToDo(replace(delete.ABSENT, message="its kind does not exist"))
-    if not resource:
-        raise Blocked(_without_its_kind(context, manifest))
-    namespace = context.plan.namespace_of(manifest) if resource.namespaced else ""
-    if resource.namespaced and not namespace:
-        message = f"{manifest.place}: it has no metadata.namespace, and ZTP_NAMESPACE is not set"
-        raise Blocked(failed(Reason.NAMESPACE_REQUIRED, message))
-    if manifest.rival and not resource.namespaced:
-        message = f"defined more than once, and the copies differ: {manifest.place}, {manifest.rival}"
-        raise Blocked(failed(Reason.DUPLICATE, message))
-    return Target(context, end_state.with_remaining_wait(manifest, copies), resource, namespace, copies)
-
-
 def _carry_out(target: Target, waiter: Waiter) -> Outcome:
     """Return the row's success. Anything short of that is raised."""
     if target.manifest.options.deletes:
@@ -111,7 +84,7 @@ def _carry_out(target: Target, waiter: Waiter) -> Outcome:
         written = state.written
         live = target.live()
     else:
-        written, live = _write(target)
+        written, live = _write(target, waiter)
     if not state.was_dry_run:  # What was only tried never becomes ready.
         _wait(target, waiter, written, live)
     return written.outcome()
@@ -124,17 +97,19 @@ def _observe(target: Target, waiter: Waiter) -> Outcome:
     try:
         found = search.await_match(target, waiter)
     except search.NoMatch:
-        if jobs.has_run_before(target):
+        if waiter.has_finished(target):
             return jobs.RAN_BEFORE
         raise
+    if target.context.mode is Mode.APPLY and cascade.is_taken_away_later(target, found):
+        target.context.progress.spend(target.manifest)
     return Outcome(State.UNCHANGED, Reason.ALREADY_EXISTS, f"{name_of(found)} matches")
 
 
-def _write(target: Target) -> Stored:
+def _write(target: Target, waiter: Waiter) -> Stored:
     state = target.state
     state.phase = RowPhase.WRITING
     try:
-        result = _create_or_compare(target)
+        result = _create_or_compare(target, waiter)
     finally:
         target.fail_if_strict()  # An object that exists can have drawn a warning too.
     state.written = result.written
@@ -154,13 +129,14 @@ def _wait(target: Target, waiter: Waiter, written: Written, live: Json | None) -
         waiter.await_done(target, live)
 
 
-def _create_or_compare(target: Target) -> Stored:
+def _create_or_compare(target: Target, waiter: Waiter) -> Stored:
+    earlier = waiter.find_earlier(target)
     preflight.check(target, Verb.GET)
-    result = create.create(target)
+    result = create.Exists(earlier) if earlier else create.create(target, waiter)
     if isinstance(result, Stored):
         return result
     preflight.check_is_staying(target, result.live, result.namespace_is_active)
-    target.layers = end_state.layers(target.manifest, target.declared, target.copies)
+    target.layers = end_state.layers(target.manifest, target.declared, target.copies, target.was_applied)
     preview = compare.compare(target, result.live)
     if isinstance(preview, Stored):
         return preview
@@ -168,32 +144,6 @@ def _create_or_compare(target: Target) -> Stored:
         preflight.check(target, Verb.UPDATE)
     merge = crd_upgrade.upgrade if target.manifest.group_kind == CRD else compare.merge
     return merge(target, preview)
-
-
-def _copies(context: Context, manifest: Manifest, is_namespaced: bool) -> Copies:
-    plan = context.plan
-    others = context.for_this_version(plan.copies(manifest, is_namespaced))
-    own, begun = plan.turn_of(manifest), max(plan.turn_of(manifest), context.progress.begun)
-    copies = Copies(
-        tuple(copy for copy in others if plan.turn_of(copy) < own),
-        tuple(copy for copy in others if own < plan.turn_of(copy) <= begun),
-        tuple(copy for copy in others if begun < plan.turn_of(copy)),
-    )
-    if unwritten := next((copy for copy in copies.earlier if context.state(copy).was_dry_run), None):
-        raise Blocked(waiting(Reason.CANNOT_CHECK_YET, f"wave {unwritten.wave} would change it first"))
-    return copies
-
-
-def _without_its_kind(context: Context, manifest: Manifest) -> Outcome:
-    outcome = not_served(manifest.api_version, manifest.kind)
-    if successor := kinds.replacement_for(manifest.api_version, manifest.kind):
-        message = f"{outcome.message.removesuffix(' yet')}, which {successor} has replaced"
-        return replace(outcome, message=message)
-    if kinds.is_built_in(manifest.group_kind.group):  # which no operator brings
-        return outcome
-    if crd := context.plan.definitions.get(manifest.group_kind):
-        return replace(outcome, message=f"{outcome.message}; the payload's {crd.title} defines it")
-    return replace(outcome, subject=Subject(*manifest.group_kind, context.plan.namespace_of(manifest)))
 
 
 def _unless_dry_run_is_to_blame(target: Target, outcome: Outcome) -> Outcome:

@@ -102,7 +102,7 @@ def await_first_render(target: Target) -> None:
 
     The nodes boot with the installer's render, and the pool degrades if the cluster's first one differs.
     """
-    if target.manifest.group_kind in pools.INPUTS and target.context.mode is Mode.APPLY:
+    if target.context.mode is Mode.APPLY:
         target.context.cache.get("first render", partial(_first_render, target.context))
 
 

@@ -26,7 +26,7 @@ class Waiter:
         """Return the object if a second create could do harm, and an earlier one has made it."""
         return None
 
-    def before_create(self, target: Target) -> None:
+    def before_create(self, target: Target, body: Json) -> None:
         """Do what has to be done just before the create is sent."""
 
     def after_create(self, target: Target, reply: Reply) -> None:
@@ -52,6 +52,10 @@ class Waiter:
             raise Blocked(failed(Reason.DISAPPEARED, "it was deleted before it became ready"))
         target.state.reset()
         raise Blocked(waiting(Reason.NOT_CREATED_YET, "it was deleted, and is awaited anew"))
+
+    def has_finished(self, target: Target) -> bool:
+        """Return True for an object that has run to its end, and so stays done when it is cleaned up."""
+        return False
 
     def was_done(self, manifest: Manifest, past: Json) -> bool:
         """Judge a past state of the object, by that state alone."""

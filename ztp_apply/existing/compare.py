@@ -149,20 +149,27 @@ def work_out(target: Target, live: Json, more_replaced: Paths = frozenset()) -> 
         policy = layer.manifest.options.on_existing
         is_by_schema = not policy.follows_acm and needs_schema(wanted, declared)
         wanted = merged(wanted, declared, schema_of(target) if is_by_schema else Schema(), policy)
-        if policy is not OnExisting.KEEP and yields_to_acm(target, layer.manifest, live):
-            wanted, ours = managers.with_acms_fields(wanted, live), wanted
-            if left := in_words(changes(wanted, ours, changed_sections(wanted, ours))):
+        if policy is not OnExisting.KEEP and managers.ACM in managers.writers(live):
+            acms = managers.with_acms_fields(wanted, live)
+            left = in_words(changes(acms, wanted, changed_sections(acms, wanted)))
+            if left and yields_to_acm(target, layer.manifest, live):
                 target.warn(Reason.SUPERSEDED, f"left as ACM's policy controller has set it since: {left}")
+                wanted = acms
     return wanted
 
 
 def yields_to_acm(target: Target, manifest: Manifest, live: Json) -> bool:
-    """The Job has applied this manifest before, and ACM has written too, perhaps a corrected Policy."""
-    writers, context = managers.writers(live), target.context
+    """Return True if the Job has applied the manifest before, and ACM has written to the object too.
+
+    ACM may have enforced a corrected Policy since, so the write is unsafe to repeat, and needs the record.
+    """
+    writers = managers.writers(live)
     if managers.ACM not in writers:
         return False
-    was_cut_short = objects.FIELD_MANAGER in writers and context.progress.had_begun(manifest)
-    return context.state(manifest).has_ended or context.progress.had_succeeded(manifest) or was_cut_short
+    progress = target.context.progress
+    progress.record.await_loaded()
+    was_cut_short = objects.FIELD_MANAGER in writers and progress.began_in_earlier_try(manifest)
+    return progress.was_applied(manifest) or was_cut_short
 
 
 def preview(target: Target, live: Json, more_replaced: Paths = frozenset()) -> Preview:

@@ -59,12 +59,13 @@ class Snapshot:
     # Of all tries at this payload.
     whole: Span = field(default_factory=Span)
     tries: int = 1
+    default_namespace: str = ""
 
     @property
     def title(self) -> str:
         """Of the object that the cause is about, if any."""
         row = culprit(self.rows, self.cause.reason)
-        return redact.shorten(redact.printable(row.title), _LONGEST_SHORT_MESSAGE) if row else ""
+        return _short(row.title) if row else ""
 
 
 def object_fields(row: Row) -> Json:
@@ -83,11 +84,12 @@ def object_fields(row: Row) -> Json:
     }
 
 
-def render(snapshot: Snapshot) -> dict[str, str]:
+def render(snapshot: Snapshot, reserved: int = 0) -> dict[str, str]:
+    """Return the ConfigMap's data. The list of objects is cut to leave `reserved` bytes for the record."""
     verdict, rows = snapshot.verdict, summary.worst_first(snapshot.rows)
     result = "Running" if verdict is None else "Succeeded" if verdict.succeeded else "Failed"
     entries = (_compact(object_fields(row) | _times(row.span)) for row in rows)
-    objects = _as_many_as_fit(entries, _OBJECTS_BYTES)
+    objects = _as_many_as_fit(entries, _OBJECTS_BYTES - reserved)
     states, whole = Counter(row.state for row in rows), snapshot.whole
     waves = snapshot.waves[-_MOST_WAVES:]
     head = {
@@ -121,14 +123,30 @@ def render(snapshot: Snapshot) -> dict[str, str]:
         # A hub keeps a copy of the short keys for each of thousands of sites.
         "result": result,
         "reason": snapshot.cause.reason,
-        "message": redact.shorten(redact.printable(short), _LONGEST_SHORT_MESSAGE),
+        "message": _short(short),
         "object": snapshot.title,
         "since": timestamp(snapshot.since or snapshot.taken_at),
         "progress": f"{sum(row.state.succeeded for row in rows)}/{len(rows)}",
         **({"seconds": str(round(whole.seconds(snapshot.taken_at)))} if verdict else {}),
+        **(_warning_keys(rows, snapshot.warnings) if result == "Succeeded" else {}),
         "summary": "\n".join([*map(redact.printable, lines), *_table(rows), ""]),
         "status.json": _compact(head)[:-1] + ',"objects":[\n' + ",\n".join(objects) + "\n]}\n",
     }
+
+
+def _warning_keys(rows: list[Row], of_the_run: tuple[Cause, ...]) -> dict[str, str]:
+    """Return the short keys that tell a hub why a success is not clean, if it is not."""
+    differing = [row for row in rows if row.state is State.DIFFERS]
+    reasons = {warning.reason for row in rows for warning in row.warnings}
+    reasons |= {warning.reason for warning in of_the_run} | {row.reason for row in differing}
+    if not reasons:
+        return {}
+    first = next(summary.describe_warnings(rows, of_the_run), None) or summary.describe(differing[0])
+    return {"warnings": ",".join(sorted(reasons)), "firstWarning": _short(first)}
+
+
+def _short(text: str) -> str:
+    return redact.shorten(redact.printable(text), _LONGEST_SHORT_MESSAGE)
 
 
 def _times(span: Span) -> Json:

@@ -1,4 +1,7 @@
-"""What earlier tries left in the status ConfigMap: how far they got, their times, and why they failed."""
+"""What earlier tries have reported in the status ConfigMap: their rows, their times, and why they failed.
+
+This only makes the status read as one story across retries. What a retry does rests on the record.
+"""
 
 import json
 from dataclasses import dataclass, replace
@@ -11,7 +14,9 @@ from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.report.document import Snapshot
 from ztp_apply.report.summary import Wave
-from ztp_apply.status import Record, Row, Span, commonest
+from ztp_apply.status import Row, Span, commonest
+
+_Identity = tuple[Place, str, str, str]  # With the kind, the name and the namespace.
 
 _RECALLED = "not in place; an earlier run left it with: "
 _NOT_ATTEMPTED = (Reason.QUEUED, Reason.IN_FLIGHT, Reason.AWAITING_TURN)
@@ -30,11 +35,11 @@ _NO_EVIDENCE = SERVER_TROUBLE | {
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierStatus:
     digest: str | None
     settings: str  # empty in a status of the first releases, which has no waves or times either
     has_succeeded: bool
-    rows: dict[tuple[object, ...], Row]
+    rows: dict[_Identity, Row]
     waves: dict[int, Wave]
     first_start: float | None
     tries: int
@@ -53,7 +58,7 @@ class Earlier:
                 status["payloadHash"],
                 text_at(status, "settingsHash"),
                 status["result"] == "Succeeded",
-                {_identity(row): row for row in rows},
+                {_identity(row, row.namespace): row for row in rows},
                 {wave.number: wave for wave in waves},
                 _seconds(status.get("firstStartTime") or status["startTime"]),
                 int(status.get("tries", 1)),
@@ -64,35 +69,21 @@ class Earlier:
         except (KeyError, TypeError, ValueError):  # there is none, or it is not ours
             return None
 
-    def record(self, snapshot: Snapshot, waves: list[float]) -> Record:
-        """`waves` are the payload's."""
-        if not self._is_retried_by(snapshot):
-            return Record()
-        if self.has_succeeded:
-            return Record(frozenset(waves), frozenset(waves), frozenset(range(len(snapshot.rows))))
-        before = (self.rows.get(_identity(row)) for row in snapshot.rows)
-        return Record(
-            frozenset(self.waves),
-            frozenset(number for number, wave in self.waves.items() if wave.span.end is not None),
-            frozenset(index for index, row in enumerate(before) if row and row.state.succeeded),
-        )
-
-    def outweighs(self, snapshot: Snapshot) -> bool:
-        """A success stays until a retry sees an object that is no longer as the payload wants it."""
+    def keeps_success(self, snapshot: Snapshot) -> bool:
+        """Return True if an earlier try has succeeded, and this one has seen nothing against that."""
         return self.has_succeeded and self._is_retried_by(snapshot) and snapshot.cause.reason in _NO_EVIDENCE
+
+    def merge_into(self, snapshot: Snapshot) -> Snapshot:
+        """Return the snapshot with the earlier tries' times, and their rows where this try has no news."""
+        if snapshot.verdict and snapshot.cause.reason in _NO_SUCH_PAYLOAD:
+            return snapshot
+        if not self._is_retried_by(snapshot):
+            return snapshot
+        return self._with_times(self._with_rows(snapshot) if self.rows else snapshot)
 
     def _is_retried_by(self, snapshot: Snapshot) -> bool:
         is_same = None in (snapshot.digest, self.digest) or snapshot.digest == self.digest
         return is_same and self.settings in ("", snapshot.settings)
-
-    def beneath(self, snapshot: Snapshot) -> Snapshot:
-        """The snapshot, with the earlier tries' times, and their word on whatever this one has not got to."""
-        if snapshot.verdict and snapshot.cause.reason in _NO_SUCH_PAYLOAD:
-            return snapshot
-        is_retry = self._is_retried_by(snapshot)
-        if is_retry and self.rows:
-            snapshot = self._with_rows(snapshot)
-        return self._with_times(snapshot) if is_retry else snapshot
 
     def _with_times(self, snapshot: Snapshot) -> Snapshot:
         """The wall clock may have stepped back between two tries, so nothing ends before it has begun."""
@@ -114,8 +105,11 @@ class Earlier:
         )
 
     def _with_rows(self, snapshot: Snapshot) -> Snapshot:
-        rows = list(self.rows.values() if snapshot.digest is None else map(self._row_for, snapshot.rows))
-        cause, verdict = snapshot.cause, snapshot.verdict
+        rows = [self._row_for(row, snapshot.default_namespace) for row in snapshot.rows]
+        if snapshot.digest is None:  # This try has not read the payload.
+            rows = list(self.rows.values())
+        cause = snapshot.cause
+        verdict = snapshot.verdict
         was_cut_short = verdict and verdict.ending.reason in (Reason.INTERRUPTED, Reason.LATE_START)
         if verdict and was_cut_short and cause.reason in _SAYS_NOTHING_NEW:
             telling = [row for row in rows if row.reason not in _SAYS_NOTHING_NEW]
@@ -123,8 +117,9 @@ class Earlier:
             verdict = verdict._replace(cause=cause)
         return replace(snapshot, cause=cause, verdict=verdict, digest=self.digest, rows=rows)
 
-    def _row_for(self, row: Row) -> Row:
-        before = self.rows.get(_identity(row))
+    def _row_for(self, row: Row, default_namespace: str) -> Row:
+        namespaces = row.namespace, default_namespace, ""  # Its scope is not known before its first attempt.
+        before = next(filter(None, (self.rows.get(_identity(row, each)) for each in namespaces)), None)
         if before is None or before.state is State.PENDING:
             return row
         if row.state is State.PENDING and row.reason in _NOT_ATTEMPTED:
@@ -140,8 +135,8 @@ class Earlier:
         return row
 
 
-def _identity(row: Row) -> tuple[object, ...]:
-    return row.manifest.place, row.manifest.kind, row.manifest.name
+def _identity(row: Row, namespace: str) -> _Identity:
+    return row.manifest.place, row.manifest.kind, row.manifest.name, namespace
 
 
 def _cause(entry: Json) -> Cause:

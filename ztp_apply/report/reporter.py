@@ -10,13 +10,14 @@ from ztp_apply.model import redact
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Reason, State
 from ztp_apply.payload.manifest import Payload
-from ztp_apply.payload.plan import Plan
+from ztp_apply.record.record import Record
 from ztp_apply.report import summary
+from ztp_apply.report.configmap import StatusConfigMap
 from ztp_apply.report.document import Conditions, Snapshot, object_fields
 from ztp_apply.report.log import has_live_line, show_live_line, write_termination_message
-from ztp_apply.report.publisher import Publisher
+from ztp_apply.report.publisher import Published, Publisher
 from ztp_apply.settings import Settings
-from ztp_apply.status import Record, Row, Span, StatusMap, Verdict
+from ztp_apply.status import Row, Span, StatusMap, Verdict
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,11 @@ _STARTING = Cause(Reason.WAITING_FOR_START, "starting")
 
 
 class Reporter:
-    def __init__(self, settings: Settings, status: StatusMap, loop: Loop) -> None:
-        self._settings, self._status, self._loop = settings, status, loop
+    def __init__(self, settings: Settings, status: StatusMap, loop: Loop, record: Record) -> None:
+        self._settings = settings
+        self._status = status
+        self._loop = loop
+        self._record = record
         self._cluster: Cluster | None = None
         self._publisher: Publisher | None = None
         self._conditions = Conditions()
@@ -38,7 +42,8 @@ class Reporter:
         self._quiet_until: dict[Reason, float] = {}
         for condition_type in ("Started", "PayloadRead"):
             self._set(condition_type, "False", _STARTING)
-        status.on_change, status.on_warning = self._on_row, self._on_warning
+        status.listeners.append(self._on_row)
+        status.on_warning = self._on_warning
 
     def connected(self, cluster: Cluster) -> None:
         settings, self._cluster = self._settings, cluster
@@ -46,8 +51,8 @@ class Reporter:
         self._warn_about_settings()
         cluster.health.listeners.append(self._on_health_change)
         if settings.status_configmap and not settings.dry_run:
-            place = settings.configmap_namespace, settings.status_configmap
-            self._publisher = Publisher(cluster, self._loop, *place, self._snapshot)
+            configmap = StatusConfigMap(cluster.client, settings, settings.status_configmap, self._record)
+            self._publisher = Publisher(cluster, self._loop, configmap, self._record, self._snapshot)
             self._publisher.changed()
         if has_live_line():
             self._refresh_live_line()
@@ -77,23 +82,6 @@ class Reporter:
             if manifest.verdict:
                 self._on_row(index)
 
-    def recall(self, plan: Plan) -> Record:
-        """Waits until the status ConfigMap has been read."""
-        earlier = self._publisher.recall() if self._publisher else None
-        self._warn_of_lost_record()
-        return earlier.record(self._snapshot(), plan.waves) if earlier else Record()
-
-    def flush(self) -> None:
-        """Waits until the status ConfigMap says how far the run is."""
-        if self._publisher:
-            self._publisher.flush()
-            self._warn_of_lost_record()
-
-    def _warn_of_lost_record(self) -> None:
-        if self._publisher and (why := self._publisher.failure):
-            message = f"without the status ConfigMap, a retry plays every wave again: {why}"
-            self._status.warn(Cause(Reason.PROGRESS_NOT_RECORDED, message))
-
     def progress(self) -> None:
         log.info("progress: %s", self._progress())
         self.refresh()
@@ -107,7 +95,7 @@ class Reporter:
             show_live_line("")
         if not self._cluster:
             self._warn_about_settings()
-        snapshot = self._conclude(verdict)
+        snapshot = self._conclude(verdict).snapshot
         verdict = snapshot.verdict or verdict
         for row in summary.unfinished(self._status.rows):
             log.error("unfinished: %s", summary.describe(row), extra={"fields": _fields(row)})
@@ -116,20 +104,30 @@ class Reporter:
         level = logging.INFO if verdict.succeeded else logging.ERROR
         log.log(level, "%s", headline, extra={"fields": fields, "is_good_news": verdict.succeeded})
 
-    def revoked(self, verdict: Verdict, warning: Cause | None) -> None:
-        """If the binding is still there, so is the right to say so in the status."""
-        if warning:
-            self._status.warn(warning)
-            self._conclude(verdict)
-        else:
-            log.info("revoked ClusterRoleBinding %s", self._settings.revoke_binding)
+    @property
+    def is_taken_over(self) -> bool:
+        return bool(self._publisher and self._publisher.is_taken_over)
 
-    def _conclude(self, verdict: Verdict) -> Snapshot:
+    def warn_afterwards(self, verdict: Verdict, warning: Cause) -> bool:
+        """Add a warning to a run that has finished. Return True if the status ConfigMap now has it."""
+        self._status.warn(warning)
+        return self._conclude(verdict).has_landed
+
+    def fail_afterwards(self, cause: Cause) -> None:
+        """Say in the log and the termination message why the pod fails although the payload is applied."""
+        headline = f"Failed, {cause.reason}: {cause.message}"
+        log.error("%s", headline, extra={"fields": {"result": "Failed", "reason": cause.reason}})
+        write_termination_message(self._settings.termination_log, [headline])
+
+    def _conclude(self, verdict: Verdict) -> Published:
         snapshot = self._snapshot(Verdict(verdict.succeeded, _clean(verdict.cause), _clean(verdict.ending)))
-        self._leave_last_words(snapshot)  # first, as the pod may be killed during the write
-        if self._publisher and (written := self._publisher.finish(snapshot)) is not snapshot:
-            self._leave_last_words(snapshot := written)
-        return snapshot
+        self._leave_last_words(snapshot)  # This comes first, as the pod may be killed during the write.
+        if not self._publisher:
+            return Published(snapshot, has_landed=False)
+        published = self._publisher.finish(snapshot)
+        if published.snapshot is not snapshot:
+            self._leave_last_words(published.snapshot)
+        return published
 
     def _leave_last_words(self, snapshot: Snapshot) -> None:
         assert snapshot.verdict
@@ -246,6 +244,7 @@ class Reporter:
             status.since(cause.reason),
             tuple(summary.waves_of(status.waves, numbered, now)),
             Span(status.started_at, now if verdict else None),
+            default_namespace=self._settings.namespace or "",
         )
 
 

@@ -1,4 +1,14 @@
-"""A worker thread per attempt, and each report into the status map and back into the schedule."""
+"""Runs the payload wave by wave, with a worker thread for each attempt.
+
+Within a wave, `Order` says which rows may start, and `Schedule` which of them gets a thread. Each worker's
+outcome comes back to the main thread, goes into the status map, and either finishes the row or parks it until
+an event or a timer wakes it.
+
+A wave ends when none of its rows *holds* it any more. A row holds its wave until it has succeeded. But on a
+retry, and when the final check mends something, a row may have succeeded before. The later waves may have
+disturbed it since, and only a still later one may make it whole again. So such a row holds its wave only if
+the Job has to write it again, and then only for a while. Its wait goes on beside the later waves.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,11 +24,11 @@ from ztp_apply.existing.crd_check import sweep_leftovers
 from ztp_apply.loop import Timer
 from ztp_apply.model import kinds, objects
 from ztp_apply.model.objects import SUBSCRIPTION
-from ztp_apply.model.outcome import SERVER_TROUBLE, Mode, Outcome, Pace, Reason, State, Topic
+from ztp_apply.model.outcome import Mode, Outcome, Pace, Reason, State, Topic
 from ztp_apply.olm import reader
 from ztp_apply.olm.diagnosis import Diagnostician
 from ztp_apply.payload.plan import REMOVALS
-from ztp_apply.report.reporter import Reporter
+from ztp_apply.record import record
 from ztp_apply.run.rules import single_pass
 from ztp_apply.run.rules.order import Order
 from ztp_apply.run.rules.schedule import ONE_AT_A_TIME, Schedule
@@ -27,118 +37,147 @@ from ztp_apply.state.row import RowPhase
 from ztp_apply.status import StatusMap
 
 _NEVER = float("inf")
-_HEAVY = 2**20  # an attempt keeps several parsed copies of its object, so such ones take turns
+_HEAVY = 2**20  # An attempt keeps several parsed copies of its object, so larger ones take turns.
 _HEAD_START = 0.25
+_LONGEST_HOLD = 30  # Seconds, for a row that has succeeded before.
+_LONGEST_WAIT_FOR_RECORD = 1
 _WRITES = (State.CREATED, State.MERGED, State.DELETED)
 
 
 class Fanout:
-    def __init__(self, context: Context, status: StatusMap, reporter: Reporter) -> None:
-        self._context, self._status, self._reporter, self._loop = context, status, reporter, context.loop
-        self._cluster, self._plan = context.cluster, context.plan
+    def __init__(self, context: Context, status: StatusMap) -> None:
+        self._context = context
+        self._status = status
+        self._loop = context.loop
+        self._cluster = context.cluster
+        self._plan = context.plan
         self._waiters = [waiter_for(manifest) for manifest in self._plan.manifests]
-        self._waits = context.mode is Mode.APPLY
+        self._applies = context.mode is Mode.APPLY  # Otherwise it makes a single pass, which never waits.
         self._schedule = Schedule(context.settings.max_workers, Random())
         self._tries: Counter[int] = Counter()
         self._rejected_at: dict[int, float] = {}
         self._deferred_polls: set[Topic] = set()
         self._alarm: Timer | None = None
+        self._record_loads = context.progress.record.loads
         self.had_to_wait = False
-        # Of the present wave: its order, the rows that are not done, and those with a write still to make.
+        # A round is the first run of all waves, or a later one of the rows that are to be mended.
+        self._round_began_at = 0.0
+        self._round_has_failed = False
+        # These are about the present wave.
         self._order = Order(self._plan, [])
-        self._undone: set[int] = set()
-        self._unwritten: set[int] = set()
-        self._began_at, self._has_written = 0.0, False  # since the first wave of this round
+        self._holding: set[int] = set()
+        self._hold_timers: dict[int, Timer] = {}
 
-        self._cluster.discovery.follow_changes = self._waits
+        self._cluster.discovery.follow_changes = self._applies
         awaits_csvs = any(manifest.group_kind == objects.CSV for manifest in self._plan.manifests)
         self._cluster.watches.define(*reader.scopes(awaits_csvs), *jobs.scopes(context))
         self._diagnostician = Diagnostician(context, status)
         self._cluster.watches.listeners.append(self._on_event)
         self._cluster.health.listeners.append(self._on_health_change)
 
+    @property
+    def is_idle(self) -> bool:
+        return self._schedule.is_empty
+
     def run(self) -> None:
-        """Returns when nothing is left that could still run, or raises Stopped."""
-        rows = [manifest.row for manifest in self._plan.manifests if not manifest.verdict]
-        is_broken = any(m.verdict and not m.verdict.state.succeeded for m in self._plan.manifests)
-        if self._waits and is_broken and self._plan.has_waves:  # no wave is known to be whole
-            self._never_start(rows, "the payload, which has unreadable parts,")
+        """Apply every wave. Return when nothing is left that could still run, or raise Stopped."""
+        manifests = self._plan.manifests
+        rows = [manifest.row for manifest in manifests if not manifest.verdict]
+        is_broken = any(m.verdict and not m.verdict.state.succeeded for m in manifests)
+        if self._applies and is_broken and self._plan.has_waves:  # No wave is known to be whole.
+            self._never_start(rows, "the payload, which has faulty parts,")
             return
-        if self._waits:
+        if self._applies:
             self._sweep()
-        self._run(rows, is_first_round=True)
+        self._run_round(rows, is_first=True)
 
     def run_again(self, rows: list[int]) -> None:
-        """Rows that had succeeded, in the order that there is among them."""
-        self._run(sorted(rows), is_first_round=False)
+        """Apply rows that had succeeded once more, in the order that there is among them."""
+        self._run_round(sorted(rows), is_first=False)
 
-    def _run(self, rows: list[int], is_first_round: bool) -> None:
+    def add_beside_the_wave(self, rows: list[int]) -> None:
+        """Apply rows that had succeeded once more, one after the other, while the present wave goes on."""
+        for row in rows:
+            self._schedule.add(row, ONE_AT_A_TIME)
+        self._dispatch()
+
+    # Waves
+
+    def _run_round(self, rows: list[int], is_first: bool) -> None:
         def turn_of(row: int) -> float:
             return self._plan.turn_of(self._plan.manifests[row])
 
         waves = [(turn, list(members)) for turn, members in groupby(sorted(rows, key=turn_of), turn_of)]
-        self._began_at, self._has_written = self._loop.now(), False
-        if self._waits and is_first_round:
-            for (turn, _), (_, later) in pairwise(waves):
-                self._await_turn((row, f"wave {turn}") for row in later)
+        begins_waves = self._applies and is_first
+        self._round_began_at = self._loop.now()
+        self._round_has_failed = False
+        for (turn, _), (_, later) in pairwise(waves if begins_waves else []):
+            self._await_turn((row, f"wave {turn}") for row in later)
         try:
             for index, (turn, members) in enumerate(waves):
-                if not self._run_wave(turn, members, is_first_round):
-                    unstarted = (row for _, later in waves[index + 1 :] for row in later)
-                    self._never_start(unstarted, f"wave {turn}")
+                if begins_waves:
+                    self._begin_wave(turn, members, previous=waves[index - 1][1] if index else [])
+                self._run_wave(members)
+                if self._holding or self._round_has_failed:
+                    self._never_start(
+                        (row for _, later in waves[index + 1 :] for row in later), f"wave {turn}"
+                    )
                     break
-            self._loop.run_until(lambda: self._schedule.is_empty)
+                if begins_waves and turn != REMOVALS:
+                    self._status.end_wave(int(turn))
+            # After a failure, a row that no longer holds its wave may wait for one that will never start.
+            self._loop.run_until(
+                lambda: self.is_idle or (self._round_has_failed and not self._schedule.running)
+            )
         finally:
             self._status.abandon(self._schedule.running)
 
-    def _run_wave(self, turn: float, rows: list[int], is_first_round: bool) -> bool:
-        """Returns once the next wave may start, or with False if it never may.
+    def _begin_wave(self, turn: float, rows: list[int], previous: list[int]) -> None:
+        progress = self._context.progress
+        if turn != REMOVALS:
+            self._status.begin_wave(int(turn))
+        progress.begin(self._plan.manifests[row] for row in rows)
+        # This wave may disturb what the last one has waited for, so a retry should know that it is done.
+        # That is no condition for any write, so the Job waits only a moment, and only for a healthy status.
+        if progress.record.is_being_saved and any(self._plan.manifests[row].is_awaited for row in previous):
+            progress.record.hurry()
+            self._loop.run_for(_LONGEST_WAIT_FOR_RECORD, unless=lambda: not progress.record.is_being_saved)
+        if not self.is_idle:  # This wave's copies may supersede the waits that are left of earlier waves.
+            self._schedule.wake_all()
 
-        A wave that was done before, and finds nothing to write, does not make the next one wait again.
-        Its waits go on beside the later waves, which may be what ends them.
-        """
-        is_recorded = self._waits and is_first_round and turn != REMOVALS
-        if self._waits and is_first_round:
-            self._record_start(turn)
-        was_done = not is_first_round or self._context.progress.had_ended(turn)
+    def _run_wave(self, rows: list[int]) -> None:
+        """Return once no row holds the wave, or none of those that do can get any further."""
         owner = self._context.settings.owner
         self._order = Order(self._plan, rows, owner and (owner.kind, owner.namespace, owner.name))
-        self._undone, self._unwritten = set(rows), set(rows if was_done else ())
-        self._await_turn(self._order.blocked.items() if self._waits else ())
+        self._holding = set(rows)
+        if self._applies:
+            self._await_turn(self._order.blocked.items())
         self._start_operators_first(rows)
-
-        def is_over() -> bool:
-            return not self._undone or (was_done and not self._unwritten and not self._has_written)
-
-        self._loop.run_until(lambda: is_over() or self._schedule.is_empty)
+        self._loop.run_until(lambda: not self._holding or self._is_stuck())
         for row, label in self._order.blocked.items():
             self._never_start([row], label)
-        if is_recorded and is_over():
-            self._status.end_wave(int(turn))
-        return is_over()
+        for timer in self._hold_timers.values():
+            timer.cancel()
+        self._hold_timers.clear()
+
+    def _is_stuck(self) -> bool:
+        if self._round_has_failed and not self._schedule.running:
+            return not any(row in self._schedule for row in self._holding)
+        return self.is_idle
 
     def _start_operators_first(self, rows: list[int]) -> None:
-        """All else can be written while they install. The benchmark shows a fifth less time lost."""
+        """Give Subscriptions a head start, as all else can be written while their operators install."""
         first = self._order.first
         if any(self._plan.manifests[row].group_kind == SUBSCRIPTION for row in rows):
-            self._queue(list(filter(self._order.is_urgent, first)))
+            self._queue([row for row in first if self._order.is_urgent(row)])
             self._dispatch()
             self._loop.run_for(_HEAD_START, unless=lambda: not self._schedule.running)
             first = [row for row in first if not self._order.is_urgent(row)]
         self._queue(first)
         self._dispatch()
 
-    def _record_start(self, turn: float) -> None:
-        """Before the wave's first write, so that a retry never takes that back."""
-        progress = self._context.progress
-        if turn != REMOVALS:
-            self._status.begin_wave(int(turn))
-        if turn > progress.begun and self._plan.needs_record:
-            self._reporter.flush()
-        progress.begun = max(progress.begun, turn)
-
     def _sweep(self) -> None:
-        """Before any worker makes a scratch CRD of its own, those of a run that was killed go."""
+        """Remove the scratch CRDs of a run that was killed, before any worker makes one of its own."""
         if any(manifest.options.on_existing.merges for manifest in self._plan.manifests):
             for warning in self._loop.wait_for(partial(sweep_leftovers, self._context)):
                 self._status.warn(warning)
@@ -153,19 +192,22 @@ class Fanout:
         for row in rows:
             self._status.record(row, Outcome(State.PENDING, Reason.EARLIER_STEP_FAILED, message))
 
+    # Attempts
+
     def _queue(self, rows: list[int]) -> None:
         for row in rows:
             manifest = self._plan.manifests[row]
+            self._context.state(manifest).phase = RowPhase.WRITING
             is_bulky_search = not manifest.name and manifest.group_kind in kinds.BULKY
             is_alone = manifest.is_removal or manifest.weight > _HEAVY or is_bulky_search
             self._schedule.add(row, ONE_AT_A_TIME if is_alone else manifest.api_version + manifest.kind)
 
-    @property
-    def _is_paused(self) -> bool:
-        return bool(self._cluster.health.outage or self._loop.stops)
-
     def _dispatch(self) -> None:
-        while not self._is_paused and (row := self._schedule.take()) is not None:
+        """Start a worker for each row that may run, and set the alarm for the next parked one."""
+        while not (self._cluster.health.outage or self._loop.stops):
+            row = self._schedule.take()
+            if row is None:
+                break
             self._status.begin(row)
             work = partial(attempt, self._context, self._plan.manifests[row], self._waiters[row])
             self._loop.spawn(work, partial(self._on_report, row))
@@ -188,56 +230,78 @@ class Fanout:
         if give_up_at <= now:
             outcome = replace(outcome, state=State.FAILED)
         self._status.record(row, outcome)
-        self._note_write(row, outcome)
         if outcome.state is State.WAITING:
             self._park(row, outcome, now, min(give_up_at, outcome.retry_by))
         else:
             self._finish(row, outcome)
         self._dispatch()
 
-    def _note_write(self, row: int, outcome: Outcome) -> None:
-        manifest = self._plan.manifests[row]
-        state = self._context.state(manifest)
-        if state.written and state.written.state in _WRITES and (state.wrote_at or 0) >= self._began_at:
-            self._has_written = True
-        # A single pass has a word on every manifest, whatever becomes of the others.
-        is_done = outcome.state.succeeded or (not self._waits and outcome.state is not State.WAITING)
-        if is_done:
-            self._undone.discard(row)
-        if is_done or (manifest.name and state.phase is RowPhase.WAITING):
-            self._queue(self._order.written(row))
-        if is_done or state.phase in (RowPhase.WAITING, RowPhase.AWAITING_OBJECT):
-            self._unwritten.discard(row)
-
     def _finish(self, row: int, outcome: Outcome) -> None:
         manifest = self._plan.manifests[row]
+        has_succeeded = outcome.state.succeeded
         self._schedule.finish(row)
-        state = self._context.state(manifest)
-        state.has_ended = True
-        state.phase = RowPhase.SUCCEEDED if outcome.state.succeeded else RowPhase.FAILED
-        self._context.has_failure |= outcome.state is State.FAILED
+        self._context.state(manifest).phase = RowPhase.SUCCEEDED if has_succeeded else RowPhase.FAILED
+        self._context.has_failure |= not has_succeeded
+        if has_succeeded and self._applies:
+            self._context.progress.succeed(manifest)
+        if has_succeeded or not self._applies:  # A single pass reports on every row, whatever else fails.
+            self._release(row)
+        else:
+            self._round_has_failed = True
+            self._queue(self._order.answered(row))
         if manifest.defines and outcome.state is State.CREATED:
             self._cluster.discovery.refresher.expect(manifest.defines.group)
-        self._queue(self._order.answered(row))
 
     def _park(self, row: int, outcome: Outcome, now: float, latest: float) -> None:
+        manifest = self._plan.manifests[row]
         self.had_to_wait = True
         self._schedule.park(row, outcome, now, latest)
+        if self._context.state(manifest).phase is RowPhase.WAITING:
+            self._queue(self._order.written(row))
+        if self._applies and row in self._holding and self._context.progress.has_succeeded(manifest):
+            self._limit_hold(row, outcome)
         for topic in outcome.topics:
             if topic.needs_watch:
                 self._cluster.watches.ensure(topic.collection)
         if outcome.subject and not self._status.is_explained(outcome.subject):
             self._diagnostician.refresh_soon()
 
+    def _limit_hold(self, row: int, outcome: Outcome) -> None:
+        """Let the next wave start, at once or after a while, although this row is waiting again."""
+        state = self._context.state(self._plan.manifests[row])
+        has_written = state.written is not None and state.written.state in _WRITES
+        was_written_again = has_written and (state.wrote_at or 0) >= self._round_began_at
+        if state.phase in (RowPhase.WAITING, RowPhase.AWAITING_OBJECT) and not was_written_again:
+            self._release(row)
+        elif not outcome.is_unanswered and row not in self._hold_timers:
+            self._hold_timers[row] = self._loop.after(_LONGEST_HOLD, partial(self._end_hold, row))
+
+    def _end_hold(self, row: int) -> None:
+        if self._context.state(self._plan.manifests[row]).phase is not RowPhase.FAILED:
+            self._release(row)
+            self._dispatch()
+
+    def _release(self, row: int) -> None:
+        """Let everything go ahead that this row holds up: the rows behind it, and the next wave."""
+        self._holding.discard(row)
+        self._queue(self._order.written(row))
+        self._queue(self._order.answered(row))
+
     def _reject_deadline(self, row: int, outcome: Outcome, now: float) -> float:
+        """Return when a manifest that the server keeps rejecting is to fail."""
         timeout = self._context.settings.reject_timeout
         if outcome.pace is Pace.REJECTED and timeout is not None:
             return self._rejected_at.setdefault(row, now) + timeout
-        if outcome.reason not in SERVER_TROUBLE:
+        if not outcome.is_unanswered:
             self._rejected_at.pop(row, None)
         return _NEVER
 
+    # Events
+
     def _on_event(self, topic: Topic) -> None:
+        if topic == record.TOPIC and self._record_loads != self._context.progress.record.loads:
+            self._record_loads = self._context.progress.record.loads
+            self._schedule.wake_all()  # Any of them may have succeeded in an earlier try.
         watch = self._cluster.watches.running(topic.collection)
         if topic.name or not (watch and watch.is_polling):
             self._wake(topic)
@@ -249,7 +313,7 @@ class Fanout:
     def _wake(self, topic: Topic) -> None:
         self._deferred_polls.discard(topic)
         self._schedule.notify(topic)
-        self._dispatch()
+        self._loop.post(self._dispatch)  # Events that arrive together then cost one attempt.
 
     def _on_alarm(self) -> None:
         self._alarm = None

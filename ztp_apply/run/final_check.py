@@ -8,9 +8,9 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
+from ztp_apply.attempt.locate import locate
 from ztp_apply.attempt.verify import Finding, follow_up, recheck
-from ztp_apply.attempt.worker import locate, presentable
-from ztp_apply.done import jobs
+from ztp_apply.attempt.worker import presentable
 from ztp_apply.loop import describe_bug
 from ztp_apply.model.duration import backoff
 from ztp_apply.model.outcome import Cause, Mode, NothingToDo, Outcome, Reason, State, failed, or_outcome
@@ -96,9 +96,7 @@ class FinalCheck:
         if manifest.options.deletes:
             return result is State.DELETED and not manifest.is_removal
         if not manifest.name:
-            return result is State.UNCHANGED and not (
-                state.has_run or self._status.outcome(manifest.row).message == jobs.RAN_BEFORE.message
-            )
+            return result is State.UNCHANGED
         return result.succeeded and state.written is not None
 
     def _recheck(self, manifests: list[Manifest]) -> list[tuple[Target, Finding]]:

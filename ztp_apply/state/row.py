@@ -62,10 +62,6 @@ class RowState:
     wrote_at: float | None = None  # When a write was last sent that may have changed the cluster.
     was_dry_run: bool = False  # The write was only tried.
     was_mended: bool = False  # The final check has found the object undone once.
-    sent_since: str = ""  # the collection's resourceVersion before a create whose result is not known
-    sent_at: float = 0
-    has_run: bool = False  # it is a Job or a Pod, and was seen at its successful end
-    has_ended: bool = False  # the row has had a final outcome
 
     def memo(self, kind: type[T]) -> T:
         """Return what a feature remembers of this row between attempts. The first call makes it."""

@@ -26,9 +26,12 @@ class Target:
     resource: paths.Resource
     namespace: str
     copies: Copies
+    was_applied: bool  # This copy has succeeded before, or a late start takes it that it has.
     layers: list[Layer] = field(default_factory=list)  # what to compare with the live object
     warnings: list[Cause] = field(default_factory=list)
     remark: str = ""  # for the message of a success
+    record_loads: int = 0  # How often the record had been loaded when this attempt first looked at it.
+    is_unsafe_to_repeat: bool = False  # Then its write goes out only while the record is this pod's.
     _declared: Json | None = None
 
     @property
@@ -111,6 +114,8 @@ class Target:
             reply = self.dry_run(write, self.is_strict)
             self.state.was_dry_run |= reply.ok
             return reply
+        if self.is_unsafe_to_repeat:
+            self.context.progress.record.await_claim(self.record_loads)
         reply = self.client.send(write, strict=self.is_strict)
         self.warnings += replies.warnings_of(reply)
         if reply.ok or replies.reason_for(reply) in outcome.SERVER_TROUBLE:

@@ -16,12 +16,30 @@ from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Copies, Layer
 
 
-def superseded_by(manifest: Manifest, copies: Copies, is_served: bool) -> Manifest | None:
-    """The later copy after which this one has nothing left to say.
+def arranged(
+    manifest: Manifest, others: list[Manifest], position: int, begun: int, was_applied: bool
+) -> Copies:
+    """Sort an object's other copies into the earlier ones, the later ones that count, and those to come.
+
+    The manifest stands before `others[position]`, and the first `begun` of the others have begun. Once a
+    copy was applied it leaves its fields to the later merges, which may have been corrected since.
+    """
+    end = max(position, begun)
+    if was_applied and manifest.options.deletes:
+        end = len(others)
+    elif was_applied and manifest.options.on_existing.merges:
+        end += len(list(takewhile(lambda copy: not copy.options.deletes, others[end:])))
+    return Copies(tuple(others[:position]), tuple(others[position:end]), tuple(others[end:]))
+
+
+def superseded_by(manifest: Manifest, copies: Copies, is_served: bool, was_applied: bool) -> Manifest | None:
+    """Return the later copy after which this one has nothing left to do.
 
     One of the two deletes the object, or the later one is in the version that has replaced this one's.
+    A deletion that was never applied is a correction, and `delete.py` decides on it.
     """
-    deleting = (copy for copy in copies.later if copy.options.deletes or manifest.options.deletes)
+    is_past_deletion = manifest.options.deletes and was_applied
+    deleting = (copy for copy in copies.later if copy.options.deletes or is_past_deletion)
     moved = (copy for copy in copies.later if not is_served and copy.api_version != manifest.api_version)
     return next(deleting, None) or next(moved, None)
 
@@ -63,11 +81,11 @@ def _status_left(earlier: Json, later: Json) -> Json:
     return left
 
 
-def layers(manifest: Manifest, body: Json, copies: Copies) -> list[Layer]:
-    """What this copy compares with the live object, in the order in which it is merged.
+def layers(manifest: Manifest, body: Json, copies: Copies, was_applied: bool) -> list[Layer]:
+    """Return what this copy compares with the live object, in the order in which it is merged.
 
-    The latest merge in each apiVersion makes the earlier ones with it, in one write. Where that cannot be,
-    a copy leaves out the fields that a later one merges.
+    The latest merge in each apiVersion makes the earlier ones with it, in one write. So does a copy that was
+    corrected after a later one began. Where that cannot be, a copy leaves out what a later one merges.
     """
     if not manifest.options.on_existing.merges:
         later = takewhile(lambda copy: not copy.options.deletes, (*copies.later, *copies.to_come))
@@ -75,7 +93,7 @@ def layers(manifest: Manifest, body: Json, copies: Copies) -> list[Layer]:
     earlier = list(takewhile(lambda copy: not copy.options.deletes, reversed(copies.earlier)))[::-1]
     merges = [copy for copy in (*earlier, manifest, *copies.later) if copy.options.on_existing.merges]
     own = [copy for copy in merges if copy.api_version == manifest.api_version]
-    if own[-1] is not manifest:
+    if own[-1] is not manifest and was_applied:
         return []
     return [
         _yielding(

@@ -38,6 +38,7 @@ class Schedule:
         self._retries: dict[int, tuple[Pace, int]] = {}
         # Events are numbered, so that one that overtakes a worker's report is not lost.
         self._events = 0
+        self._all_woken_at = 0
         self._last_event: dict[Topic | str, int] = {}
         self.running: dict[int, int] = {}  # row: the number of the last event before it started
 
@@ -90,6 +91,7 @@ class Schedule:
         topics = () if outcome.retry_after else outcome.topics
         last = self._last_event.get
         missed = any(max(last(topic, 0), last(topic.collection, 0)) > self.running[row] for topic in topics)
+        missed = missed or (self._all_woken_at > self.running[row] and not outcome.retry_after)
         self._leave(row)
         if missed:
             self._enqueue(row)
@@ -122,6 +124,16 @@ class Schedule:
         self._retries.clear()
         for row in [row for row, parked in self._parked.items() if parked.may_hurry]:
             self._wake(row)
+
+    def wake_all(self) -> None:
+        """Give every row another attempt, also those whose attempt is running."""
+        self._events += 1
+        self._all_woken_at = self._events
+        for row in list(self._parked):
+            self._wake(row)
+
+    def __contains__(self, row: int) -> bool:
+        return row in self._lane_of
 
     def _has_room(self, lane: str) -> bool:
         free = self._max_workers - len(self.running)

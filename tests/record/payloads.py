@@ -1,0 +1,31 @@
+"""Manifests for the tests of retries."""
+
+from tests.lab import objects as o
+from tests.lab import proxy as faults
+from tests.lab.soak.plan import instruct
+
+WAVES = {"ZTP_WAVES": "true"}
+STATUS_READS = "^GET .*ztp-apply-status"
+STATUS_WRITES = "^PATCH .*ztp-apply-status"
+SERVER_ERROR = faults.refuse(500, "InternalError", "no leader")
+FORBIDDEN = faults.refuse(403, "Forbidden", 'it is forbidden: User "job" cannot do that')
+FOR_EVER = 10**6
+
+
+def in_wave(number, manifest, **instructions):
+    return instruct(manifest, wave=str(number), **instructions)
+
+
+def latch(ns, name="latch"):
+    """The run waits until the test creates this object."""
+    return instruct(o.configmap(name, ns), on_missing="wait")
+
+
+def replaced_claim(ns, **fields):
+    """Wave 1 deletes an old object, wave 2 creates the new one, and wave 3 waits."""
+    claim = o.configmap("claim", ns, **fields)
+    return in_wave(1, claim, on_existing="delete"), in_wave(2, claim), in_wave(3, latch(ns))
+
+
+def uid(api, obj):
+    return (api.get(obj) or {}).get("metadata", {}).get("uid")

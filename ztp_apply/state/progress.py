@@ -1,0 +1,71 @@
+"""How far each manifest has got, in this try and in earlier ones. This reads and marks the record."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from ztp_apply.payload.manifest import Manifest
+from ztp_apply.payload.plan import Plan
+from ztp_apply.record.record import Record
+from ztp_apply.record.rules import inherited
+from ztp_apply.record.rules.marks import Keys, Mark, Stage
+
+_BEGUN = Mark(Stage.BEGUN)
+_DONE = Mark(Stage.DONE)
+_SPENT = Mark(Stage.SPENT)
+
+
+class Progress:
+    def __init__(self, plan: Plan, record: Record, settings_hash: str) -> None:
+        self._plan = plan
+        self.record = record
+        self.keys = Keys(plan)
+        record.migrate_with(
+            partial(inherited.marks_for, plan=plan, keys=self.keys, settings_hash=settings_hash)
+        )
+
+    def begin(self, manifests: Iterable[Manifest]) -> None:
+        """Mark that the wave of these manifests has begun."""
+        for manifest in filter(self._plan.is_recorded, manifests):
+            self.record.put(self.keys.of_write(manifest), _BEGUN)
+
+    def succeed(self, manifest: Manifest) -> None:
+        if self._plan.is_recorded(manifest):
+            self.record.put(self.keys.of_write(manifest), _DONE)
+            self.record.put(self.keys.of_wait(manifest), _DONE)
+
+    def has_begun(self, manifest: Manifest) -> bool:
+        return self.record.get(self.keys.of_write(manifest)) is not None
+
+    def began_in_earlier_try(self, manifest: Manifest) -> bool:
+        return self.record.get_earlier(self.keys.of_write(manifest)) is not None
+
+    def was_applied(self, manifest: Manifest) -> bool:
+        """Return True if a manifest with this write has succeeded, whatever it waited for."""
+        return self.record.get(self.keys.of_write(manifest)) == _DONE
+
+    def has_succeeded(self, manifest: Manifest) -> bool:
+        """Return True if a manifest with this write and this wait has succeeded."""
+        is_recorded = self._plan.is_recorded(manifest)
+        return is_recorded and self.record.get(self.keys.of_wait(manifest)) in (_DONE, _SPENT)
+
+    def await_saved(self, manifests: Iterable[Manifest]) -> None:
+        """Wait until the status ConfigMap says how far these manifests have got."""
+        self.record.await_saved([self.keys.of_write(manifest) for manifest in manifests])
+
+    def spend(self, manifest: Manifest) -> None:
+        """End a wait for good, as a later wave takes away what it has found. Wait until that is saved."""
+        key = self.keys.of_wait(manifest)
+        self.record.put(key, _SPENT)
+        self.record.await_saved([key])
+
+    def is_spent(self, manifest: Manifest) -> bool:
+        return self.record.get(self.keys.of_wait(manifest)) == _SPENT
+
+    def run_of(self, manifest: Manifest) -> Mark | None:
+        """Return what is known of a Job or a Pod, through any of its copies."""
+        return self.record.get(self.keys.of_run(manifest))
+
+    def note_run(self, manifest: Manifest, mark: Mark) -> None:
+        """Mark a Job or a Pod, and have that saved at once, as the object itself may soon be gone."""
+        if self.record.put(self.keys.of_run(manifest), mark):
+            self.record.hurry()
