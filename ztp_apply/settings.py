@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ztp_apply.model import names
 from ztp_apply.model.duration import parse_duration
-from ztp_apply.model.options import Management, OnExisting, Options, Wait, choose
+from ztp_apply.model.options import Management, OnExisting, Options, Validation, Wait, choose
 
 
 class Gate(StrEnum):
@@ -61,6 +61,7 @@ class Settings:
     mark_created: bool
     owner: Owner | None
     dry_run: bool
+    validate: Validation
     strict: bool
     revoke_binding: str | None
     status_configmap: str | None
@@ -78,13 +79,15 @@ class Settings:
 
     @property
     def fingerprint(self) -> str:
-        """Of the settings that change what a payload asks for. A try under others is no retry."""
+        """Return a hash of the settings that change what a payload asks for."""
         chosen = (self.on_existing, self.wait, self.management_state, self.waves, self.namespace)
         return hashlib.sha256(" ".join(map(str, chosen)).encode()).hexdigest()[:16]
 
     @property
     def default_options(self) -> Options:
-        return Options(self.on_existing, self.wait, management=self.management_state)
+        return Options(
+            self.on_existing, self.wait, management=self.management_state, validation=self.validate
+        )
 
 
 def is_boolean(text: str) -> bool:
@@ -124,6 +127,12 @@ def _on_existing(text: str) -> OnExisting:
     if text not in allowed:
         raise ValueError(f"takes one of: {', '.join(allowed)} (exact or delete is an annotation only)")
     return OnExisting(text)
+
+
+def _validation(text: str) -> Validation:
+    if text not in (Validation.DEFAULT, Validation.WARN):
+        raise ValueError("takes one of: default, warn (for strict, set ZTP_STRICT=true)")
+    return Validation(text)
 
 
 def _binding_name(text: str) -> str:
@@ -193,7 +202,8 @@ VARIABLES = (
     Variable("ZTP_MARK_CREATED", _boolean, "true", "annotate what is created, so that Removed can delete it"),
     Variable("ZTP_OWNER", _owner, None, "owner of what is created: <apiVersion>/<Kind>/[<namespace>/]<name>"),
     Variable("ZTP_DRY_RUN", _boolean, "false", "say what would happen and write nothing"),
-    Variable("ZTP_STRICT", _boolean, "false", "fail on a warning about lost data, such as an unknown field"),
+    Variable("ZTP_VALIDATE", _validation, "default", "default, or warn to store what would lose data"),
+    Variable("ZTP_STRICT", _boolean, "false", "fail at once on lost data, and on an empty file or payload"),
     Variable("ZTP_REVOKE_BINDING", _binding_name, None, "the ClusterRoleBinding to delete after success"),
     Variable(_STATUS, _object_name, "ztp-apply-status", "the ConfigMap for the result; empty turns it off"),
     Variable("ZTP_TERMINATION_LOG", str, "/dev/termination-log", "the file that gets the verdict"),

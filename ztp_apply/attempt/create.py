@@ -71,13 +71,15 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
     """The server sleeps 2 s on a POST to a brand-new CRD, but not on an apply. None leaves it to a POST.
 
     Apply reads null differently from POST, so a body that may hold one does not take the short cut.
-    Under some schemas an apply drops an unknown field and says nothing, so a strict one is dry run first.
+    Under some schemas an apply drops an unknown field and says nothing, so it is dry run first.
     """
     if not preflight.delays_posts(target) or b"null" in target.manifest.encoded:
         return None
     write = writes.apply(target.path, with_metadata(body, resourceVersion=writes.CREATE_ONLY))
-    if target.is_strict and (not (trial := target.dry_run(write)).ok or any(_dropped(body, trial.body))):
-        return None
+    if target.refuses_loss:
+        trial = target.dry_run(write)
+        if not trial.ok or any(_dropped(body, trial.body)):
+            return None
     reply = target.send(write, _DUE)
     for path in _dropped(body, reply.body) if reply.ok else ():
         target.warn(Reason.UNKNOWN_FIELD, f'unknown field "{objects.format_path(path)}"')

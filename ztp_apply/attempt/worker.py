@@ -76,7 +76,7 @@ def _carry_out(target: Target, waiter: Waiter) -> Outcome:
     """Return the row's success. Anything short of that is raised."""
     if target.manifest.options.deletes:
         return delete.delete(target)
-    target.fail_if_strict()
+    target.check_nothing_is_lost()
     if not target.manifest.name:
         return _observe(target, waiter)
     state = target.state
@@ -111,7 +111,7 @@ def _write(target: Target, waiter: Waiter) -> Stored:
     try:
         result = _create_or_compare(target, waiter)
     finally:
-        target.fail_if_strict()  # An object that exists can have drawn a warning too.
+        target.check_nothing_is_lost()  # An object that exists can have drawn a warning too.
     state.written = result.written
     state.warnings = tuple(target.warnings)
     return result

@@ -247,7 +247,7 @@ def _mark_as_sent(target: Target, body: Json) -> None:
     progress = target.context.progress
     if progress.run_of(target.manifest) == Mark(Stage.REFUSED):
         # The Job stays marked as refused while it would be, so a reboot meanwhile leaves no doubt.
-        trial = target.dry_run(writes.create(target.collection, body), target.is_strict)
+        trial = target.dry_run(writes.create(target.collection, body), target.refuses_loss)
         if not trial.ok and trial.status != 409:
             raise target.refused(trial)
     listing = target.client.get(target.collection, {"limit": 1}, METADATA_LIST)

@@ -50,7 +50,11 @@ def _upgrade(target: Target, preview: Preview, upgrade: CrdUpgrade, scratch: Scr
         scratch.remove()
         upgrade.check = None
         if preview.changes:
-            message = "OLM manages this CRD, so it is left alone"
+            message = (
+                f"OLM manages this CRD, so it is left alone, though it differs in {in_words(preview.changes)}"
+            )
+            if not target.manifest.options.only_warns:
+                raise Blocked(failed(Reason.MANAGED_BY_OLM, message))
             return stored(live, State.SKIPPED, Reason.MANAGED_BY_OLM, message)
         if upgrade.is_sent and target.state.wrote_at:
             return stored(live, State.MERGED, Reason.MERGED, "the reply to its merge was lost")
@@ -65,9 +69,12 @@ def _upgrade(target: Target, preview: Preview, upgrade: CrdUpgrade, scratch: Scr
     if upgrade.check.violations:
         message = f"existing resources do not survive it: {'; '.join(upgrade.check.violations)}"
         raise Blocked(failed(Reason.UNSAFE_CRD_UPGRADE, message))
-    for words, name in upgrade.check.pruned.items():
+    pruned = upgrade.check.pruned
+    if pruned and target.refuses_loss:
+        upgrade.check = None  # The next attempt checks again, as the resources may have been corrected.
+    for words, name in pruned.items():
         target.warn(Reason.FIELDS_PRUNED, f"the new schema prunes a field of {name}: {words}")
-    target.fail_if_strict()
+    target.check_nothing_is_lost()
     _expect_new_schema(upgrade, live, preview.stored)
     result, upgrade.check = compare.merge(target, preview), None
     return result

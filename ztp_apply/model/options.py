@@ -55,6 +55,12 @@ class Wait(StrEnum):
     STATUS = "status"
 
 
+class Validation(StrEnum):
+    DEFAULT = "default"  # What would lose data is not stored, and is retried like any invalid manifest.
+    WARN = "warn"  # It is stored, with a warning.
+    STRICT = "strict"  # As under ACM: an unknown field fails at once, and ACM's rules say what matches.
+
+
 class Management(StrEnum):
     MANAGED = "Managed"
     UNMANAGED = "Unmanaged"
@@ -73,12 +79,20 @@ class Options:
     replace: tuple[tuple[str, ...], ...] = ()  # the paths that a merge sets exactly as declared
     soak: float = 0
     approves_upgrades: bool = False
-    is_strict: bool = False  # as under ACM: an unknown field fails it, and ACM's rules say what matches
+    validation: Validation = Validation.DEFAULT
     has_own_wave: bool = False  # then DEPLOY_WAVE is no instruction, and is compared like any annotation
 
     @property
+    def is_strict(self) -> bool:
+        return self.validation is Validation.STRICT
+
+    @property
+    def only_warns(self) -> bool:
+        return self.validation is Validation.WARN
+
+    @property
     def deletes(self) -> bool:
-        """By removal, or by on-existing: delete."""
+        """Return True for a removal, and for on-existing: delete."""
         if self.management is Management.MANAGED:
             return self.on_existing is OnExisting.DELETE
         return self.management is Management.REMOVED
@@ -121,13 +135,10 @@ def _replace(text: str) -> dict[str, Any]:
     return {"replace": paths}
 
 
-def _switch(word: str, option: str) -> Callable[[str], dict[str, Any]]:
-    def parse(text: str) -> dict[str, Any]:
-        if text not in (word, "default"):
-            raise ValueError(f"takes one of: {word}, default")
-        return {option: text == word}
-
-    return parse
+def _approve(text: str) -> dict[str, Any]:
+    if text not in ("upgrades", "default"):
+        raise ValueError("takes one of: upgrades, default")
+    return {"approves_upgrades": text == "upgrades"}
 
 
 ANNOTATIONS: dict[str, Callable[[str], dict[str, Any]]] = {
@@ -136,8 +147,8 @@ ANNOTATIONS: dict[str, Callable[[str], dict[str, Any]]] = {
     WAIT: _wait,
     SOAK: _soak,
     REPLACE: _replace,
-    APPROVE: _switch("upgrades", "approves_upgrades"),
-    VALIDATE: _switch("strict", "is_strict"),
+    APPROVE: _approve,
+    VALIDATE: lambda text: {"validation": choose(Validation, text)},
     WAVE: lambda _: {"has_own_wave": True},  # see read_wave
     MANAGEMENT_STATE: _management,
     "ztp-apply/cluster-version": lambda text: {"versions": parse_range(text)},

@@ -176,7 +176,7 @@ UNDER_WAY = frozenset(
         Reason.WEBHOOK_NOT_REGISTERED,
     }
 )
-# Warnings about lost data, which ZTP_STRICT makes failures.
+# The first two fail their object unless it has `validate: warn`. The others fail only a ZTP_STRICT run.
 LOST_DATA = frozenset({Reason.UNKNOWN_FIELD, Reason.FIELDS_PRUNED, Reason.EMPTY_PAYLOAD, Reason.EMPTY_FILE})
 
 

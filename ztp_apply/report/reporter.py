@@ -8,7 +8,7 @@ from ztp_apply.kube.cluster import Cluster
 from ztp_apply.loop import Loop
 from ztp_apply.model import redact
 from ztp_apply.model.duration import format_duration
-from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Reason, State
+from ztp_apply.model.outcome import LOST_DATA, SERVER_TROUBLE, Cause, Reason, State
 from ztp_apply.payload.manifest import Payload
 from ztp_apply.record.record import Record
 from ztp_apply.report import summary
@@ -173,7 +173,7 @@ class Reporter:
             return logging.INFO if is_news else logging.DEBUG
         if row.reason is Reason.QUEUED:
             return logging.DEBUG
-        if row.state is State.DIFFERS or row.reason is Reason.INVALID:
+        if row.state is State.DIFFERS or row.reason is Reason.INVALID or row.reason in LOST_DATA:
             return logging.WARNING
         return self._level_for(row.reason)
 

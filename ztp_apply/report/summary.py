@@ -34,7 +34,7 @@ def describe(row: Row) -> str:
     verb = _verb(row)
     if row.reason in _WOULD or row.reason.value == row.state.value or row.state is State.UNCHANGED:
         return f"{row.title}: {verb}" + (f": {row.message}" if row.message else "")
-    has_place = row.reason in (Reason.UNREADABLE, Reason.BAD_ANNOTATION, Reason.INVALID)
+    has_place = row.reason in (Reason.UNREADABLE, Reason.BAD_ANNOTATION, Reason.INVALID, Reason.UNKNOWN_FIELD)
     place = f" ({row.manifest.place})" if has_place and row.title != str(row.manifest.place) else ""
     return f"{row.title}: {verb}, {row.reason}: {row.message}{place}"
 

@@ -85,12 +85,27 @@ class Target:
     def is_strict(self) -> bool:
         return self.context.settings.strict or self.manifest.options.is_strict
 
-    def fail_if_strict(self) -> None:
-        """On a warning about lost data."""
-        fatal = outcome.LOST_DATA if self.context.settings.strict else {Reason.UNKNOWN_FIELD}
-        lost = [cause for cause in (*self.manifest.warnings, *self.warnings) if cause.reason in fatal]
-        if lost and self.is_strict:
-            raise Blocked(outcome.failed(lost[0].reason, "; ".join(dict.fromkeys(c.message for c in lost))))
+    @property
+    def refuses_loss(self) -> bool:
+        """Return True unless the user has chosen to store an object even if fields are lost."""
+        return self.is_strict or not self.manifest.options.only_warns
+
+    def check_nothing_is_lost(self) -> None:
+        """Raise if a warning says that a field would be lost, unless the user has accepted that."""
+        if not (self.warnings or self.manifest.warnings) or not self.refuses_loss:
+            return
+        lost = [
+            cause for cause in (*self.manifest.warnings, *self.warnings) if cause.reason in outcome.LOST_DATA
+        ]
+        if lost:
+            raise self._loss(lost[0].reason, "; ".join(dict.fromkeys(cause.message for cause in lost)))
+
+    def _loss(self, reason: Reason, message: str) -> Blocked:
+        """Return the failure of a strict run, or else a wait: a CRD may still change and know the field."""
+        is_strict = self.is_strict if reason is Reason.UNKNOWN_FIELD else self.context.settings.strict
+        if is_strict:
+            return Blocked(outcome.failed(reason, message))
+        return Blocked(outcome.waiting(reason, message)).amended(pace=Pace.REJECTED)
 
     def get(self) -> Response:
         response = self.client.get(self.path)
@@ -107,16 +122,16 @@ class Target:
 
     def send(self, write: Write, due: str) -> Reply:
         """`due` is what a late start says instead."""
-        self.fail_if_strict()
+        self.check_nothing_is_lost()
         if self.context.mode is Mode.VERIFY_ONLY:
             raise Blocked(outcome.waiting(Reason.NOT_IN_PLACE, due))
         if self.context.mode is Mode.DRY_RUN:
-            reply = self.dry_run(write, self.is_strict)
+            reply = self.dry_run(write, self.refuses_loss)
             self.state.was_dry_run |= reply.ok
             return reply
         if self.is_unsafe_to_repeat:
             self.context.progress.record.await_claim(self.record_loads)
-        reply = self.client.send(write, strict=self.is_strict)
+        reply = self.client.send(write, strict=self.refuses_loss)
         self.warnings += replies.warnings_of(reply)
         if reply.ok or replies.reason_for(reply) in outcome.SERVER_TROUBLE:
             self.state.wrote_at = self.context.loop.now()
@@ -150,6 +165,8 @@ class Target:
                 watch = cluster.watches.running(paths.NAMESPACES.collection)
                 is_late = watch and watch.phase is Phase.FOLLOWING and not watch.lacks("", self.namespace)
                 return self.namespace_missing().amended(pace=Pace.BACKOFF if is_late else Pace.WATCHED)
+            case Reason.UNKNOWN_FIELD:
+                return self._loss(Reason.UNKNOWN_FIELD, reply.message)
             case Reason.NAMESPACE_TERMINATING:
                 return obstacle.amended(topics=(paths.NAMESPACES.topic(name=self.namespace),))
             case Reason.KIND_NOT_SERVED:

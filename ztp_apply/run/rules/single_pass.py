@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from ztp_apply.model.outcome import SERVER_TROUBLE, Cause, Mode, Outcome, Pace, Reason, State
+from ztp_apply.model.outcome import LOST_DATA, SERVER_TROUBLE, Cause, Mode, Outcome, Pace, Reason, State
 
 # A server that has just restarted gives these for a moment, so they get a few quick tries.
 _MAY_PASS_AT_ONCE = SERVER_TROUBLE | {Reason.FORBIDDEN, Reason.CONFLICT}
 TRIES = 6
 
-_WOULD_FAIL = _MAY_PASS_AT_ONCE | {Reason.INVALID, Reason.ADMISSION_DENIED, Reason.QUOTA_EXCEEDED}
+_WOULD_FAIL = _MAY_PASS_AT_ONCE | {Reason.INVALID, Reason.ADMISSION_DENIED, Reason.QUOTA_EXCEEDED} | LOST_DATA
 _WOULD = {
     Reason.CREATED: Reason.WOULD_CREATE,
     Reason.MERGED: Reason.WOULD_MERGE,
