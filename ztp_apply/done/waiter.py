@@ -8,13 +8,17 @@ from ztp_apply.done import soak
 from ztp_apply.done.rules import declared
 from ztp_apply.done.rules.readiness import has_rule, needs, readiness
 from ztp_apply.done.rules.verdict import NOT_OBSERVED, READY, Progress
+from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.model import kinds, objects
+from ztp_apply.model.duration import parse_timestamp
 from ztp_apply.model.objects import Json, name_of
 from ztp_apply.model.options import OnMissing, Wait
 from ztp_apply.model.outcome import Blocked, Outcome, Reason, State, Topic, failed, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.target import Target
+
+_TIME_TO_SPEAK = 30
 
 
 class Waiter:
@@ -136,16 +140,32 @@ class StatusWaiter(Waiter):
         if verdict != READY:
             raise Blocked(waiting(verdict.reason, verdict.message, *self.topics(target, live)))
         if not (live.get("status") or has_rule(kind) or kinds.is_built_in(kind.group)):
-            self.when_silent(target, live)
-
-    def when_silent(self, target: Target, live: Json) -> None:
-        """Judge a custom resource that has no status, and no rule of its own."""
-        target.remark = "taken as ready only because it has no status"
+            if target.resource.has_status:
+                _await_first_status(target, live)
+            target.remark = "taken as ready only because it has no status"
 
     def _failure(self, target: Target, live: Json, message: str) -> Outcome:
         if not target.manifest.name:  # It is one of many, and another that matches may still come.
             return waiting(Reason.DEGRADED, message, target.topic)
         return failed(self.failure_reason, message + self.failure_details(target, live))
+
+
+def _await_first_status(target: Target, live: Json) -> None:
+    """Give the operator of a new resource time to speak, as its first word may be that it has failed."""
+    context = target.context
+    key = "first status", objects.uid_of(live)
+    if not context.has_deadline(key):
+        response = target.client.get(target.resource.path(target.namespace, name_of(live)), accept=METADATA)
+        created_at = parse_timestamp(objects.text_at(live, "metadata", "creationTimestamp"))
+        if response.unknown:
+            raise response.error()
+        # Both times are the server's, in whole seconds, so the true age may be a second less.
+        age = max(0, response.reply.served_at - created_at - 1)
+        context.deadline(key, _TIME_TO_SPEAK - age)
+    deadline = context.deadline(key, _TIME_TO_SPEAK)
+    if context.loop.now() < deadline:
+        message = f"it has no status yet, and its operator gets {_TIME_TO_SPEAK}s to write one"
+        raise Blocked(waiting(Reason.NOT_READY, message, target.topic, retry_by=deadline))
 
 
 def awaits_readiness(manifest: Manifest) -> bool:

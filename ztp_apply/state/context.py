@@ -45,6 +45,9 @@ class Context:
         """Return the time that many seconds after the first call with this key."""
         return self._deadlines.setdefault(key, self.loop.now() + seconds)
 
+    def has_deadline(self, key: Hashable) -> bool:
+        return key in self._deadlines
+
     def for_this_version(self, manifests: Iterable[Manifest]) -> list[Manifest]:
         """Return the manifests that ztp-apply/cluster-version does not rule out."""
         return [m for m in manifests if not m.options.versions or m.options.versions.includes(self.version())]

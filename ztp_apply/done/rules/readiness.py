@@ -36,9 +36,9 @@ _MUST_BE_FALSE = re.compile(
 )
 # Where an object has these. The first two sum up the others.
 _SUMMARIES = ("Available", "Ready")
-_MUST_BE_TRUE = re.compile("Reconciled|ReconcileSuccess|Synced")
+_MUST_BE_TRUE = re.compile("Applied|Completed?|Reconciled|Synced|Valid|.*Succe(eded|ss|ssful)")
 _DETAILS = re.compile(
-    "Accepted|Admitted|Deployed|Established|Installed|Programmed|ResolvedRefs|Succeeded"
+    "Accepted|Admitted|Deployed|Established|Installed|Programmed|ResolvedRefs"
     "|(?!Not|Partially).*(Ready|Synced|Synchronized)|Healthy"
 )
 

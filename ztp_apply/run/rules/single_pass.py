@@ -38,7 +38,7 @@ def conclude(outcome: Outcome, mode: Mode, tries: int) -> Outcome:
         is_hopeless = outcome.state is State.WAITING and outcome.reason is Reason.CANNOT_CHECK_YET
         return replace(outcome, state=State.FAILED, reason=Reason.NOT_COMPARED) if is_hopeless else outcome
     if mode is Mode.VERIFY_ONLY and outcome.reason is Reason.SOAKING:
-        return outcome  # one GET cannot tell, and this wait has an end
+        return outcome  # One GET cannot tell, and this wait has an end.
     if not is_conclusive(outcome, tries):
         return replace(outcome, pace=Pace.BACKOFF, topics=(), subject=None)
     if outcome.state is not State.WAITING:
