@@ -1,5 +1,12 @@
-"""Follows each object that the payload wants to stay up to whatever its life hangs on."""
+"""Finds out what a deletion would take along.
 
+A survey starts from each object that the payload wants to stay, and follows it up to whatever its life
+depends on: its namespace, its CRD, its owners, a token's ServiceAccount, and theirs in turn.
+`rules/collateral.py` then says which of the payload's deletions would reach it. One survey serves all
+deletions of a wave. A Job that removes itself is not to stay, so a deletion only waits for it to end.
+"""
+
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,12 +14,14 @@ from typing import NamedTuple
 
 from ztp_apply.attempt.owners import Referent
 from ztp_apply.attempt.rules.collateral import CONTAINERS, Identity, Ties, costs
+from ztp_apply.done import jobs
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.watches import short_metadata
 from ztp_apply.model import names, objects
 from ztp_apply.model.objects import Json, text_at
 from ztp_apply.model.options import Management
+from ztp_apply.model.outcome import Blocked, Pace, Reason, waiting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.record.rules.undoing import changes_match
 from ztp_apply.state.context import Context
@@ -20,10 +29,17 @@ from ztp_apply.state.target import Target
 
 
 class Cost(NamedTuple):
-    """An object that a deletion would take along."""
+    """An object that is to stay, and that a deletion would take along."""
 
     title: str
-    lacks_annotation: bool  # it stays only because it is not itself annotated Removed
+    lacks_annotation: bool  # It stays only because it is not itself annotated Removed.
+
+
+class _Consequences(NamedTuple):
+    """What each deletion of one wave would take along."""
+
+    costs: dict[Identity, Cost]
+    passing_jobs: dict[Identity, list[Manifest]]
 
 
 class _Place(NamedTuple):
@@ -32,20 +48,40 @@ class _Place(NamedTuple):
 
 
 def needs_annotation(manifest: Manifest) -> bool:
-    """A run-wide Removed does not reach what holds other objects."""
+    """Return True for a Namespace or a CRD that only the run-wide Removed would delete, which it must not."""
     options = manifest.options
     is_run_wide = options.management is Management.REMOVED and not options.removed_by_annotation
     return is_run_wide and manifest.group_kind in CONTAINERS
 
 
 def cost_of_deleting(target: Target) -> Cost | None:
-    """One survey serves all deletions of a wave, and one all removals, which follow the last wave."""
-    context, manifest = target.context, target.manifest
-    is_in_a_wave = context.settings.waves and not manifest.is_removal
-    wave = manifest.wave if is_in_a_wave else float("inf")
-    scope = wave, target.resource.namespaced
-    found = context.cache.get(("costs", scope), _Survey(context, *scope).run)
-    return found.get(Identity(manifest.group_kind, target.namespace, manifest.name))
+    return _consequences(target).costs.get(_identity(target))
+
+
+def await_passing_jobs(target: Target) -> None:
+    """Wait for the end of the payload's self-removing Jobs that would go with the target."""
+    context = target.context
+    for job in _consequences(target).passing_jobs.get(_identity(target), ()):
+        key = context.plan.key_of(job)
+        live = target.client.get(paths.JOBS.path(*key)).body_or_none
+        has_ended = objects.is_true(live, "Complete") or objects.is_true(live, "Failed")
+        if not has_ended and (live or context.state(job).phase.has_writes_left):
+            message = f"it would take along {objects.title(job.kind, *key)}, which has not ended yet"
+            raise Blocked(waiting(Reason.NOT_READY, message, paths.JOBS.topic(*key))).amended(
+                pace=Pace.BACKOFF
+            )
+
+
+def _identity(target: Target) -> Identity:
+    return Identity(target.manifest.group_kind, target.namespace, target.manifest.name)
+
+
+def _consequences(target: Target) -> _Consequences:
+    context = target.context
+    is_in_a_wave = context.settings.waves and not target.manifest.is_removal
+    wave = target.manifest.wave if is_in_a_wave else float("inf")
+    survey = _Survey(context, wave, target.resource.namespaced)
+    return context.cache.get(("consequences", wave, target.resource.namespaced), survey.run)
 
 
 def is_taken_away_later(target: Target, live: Json) -> bool:
@@ -75,29 +111,47 @@ class _Survey:
     is_within_namespaces: bool
     _read: dict[Identity, Json | None] = field(default_factory=dict)
 
-    def run(self) -> dict[Identity, Cost]:
-        staying: dict[_Place, Manifest] = {}
-        going: dict[_Place, Manifest] = {}
-        plan = self.context.plan
-        whole = (m for m in plan.manifests if m.name and m.kind and names.is_api_version(m.api_version))
-        for manifest in sorted(self.context.for_this_version(whole), key=lambda manifest: manifest.wave):
-            referent = Referent(manifest.api_version, manifest.kind, *plan.key_of(manifest))
-            if place := self._place(referent):
-                staying.pop(place, None)  # the last wave has the last word
-                if manifest.options.deletes:
-                    going[place] = manifest
-                if not manifest.options.deletes or needs_annotation(manifest):
-                    staying[place] = manifest
+    def run(self) -> _Consequences:
+        staying, going = self._end_state()
         if self.is_within_namespaces:
             namespaces = {place.identity.namespace for place in going} - {""}
             staying = {place: m for place, m in staying.items() if place.identity.namespace in namespaces}
         ties = self._ties(staying)
         doomed = {place.identity for place, manifest in going.items() if self._may_go(place, manifest)}
         wanted = {place.identity: manifest for place, manifest in staying.items() if place.identity in ties}
-        return {
-            threat: Cost(objects.title(lost.kind.kind, *lost[1:]), needs_annotation(wanted[lost]))
-            for threat, lost in costs(list(wanted), doomed, ties).items()
-        }
+        passing = {identity: m for identity, m in wanted.items() if self._removes_itself(m)}
+        lasting = [identity for identity in wanted if identity not in passing]
+        found = _Consequences({}, defaultdict(list))
+        for threat, lost in costs(lasting, doomed, ties).items():
+            title = objects.title(lost.kind.kind, lost.namespace, lost.name)
+            found.costs[threat] = Cost(title, needs_annotation(wanted[lost]))
+        for identity, job in passing.items():
+            for threat in costs([identity], doomed, ties):
+                found.passing_jobs[threat].append(self.context.progress.keys.creator_of(job) or job)
+        return found
+
+    def _end_state(self) -> tuple[dict[_Place, Manifest], dict[_Place, Manifest]]:
+        """Return the objects that are to stay, and those that some wave deletes."""
+        staying: dict[_Place, Manifest] = {}
+        going: dict[_Place, Manifest] = {}
+        plan = self.context.plan
+        whole = (m for m in plan.manifests if m.name and m.kind and names.is_api_version(m.api_version))
+        for manifest in sorted(self.context.for_this_version(whole), key=lambda manifest: manifest.wave):
+            place = self._place(Referent(manifest.api_version, manifest.kind, *plan.key_of(manifest)))
+            if place is None:
+                continue
+            staying.pop(place, None)  # The last wave's copy counts.
+            if manifest.options.deletes:
+                going[place] = manifest
+            if not manifest.options.deletes or needs_annotation(manifest):
+                staying[place] = manifest
+        return staying, going
+
+    def _removes_itself(self, manifest: Manifest) -> bool:
+        if manifest.group_kind != objects.JOB:
+            return False
+        creator = self.context.progress.keys.creator_of(manifest)
+        return creator is not None and jobs.removes_itself(creator)
 
     def takes_along(self, deletions: list[Manifest], place: _Place) -> bool:
         """Return True if the object would go with any of these."""
@@ -106,13 +160,15 @@ class _Survey:
         return bool(going and costs([place.identity], going, self._ties({place: None})))
 
     def _may_go(self, place: _Place, manifest: Manifest) -> bool:
-        """Removal leaves what it did not create. Only what has been read on the way can matter."""
-        if not (manifest.is_removal and (live := self._read.get(place.identity))):
+        """Return False for an object that a removal leaves alone, as the payload did not create it."""
+        live = self._read.get(place.identity)  # Only what was read on the way can matter.
+        if not (manifest.is_removal and live):
             return True
         mark = text_at(live, "metadata", "annotations", objects.CREATED_BY)
         return mark == self.context.settings.payload_id
 
     def _ties(self, staying: Mapping[_Place, Manifest | None]) -> dict[Identity, Ties]:
+        """Return what the life of each of these objects depends on, and of those in turn."""
         ties: dict[Identity, Ties] = {}
         queue = list(staying)
         while queue:
@@ -130,19 +186,23 @@ class _Survey:
         return ties
 
     def _future_owners(self, manifest: Manifest | None) -> list[Json] | None:
-        """Of an absent object that the Job may create before the deletion; None for any other."""
+        """Return the owners that an absent object will have before the deletion, or None if it stays absent."""
         if manifest is None or manifest.verdict or manifest.options.management is not Management.MANAGED:
             return None
         if self.context.settings.waves and manifest.wave > self.wave:
             return None
+        if manifest.group_kind in (objects.JOB, objects.POD) and self.context.progress.has_succeeded(
+            manifest
+        ):
+            return None  # It has run, and is not created again.
         references = objects.owners_of(manifest.body())
-        if owner := self.context.settings.owner:
-            api_version, kind, _, name = owner
-            references.append({"apiVersion": api_version, "kind": kind, "name": name})
+        owner = self.context.settings.owner
+        if owner:
+            references.append({"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name})
         return [reference | {"uid": ""} for reference in references]
 
     def _owners(self, place: _Place, references: list[Json]) -> list[_Place]:
-        """Those that exist. A reference with another UID names an object that has gone."""
+        """Return the owners that exist. A reference with another UID names an object that has gone."""
         owners = []
         for reference in references:
             referent = Referent.of(reference, place.identity.namespace)
@@ -161,7 +221,7 @@ class _Survey:
         return _Place(Identity(referent.group_kind, namespace, referent.name), resource)
 
     def _metadata(self, place: _Place) -> Json | None:
-        """Cached, so that one failed request does not cost the survey all the others."""
+        """Return the object's metadata. It is cached, so that one failed request does not waste the others."""
         identity, resource = place
 
         def fetch() -> Json | None:
@@ -182,7 +242,7 @@ def _containers(place: _Place) -> list[_Place]:
 
 
 def _account_of(place: _Place, manifest: Manifest | None) -> list[_Place]:
-    """The token controller deletes a token Secret with its ServiceAccount."""
+    """Return a token Secret's ServiceAccount, as the token controller deletes the Secret with it."""
     secret = manifest.body() if manifest and manifest.group_kind == objects.SECRET else {}
     name = text_at(objects.account_of(secret), "name")
     account = Identity(objects.SERVICE_ACCOUNT, place.identity.namespace, name)

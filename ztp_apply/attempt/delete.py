@@ -1,17 +1,17 @@
-"""Removal and on-existing: delete. Deletes an object, unless it would take along one that is to stay."""
+"""Removal and on-existing: delete. A deletion fails if it would take along an object that is to stay."""
 
-from ztp_apply.attempt import preflight
-from ztp_apply.attempt.cascade import cost_of_deleting, needs_annotation
+from ztp_apply.attempt import cascade, preflight
 from ztp_apply.done import soak
 from ztp_apply.existing.compare import yields_to_acm
 from ztp_apply.kube.rules import writes
 from ztp_apply.model.objects import CREATED_BY, NAMESPACE, Json, dig, is_terminating, listing, text_at, uid_of
 from ztp_apply.model.options import MANAGEMENT_STATE, ON_EXISTING
-from ztp_apply.model.outcome import Blocked, NothingToDo, Outcome, Reason, State, skipped, waiting
+from ztp_apply.model.outcome import Blocked, NothingToDo, Outcome, Reason, State, failed, skipped, waiting
 from ztp_apply.state.row import RowPhase, Written
 from ztp_apply.state.target import Target
 
 ABSENT = Outcome(State.DELETED, Reason.ALREADY_ABSENT, "it does not exist")
+_ANNOTATED = f"annotated {MANAGEMENT_STATE}: Removed in the payload"
 _DELETED = Outcome(State.DELETED, Reason.DELETED)
 
 
@@ -20,7 +20,8 @@ def delete(target: Target) -> Outcome:
     state = target.state
     options = target.manifest.options
     if not target.resource.can_be_read:
-        return skipped(Reason.NOT_COMPARED, "left alone: its kind can only be created")
+        _skip_unless_annotated(target)
+        raise Blocked(failed(Reason.REMOVAL_REFUSED, "not deleted: its kind can only be created"))
     live = target.live()
     was_recreated = live and state.written and uid_of(live) != state.written.uid
     # A removal is only about the object that this payload has made.
@@ -63,21 +64,21 @@ def _check_may_go(target: Target, live: Json) -> None:
     if yields_to_acm(target, target.manifest, live):
         target.warn(Reason.SUPERSEDED, "not deleted again: ACM's policy controller has written it since")
         raise NothingToDo(skipped(Reason.SUPERSEDED, "superseded by ACM's policy controller"))
-    if is_terminating(live) and not needs_annotation(target.manifest):
+    _skip_unless_annotated(target)
+    if is_terminating(live):
         return  # There is nothing left to decide.
-    cost = cost_of_deleting(target)
-    annotated = f"annotated {MANAGEMENT_STATE}: Removed in the payload"
-    kept = None
+    cost = cascade.cost_of_deleting(target)
     if cost:
-        stays = f"is not {annotated}" if cost.lacks_annotation else "the payload wants to stay"
-        reason = Reason.REMOVAL_NEEDS_ANNOTATION if cost.lacks_annotation else Reason.REMOVAL_REFUSED
-        kept = skipped(reason, f"not deleted: it would take along {cost.title}, which {stays}")
-        target.warn(Reason.REMOVAL_REFUSED, kept.message)
-    if needs_annotation(target.manifest):
-        message = f"it would take other objects with it, so it goes only if {annotated}"
+        stays = f"is not {_ANNOTATED}" if cost.lacks_annotation else "the payload wants to stay"
+        message = f"not deleted: it would take along {cost.title}, which {stays}"
+        raise Blocked(failed(Reason.REMOVAL_REFUSED, message))
+    cascade.await_passing_jobs(target)
+
+
+def _skip_unless_annotated(target: Target) -> None:
+    if cascade.needs_annotation(target.manifest):
+        message = f"it would take other objects with it, so it goes only if {_ANNOTATED}"
         raise NothingToDo(skipped(Reason.REMOVAL_NEEDS_ANNOTATION, message))
-    if kept:
-        raise NothingToDo(kept)
 
 
 def _still_going(target: Target, live: Json) -> Outcome:
