@@ -61,6 +61,7 @@ class Publisher:
         self._timer: Timer | None = None
         self._is_running = True  # A round, or at first the read.
         self._is_asked = False
+        self._asked_at = 0.0
         self._has_changed = False
         self._is_urgent = False
         self._failures = 0
@@ -82,7 +83,9 @@ class Publisher:
 
     def verify(self) -> None:
         """Write the status again if somebody has deleted or changed it."""
-        self._is_asked = True
+        if not self._is_asked:
+            self._is_asked = True
+            self._asked_at = self._loop.now()
         self._plan_round()
 
     def finish(self, snapshot: Snapshot) -> Published:
@@ -116,7 +119,7 @@ class Publisher:
         if self._is_urgent or (self._record.is_awaited and not self._record.is_loaded):
             due = self._rests_until_if_urgent
         else:
-            due = max(self._rests_until, self._loop.now() + _GATHER)
+            due = max(self._rests_until, self._asked_at + _GATHER)
         if self._timer and self._timer.due <= due:
             return
         if self._timer:

@@ -104,7 +104,9 @@ class Restorer:
             self._needy |= needy
             self._rounds.rest(_EVERY, again=True)
             return
-        self._rounds.rest(_EVERY)
+        # The diagnosis may not have seen the object in between, so a second deletion would be no news to it.
+        self._needy |= needy if gone else set()
+        self._rounds.rest(_EVERY, again=bool(gone))
         if self._fanout.is_idle:  # Nothing waits any more, so the final check has the rows now.
             return
         rows = []
