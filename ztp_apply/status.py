@@ -177,7 +177,7 @@ class StatusMap:
                 self.record(index, replace(outcome, state=State.FAILED))
 
     def verdict(self, ending: Cause, stall: str = "") -> Verdict:
-        """`stall` says that requests go unanswered, if they do."""
+        """Decide the run. `stall` says that requests go unanswered, if they do."""
         lost = next((w for w in self.warnings if self._strict and w.reason in LOST_DATA), None)
         if self.all_succeeded and self.is_confirmed and not lost:
             cause = Cause(Reason.ALL_SUCCEEDED, f"all {len(self.rows)} objects succeeded")

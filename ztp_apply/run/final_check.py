@@ -68,7 +68,9 @@ class FinalCheck:
                 break
             self._check_until_nothing_more_is_found()
             self._fanout.run_again(self._again)
-        self._status.obstacle, self._status.is_confirmed = None, True
+        # The manifests that the payload has now have not succeeded, so a retry has to apply them.
+        self._status.obstacle = self._intake.unapplied_change
+        self._status.is_confirmed = not self._intake.unapplied_change
 
     def after_deadline(self) -> None:
         """A run that has run out of time still says which of its Subscriptions cannot install."""

@@ -33,6 +33,7 @@ class Intake:
         self._title = f"ConfigMap {settings.payload_id}"
         self._payload: Payload | None = None
         self._content = b""  # a fingerprint of what was read
+        self.unapplied_change: Cause | None = None  # Set while the payload is known to have other content.
         if settings.manifest_dir:  # needs no cluster, so a wrong path need not wait for the gate
             self._title, self._content = settings.manifest_dir, self._mount_version()
             self._load(partial(SourceReader().directory, Path(settings.manifest_dir)))
@@ -45,21 +46,24 @@ class Intake:
         return self._loop.run_until(lambda: self._payload)
 
     def change(self) -> Cause | None:
-        """A warning if the payload is no longer what was read. For a worker thread."""
+        """Return a warning if the payload is no longer what was read. This runs on a thread of its own."""
         if self._settings.manifest_dir:
-            return self._changed() if self._mount_version() != self._content else None
-        response = self._get()
-        if response.absent:
-            message = f"{self._title} was deleted; this run goes on with what it had read"
-            return Cause(Reason.PAYLOAD_CHANGED, message)
-        return None if response.denied or _fingerprint(response.body) == self._content else self._changed()
+            is_same = self._mount_version() == self._content
+        else:
+            response = self._get()
+            if response.absent:
+                message = f"{self._title} was deleted; this run goes on with what it had read"
+                return Cause(Reason.PAYLOAD_CHANGED, message)
+            is_same = response.denied or _fingerprint(response.body) == self._content
+        self.unapplied_change = None if is_same else self._changed()
+        return self.unapplied_change
 
     def _changed(self) -> Cause:
-        remedy = "while the Job runs, delete its pod, and the retry reads it; later, create the Job again"
+        remedy = "The retry reads it; to have that start now, delete this pod"
         if self._settings.gate is Gate.INSTALL and not self._settings.override:
             remedy += ". Once the install is over, that takes ZTP_OVERRIDE=true"
-        message = f"{self._title} has changed, and this run goes on with what it had read"
-        return Cause(Reason.PAYLOAD_CHANGED, f"{message}. To apply it: {remedy}")
+        message = f"{self._title} has changed, so this run goes on with what it had read, and then fails"
+        return Cause(Reason.PAYLOAD_CHANGED, f"{message}. {remedy}")
 
     def follow(self, status: StatusMap, waited: int = 0) -> None:
         """Warns as soon as the payload changes, once the run is in trouble or has lasted a while."""
