@@ -186,7 +186,7 @@ class _Survey:
         return ties
 
     def _future_owners(self, manifest: Manifest | None) -> list[Json] | None:
-        """Return the owners that an absent object will have before the deletion, or None if it stays absent."""
+        """Return the owners that an absent object will get before the deletion; None if it stays absent."""
         if manifest is None or manifest.verdict or manifest.options.management is not Management.MANAGED:
             return None
         if self.context.settings.waves and manifest.wave > self.wave:
@@ -221,7 +221,7 @@ class _Survey:
         return _Place(Identity(referent.group_kind, namespace, referent.name), resource)
 
     def _metadata(self, place: _Place) -> Json | None:
-        """Return the object's metadata. It is cached, so that one failed request does not waste the others."""
+        """Return the object's metadata, cached so that one failed request does not waste the others."""
         identity, resource = place
 
         def fetch() -> Json | None:

@@ -29,6 +29,20 @@ Items = Iterable[Document | Finding]
 # At the start of a line, or after a byte order mark.
 _STARTS_MANIFEST = re.compile(rb'(?:^|[\r\xbf\xfe\xff])apiVersion:|"apiVersion"\s*:', re.MULTILINE)
 
+_REPLACEMENT_CHARACTER = "\ufffd".encode()
+_DAMAGED_TEXT = Remark(
+    (), Level.ERROR, "it holds bytes that are not UTF-8; save the file as UTF-8", Code.NOT_UTF8
+)
+# The server would store an object with any of these findings, but not as its author has meant it.
+_DOUBTFUL_TEXT = (
+    Code.NOT_RENDERED,
+    Code.NOT_UTF8,
+    Code.PLACEHOLDER,
+    Code.REPEATED_KEY,
+    Code.UNFILLED_TEMPLATE,
+    Code.UNKNOWN_ANNOTATION,
+)
+
 
 def load(sources: list[Source], rules: LoadRules) -> Payload:
     """Every problem is reported, and fails only its own object. Raises PayloadRefusedError past a limit."""
@@ -108,10 +122,15 @@ class _Loading:
         self._encoded_bytes = 0
         self._cluster_scoped = set(kinds.CLUSTER_SCOPED)
         self._findings: list[Finding] = []
+        self._not_utf8: set[str] = set()  # The names of such sources.
         self._warnings: tuple[Cause, ...] = ()  # about no one object
 
     def note(self, finding: Finding) -> None:
         finding = replace(finding, message=redact.clean(finding.message, limits.MESSAGE))
+        if finding.code is Code.NOT_UTF8:
+            self._not_utf8.add(finding.place.source)
+        if finding.code is Code.NOT_RENDERED and self._rules.defaults.only_warns:
+            finding = replace(finding, level=Level.WARNING)
         self._record([finding])
         if finding.level is Level.ERROR:
             self._keep(Manifest(finding.place, verdict=failed(Reason.UNREADABLE, finding.message)))
@@ -149,16 +168,29 @@ class _Loading:
         manifest, remarks = self._read(obj, document, path, self._rules)
         if manifest.defines and text_at(obj, "spec", "scope") == "Cluster":
             self._cluster_scoped.add(manifest.defines)
+        if document.source.name in self._not_utf8 and _REPLACEMENT_CHARACTER in manifest.encoded:
+            remarks = [*remarks, _DAMAGED_TEXT]
         if remarks or repeats:
             hidden = secrets.slipped_in(obj)
             repeated = [_printable(document.finding(repeat), hidden) for repeat in repeats]
-            found = _located(document, path, remarks, hidden)
-            warnings = [each.as_warning() for each in repeated + found if each.level is Level.WARNING]
-            manifest = manifest.warned(*(warnings[:1] if self._is_flooded else warnings))
+            repeated = [_as_validated(manifest, finding) for finding in repeated]
+            found = [_as_validated(manifest, each) for each in _located(document, path, remarks, hidden)]
+            manifest = self._with_findings(manifest, repeated + found)
             self._record(repeated + [_titled(manifest, finding) for finding in found])
         if self._inspect and not manifest.verdict:
             self._inspect(manifest, document, path)
         self._keep(manifest)
+
+    def _with_findings(self, manifest: Manifest, findings: list[Finding]) -> Manifest:
+        """Return the manifest with its warnings. For the Job an error fails it; `check` looks further."""
+        warnings = [finding.as_warning() for finding in findings if finding.level is Level.WARNING]
+        manifest = manifest.warned(*(warnings[:1] if self._is_flooded else warnings))
+        errors = [finding for finding in findings if finding.level is Level.ERROR]
+        if not errors or self._rules.offline or (manifest.verdict and not manifest.verdict.state.succeeded):
+            return manifest
+        reason = Reason.UNKNOWN_FIELD if errors[0].code is Code.REPEATED_KEY else Reason.UNREADABLE
+        message = "; ".join(dict.fromkeys(finding.message for finding in errors))
+        return replace(manifest, verdict=failed(reason, redact.shorten(message, limits.MESSAGE)))
 
     @property
     def _is_flooded(self) -> bool:
@@ -176,6 +208,13 @@ class _Loading:
         if self._encoded_bytes > limits.ENCODED_BYTES:
             most = limits.ENCODED_BYTES // limits.MIB
             raise limits.PayloadRefusedError(f"as JSON, the payload is past its limit of {most} MiB")
+
+
+def _as_validated(manifest: Manifest, finding: Finding) -> Finding:
+    """Make a finding about lost or unfinished text an error, or under `validate: warn` a warning."""
+    if manifest.options.only_warns and finding.code in _DOUBTFUL_TEXT:
+        return replace(finding, level=Level.WARNING)
+    return replace(finding, level=Level.ERROR) if finding.code is Code.REPEATED_KEY else finding
 
 
 def _located(
@@ -234,9 +273,8 @@ def _has_manifest(items: Items) -> bool:
 def _on_kustomization(source: Source, items: Items, offline: bool) -> Iterator[Finding]:
     advice = "render the folder first, with kustomize build"
     if not all(isinstance(item, Document) and _only_lists_files(item.value) for item in items):
-        level = Level.ERROR if offline else Level.WARNING
         message = f"skipped: it is a kustomization, and nothing that it does is honoured; {advice}"
-        yield Finding(source.place(), level, message, Code.NOT_RENDERED)
+        yield Finding(source.place(), Level.ERROR, message, Code.NOT_RENDERED)
     elif offline:
         message = f"skipped: it is a kustomization, and every manifest is read, listed or not; {advice}"
         yield Finding(source.place(), Level.WARNING, message, Code.NOT_RENDERED)

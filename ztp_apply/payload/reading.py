@@ -49,7 +49,7 @@ class LoadRules:
     defaults: Options = field(default_factory=Options)
     namespace: str = ""
     waves: bool = False
-    offline: bool = False  # at a desk: waves may be on, and what the Job only warns of can be an error
+    offline: bool = False  # True for the desk commands, which do not know whether the Job will have waves.
 
 
 def read_object(obj: Json, document: Document, path: FieldPath, rules: LoadRules) -> Reading:
@@ -84,7 +84,7 @@ def read_object(obj: Json, document: Document, path: FieldPath, rules: LoadRules
         return _failing(manifest, Code.INVALID_DATA, problems)
 
     wave = options.read_wave(objects.annotations_of(obj), document.source.name)
-    if wave is None and (rules.waves or rules.offline):
+    if wave is None and (rules.waves or rules.offline or not chosen.only_warns):
         malformed[options.wave_key(obj["metadata"]["annotations"])] = "takes a whole number"
     body = declared(obj)
     if not manifest.name and not may_be_nameless:
@@ -113,8 +113,6 @@ def _finished(
         defines=_defined_by(body) if manifest.group_kind == objects.CRD else None,
     )
     remarks = lint.first_few(_remarks(manifest, body))
-    if not rules.offline:  # the Job goes ahead, and leaves the verdict to the server
-        remarks = [remark._replace(level=Level.WARNING) for remark in remarks]
     if malformed:
         problems = [(("metadata", "annotations", k), f"annotation {k} {why}") for k, why in malformed.items()]
         manifest, errors = _failing(manifest, Code.BAD_ANNOTATION, problems)
@@ -139,9 +137,9 @@ def _remarks(manifest: Manifest, body: Json) -> Iterator[Remark]:
         yield from secrets.doubtful(body)
     yield from lint.foreign_instructions(body)
     for key in objects.annotations_of(body):
-        if key.startswith(options.PREFIX):
+        if key.startswith(options.PREFIX) and kind != objects.POLICY:  # A Policy has ztp-apply/exclude.
             path = ("metadata", "annotations", key)
-            yield Remark(path, Level.WARNING, f"annotation {key} is unknown", Code.UNKNOWN_ANNOTATION)
+            yield Remark(path, Level.ERROR, f"annotation {key} is unknown", Code.UNKNOWN_ANNOTATION)
 
 
 def _failing(manifest: Manifest, code: Code, problems: Iterable[shape.Problem]) -> Reading:
