@@ -15,9 +15,10 @@ from ztp_apply.existing import compare, crd_upgrade
 from ztp_apply.loop import describe_bug
 from ztp_apply.model import redact
 from ztp_apply.model.objects import CRD, SECRET, Json, is_terminating, name_of, uid_of
-from ztp_apply.model.options import Management
+from ztp_apply.model.options import Management, OnMissing
 from ztp_apply.model.outcome import (
     LOST_DATA,
+    Blocked,
     Cause,
     Mode,
     NothingToDo,
@@ -30,6 +31,7 @@ from ztp_apply.model.outcome import (
     waiting,
 )
 from ztp_apply.olm.webhooks import requeue_on_webhook_change
+from ztp_apply.payload import faults
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
 from ztp_apply.state.row import RowPhase, Stored, Written
@@ -49,9 +51,13 @@ def attempt(context: Context, manifest: Manifest, waiter: Waiter) -> Outcome:
 
 
 def _attempt(context: Context, manifest: Manifest, waiter: Waiter) -> Outcome:
+    if not _is_sent_to_the_server(manifest):
+        _fail_if_invalid(manifest)
     _skip_if_not_wanted(context, manifest)
     target = locate(context, manifest)
     outcome = or_outcome(_carry_out, target, waiter)
+    if outcome.state is State.DIFFERS or outcome.reason is Reason.NOT_COMPARED:
+        _fail_if_invalid(manifest)  # The object is left alone, so the server's refusal has not counted.
     if manifest.options.soak:
         soak.restart_after(target.state, outcome)
     outcome = _unless_dry_run_is_to_blame(target, outcome)
@@ -60,6 +66,19 @@ def _attempt(context: Context, manifest: Manifest, waiter: Waiter) -> Outcome:
     if target.remark and outcome.state.succeeded:
         outcome = replace(outcome, message="; ".join(filter(None, (outcome.message, target.remark))))
     return replace(outcome, namespace=target.namespace, warnings=(*target.state.warnings, *target.warnings))
+
+
+def _is_sent_to_the_server(manifest: Manifest) -> bool:
+    options = manifest.options
+    is_only_observed = options.on_missing is OnMissing.WAIT and not options.on_existing.merges
+    return options.management is Management.MANAGED and not (options.deletes or is_only_observed)
+
+
+def _fail_if_invalid(manifest: Manifest) -> None:
+    """Fail a manifest in which `check` finds an error. A deletion of a misspelt name would seem done."""
+    error = "" if manifest.options.only_warns else faults.first_error(manifest)
+    if error:
+        raise Blocked(failed(Reason.INVALID, error))
 
 
 def _skip_if_not_wanted(context: Context, manifest: Manifest) -> None:

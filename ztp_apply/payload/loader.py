@@ -11,7 +11,7 @@ from ztp_apply.model import kinds, redact
 from ztp_apply.model.kinds import KUSTOMIZE_GROUP
 from ztp_apply.model.objects import FieldPath, Json, text_at
 from ztp_apply.model.outcome import Cause, Reason, failed
-from ztp_apply.payload import duplicates, limits, secrets, shape
+from ztp_apply.payload import duplicates, faults, limits, secrets, shape
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.manifest import Manifest, Payload, first_warnings
@@ -159,6 +159,12 @@ class _Loading:
         ]
         manifests, findings = duplicates.resolve(manifests, rules.namespace, rules.waves or rules.offline)
         manifests = [replace(manifest, row=row) for row, manifest in enumerate(manifests)]
+        if not rules.offline:  # `check` reports this among its findings on several objects.
+            for group, message in list(faults.second_operator_groups(manifests, rules.namespace)):
+                if not group.options.only_warns:
+                    manifests[group.row] = replace(
+                        group, verdict=failed(Reason.OPERATOR_GROUP_AMBIGUOUS, message)
+                    )
         definitions = {m.defines: m for m in manifests if m.defines and not m.verdict}
         empty = [] if manifests else [Cause(Reason.EMPTY_PAYLOAD, "the payload is empty")]
         warnings = first_warnings([*empty, *self._warnings], limits.PAYLOAD_WARNINGS)

@@ -14,7 +14,14 @@ from ztp_apply.tools.arguments import add_input, add_strictness, request
 from ztp_apply.tools.output import Report, with_progress
 from ztp_apply.tools.site import Sites
 
-_SETTINGS = ("CONFIGMAP_NAME", "ZTP_NAMESPACE", "ZTP_ON_EXISTING", "ZTP_WAIT", "ZTP_APPROVE_INSTALL_PLANS")
+_SETTINGS = (
+    "CONFIGMAP_NAME",
+    "ZTP_NAMESPACE",
+    "ZTP_ON_EXISTING",
+    "ZTP_WAIT",
+    "ZTP_VALIDATE",
+    "ZTP_APPROVE_INSTALL_PLANS",
+)
 _EPILOG = """\
 examples:
   ztp-apply check my-site/

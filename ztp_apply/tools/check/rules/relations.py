@@ -1,10 +1,10 @@
 """Mistakes that show only beside the payload's other objects."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from ztp_apply.model import kinds, options
 from ztp_apply.model.objects import NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, GroupKind, mapping_at
+from ztp_apply.payload.faults import second_operator_groups
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.policies.rules.external import may_need_an_operator
@@ -20,7 +20,10 @@ def between_objects(manifests: list[Manifest], namespaced: set[GroupKind], defau
     wanted = [manifest for manifest in readable if not manifest.options.deletes]
     if not default:
         yield from _missing_namespaces(readable, namespaced | kinds.NAMESPACED)
-    yield from _operator_groups(wanted, default)
+    for group, message in second_operator_groups(readable, default):
+        level = Level.WARNING if group.options.only_warns else Level.ERROR
+        yield _finding(group, level, Code.OPERATOR_GROUP_AMBIGUOUS, message)
+    yield from _missing_operator_groups(wanted, default)
     yield from _late_prerequisites(wanted, default)
 
 
@@ -35,19 +38,8 @@ def _missing_namespaces(manifests: list[Manifest], namespaced: set[GroupKind]) -
             yield _finding(manifest, Level.ERROR, Code.NAMESPACE_REQUIRED, message)
 
 
-def _operator_groups(manifests: list[Manifest], default: str) -> Iterator[Finding]:
-    groups: dict[str, list[Manifest]] = defaultdict(list)
-    for group in (m for m in manifests if m.group_kind == OPERATOR_GROUP):
-        earlier = groups[group.namespace or default]
-        others = (m for m in earlier if m.name and group.name and m.name != group.name)
-        other = next((m for m in others if m.can_apply_with(group)), None)
-        if other:
-            message = (
-                "a second OperatorGroup: OLM installs nothing in a namespace with two; "
-                f"the other is {other.name} at {other.place}"
-            )
-            yield _finding(group, Level.ERROR, Code.OPERATOR_GROUP_AMBIGUOUS, message)
-        earlier.append(group)
+def _missing_operator_groups(manifests: list[Manifest], default: str) -> Iterator[Finding]:
+    groups = {m.namespace or default for m in manifests if m.group_kind == OPERATOR_GROUP}
     for subscription in (m for m in manifests if m.group_kind == SUBSCRIPTION):
         namespace = subscription.namespace or default
         if namespace not in groups and namespace != "openshift-operators":  # OpenShift gives that one.
