@@ -2,12 +2,14 @@
 
 from functools import partial
 
+from ztp_apply.attempt.locate import locate
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
 from ztp_apply.kube.rules.replies import Response
 from ztp_apply.loop import Loop, Stopped, describe_bug
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.outcome import Cause, Mode, Reason
+from ztp_apply.olm.upgrade_approver import UpgradeApprover
 from ztp_apply.payload.plan import Plan
 from ztp_apply.record.record import Record
 from ztp_apply.report.reporter import Reporter
@@ -59,6 +61,7 @@ def run(settings: Settings, loop: Loop) -> int:
         final_check = FinalCheck(context, status, fanout, intake)
         if mode is Mode.APPLY:
             Restorer(context, status, fanout)
+            UpgradeApprover(context, status, partial(locate, context)).start()
             loop.after(1, partial(intake.follow, status))
         fanout.run()
         final_check.run()

@@ -66,5 +66,6 @@ def test_the_rules_bring_why_a_success_is_not_clean(plane, site, api, ns):
     config = manifest_work("du-1", ns, "ztp-apply-status")["spec"]["manifestConfigs"][0]
     status = read_feedback(hub.work("du-1", **values_of(plane, config))).status
     assert (status.result, status.progress, status.warnings) == ("Succeeded", "1/1", ("FieldsDiffer",))
+    assert "kept" in status.first_warning
     assert status.since
     assert status.seconds is not None

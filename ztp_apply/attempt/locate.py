@@ -72,8 +72,6 @@ def _copies(context: Context, manifest: Manifest, was_applied: bool, is_namespac
     begun = max(
         (index + 1 for index, copy in enumerate(others) if context.progress.has_begun(copy)), default=0
     )
-    if context.mode is Mode.VERIFY_ONLY:  # A late start looks for the state after the last wave.
-        begun = len(others)
     copies = end_state.arranged(manifest, others, position, begun, was_applied)
     for copy in copies.earlier:
         if context.state(copy).was_dry_run:

@@ -46,7 +46,8 @@ class Manifest:
     @property
     def is_awaited(self) -> bool:
         """Return True if the object is not done just by being there, and so can also stop being done."""
-        return self.options.wait is not Wait.NONE or bool(self.options.soak)
+        options = self.options
+        return options.wait is not Wait.NONE or bool(options.soak) or options.approves_upgrades
 
     @property
     def is_removal(self) -> bool:

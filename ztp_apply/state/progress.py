@@ -15,8 +15,10 @@ _SPENT = Mark(Stage.SPENT)
 
 
 class Progress:
-    def __init__(self, plan: Plan, record: Record, settings_hash: str) -> None:
+    def __init__(self, plan: Plan, record: Record, settings_hash: str, is_late: bool) -> None:
         self._plan = plan
+        self._is_late = is_late  # A late start looks for the state after the last wave.
+        self.begun = float("inf") if is_late else -float("inf")  # The latest turn of this try.
         self.record = record
         self.keys = Keys(plan)
         record.migrate_with(
@@ -27,6 +29,7 @@ class Progress:
         """Mark that the wave of these manifests has begun."""
         for manifest in filter(self._plan.is_recorded, manifests):
             self.record.put(self.keys.of_write(manifest), _BEGUN)
+            self.begun = self._plan.turn_of(manifest)
 
     def succeed(self, manifest: Manifest) -> None:
         if self._plan.is_recorded(manifest):
@@ -34,7 +37,8 @@ class Progress:
             self.record.put(self.keys.of_wait(manifest), _DONE)
 
     def has_begun(self, manifest: Manifest) -> bool:
-        return self.record.get(self.keys.of_write(manifest)) is not None
+        """Return True if the manifest's wave has begun, in any try. The payload must have several."""
+        return self._is_late or self.record.get(self.keys.of_write(manifest)) is not None
 
     def began_in_earlier_try(self, manifest: Manifest) -> bool:
         return self.record.get_earlier(self.keys.of_write(manifest)) is not None
