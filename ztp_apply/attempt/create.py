@@ -14,8 +14,6 @@ from ztp_apply.model.outcome import Blocked, NothingToDo, Reason, State, skipped
 from ztp_apply.state.row import Stored, stored
 from ztp_apply.state.target import Target
 
-_DUE = "it does not exist"
-
 
 class Exists(NamedTuple):
     live: Json
@@ -43,8 +41,8 @@ def create(target: Target, waiter: Waiter) -> Stored | Exists:
     body = marked(body, {objects.CREATED_BY: settings.payload_id} if settings.mark_created else {})
     try:
         waiter.before_create(target, body)
-        reply = _apply_to_new_kind(target, body) or target.send(writes.create(target.collection, body), _DUE)
-    except Blocked as obstacle:  # this run may not send it
+        reply = _apply_to_new_kind(target, body) or target.send(writes.create(target.collection, body))
+    except Blocked as obstacle:
         return _unless_it_exists(target, obstacle)
     waiter.after_create(target, reply)
     if reply.ok and objects.name_of(reply.body) == target.manifest.name:
@@ -80,7 +78,7 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
         trial = target.dry_run(write)
         if not trial.ok or any(_dropped(body, trial.body)):
             return None
-    reply = target.send(write, _DUE)
+    reply = target.send(write)
     for path in _dropped(body, reply.body) if reply.ok else ():
         target.warn(Reason.UNKNOWN_FIELD, f'unknown field "{objects.format_path(path)}"')
     exists = reply.status == 409 and reply.body.get("reason") == "Conflict"
@@ -93,7 +91,7 @@ def _unless_it_exists(target: Target, obstacle: Blocked, namespace_is_active: bo
         if target.resource.can_be_read and (live := target.live()):
             return Exists(live, namespace_is_active)
     except Denied:
-        if obstacle.outcome.reason in (Reason.NOT_IN_PLACE, Reason.NOT_CREATED_YET):
+        if obstacle.outcome.reason is Reason.NOT_CREATED_YET:
             raise
     raise obstacle
 

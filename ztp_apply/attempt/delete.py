@@ -27,9 +27,7 @@ def delete(target: Target) -> Outcome:
     # A removal is only about the object that this payload has made.
     if live is None or (was_recreated and target.manifest.is_removal and not options.soak):
         state.phase = RowPhase.WAITING
-        if options.soak:
-            soak.await_time(target.context, state, options.soak, target.topic)
-        return _DELETED if state.written else ABSENT
+        return await_absence(target)
     if was_recreated:
         state.written = None
         state.phase = RowPhase.WRITING
@@ -39,10 +37,10 @@ def delete(target: Target) -> Outcome:
     state.phase = RowPhase.WRITING
     if options.soak:
         soak.restart(state)
-    _check_may_go(target, live)
+    check_may_go(target, live)
     if not is_terminating(live):
         preflight.check(target, preflight.Verb.DELETE)
-        reply = target.send(writes.delete(target.path, uid_of(live)), "its removal is still due")
+        reply = target.send(writes.delete(target.path, uid_of(live)))
         if not (reply.ok or reply.not_found):
             raise target.refused(reply)
     state.written = Written(State.DELETED, Reason.DELETED, "", uid_of(live))
@@ -51,7 +49,15 @@ def delete(target: Target) -> Outcome:
     return _DELETED if state.was_dry_run else delete(target)
 
 
-def _check_may_go(target: Target, live: Json) -> None:
+def await_absence(target: Target) -> Outcome:
+    """Return the success of an object that is absent, once it has stayed so for its soak."""
+    if target.manifest.options.soak:
+        soak.await_time(target.context, target.state, target.manifest.options.soak, target.topic)
+    return _DELETED if target.state.written else ABSENT
+
+
+def check_may_go(target: Target, live: Json) -> None:
+    """Raise if the object is to be left alone after all, or cannot go without taking another along."""
     payload_id = target.context.settings.payload_id
     is_ours = text_at(live, "metadata", "annotations", CREATED_BY) == payload_id
     if target.copies.later and (is_ours or not target.context.settings.mark_created):

@@ -87,10 +87,13 @@ _CHECKS = (
 )
 
 
-def check_is_staying(target: Target, live: Json, namespace_is_known_active: bool) -> None:
-    """An object that exists does not count if it is being deleted, or its namespace or all its owners are."""
-    if not (namespace_is_known_active or namespace_is_active(target)):
+def check_namespace_is_staying(target: Target) -> None:
+    if not namespace_is_active(target):
         target.warn(Reason.NOT_COMPARED, "the Job may not read its namespace, which could be terminating")
+
+
+def check_is_staying(target: Target, live: Json) -> None:
+    """Wait for an object to go if it is being deleted, or all its owners are: it does not count as there."""
     if is_terminating(live) or owners_are_gone(target, live):
         why = "it is being deleted" if is_terminating(live) else "its owner has gone, so it is to be deleted"
         raise Blocked(waiting(Reason.BEING_DELETED, f"{why}, and will be created once gone", target.topic))

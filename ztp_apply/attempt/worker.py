@@ -9,6 +9,7 @@ from ztp_apply.attempt import cascade, create, delete, preflight
 from ztp_apply.attempt.locate import locate
 from ztp_apply.attempt.preflight import Verb
 from ztp_apply.attempt.rules import end_state
+from ztp_apply.attempt.verify import verify_by_name
 from ztp_apply.done import jobs, search, soak
 from ztp_apply.done.waiter import StatusWaiter, Waiter
 from ztp_apply.existing import compare, crd_upgrade
@@ -93,11 +94,15 @@ def _skip_if_not_wanted(context: Context, manifest: Manifest) -> None:
 
 def _carry_out(target: Target, waiter: Waiter) -> Outcome:
     """Return the row's success. Anything short of that is raised."""
-    if target.manifest.options.deletes:
-        return delete.delete(target)
-    target.check_nothing_is_lost()
-    if not target.manifest.name:
+    manifest = target.manifest
+    if not manifest.options.deletes:
+        target.check_nothing_is_lost()
+    if not manifest.name:
         return _observe(target, waiter)
+    if target.context.mode is Mode.VERIFY_ONLY:
+        return verify_by_name(target, waiter)
+    if manifest.options.deletes:
+        return delete.delete(target)
     state = target.state
     if state.written:  # An earlier attempt has made the write. What has gone since is not brought back.
         written = state.written
@@ -154,7 +159,9 @@ def _create_or_compare(target: Target, waiter: Waiter) -> Stored:
     result = create.Exists(earlier) if earlier else create.create(target, waiter)
     if isinstance(result, Stored):
         return result
-    preflight.check_is_staying(target, result.live, result.namespace_is_active)
+    if not result.namespace_is_active:
+        preflight.check_namespace_is_staying(target)
+    preflight.check_is_staying(target, result.live)
     target.layers = end_state.layers(target.manifest, target.declared, target.copies, target.was_applied)
     preview = compare.compare(target, result.live)
     if isinstance(preview, Stored):

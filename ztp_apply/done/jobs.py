@@ -26,7 +26,6 @@ from ztp_apply.model.objects import JOB, Json, is_terminating, is_true, resource
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import (
     Blocked,
-    Mode,
     NothingToDo,
     Outcome,
     Pace,
@@ -127,7 +126,7 @@ class JobWaiter(PodWaiter):
 
     def before_create(self, target: Target, body: Json) -> None:
         """For a Job that removes itself, start the watch that will see its end, and save its mark."""
-        if target.context.mode is not Mode.APPLY or not removes_itself(target.manifest):
+        if target.context.settings.dry_run or not removes_itself(target.manifest):
             return
         progress = target.context.progress
         if any(copy.is_awaited for copy in (target.manifest, *target.copies.later, *target.copies.to_come)):
@@ -141,7 +140,7 @@ class JobWaiter(PodWaiter):
 
     def after_create(self, target: Target, reply: Reply) -> None:
         may_exist = reply.ok or reply.status == 409 or reason_for(reply) in _MAY_HAVE_STORED
-        if not may_exist and removes_itself(target.manifest) and target.context.mode is Mode.APPLY:
+        if not may_exist and removes_itself(target.manifest):
             target.context.progress.note_run(target.manifest, Mark(Stage.REFUSED))
 
     def finish_writing(self, target: Target, live: Json) -> None:

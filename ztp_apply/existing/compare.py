@@ -283,7 +283,7 @@ def merge(target: Target, preview: Preview) -> Stored:
     for _ in range(_TRIES):
         metadata = {key: value for key, value in wanted["metadata"].items() if key != "managedFields"}
         update = writes.update(target.path, wanted | {"metadata": metadata})
-        reply = target.send(update, f"a merge is still due for {fields}")
+        reply = target.send(update)
         if reply.ok:
             message = f"it differs in {fields}" if target.state.was_dry_run else f"set {fields}"
             return stored(reply.body, State.MERGED, Reason.MERGED, message)

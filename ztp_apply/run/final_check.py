@@ -1,15 +1,21 @@
-"""The final check: that the whole end state is still in place, and that the Subscriptions can install."""
+"""The final check: that the whole end state is still in place, and that the Subscriptions can install.
+
+A pass asks a list of questions on a few threads: one for each kind, one about the payload's source, and one
+about OLM. A question without an answer is asked again. Rows that have lapsed go back to the fan-out, and
+another pass follows, until one finds nothing to mend.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any, NamedTuple
 
+from tenacity import RetryCallState, Retrying, retry_if_result
+
 from ztp_apply.attempt.locate import locate
-from ztp_apply.attempt.verify import Finding, follow_up, recheck
+from ztp_apply.attempt.recheck import Lapse, follow_up, recheck
 from ztp_apply.attempt.worker import presentable
 from ztp_apply.loop import describe_bug
 from ztp_apply.model.duration import backoff
@@ -23,18 +29,19 @@ from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
 from ztp_apply.status import StatusMap
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 4
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 4
 _PATIENCE_AFTER_DEADLINE = 2
-_MOST_AT_ONCE = 4  # one more connection costs more CPU than several of these small requests
+_MOST_AT_ONCE = 4  # One more connection costs more CPU than several of these small requests.
 
 
 class _Question(NamedTuple):
-    ask: Callable[[], Any]  # on another thread
+    ask: Callable[[], Any]  # This runs on another thread.
     take: Callable[[Any], object]
-    give_up: Callable[[Outcome], object] | None = None  # without it, the run cannot end unanswered
+    give_up: Callable[[Outcome], object] | None = None  # Without this, the run cannot end unanswered.
 
     def answer(self) -> Any:
-        """An Outcome if there is none."""
+        """Return the answer, or an Outcome that says why there is none."""
         try:
             return or_outcome(self.ask)
         except Exception as bug:
@@ -45,63 +52,73 @@ class _Question(NamedTuple):
 
 class FinalCheck:
     def __init__(self, context: Context, status: StatusMap, fanout: Fanout, intake: Intake) -> None:
-        self._context, self._status, self._fanout, self._intake = context, status, fanout, intake
-        self._loop, self._manifests = context.loop, context.plan.manifests
+        self._context = context
+        self._status = status
+        self._fanout = fanout
+        self._intake = intake
+        self._loop = context.loop
         self._threads = min(_MOST_AT_ONCE, context.settings.max_workers)
-        self._again: list[int] = []
+        self._lapsed: list[int] = []
 
     def run(self) -> None:
-        """Returns once a pass has found nothing to mend, or something has failed."""
-        is_real = self._context.mode is Mode.APPLY
-        relies_on_others = self._context.settings.owner or any(m.is_awaited for m in self._manifests)
-        took_a_while = self._fanout.had_to_wait or len(self._context.plan.turns) > 1
-        may_be_stale = is_real and (took_a_while or relies_on_others)
+        """Return once a pass has found nothing to mend, or something has failed."""
+        may_be_stale = self._may_be_stale()
         while True:
-            self._again = []
-            if self._context.mode is not Mode.DRY_RUN:
+            self._lapsed = []
+            if not self._context.settings.dry_run:
                 ask = partial(subscription_warnings, self._context)
                 self._ask([_Question(ask, self._warn_of_subscriptions, self._warn_of_unseen_subscriptions)])
             if may_be_stale:
-                change = _Question(self._intake.change, self._warn_of_change, lambda _: None)
-                self._ask([*(self._about_objects() if self._status.all_succeeded else ()), change])
-            if not self._again:
+                about_objects = self._about_objects() if self._status.all_succeeded else []
+                self._ask(
+                    [*about_objects, _Question(self._intake.change, self._warn_of_change, lambda _: None)]
+                )
+            if not self._lapsed:
                 break
             self._check_until_nothing_more_is_found()
-            self._fanout.run_again(self._again)
+            self._fanout.run_again(self._lapsed)
         # The manifests that the payload has now have not succeeded, so a retry has to apply them.
         self._status.obstacle = self._intake.unapplied_change
         self._status.is_confirmed = not self._intake.unapplied_change
 
     def after_deadline(self) -> None:
-        """A run that has run out of time still says which of its Subscriptions cannot install."""
+        """Say which Subscriptions cannot install, even though the run is out of time."""
         ask = partial(or_outcome, subscription_warnings, self._context)
-        if isinstance(warnings := self._loop.try_within(_PATIENCE_AFTER_DEADLINE, 0, ask), list):
+        warnings = self._loop.try_within(_PATIENCE_AFTER_DEADLINE, 0, ask)
+        if isinstance(warnings, list):
             self._warn_of_subscriptions(warnings)
 
+    def _may_be_stale(self) -> bool:
+        """Return False if every result is fresh: there was one wave, and no row has had to wait."""
+        context = self._context
+        relies_on_others = context.settings.owner or any(m.is_awaited for m in context.plan.manifests)
+        took_a_while = self._fanout.had_to_wait or len(context.plan.turns) > 1
+        return context.mode is Mode.APPLY and bool(took_a_while or relies_on_others)
+
     def _check_until_nothing_more_is_found(self) -> None:
-        """An owner may go just after its own check. Its dependent would then wait for it in vain."""
+        """Look again, as an owner may go just after its own check, and its dependent would wait in vain."""
         found = 0
-        while found < len(self._again):
-            found = len(self._again)
+        while found < len(self._lapsed):
+            found = len(self._lapsed)
             self._ask(self._about_objects())
 
     def _about_objects(self) -> list[_Question]:
         self._context.cache.clear()
         by_kind: dict[Hashable, list[Manifest]] = defaultdict(list)
-        for manifest in filter(self._can_be_undone, self._manifests):
+        for manifest in filter(self._can_lapse, self._context.plan.manifests):
             by_kind[manifest.api_version, manifest.kind, not manifest.name].append(manifest)
-        return [_Question(partial(self._recheck, each), self._take_findings) for each in by_kind.values()]
+        return [_Question(partial(self._recheck, each), self._take_lapses) for each in by_kind.values()]
 
-    def _can_be_undone(self, manifest: Manifest) -> bool:
-        """What is back after a removal is another's, and a Job that has finished stays so."""
-        state, result = self._context.state(manifest), self._status.rows[manifest.row].state
+    def _can_lapse(self, manifest: Manifest) -> bool:
+        """Return False for a row that was skipped, and for a removal: what is back after it is another's."""
+        result = self._status.rows[manifest.row].state
         if manifest.options.deletes:
             return result is State.DELETED and not manifest.is_removal
         if not manifest.name:
             return result is State.UNCHANGED
-        return result.succeeded and state.written is not None
+        return result.succeeded and self._context.state(manifest).written is not None
 
-    def _recheck(self, manifests: list[Manifest]) -> list[tuple[Target, Finding]]:
+    def _recheck(self, manifests: list[Manifest]) -> list[tuple[Target, Lapse]]:
         targets = []
         for manifest in manifests:
             with suppress(NothingToDo):  # A later wave has superseded it.
@@ -109,14 +126,15 @@ class FinalCheck:
         targets = [target for target in targets if target.resource.can_be_read]
         return list(zip(targets, recheck(targets), strict=True)) if targets else []
 
-    def _take_findings(self, findings: list[tuple[Target, Finding]]) -> None:
-        for target, finding in findings:
+    def _take_lapses(self, lapses: list[tuple[Target, Lapse]]) -> None:
+        for target, lapse in lapses:
             row = target.manifest.row
             before = self._status.outcome(row)
-            if (outcome := follow_up(target, finding, before)) is not before:
+            outcome = follow_up(target, lapse, before)
+            if outcome is not before:
                 self._status.record(row, presentable(outcome, target.manifest))
-                if outcome.state is State.PENDING:
-                    self._again.append(row)
+            if outcome.state is State.PENDING:
+                self._lapsed.append(row)
 
     def _warn_of_change(self, change: Cause | None) -> None:
         if change:
@@ -125,18 +143,18 @@ class FinalCheck:
     def _warn_of_subscriptions(self, warnings: list[tuple[Manifest, Cause]]) -> None:
         for manifest, warning in warnings:
             before = self._status.outcome(manifest.row)
-            is_said = warning.reason is Reason.APPROVAL_REQUIRED and warning.reason in dict(before.warnings)
-            if not is_said:  # for want of the right to approve
-                outcome = presentable(replace(before, warnings=(*before.warnings, warning)), manifest)
-                self._status.record(manifest.row, outcome)
+            outcome = replace(before, warnings=(*before.warnings, warning))
+            self._status.record(manifest.row, presentable(outcome, manifest))
 
     def _warn_of_unseen_subscriptions(self, failure: Outcome) -> None:
         message = f"cannot tell whether the payload's Subscriptions will install: {failure.message}"
         self._status.warn(Cause(failure.reason, message))
 
     def _ask(self, questions: list[_Question]) -> None:
-        """Asks again, after a pause, those that get no answer."""
-        for tries in count(1):
+        """Ask the questions, and after a pause those that have got no answer."""
+
+        def ask_the_open_ones() -> list[tuple[_Question, Outcome]]:
+            tries = retrying.statistics["attempt_number"]
             answers = self._loop.wait_for_all([question.answer for question in questions], self._threads)
             failures = []
             for question, answer in zip(questions, answers, strict=True):
@@ -144,15 +162,25 @@ class FinalCheck:
                     failures.append((question, answer))
                 else:
                     question.take(answer)
-            questions = [each for each, failure in failures if self._persists(each, failure, tries)]
-            if not questions:
-                return
-            asked = max(failure.retry_after for _, failure in failures)
-            self._loop.run_for(max(asked, backoff(tries, _FIRST_PAUSE, _LONGEST_PAUSE)))
+            still_open = [
+                (each, failure) for each, failure in failures if self._persists(each, failure, tries)
+            ]
+            questions[:] = [question for question, _ in still_open]
+            return still_open
+
+        def pause(state: RetryCallState) -> float:
+            still_open = state.outcome.result() if state.outcome else []
+            asked: float = max(failure.retry_after for _, failure in still_open)
+            return max(asked, backoff(state.attempt_number, _FIRST_PAUSE, _LONGEST_PAUSE))
+
+        retrying = Retrying(retry=retry_if_result(bool), wait=pause, sleep=self._loop.run_for)
+        retrying(ask_the_open_ones)
 
     def _persists(self, question: _Question, failure: Outcome, tries: int) -> bool:
+        """Return True if a question that has got no answer is to be asked again."""
         if question.give_up:
-            if has_given_up := tries > TRIES or failure.reason is Reason.INTERNAL_ERROR:
+            has_given_up = tries > TRIES or failure.reason is Reason.INTERNAL_ERROR
+            if has_given_up:
                 question.give_up(failure)
             return not has_given_up
         if not failure.is_tentative:

@@ -3,9 +3,12 @@
 import hashlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from tenacity import RetryCallState, RetryError, Retrying, retry_if_result, stop_after_attempt
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.cluster import Cluster
@@ -109,13 +112,28 @@ class Intake:
         return configmap
 
     def _get_configmap(self, mode: Mode) -> Json:
-        for tries in range(1, single_pass.TRIES + 1):
-            if (response := self._loop.wait_for(self._get)).found:
+        """Read the ConfigMap for a single pass, which tries a few times and does not wait for it."""
+
+        def get() -> Response:
+            response = self._loop.wait_for(self._get)
+            if not response.found:
+                self._reporter.blocked(self._why(response))
+            return response
+
+        def pause(state: RetryCallState) -> float:
+            asked: float = state.outcome.result().reply.retry_after if state.outcome else 0
+            return max(asked, backoff(state.attempt_number, 0.1, 4))
+
+        retrying = Retrying(
+            retry=retry_if_result(lambda response: response.unknown),
+            stop=stop_after_attempt(single_pass.TRIES),
+            wait=pause,
+            sleep=self._loop.run_for,
+        )
+        with suppress(RetryError):
+            response = retrying(get)
+            if response.found:
                 return response.body
-            self._reporter.blocked(self._why(response))
-            if not response.unknown:
-                break
-            self._loop.run_for(max(backoff(tries, 0.1, 4), response.reply.retry_after))
         raise Stopped(single_pass.ENDINGS[mode])
 
     def _get(self) -> Response:

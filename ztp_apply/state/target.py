@@ -120,8 +120,8 @@ class Target:
             raise self.unanswered(response)
         return response.body_or_none
 
-    def send(self, write: Write, due: str) -> Reply:
-        """`due` is what a late start says instead."""
+    def send(self, write: Write, due: str = "a write is still due") -> Reply:
+        """Send the write, or only dry run it in a dry run. A late start reports `due` instead."""
         self.check_nothing_is_lost()
         if self.context.mode is Mode.VERIFY_ONLY:
             raise Blocked(outcome.waiting(Reason.NOT_IN_PLACE, due))
