@@ -26,6 +26,7 @@ from ztp_apply.model.objects import JOB, Json, is_terminating, is_true, resource
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import (
     Blocked,
+    Mode,
     NothingToDo,
     Outcome,
     Pace,
@@ -44,6 +45,9 @@ RAN_BEFORE = Outcome(State.UNCHANGED, Reason.ALREADY_EXISTS, "it has run already
 
 _NOT_AGAIN = "it is not run twice; to run it again, change its name or its spec"
 _WATCH_LAG = 5
+# A create has no precondition that a newer pod could break. So a pod sends one only within this many seconds
+# of asking whether the record is its own, and a newer pod waits that long after it has claimed the record.
+_CLAIM_LASTS = 3
 _REPLAYS = 2  # A busy server may end a replay before its first event, so an empty one is repeated.
 _CLOCK_ROUNDING = 2  # The server's times are in whole seconds.
 _MAY_HAVE_STORED = (Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR)
@@ -134,7 +138,10 @@ class JobWaiter(PodWaiter):
         if not _is_unsent(target):
             _mark_as_sent(target, body)
         progress.record.await_saved([progress.keys.of_run(target.manifest)])
+        asked_at = target.context.loop.now()
         progress.record.await_claim(target.record_loads)
+        if target.context.loop.now() - asked_at > _CLAIM_LASTS:
+            raise Blocked(tentative("the status ConfigMap was slow to answer"))
         target.is_unsafe_to_repeat = False  # The claim has just been checked.
         target.state.memo(_Unsent).record_loads = None
 
@@ -176,6 +183,8 @@ class JobWaiter(PodWaiter):
         if self.has_finished(target) or (needs_only_the_create and run.stage is not Stage.SENT):
             raise NothingToDo(RAN_BEFORE)
         is_ours = progress.keys.creator_of(manifest) is not None
+        if run.stage is Stage.SENT and run == progress.record.get_earlier(progress.keys.of_run(manifest)):
+            _outlast_older_pod(target)
         if run.stage is not Stage.FAILED:
             try:
                 last_state = last_state or _replay(target, run.since)
@@ -240,6 +249,17 @@ def _await_watch(target: Target) -> None:
     watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
     if not watch.listed and watch.phase is not Phase.POLLING:
         raise Blocked(tentative("starting the watch on Jobs", paths.JOBS.topic()))
+
+
+def _outlast_older_pod(target: Target) -> None:
+    """Wait until the pod that has marked the Job as SENT can no longer be about to send it."""
+    context = target.context
+    if context.mode is Mode.APPLY:
+        context.progress.record.await_claim(target.record_loads)
+        deadline = context.deadline("older pod", _CLAIM_LASTS)
+        if context.loop.now() < deadline:
+            wait = tentative("an earlier try may be creating it", target.topic)
+            raise Blocked(wait).amended(retry_by=deadline)
 
 
 def _mark_as_sent(target: Target, body: Json) -> None:
