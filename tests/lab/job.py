@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from tests.lab import objects as o
+from tests.lab.soak.creates import stored_writes
 from tests.lab.waiting import PATIENCE, eventually
 
 COMMAND = (str(Path(sys.executable).with_name("ztp-apply")),)
@@ -78,6 +79,11 @@ class Job:
     def is_running(self):
         return self.process.poll() is None
 
+    @property
+    def has_decided(self):
+        """It writes its termination message before its last write of the status."""
+        return self._termination_log.exists()
+
     def said(self, *parts):
         return [line for line in self.lines.copy() if all(part in line for part in parts)]
 
@@ -131,7 +137,7 @@ class Job:
         """
 
         def holds():
-            result = condition() if condition else self._termination_log.exists()
+            result = condition() if condition else self.has_decided
             if not result:
                 self.advance(step)
             return result
@@ -189,13 +195,7 @@ class Job:
 
     def stored_writes(self):
         """The creates, updates and deletes that the server has carried out, for it and for later tries."""
-        return sorted(
-            (event["verb"], event["objectRef"]["name"])
-            for event in self.requests()
-            if event["verb"] in ("create", "update", "delete")
-            and event["responseStatus"]["code"] < 300
-            and "dryRun" not in event["requestURI"]
-        )
+        return sorted(stored_writes(self.requests()).elements())
 
     def writes(self):
         """What it asked the server to change, other than its status ConfigMap."""

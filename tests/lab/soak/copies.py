@@ -1,5 +1,6 @@
 """One object in several waves, with merges, deletes, waits and soaks, and the end state that they come to."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,26 +16,28 @@ class Copies:
     before: dict | None
     manifests: list
     data: dict | None  # what it has in the end; None if it is absent
-    creates: int
+    writes: Counter  # by verb
 
 
 def draw_copies(rng, name, ns):
     """A ConfigMap. Its end state comes from playing the copies in turn, as the manual has it."""
     before = rng.choice([None, o.configmap(name, ns, data={"theirs": "0"})])
-    data, manifests, creates = before and before["data"], [], 0
+    data, manifests, writes = before and before["data"], [], Counter()
     for wave in sorted(rng.sample(range(4), rng.randint(2, 4))):
         policy = rng.choice(["merge", "merge", "extend", "exact", "keep", "delete"])
         declared = {key: str(wave) for key in rng.sample("abc", 2)}
         manifest = o.configmap(name, ns, data=declared)
         manifests.append(instruct(manifest, wave=str(wave), on_existing=policy, wait="none"))
-        creates += data is None and policy != "delete"
+        earlier = data
         if policy == "delete":
             data = None
         elif data is None or policy == "exact":
             data = declared
         elif policy != "keep":
             data = data | declared
-    return Copies(before, manifests, data, creates)
+        if data != earlier:
+            writes["create" if earlier is None else "delete" if data is None else "update"] += 1
+    return Copies(before, manifests, data, writes)
 
 
 def copies_across_waves(plan):
@@ -45,8 +48,42 @@ def copies_across_waves(plan):
         manifest = instruct(manifest, soak=plan.rng.choice(["0s", "0s", "100ms"]))
         data = copies.data and dict.fromkeys(["theirs", *"abc"], ABSENT) | copies.data
         claim = Claim(manifest, "Copy", None if index else copies.before, data and {"data": data})
-        claim.deletions = max(0, copies.creates - 1) if index == 0 else 0
+        if index == 0:
+            claim.deletions = max(0, copies.writes["create"] - 1)
+            claim.writes = copies.writes
         plan.add(claim)
+    last = claim.manifest
+    if last["metadata"]["annotations"]["ztp-apply/on-existing"] in ("merge", "extend", "exact"):
+        plan.typos.append((claim, {"data": dict.fromkeys(last["data"], "typo")}))
+
+
+def awaited_without_a_name(plan):
+    """A later wave may delete the object that the wait has found."""
+    labels = {"awaited": plan.name("label")}
+    live = o.configmap(plan.name("found"), plan.site.ns, labels=labels)
+    pattern = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"namespace": plan.site.ns, "labels": labels},
+    }
+    plan.add(Claim(instruct(pattern, on_missing="wait", wait="none"), "Copy"), wave=0)
+    if plan.settings.get("ZTP_WAVES"):
+        gone = Claim(
+            instruct(live, on_existing="delete", wait="none"), "Deleted", live, writes=Counter(delete=1)
+        )
+        plan.add(gone, wave=plan.rng.randint(1, 2))
+    else:
+        plan.arrivals.append(live)
+
+
+def job_in_two_waves(plan):
+    """Both waves declare it, and it has removed itself before the second one begins."""
+    if not plan.settings.get("ZTP_WAVES") or plan.owner:
+        return
+    job = o.batch_job(plan.name("twice"), plan.site.ns, {"completions": 0, "ttlSecondsAfterFinished": 0})
+    for wave in (0, 2):
+        state = "Created" if wave == 0 else "Unchanged"
+        plan.add(Claim(instruct(job, wait="ready"), state, has_earlier_copy=bool(wave)), wave=wave)
 
 
 def awaited_before_a_later_patch(plan):

@@ -27,6 +27,17 @@ def creates(requests, generated=()):
     return found
 
 
+def stored_writes(requests):
+    """Counts the writes that the server has carried out, by verb and name."""
+    return Counter(
+        (event["verb"], event["objectRef"].get("name"))
+        for event in requests
+        if event["verb"] in ("create", "update", "delete")
+        and event.get("responseStatus", {}).get("code", 500) < 300
+        and "dryRun" not in event["requestURI"]
+    )
+
+
 def created_twice(requests, generated=(), excused=()):
     """`excused` has a name once for each further create that is right, as after somebody deleted it."""
     extra = Counter(excused)

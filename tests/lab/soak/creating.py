@@ -56,9 +56,20 @@ def generated_name(plan):
 def unknown_field(plan):
     manifest = plan.body("typo", makers=[bodies.gizmo, bodies.service, bodies.workload])
     manifest["spec"]["vlanID"] = 140
+    is_stored = not plan.settings.get("ZTP_STRICT")
     plan.add(
-        Claim(manifest, "Failed" if plan.settings.get("ZTP_STRICT") else "Created", unknown=("spec.vlanID",))
+        Claim(
+            instruct(manifest, validate="warn"),
+            "Created" if is_stored else "Failed",
+            unknown=("spec.vlanID",),
+        )
     )
+
+
+def refused_field(plan):
+    manifest = plan.body("refused", makers=[bodies.gizmo, bodies.service, bodies.workload])
+    manifest["spec"]["vlanID"] = 140
+    plan.add(Claim(manifest, "Failed"))
 
 
 def version_gate(plan):

@@ -29,6 +29,7 @@ class Claim:
     deletions: int = 0  # how often somebody else deletes it during the run
     unknown: tuple = ()  # the paths of fields that the server does not know
     has_earlier_copy: bool = False  # an earlier wave creates it
+    writes: Counter | None = None  # by verb, what an unbroken run writes to its object, through all copies
 
     @property
     def is_made_by_the_job(self):
@@ -36,11 +37,11 @@ class Claim:
 
     @property
     def name(self):
-        return self.manifest["metadata"].get("name") or self.manifest["metadata"]["generateName"]
+        return self.manifest["metadata"].get("name") or self.manifest["metadata"].get("generateName", "")
 
     @property
     def is_generated(self):
-        return "name" not in self.manifest["metadata"]
+        return "generateName" in self.manifest["metadata"] and "name" not in self.manifest["metadata"]
 
     @property
     def removes_itself(self):
@@ -53,7 +54,10 @@ def judge_success(claims, look, result, created, was_disturbed):
     rows = rows_by_source(result)
     for claim in claims:
         title = f"{claim.manifest['kind']} {claim.name}"
-        if row := rows.get(claim.source):
+        row = rows.get(claim.source)
+        if row and not claim.name:  # A wait without a name has no object of its own.
+            yield from (f"{title}: {objection}" for objection in _judge_row(claim, row, was_disturbed))
+        elif row:
             live = look(_named(claim.manifest, row["name"]) if claim.is_generated else claim.manifest)
             objections = [
                 *_judge_row(claim, row, was_disturbed),
@@ -74,6 +78,19 @@ def judge_failure(claims, look, result):
             yield f"{title}: the status says {row['state']} ({row['message']}), not {claim.state}"
         if claim.state == "Failed" and claim.manifest["kind"] != "Job":  # a Job fails once it is stored
             yield from (f"{title}: {objection}" for objection in _untouched(claim, look(claim.manifest)))
+
+
+def judge_writes(claims, stored, corrections=0):
+    """However it was broken off, the Job writes no more than an unbroken run does.
+
+    `stored` counts what the server has carried out, by verb and name. A corrected payload may take one more
+    update, and a retry fewer, as it makes several merges in one.
+    """
+    for claim in (claim for claim in claims if claim.writes is not None):
+        for verb in ("create", "update", "delete"):
+            most = claim.writes[verb] + (corrections if verb == "update" else 0)
+            if stored[verb, claim.name] > most:
+                yield f"{claim.name}: {stored[verb, claim.name]} {verb}s, where an unbroken run makes {most}"
 
 
 def rows_by_source(result):

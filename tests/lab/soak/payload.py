@@ -27,6 +27,8 @@ PARTS = {
     existing.changed_by_a_later_wave: 0.5,
     copies.copies_across_waves: 0.8,
     copies.awaited_before_a_later_patch: 0.5,
+    copies.awaited_without_a_name: 0.3,
+    copies.job_in_two_waves: 0.3,
     copies.undone_meanwhile: 0.2,
     existing.identical: 0.5,
     existing.kept: 0.5,
@@ -41,6 +43,7 @@ PARTS = {
 }
 HOPELESS_PARTS = (
     creating.invalid_object,
+    creating.refused_field,
     creating.failing_job,
     existing.forbidden_difference,
     existing.immutable_difference,
@@ -53,7 +56,7 @@ def draw(rng, site):
         "ZTP_MAX_WORKERS": rng.choice([1, 4, 16, 16]),
         "ZTP_ON_EXISTING": rng.choice([None, None, "merge", "fail"]),
         "ZTP_WAIT": rng.choice([None, None, None, "ready"]),
-        "ZTP_WAVES": rng.choice([None, None, "true"]),
+        "ZTP_WAVES": rng.choice([None, "true"]),
         "ZTP_STRICT": rng.choice([None, None, None, None, "true"]),
     }
     parts = [part for part, share in PARTS.items() if rng.random() < share]

@@ -38,6 +38,7 @@ class Plan:
         self.owner = None
         self.scripts = []
         self.arrivals = []  # objects that somebody else creates at some time
+        self.typos = []  # (claim, fields): what a draft of the payload has in place of that claim's own
         self._groups = []
         self._names = 0
 
@@ -58,7 +59,8 @@ class Plan:
         namespace = namespace or self.rng.choice(self.namespaces)
         manifest = self.rng.choice(makers or self.makers)(self.rng, self.name(word), namespace)
         manifest["metadata"]["labels"] = bodies.labels(self.rng)
-        if manifest["kind"] in ("Deployment", "DaemonSet"):  # no pod ever runs here
+        is_custom = manifest["apiVersion"].partition("/")[0].endswith(".example.com")
+        if is_custom or manifest["kind"] in ("Deployment", "DaemonSet"):  # no operator or pod runs here
             return instruct(manifest, wait="none")
         return manifest
 
@@ -90,6 +92,14 @@ class Plan:
             written = self._without_default_namespace(claim.manifest)
             data[claim.source] = json.dumps(written) if is_json else o.to_yaml(written)
         return data
+
+    def draft_of(self, data):
+        """The payload before its correction: with typos, in other files, and with a wait that never ends."""
+        data = data | {claim.source: o.to_yaml(claim.manifest | fields) for claim, fields in self.typos}
+        never = instruct(o.configmap(self.name("never"), self.site.ns), on_missing="wait", wave="9")
+        return {f"draft-{key.partition('.')[0]}.yaml": text for key, text in data.items()} | {
+            "z.yaml": o.to_yaml(never)
+        }
 
     def _without_default_namespace(self, manifest):
         implied = "namespace", self.settings.get("ZTP_NAMESPACE")

@@ -33,7 +33,23 @@ _WATCH_FAULTS = _REQUEST_FAULTS | {
 }
 _MOST_IN_A_ROW, _MOST_IN_ALL = 3, 40
 _SPELL = 12  # seconds; late in a run, each fault costs the longest backoff
-DISASTERS = {"none": 50, "cut connections": 15, "freeze": 7, "restart": 3, "kill -9": 15, "SIGTERM": 10}
+DISASTERS = {
+    "none": 35,
+    "cut connections": 12,
+    "freeze": 6,
+    "restart": 3,
+    "kill -9": 16,
+    "SIGTERM": 8,
+    "correction": 12,
+    "second pod": 8,
+}
+# The requests for the status ConfigMap that fail, and how.
+STATUS_TROUBLES = {
+    "writes fail": ("PATCH", _REQUEST_FAULTS["500"][0]),
+    "writes are unheard": ("PATCH", faults.lose_reply),
+    "reads fail": ("GET", _REQUEST_FAULTS["500"][0]),
+    "all is refused": ("", _REQUEST_FAULTS["403"][0]),
+}
 
 
 class PassingFaults:
@@ -63,6 +79,25 @@ class PassingFaults:
         return choices[name][0]
 
 
+class BrokenStatus:
+    """A proxy's `choose`. From some request on, the status ConfigMap is unusable until `mend` is called."""
+
+    def __init__(self, trouble, after, otherwise):
+        self._method, self._fault = STATUS_TROUBLES.get(trouble, ("", None))
+        self._requests_left, self._otherwise = after, otherwise
+        self.hits = 0
+
+    def __call__(self, line):
+        self._requests_left -= 1
+        if self._fault and self._requests_left < 0 and line.startswith(self._method) and "-status" in line:
+            self.hits += 1
+            return self._fault
+        return self._otherwise(line)
+
+    def mend(self):
+        self._fault = None
+
+
 def resync_crds(api):
     """A CRD that a restart has caught half established stays so until a resync, after five minutes."""
     for crd in api.list("apiextensions.k8s.io/v1", "CustomResourceDefinition"):
@@ -84,5 +119,5 @@ def strike(disaster, plane, proxy, job):
         plane.start_server()
         plane.restart_controllers()  # as losing their lease would; else they miss events for a while
         resync_crds(plane.api)
-    elif disaster != "none":
-        job.process.send_signal(signal.SIGKILL if disaster == "kill -9" else signal.SIGTERM)
+    elif disaster in ("kill -9", "SIGTERM", "correction"):
+        job.process.send_signal(signal.SIGTERM if disaster == "SIGTERM" else signal.SIGKILL)
