@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 
-from ztp_apply.model.objects import GroupKind, Json, group_of, title
+from ztp_apply.model.objects import GroupKind, Json, group_kind, title
 from ztp_apply.model.options import Management, OnMissing, Options, Wait
 from ztp_apply.model.outcome import LOST_DATA, Cause, Outcome
 from ztp_apply.payload import limits
@@ -33,7 +33,7 @@ class Manifest:
 
     @property
     def group_kind(self) -> GroupKind:
-        return GroupKind(group_of(self.api_version), self.kind)
+        return group_kind(self.api_version, self.kind)
 
     @property
     def title(self) -> str:
