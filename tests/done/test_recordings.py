@@ -59,7 +59,7 @@ class Replay:
             event["object"] for event in self.events if event["event"] == "DELETED" and event["at"] <= at
         ]
         declared = frozenset(obj["metadata"]["name"] for obj in deleted if obj["kind"] == "MachineConfig")
-        around = render.Surroundings(inputs, of_kind("Profile"), {}, of_kind("MachineConfig"), declared, now)
+        around = render.RenderInputs(inputs, of_kind("Profile"), {}, of_kind("MachineConfig"), declared, now)
         was_blocked = any(obj["kind"] == "KubeletConfig" for obj in deleted)
         for verdict, seconds, change in render.obstacles(pool, around, was_blocked):
             if deadlines.setdefault(change, at + seconds) > at:

@@ -212,7 +212,7 @@ def _await_render(context: Context, pool: Pool) -> None:
     listed = (MACHINE_CONFIG, pools.KUBELET_CONFIG, pools.RUNTIME_CONFIG)
     inputs += filter(None, (reader.get(m) for m in manifests if m.group_kind not in listed))
     profiles = reader.all("tuned.openshift.io/v1", "Profile")
-    around = render.Surroundings(
+    around = render.RenderInputs(
         inputs,
         profiles,
         reader.node_labels() if profiles else {},

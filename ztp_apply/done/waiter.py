@@ -7,7 +7,7 @@ returns once its condition holds, and until then raises Blocked with the reason 
 from ztp_apply.done import soak
 from ztp_apply.done.rules import declared
 from ztp_apply.done.rules.readiness import has_rule, needs, readiness
-from ztp_apply.done.rules.verdict import NOT_OBSERVED, READY, Progress
+from ztp_apply.done.rules.verdict import NOT_OBSERVED, READY, ReadinessState
 from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.model import kinds, objects
@@ -113,9 +113,9 @@ class StatusWaiter(Waiter):
         """Return the outcome for a status that differs, with what the object itself says is wrong."""
         kind = target.manifest.group_kind
         complaint = declared.complaint(kind, target.manifest.declared_status(), live)
-        if complaint.progress is Progress.FAILED:
+        if complaint.progress is ReadinessState.FAILED:
             return self._failure(target, live, f"{complaint.message}; {difference}")
-        if complaint.progress is Progress.DEGRADED:
+        if complaint.progress is ReadinessState.DEGRADED:
             return waiting(complaint.reason, f"{complaint.message}; {difference}", target.topic)
         says_more = kind != objects.SUBSCRIPTION and complaint.message.rpartition(": ")[2] not in difference
         message = f"{difference}; {complaint.message}" if says_more else difference
@@ -135,7 +135,7 @@ class StatusWaiter(Waiter):
         paths = [other.resource.path(other.namespace, other.name) for other in needed]
         others = [target.client.get(path).body_or_none for path in paths]
         verdict = readiness(kind, live, target.manifest.options.wait_condition, others)
-        if verdict.progress is Progress.FAILED:
+        if verdict.progress is ReadinessState.FAILED:
             raise Blocked(self._failure(target, live, verdict.message))
         if verdict != READY:
             raise Blocked(waiting(verdict.reason, verdict.message, *self.topics(target, live)))

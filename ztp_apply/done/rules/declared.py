@@ -9,7 +9,7 @@ import json
 from typing import Any, NamedTuple
 
 from ztp_apply.done.rules.readiness import readiness
-from ztp_apply.done.rules.verdict import Progress, Readiness, first_unready, has_condition, is_behind
+from ztp_apply.done.rules.verdict import Readiness, ReadinessState, first_unready, has_condition, is_behind
 from ztp_apply.existing.rules import acm
 from ztp_apply.model import objects, redact
 from ztp_apply.model.matching import counterpart, first_mismatch
@@ -128,7 +128,7 @@ def complaint(kind: GroupKind, declared: Json, live: Json) -> Readiness:
     for entry in entries_at(declared, "conditions"):
         if condition(live, text_at(entry, "type")):
             verdict = has_condition(live, entry["type"], str(entry.get("status", "True")))
-            if verdict.progress is Progress.DEGRADED:
+            if verdict.progress is ReadinessState.DEGRADED:
                 failures.append(verdict)
     return first_unready(readiness(kind, live), *failures)
 

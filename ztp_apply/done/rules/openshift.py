@@ -4,10 +4,10 @@ from ztp_apply.done.rules import pools, sriov, workloads
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
-    Other,
-    Progress,
+    Dependency,
     Readiness,
-    Rule,
+    ReadinessRule,
+    ReadinessState,
     degraded,
     explained,
     first_unready,
@@ -36,9 +36,9 @@ def _csv_name(subscription: Json) -> str:
     return text_at(subscription, "status", "installedCSV") or text_at(subscription, "status", "currentCSV")
 
 
-def _its_csv(subscription: Json) -> list[Other]:
+def _its_csv(subscription: Json) -> list[Dependency]:
     name = _csv_name(subscription)
-    return [Other(paths.CSVS, objects.namespace_of(subscription), name)] if name else []
+    return [Dependency(paths.CSVS, objects.namespace_of(subscription), name)] if name else []
 
 
 def _subscription(live: Json, *csvs: Json | None) -> Readiness:
@@ -103,7 +103,7 @@ def _cluster_extension(live: Json) -> Readiness:
     if is_behind(live, progressing):
         return NOT_OBSERVED
     if progressing.get("reason") in _FINAL_REASONS:
-        return Readiness(Progress.FAILED, explained(progressing))
+        return Readiness(ReadinessState.FAILED, explained(progressing))
     if progressing.get("reason") == "Succeeded":
         return installed
     words = f"Progressing: {explained(progressing)}" if progressing else "no Progressing condition yet"
@@ -179,10 +179,10 @@ def _storage_cluster(live: Json) -> Readiness:
     return has_value(live, "phase", "Ready") if has_phase else rolled_out(live)
 
 
-def _nodes_if_unmatched(config: Json) -> list[Other]:
+def _nodes_if_unmatched(config: Json) -> list[Dependency]:
     """Ask for the list of Nodes if the PtpConfig recommends profiles and has matched no node yet."""
     is_unmatched = entries_at(config, "spec", "recommend") and not dig(config, "status", "matchList")
-    return [Other(paths.NODES, "", "")] if is_unmatched else []
+    return [Dependency(paths.NODES, "", "")] if is_unmatched else []
 
 
 def _ptp_config(live: Json, nodes: Json | None = None) -> Readiness:
@@ -201,33 +201,39 @@ def _ptp_config(live: Json, nodes: Json | None = None) -> Readiness:
 
 
 RULES = {
-    objects.SUBSCRIPTION: Rule(_subscription, needs=_its_csv, stands_alone=True),
-    pools.POOL: Rule(pools.is_updated),
-    pools.KUBELET_CONFIG: Rule(node_config, stands_alone=True),
-    pools.RUNTIME_CONFIG: Rule(node_config, stands_alone=True),
-    pools.PERFORMANCE_PROFILE: Rule(_performance_profile),
-    GroupKind("apps.openshift.io", "DeploymentConfig"): Rule(_deployment_config, stands_alone=True),
-    GroupKind("config.openshift.io", "ClusterOperator"): Rule(rolled_out),
-    GroupKind("olm.operatorframework.io", "ClusterCatalog"): Rule(_cluster_catalog),
-    GroupKind("olm.operatorframework.io", "ClusterExtension"): Rule(_cluster_extension),
-    GroupKind("operator.openshift.io", "IngressController"): Rule(_ingress_controller),
-    GroupKind("operators.coreos.com", "CatalogSource"): Rule(_catalog_source),
-    GroupKind("route.openshift.io", "Route"): Rule(_route),
-    GroupKind("tuned.openshift.io", "Profile"): Rule(lambda live: _tuning_condition(live, "Applied")),
-    sriov.NODE_STATE: Rule(
+    objects.SUBSCRIPTION: ReadinessRule(_subscription, needs=_its_csv, stands_alone=True),
+    pools.POOL: ReadinessRule(pools.is_updated),
+    pools.KUBELET_CONFIG: ReadinessRule(node_config, stands_alone=True),
+    pools.RUNTIME_CONFIG: ReadinessRule(node_config, stands_alone=True),
+    pools.PERFORMANCE_PROFILE: ReadinessRule(_performance_profile),
+    GroupKind("apps.openshift.io", "DeploymentConfig"): ReadinessRule(_deployment_config, stands_alone=True),
+    GroupKind("config.openshift.io", "ClusterOperator"): ReadinessRule(rolled_out),
+    GroupKind("olm.operatorframework.io", "ClusterCatalog"): ReadinessRule(_cluster_catalog),
+    GroupKind("olm.operatorframework.io", "ClusterExtension"): ReadinessRule(_cluster_extension),
+    GroupKind("operator.openshift.io", "IngressController"): ReadinessRule(_ingress_controller),
+    GroupKind("operators.coreos.com", "CatalogSource"): ReadinessRule(_catalog_source),
+    GroupKind("route.openshift.io", "Route"): ReadinessRule(_route),
+    GroupKind("tuned.openshift.io", "Profile"): ReadinessRule(
+        lambda live: _tuning_condition(live, "Applied")
+    ),
+    sriov.NODE_STATE: ReadinessRule(
         lambda live: has_value(live, "syncStatus", "Succeeded", "lastSyncError"), stands_alone=True
     ),
     **{
-        GroupKind("ceph.rook.io", kind): Rule(_ceph, stands_alone=True)
+        GroupKind("ceph.rook.io", kind): ReadinessRule(_ceph, stands_alone=True)
         for kind in ("CephBlockPool", "CephCluster", "CephFilesystem", "CephObjectStore")
     },
-    GroupKind("lvm.topolvm.io", "LVMCluster"): Rule(lambda live: has_value(live, "state", "Ready")),
-    GroupKind("metallb.io", "MetalLB"): Rule(rolled_out),
-    GroupKind("nmstate.io", "NodeNetworkConfigurationPolicy"): Rule(_nmstate_policy, stands_alone=True),
-    GroupKind("oadp.openshift.io", "DataProtectionApplication"): Rule(
+    GroupKind("lvm.topolvm.io", "LVMCluster"): ReadinessRule(lambda live: has_value(live, "state", "Ready")),
+    GroupKind("metallb.io", "MetalLB"): ReadinessRule(rolled_out),
+    GroupKind("nmstate.io", "NodeNetworkConfigurationPolicy"): ReadinessRule(
+        _nmstate_policy, stands_alone=True
+    ),
+    GroupKind("oadp.openshift.io", "DataProtectionApplication"): ReadinessRule(
         lambda live: has_condition(live, "Reconciled")
     ),
-    GroupKind("ocs.openshift.io", "StorageCluster"): Rule(_storage_cluster),
-    GroupKind("ptp.openshift.io", "PtpConfig"): Rule(_ptp_config, needs=_nodes_if_unmatched),
-    GroupKind("velero.io", "BackupStorageLocation"): Rule(lambda live: has_value(live, "phase", "Available")),
+    GroupKind("ocs.openshift.io", "StorageCluster"): ReadinessRule(_storage_cluster),
+    GroupKind("ptp.openshift.io", "PtpConfig"): ReadinessRule(_ptp_config, needs=_nodes_if_unmatched),
+    GroupKind("velero.io", "BackupStorageLocation"): ReadinessRule(
+        lambda live: has_value(live, "phase", "Available")
+    ),
 }

@@ -7,10 +7,10 @@ from ztp_apply.done.rules import openshift, pools, workloads
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
-    Other,
-    Progress,
+    Dependency,
     Readiness,
-    Rule,
+    ReadinessRule,
+    ReadinessState,
     degraded,
     explained,
     first_unready,
@@ -23,7 +23,7 @@ from ztp_apply.model.kinds import is_built_in
 from ztp_apply.model.objects import GroupKind, Json, dig, entries_at, mapping_at, text_at
 
 _RULES = workloads.RULES | openshift.RULES
-_NO_RULE = Rule(lambda _: READY)
+_NO_RULE = ReadinessRule(lambda _: READY)
 # Operators have many words for ready (Active, Running, Bound), so those for not ready are listed.
 _BROKEN = re.compile("fail|error|^(invalid|degraded|unavailable|unhealthy|red)$")
 _UNFINISHED = re.compile(
@@ -47,7 +47,7 @@ def has_rule(kind: GroupKind) -> bool:
     return kind in _RULES
 
 
-def needs(kind: GroupKind, live: Json) -> list[Other]:
+def needs(kind: GroupKind, live: Json) -> list[Dependency]:
     return _RULES.get(kind, _NO_RULE).needs(live)
 
 
@@ -59,12 +59,16 @@ def readiness(
     if wanted_condition:
         verdict = has_condition(live, wanted_condition)
         failure = first_unready(own, READY if rule.stands_alone else _generic(kind, live))
-        if verdict == READY or failure.progress in (Progress.READY, Progress.UNDER_WAY) or failure == verdict:
+        if (
+            verdict == READY
+            or failure.progress in (ReadinessState.READY, ReadinessState.UNDER_WAY)
+            or failure == verdict
+        ):
             return verdict
         return failure._replace(message=f"{failure.message}; {verdict.message}")
     if kind == pools.POOL and pools.is_paused(live):
         return READY
-    if own.progress is Progress.FAILED or rule.stands_alone:
+    if own.progress is ReadinessState.FAILED or rule.stands_alone:
         return own
     generic = _generic(kind, live)
     if own == READY:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from ztp_apply.done.rules import openshift, pools
 from ztp_apply.done.rules.pools import KUBELET_CONFIG, PERFORMANCE_PROFILE, RUNTIME_CONFIG, Pool
-from ztp_apply.done.rules.verdict import READY, Obstacle, Progress, is_behind, settling, under_way
+from ztp_apply.done.rules.verdict import READY, Obstacle, ReadinessState, is_behind, settling, under_way
 from ztp_apply.existing.rules.managers import changed_at, last_written
 from ztp_apply.model import matching
 from ztp_apply.model.objects import Json, dig, is_true, kind_of, mapping_at, name_of
@@ -35,7 +35,7 @@ _REGISTRIES = "generated-registries"
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class RenderInputs:
     """The objects that bear on a pool's next render.
 
     Read them in the order of the fields, which is that of cause and effect. A change then cannot move on
@@ -60,7 +60,7 @@ def blocks_render(pool: Pool, obj: Json) -> bool:
     return is_a_config and matching.selects(selector, pool.labels) and openshift.node_config(obj) != READY
 
 
-def obstacles(pool: Pool, around: Surroundings, was_blocked: bool) -> Iterator[Obstacle]:
+def obstacles(pool: Pool, around: RenderInputs, was_blocked: bool) -> Iterator[Obstacle]:
     """Yield each reason why the pool may still be about to change.
 
     `was_blocked` says that a config has held up the pool, so that a render may be in the operator's backoff.
@@ -93,7 +93,7 @@ def obstacles(pool: Pool, around: Surroundings, was_blocked: bool) -> Iterator[O
 def _blocked_by(config: Json) -> Obstacle:
     verdict = openshift.node_config(config)
     title = f"{kind_of(config).kind} {name_of(config)}"
-    if verdict.progress is Progress.UNDER_WAY:
+    if verdict.progress is ReadinessState.UNDER_WAY:
         return Obstacle(verdict.within(f"does not have the MachineConfig from {title} yet"))
     return Obstacle(verdict.within(f"is not rendered while {title} is refused"))
 

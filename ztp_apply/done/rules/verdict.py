@@ -19,7 +19,7 @@ _NAMES_A_FAILURE = re.compile(
 )
 
 
-class Progress(Enum):
+class ReadinessState(Enum):
     READY = auto()
     UNDER_WAY = auto()
     DEGRADED = auto()  # It reports a failure, from which its controller may still recover.
@@ -29,13 +29,13 @@ class Progress(Enum):
 class Readiness(NamedTuple):
     """How far an object has come, and what it is waiting for."""
 
-    progress: Progress
+    progress: ReadinessState
     message: str = ""
     own_reason: Reason | None = None  # It is set where a code says more than NotReady or Degraded.
 
     @property
     def reason(self) -> Reason:
-        is_under_way = self.progress is Progress.UNDER_WAY
+        is_under_way = self.progress is ReadinessState.UNDER_WAY
         return self.own_reason or (Reason.NOT_READY if is_under_way else Reason.DEGRADED)
 
     def within(self, before: str = "", after: str = "") -> "Readiness":
@@ -43,7 +43,7 @@ class Readiness(NamedTuple):
         return self._replace(message=_joined(before, self.message, after))
 
 
-class Other(NamedTuple):
+class Dependency(NamedTuple):
     """Another object that must be fetched to judge this one."""
 
     resource: Resource
@@ -51,7 +51,7 @@ class Other(NamedTuple):
     name: str  # If it is empty, the list of all such objects is fetched.
 
 
-class Rule(NamedTuple):
+class ReadinessRule(NamedTuple):
     """How to judge the readiness of one kind.
 
     `judge` gets the live object, and then each object that `needs` names, or None for one that is absent. For
@@ -59,7 +59,7 @@ class Rule(NamedTuple):
     """
 
     judge: Callable[..., Readiness]
-    needs: Callable[[Json], list[Other]] = lambda _: []
+    needs: Callable[[Json], list[Dependency]] = lambda _: []
     stands_alone: bool = False  # The generic rules would misread this kind, so they are skipped.
 
 
@@ -71,18 +71,18 @@ class Obstacle(NamedTuple):
     change: Hashable = None  # This identifies the change from which those seconds count.
 
 
-READY = Readiness(Progress.READY)
-NOT_OBSERVED = Readiness(Progress.UNDER_WAY, "its controller has not seen this generation yet")
+READY = Readiness(ReadinessState.READY)
+NOT_OBSERVED = Readiness(ReadinessState.UNDER_WAY, "its controller has not seen this generation yet")
 
 
 def under_way(*parts: str) -> Readiness:
     """Return the verdict on an object that is still working, with the non-empty parts as its message."""
-    return Readiness(Progress.UNDER_WAY, _joined(*parts))
+    return Readiness(ReadinessState.UNDER_WAY, _joined(*parts))
 
 
 def degraded(*parts: str) -> Readiness:
     """Return the verdict on an object that reports a failure from which it may recover."""
-    return Readiness(Progress.DEGRADED, _joined(*parts))
+    return Readiness(ReadinessState.DEGRADED, _joined(*parts))
 
 
 def unready(word: str, *parts: str) -> Readiness:
@@ -93,7 +93,7 @@ def unready(word: str, *parts: str) -> Readiness:
 def first_unready(*verdicts: Readiness) -> Readiness:
     """Return the first verdict that reports a failure, or else the first that is not ready, or else READY."""
     unfinished = [verdict for verdict in verdicts if verdict != READY]
-    return min(unfinished, key=lambda verdict: verdict.progress is Progress.UNDER_WAY, default=READY)
+    return min(unfinished, key=lambda verdict: verdict.progress is ReadinessState.UNDER_WAY, default=READY)
 
 
 def explained(found: Json) -> str:

@@ -3,10 +3,10 @@
 from ztp_apply.done.rules.verdict import (
     NOT_OBSERVED,
     READY,
-    Other,
-    Progress,
+    Dependency,
     Readiness,
-    Rule,
+    ReadinessRule,
+    ReadinessState,
     degraded,
     explained,
     has_condition,
@@ -22,12 +22,12 @@ from ztp_apply.model.objects import JOB, POD, GroupKind, Json, condition, dig, e
 _STORAGE_CLASSES = Resource("storage.k8s.io/v1", "storageclasses", namespaced=False)
 
 
-def _storage_class(claim: Json) -> list[Other]:
+def _storage_class(claim: Json) -> list[Dependency]:
     """Ask for the StorageClass of a Pending claim that no pod uses. Only it tells if binding is to come."""
     is_asked_for = text_at(claim, "metadata", "annotations", "volume.kubernetes.io/selected-node")
     is_pending = text_at(claim, "status", "phase") == "Pending" and not text_at(claim, "spec", "volumeName")
     name = text_at(claim, "spec", "storageClassName")
-    return [Other(_STORAGE_CLASSES, "", name)] if name and is_pending and not is_asked_for else []
+    return [Dependency(_STORAGE_CLASSES, "", name)] if name and is_pending and not is_asked_for else []
 
 
 def _claim(live: Json, *classes: Json | None) -> Readiness:
@@ -92,7 +92,7 @@ def _updates_on_delete(live: Json) -> bool:
 
 def _job(live: Json) -> Readiness:
     if is_true(live, "Failed"):
-        return Readiness(Progress.FAILED, explained(condition(live, "Failed")))
+        return Readiness(ReadinessState.FAILED, explained(condition(live, "Failed")))
     if is_true(live, "Complete"):
         return READY
     if is_true(live, "Suspended"):
@@ -108,7 +108,7 @@ def _pod(live: Json) -> Readiness:
         return READY
     if phase == "Failed":
         words = ("its phase is Failed", explained(live["status"]), _container_trouble(live))
-        return Readiness(Progress.FAILED, ": ".join(filter(None, words)))
+        return Readiness(ReadinessState.FAILED, ": ".join(filter(None, words)))
     verdict = has_condition(live, "Ready")
     if verdict == READY:
         return READY
@@ -135,11 +135,13 @@ def _container_trouble(pod: Json) -> str:
 
 
 RULES = {
-    GroupKind("apps", "Deployment"): Rule(deployment),
-    GroupKind("apps", "DaemonSet"): Rule(_daemon_set),
-    GroupKind("apps", "StatefulSet"): Rule(_stateful_set),
-    GroupKind("apiregistration.k8s.io", "APIService"): Rule(lambda live: has_condition(live, "Available")),
-    GroupKind("", "PersistentVolumeClaim"): Rule(_claim, needs=_storage_class),
-    JOB: Rule(_job),
-    POD: Rule(_pod, stands_alone=True),  # One that has succeeded says Ready=False.
+    GroupKind("apps", "Deployment"): ReadinessRule(deployment),
+    GroupKind("apps", "DaemonSet"): ReadinessRule(_daemon_set),
+    GroupKind("apps", "StatefulSet"): ReadinessRule(_stateful_set),
+    GroupKind("apiregistration.k8s.io", "APIService"): ReadinessRule(
+        lambda live: has_condition(live, "Available")
+    ),
+    GroupKind("", "PersistentVolumeClaim"): ReadinessRule(_claim, needs=_storage_class),
+    JOB: ReadinessRule(_job),
+    POD: ReadinessRule(_pod, stands_alone=True),  # One that has succeeded says Ready=False.
 }
