@@ -12,6 +12,7 @@ from tests.tools.policies import cluster_instance, configuration, placed, policy
 
 FILE = {"path": "/etc/a.conf", "mode": 0o644, "contents": {"source": "data:,on"}}
 UNIT = "[Unit]\n# A comment\n\n[Service]\nExecStart=/bin/a \\\n  --flag\n"
+KUBELET = "kubeletconfig.experimental"
 NEVER = {"mirrorSourcePolicy": "NeverContactSource"}
 BUILDS_ON_DU = n.tuned(include="openshift-node-performance-du")
 
@@ -58,6 +59,9 @@ NOT_ON_THE_LIST = [
     ([n.kubelet_config(imageMinimumGCAge="1h30m")], ""),
     ([n.kubelet_config(imageMinimumGCAge="9999999h")], "a plain duration"),
     ([n.kubelet_config(imageMinimumGCAge=None)], "without a value"),
+    ([n.kubelet_config(evictionHard={"memory.available": "5%"})], ""),
+    ([n.profile(annotations={KUBELET: '{"evictionHard": {"memory.available": "5%"}}'})], "a plain quantity"),
+    ([n.profile(annotations={KUBELET: '{"systemReserved": {"memory": "11GB"}}'})], "a plain quantity"),
     ([n.machine_config(osImageURL="example.com/os")], "spec.osImageURL is not known"),
     ([n.profile(hugepages={"defaultHugepagesSize": "32M"})], "one of 2M, 1G"),
 ]
@@ -87,8 +91,8 @@ FAULTS = [
     (n.profile(cpu={"reserved": "0-1", "isolated": "7-2"}), "spec.cpu.isolated must be"),
     (n.profile(realTimeKernel={"enabled": "yes"}), "spec.realTimeKernel.enabled must be true or false"),
     (n.profile(hugepages={"pages": [{"size": "1G", "count": "4"}]}), "pages[0].count must be a whole number"),
-    (n.profile(annotations={"kubeletconfig.experimental": '{"maxPods": "many"}'}), "maxPods must be"),
-    (n.profile(annotations={"kubeletconfig.experimental": '{"a": '}), "must be a mapping"),
+    (n.profile(annotations={KUBELET: '{"maxPods": "many"}'}), "maxPods must be"),
+    (n.profile(annotations={KUBELET: '{"a": '}), "must be a mapping"),
     (n.profile(workloadHints={"highPowerConsumption": True, "perPodPowerManagement": True}), "exclude each"),
     (n.kubelet_config(maxPods="500"), "maxPods must be a whole number"),
     (n.kubelet_config(clusterDomain="example.com"), "must be left out"),

@@ -5,6 +5,7 @@ fit fails the whole install. So this module lists what is allowed, and everythin
 """
 
 import json
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -53,7 +54,11 @@ _SELECTOR = {
 }
 _QUANTITY = Rule("a quantity, such as 8Mi", _is_quantity)
 _PLAIN_SIZE = Rule(
-    "a plain size, such as 8Mi", lambda value: matching("", r"\d+([KMGT]i|[kMGT])?").holds(str(value))
+    "a plain size, such as 8Mi", lambda value: re.fullmatch(r"[0-9]+([KMGT]i|[kMGT])?", str(value))
+)
+_PLAIN_QUANTITY = Rule(
+    "a plain quantity, such as 500m or 1Gi",
+    lambda value: re.fullmatch(r"[0-9]+(\.[0-9]+)?([KMGT]i|[mkMGT])?", str(value)),
 )
 _DURATION = SafeIf(
     matching("a duration, such as 5s", r"[-+]?(0|([0-9.]+(ns|us|µs|ms|s|m|h))+)"),
@@ -82,6 +87,7 @@ def _set_by_openshift(empty: Any) -> Rule:
 def _kubelet_settings_shape(amount: Any) -> Json:
     """Return the shape of the kubelet's settings, in which `amount` is that of a value such as "500m"."""
     amounts = {ANY_KEY: amount}
+    quantities = {ANY_KEY: SafeIf(amount, _PLAIN_QUANTITY)}
     return {
         "allowedUnsafeSysctls": [str],
         "apiVersion": SafeIf(str, one_of("kubelet.config.k8s.io/v1beta1")),
@@ -106,7 +112,7 @@ def _kubelet_settings_shape(amount: Any) -> Json:
         "kind": SafeIf(str, one_of("KubeletConfiguration")),
         "kubeAPIBurst": INT32,
         "kubeAPIQPS": INT32,
-        "kubeReserved": amounts,
+        "kubeReserved": quantities,
         "maxPods": INT32,
         "memoryManagerPolicy": SafeIf(str, one_of("None", "Static")),
         "nodeStatusReportFrequency": _DURATION,
@@ -120,7 +126,7 @@ def _kubelet_settings_shape(amount: Any) -> Json:
         "serializeImagePulls": bool,
         "shutdownGracePeriod": _DURATION,
         "shutdownGracePeriodCriticalPods": _DURATION,
-        "systemReserved": amounts,
+        "systemReserved": quantities,
         "tlsCipherSuites": [str],
         "tlsMinVersion": str,
         "topologyManagerPolicy": SafeIf(str, one_of("none", "best-effort", "restricted", "single-numa-node")),
@@ -133,7 +139,10 @@ def _kubelet_settings_shape(amount: Any) -> Json:
 _SETTINGS_AS_YAML = _kubelet_settings_shape(
     Rule("text or a number", lambda value: type(value) in (str, int, float))
 )
-_SETTINGS_AS_JSON = _kubelet_settings_shape(str)
+_SETTINGS_AS_JSON = _kubelet_settings_shape(str) | {
+    # The tuning operator adds this to the reserved memory, and so cannot take a percentage.
+    "evictionHard": {ANY_KEY: str, "memory.available": SafeIf(str, _PLAIN_QUANTITY)}
+}
 _KUBELET_ANNOTATION = "kubeletconfig.experimental"
 
 _MATCH: Json = {"label": Required(str), "value": str, "type": one_of("node", "pod")}
