@@ -1,4 +1,4 @@
-"""The command line. Whatever happens, the exit code is 0 or 1."""
+"""The command line runs the Job or a desk command. Whatever happens, the exit code is 0 or 1."""
 
 import atexit
 import gc
@@ -25,7 +25,7 @@ from ztp_apply.settings import VARIABLES
 log = logging.getLogger(__name__)
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-# Each is ztp_apply.tools.NAME.command, imported only when asked for.
+# Each command is the module ztp_apply.tools.NAME.command, which is imported only when it is asked for.
 _TOOLS = {
     "check": "find mistakes in a payload, offline",
     "plan": "show what a site will get, wave by wave",
@@ -35,6 +35,7 @@ _TOOLS = {
 
 
 def main(clock: Clock = time.monotonic) -> NoReturn:
+    """Run the desk command that the first argument names, or else the Job, and end the process."""
     arguments = sys.argv[1:]
     try:
         if arguments and not arguments[0].startswith("-"):
@@ -42,7 +43,7 @@ def main(clock: Clock = time.monotonic) -> NoReturn:
                 signal.signal(number, signal.default_int_handler)
             code = run_tool(arguments[0], arguments[1:])
         else:
-            code = _apply(arguments, clock)
+            code = _run_job(arguments, clock)
     except SystemExit as help_was_shown:
         code = 1 if help_was_shown.code else 0
     except (KeyboardInterrupt, BrokenPipeError):
@@ -54,11 +55,12 @@ def main(clock: Clock = time.monotonic) -> NoReturn:
         with suppress(OSError, ValueError, AttributeError):
             stream.flush()
     # Abandoned threads may be in the middle of a request, and must not hold up or crash the exit.
-    atexit._run_exitfuncs()  # flushes the log, and removes the key files unpacked from a kubeconfig
+    atexit._run_exitfuncs()  # This flushes the log, and removes the key files unpacked from a kubeconfig.
     os._exit(code)
 
 
 def run_tool(name: str, arguments: list[str]) -> int:
+    """Run a desk command and return its exit code. An error is printed as a message, never a traceback."""
     if name not in _TOOLS:
         hint = suggestion(name, _TOOLS) or f"; there are {', '.join(_TOOLS)}; see ztp-apply --help"
         complain(f"ztp-apply: error: {name!r} is not a command{hint}")
@@ -66,11 +68,11 @@ def run_tool(name: str, arguments: list[str]) -> int:
     if sys.stdout is None:
         complain(f"ztp-apply {name}: error: standard output is closed")
         return 1
-    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the terminal's encoding lacks is escaped
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Whatever the terminal's encoding lacks is escaped.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code: int = import_module(f"ztp_apply.tools.{name}.command").main(arguments)
-        sys.stdout.flush()  # output that is cut short must not pass for a success
+        sys.stdout.flush()  # Output that is cut short must not pass for a success.
     except BrokenPipeError:
         return 1
     except RefusedError as refusal:
@@ -85,7 +87,8 @@ def run_tool(name: str, arguments: list[str]) -> int:
     return code
 
 
-def _apply(arguments: list[str], clock: Clock) -> int:
+def _run_job(arguments: list[str], clock: Clock) -> int:
+    """Read the Job's settings, run it, and return its exit code."""
     loop = Loop(clock)
     for number in _SIGNALS:
         signal.signal(number, lambda got, _: loop.stop(Reason.INTERRUPTED, f"got {signal.Signals(got).name}"))
@@ -106,11 +109,11 @@ def _apply(arguments: list[str], clock: Clock) -> int:
         write_termination_message(settings.termination_log, lines)
         return 1
 
-    # Imported late: it takes most of the start, and signals must be handled by then.
-    gc.disable()  # the libraries make many objects, and free none
+    # The Job is imported late, as that takes most of the start, and signals must be handled by then.
+    gc.disable()  # While they are imported, the libraries make many objects and free none.
     import_parts_on_demand()
     from ztp_apply.main import run
 
-    gc.freeze()  # or every full collection walks them again
+    gc.freeze()  # Otherwise every full collection would walk those objects again.
     gc.enable()
     return run(settings, loop)

@@ -1,8 +1,9 @@
-"""Environment variables and their flag twins, read once into a frozen Settings."""
+"""The settings come from environment variables and their flags, and are read once into a frozen Settings."""
 
 import hashlib
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
@@ -70,11 +71,11 @@ class Settings:
     log_level: LogLevel
     kubeconfig: str | None
     context: str | None
-    warnings: tuple[str, ...]  # about the settings themselves
+    warnings: tuple[str, ...]  # These warnings are about the settings themselves.
 
     @property
     def payload_id(self) -> str:
-        """The value of the created-by mark."""
+        """Return the payload's namespace and name, which are the value of the created-by mark."""
         return f"{self.configmap_namespace}/{self.configmap_name}"
 
     @property
@@ -85,6 +86,7 @@ class Settings:
 
     @property
     def default_options(self) -> Options:
+        """Return the options of an object that has no annotations of its own."""
         return Options(
             self.on_existing, self.wait, management=self.management_state, validation=self.validate
         )
@@ -101,11 +103,10 @@ def _boolean(text: str) -> bool:
 
 
 def _duration(text: str, least: float = 0) -> float:
-    try:
-        if (seconds := parse_duration(text)) >= least:
+    with suppress(ValueError):
+        seconds = parse_duration(text)
+        if seconds >= least:
             return seconds
-    except ValueError:
-        pass
     raise ValueError(f"takes a {'positive ' if least else ''}duration with a unit, such as 90s or 1m30s")
 
 
@@ -122,7 +123,10 @@ def _name(is_valid: Callable[[str], bool], text: str) -> str:
 
 
 def _on_existing(text: str) -> OnExisting:
-    """One variable must not be able to delete or empty a whole site, whoever made it."""
+    """Parse ZTP_ON_EXISTING, which may not be exact or delete.
+
+    One variable must not be able to delete or empty a whole site, whoever made it.
+    """
     allowed = [policy for policy in OnExisting if policy not in (OnExisting.DELETE, OnExisting.EXACT)]
     if text not in allowed:
         raise ValueError(f"takes one of: {', '.join(allowed)} (exact or delete is an annotation only)")
@@ -142,9 +146,11 @@ def _binding_name(text: str) -> str:
 
 
 def _owner(text: str) -> Owner:
+    """Parse ZTP_OWNER. An apiVersion may hold a slash, so the kind is found by its capital letter."""
     parts = text.split("/")
     kind_at = next((i for i, part in enumerate(parts[:3]) if part[:1].isupper()), 0)
-    api_version, place = "/".join(parts[:kind_at]), parts[kind_at + 1 :]
+    api_version = "/".join(parts[:kind_at])
+    place = parts[kind_at + 1 :]
     is_a_place = len(place) in (1, 2) and all(map(names.is_path_segment, place))
     if not (names.is_api_version(api_version) and is_a_place):
         raise ValueError("takes <apiVersion>/<Kind>/[<namespace>/]<name>")
@@ -152,6 +158,8 @@ def _owner(text: str) -> Owner:
 
 
 class Variable(NamedTuple):
+    """A variable describes one setting. Its `parse` raises ValueError with words that follow its name."""
+
     name: str
     parse: Callable[[str], Any]
     default: str | None
@@ -219,9 +227,10 @@ VARIABLES = (
 def read_settings(
     environ: Mapping[str, str], flags: Mapping[str, str | None], lenient: bool = True
 ) -> tuple[Settings, list[str]]:
-    """The settings and the errors in them. A flag wins over its variable, and empty means the default.
+    """Return the settings and the errors in them. A flag wins over its variable.
 
-    A malformed value leaves its default in place, so that the errors can still be logged.
+    An empty value means the default. A malformed value leaves its default in place too, so that the errors
+    can still be logged.
     """
     values: dict[str, Any] = {}
     errors: list[str] = []
@@ -237,7 +246,7 @@ def read_settings(
                 values[variable.field] = None
         except ValueError as error:
             given = variable.name if flag is None else f"{variable.flag} ({variable.name})"
-            if variable.name == _EXTENSION and lenient:  # aztp runs on without it
+            if variable.name == _EXTENSION and lenient:  # aztp ignores a malformed value too.
                 warnings.append(f"{given} {error}, not {text!r}; using 0s")
             else:
                 errors.append(f"{given} {error}, not {text!r}")
@@ -249,6 +258,7 @@ def read_settings(
 
 
 def _fill_dependent_defaults(values: dict[str, Any]) -> None:
+    """Fill in the defaults that depend on other settings, and turn a timeout of 0 into none."""
     defaults = {"success_delay": values["end_condition_extension_time"]}
     if values["gate"] is not Gate.INSTALL:
         defaults |= {"timeout": 30 * 60.0, "reject_timeout": 2 * 60.0}
@@ -257,6 +267,7 @@ def _fill_dependent_defaults(values: dict[str, Any]) -> None:
 
 
 def _unknown_variables(environ: Mapping[str, str]) -> list[str]:
+    """Return a warning for each ZTP_ variable that is not a setting, as it may be misspelt."""
     known = [variable.name for variable in VARIABLES]
     unknown = sorted(name for name in environ if name.startswith("ZTP_") and name not in known)
     return [f"{name} is not a setting{names.suggestion(name, known, cutoff=0.8)}" for name in unknown]

@@ -1,4 +1,4 @@
-"""How one object is to be handled: the run's defaults, overridden by the object's annotations."""
+"""Options say how one object is handled. They are the run's defaults, overridden by its annotations."""
 
 import re
 from collections.abc import Callable
@@ -20,9 +20,9 @@ SOAK = "ztp-apply/soak"
 VALIDATE = "ztp-apply/validate"
 WAIT = "ztp-apply/wait"
 WAVE = "ztp-apply/wave"
-DEPLOY_WAVE = "ran.openshift.io/ztp-deploy-wave"  # TALM's
+DEPLOY_WAVE = "ran.openshift.io/ztp-deploy-wave"  # This is TALM's annotation.
 
-_WAVE_PREFIX = re.compile(r"[0-9]{1,18}(?![^\W_])")  # not the start of a word, as in 5g-core
+_WAVE_PREFIX = re.compile(r"[0-9]{1,18}(?![^\W_])")  # The number must not start a word, as in 5g-core.
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
@@ -37,10 +37,12 @@ class OnExisting(StrEnum):
 
     @property
     def merges(self) -> bool:
+        """Return True for the policies that write declared fields to an object that exists."""
         return self in (OnExisting.MERGE, OnExisting.EXTEND, OnExisting.EXACT)
 
     @property
     def follows_acm(self) -> bool:
+        """Return True for the policies that merge by ACM's rules: its musthave and mustonlyhave."""
         return self in (OnExisting.EXTEND, OnExisting.EXACT)
 
 
@@ -76,11 +78,12 @@ class Options:
     removed_by_annotation: bool = False
     versions: VersionRange | None = None
     on_missing: OnMissing = OnMissing.CREATE
-    replace: tuple[tuple[str, ...], ...] = ()  # the paths that a merge sets exactly as declared
+    replace: tuple[tuple[str, ...], ...] = ()  # A merge sets these paths exactly as they are declared.
     soak: float = 0
     approves_upgrades: bool = False
     validation: Validation = Validation.DEFAULT
-    has_own_wave: bool = False  # then DEPLOY_WAVE is no instruction, and is compared like any annotation
+    # If this is set, DEPLOY_WAVE is no instruction, and is compared like any annotation.
+    has_own_wave: bool = False
 
     @property
     def is_strict(self) -> bool:
@@ -99,26 +102,28 @@ class Options:
 
 
 def choose(choices: type[Choice], text: str) -> Choice:
+    """Return the member with that value, or raise a ValueError that lists the choices."""
     try:
         return choices(text)
     except ValueError:
         raise ValueError(f"takes one of: {', '.join(choices)}") from None
 
 
-def _wait(text: str) -> dict[str, Any]:
-    if found := re.fullmatch(r"condition=([A-Za-z0-9][-A-Za-z0-9_./]*)", text):
+def _parse_wait(text: str) -> dict[str, Any]:
+    found = re.fullmatch(r"condition=([A-Za-z0-9][-A-Za-z0-9_./]*)", text)
+    if found:
         return {"wait": Wait.READY, "wait_condition": found[1]}
     if text not in tuple(Wait):
         raise ValueError("takes one of: none, ready, condition=Type, status")
     return {"wait": Wait(text)}
 
 
-def _management(text: str) -> dict[str, Any]:
+def _parse_management(text: str) -> dict[str, Any]:
     state = choose(Management, text)
     return {"management": state, "removed_by_annotation": state is Management.REMOVED}
 
 
-def _soak(text: str) -> dict[str, Any]:
+def _parse_soak(text: str) -> dict[str, Any]:
     try:
         seconds = parse_duration(text)
     except ValueError:
@@ -128,29 +133,30 @@ def _soak(text: str) -> dict[str, Any]:
     return {"soak": seconds}
 
 
-def _replace(text: str) -> dict[str, Any]:
+def _parse_replace(text: str) -> dict[str, Any]:
     paths = tuple(dict.fromkeys(tuple(path.strip().split(".")) for path in text.split(",")))
     if not all(all(path) for path in paths):
         raise ValueError("takes dotted paths with commas between them, such as spec.strategy, spec.ports")
     return {"replace": paths}
 
 
-def _approve(text: str) -> dict[str, Any]:
+def _parse_approve(text: str) -> dict[str, Any]:
     if text not in ("upgrades", "default"):
         raise ValueError("takes one of: upgrades, default")
     return {"approves_upgrades": text == "upgrades"}
 
 
+# Each parser returns the fields of Options that its annotation sets, or raises ValueError.
 ANNOTATIONS: dict[str, Callable[[str], dict[str, Any]]] = {
     ON_EXISTING: lambda text: {"on_existing": choose(OnExisting, text)},
     ON_MISSING: lambda text: {"on_missing": choose(OnMissing, text)},
-    WAIT: _wait,
-    SOAK: _soak,
-    REPLACE: _replace,
-    APPROVE: _approve,
+    WAIT: _parse_wait,
+    SOAK: _parse_soak,
+    REPLACE: _parse_replace,
+    APPROVE: _parse_approve,
     VALIDATE: lambda text: {"validation": choose(Validation, text)},
-    WAVE: lambda _: {"has_own_wave": True},  # see read_wave
-    MANAGEMENT_STATE: _management,
+    WAVE: lambda _: {"has_own_wave": True},  # `read_wave` reads the number.
+    MANAGEMENT_STATE: _parse_management,
     "ztp-apply/cluster-version": lambda text: {"versions": parse_range(text)},
 }
 
@@ -158,24 +164,29 @@ ANNOTATIONS: dict[str, Callable[[str], dict[str, Any]]] = {
 def read_options(
     kind: GroupKind, obj: Json, defaults: Options, is_status_only: bool
 ) -> tuple[Options, dict[str, str]]:
-    """The object's options, and what is wrong with each malformed annotation."""
+    """Return the object's options, and what is wrong with each malformed annotation."""
     annotations = mapping_at(obj, "metadata", "annotations")
-    options, problems = defaults, {}
+    options = defaults
+    problems = {}
     if kind == CLUSTER_VERSION and options.on_existing.merges:
         # Merging it can start a cluster upgrade, so only its own annotation may ask for that.
         options = replace(options, on_existing=OnExisting.KEEP)
     for key, parse in ANNOTATIONS.items():
-        if key in annotations and isinstance(annotations[key], str | None):  # else the object is unreadable
+        # A value that is not text makes the whole object unreadable, which is reported elsewhere.
+        if key in annotations and isinstance(annotations[key], str | None):
             try:
                 options = replace(options, **parse(annotations[key] or ""))
             except ValueError as error:
                 problems[key] = str(error)
-    options, contradictions = _fitted(options, obj, is_status_only)
+    options, contradictions = _fit_to_manifest(options, obj, is_status_only)
     return options, contradictions | problems
 
 
-def _fitted(options: Options, obj: Json, is_status_only: bool) -> tuple[Options, dict[str, str]]:
-    """The options as they apply to this manifest, and each annotation that contradicts it or another."""
+def _fit_to_manifest(options: Options, obj: Json, is_status_only: bool) -> tuple[Options, dict[str, str]]:
+    """Return the options as they apply to this manifest, and the annotations that are contradictory.
+
+    An annotation may contradict the manifest or another annotation.
+    """
     annotations = mapping_at(obj, "metadata", "annotations")
     has_status = declares_status(obj)
     problems = {}
@@ -194,16 +205,20 @@ def _fitted(options: Options, obj: Json, is_status_only: bool) -> tuple[Options,
             problems[ON_MISSING] = "is create, but the manifest has only a status, and so nothing to create"
         options = replace(options, on_missing=OnMissing.WAIT)
     if options.on_missing is OnMissing.WAIT and not dig(obj, "metadata", "name"):
-        # Nothing is written, and all that it declares must match.
+        # Nothing is written for a manifest without a name, and all that it declares must match.
         wait = Wait.STATUS if has_status and options.wait is Wait.NONE else options.wait
         options = replace(options, on_existing=OnExisting.KEEP, wait=wait)
-    if faults := [fault for path in options.replace if (fault := _replace_fault(obj, path))]:
+    faults = list(filter(None, (_replace_fault(obj, path) for path in options.replace)))
+    if faults:
         problems[REPLACE] = "; ".join(faults)
     return options, problems
 
 
 def declares_status(obj: Json) -> bool:
-    """Generators leave a status whose every field is blank, which no live object has."""
+    """Return True if the manifest has a status that is not blank.
+
+    Generators leave a status whose every field is blank, which no live object has.
+    """
     return not _is_blank(mapping_at(obj, "status"))
 
 
@@ -212,6 +227,7 @@ def _is_blank(value: Any) -> bool:
 
 
 def _replace_fault(obj: Json, path: tuple[str, ...]) -> str:
+    """Return why the replace annotation cannot name this path, or "" if it can."""
     named = f"names {'.'.join(path)}"
     if path[0] in ("apiVersion", "kind", "status") or path == ("metadata",):
         return f"{named}, which a merge never replaces"
@@ -226,13 +242,17 @@ def _replace_fault(obj: Json, path: tuple[str, ...]) -> str:
 
 
 def wave_key(annotations: Json) -> str:
-    """The annotation that gives the object's wave, if any does."""
+    """Return the annotation that gives the object its wave, or "" if none does."""
     return next((key for key in (WAVE, DEPLOY_WAVE) if key in annotations), "")
 
 
 def read_wave(annotations: dict[str, str | None], source: str) -> int | None:
-    """An annotation, else the top folder's or the file's numeric prefix, else 0. None if malformed."""
-    if key := wave_key(annotations):
+    """Return the object's wave, or None if its annotation is malformed.
+
+    Without an annotation, the wave is the numeric prefix of the top folder or of the file, or else 0.
+    """
+    key = wave_key(annotations)
+    if key:
         text = (annotations[key] or "").strip()
         return int(text) if re.fullmatch(r"[-+]?[0-9]{1,18}", text) else None
     parts = source.split("/")

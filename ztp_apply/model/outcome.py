@@ -1,4 +1,4 @@
-"""What an attempt reports: a state, a stable reason code, and what to wait for."""
+"""An attempt reports an outcome: a state, a stable reason code, and what to wait for."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -10,6 +10,8 @@ T = TypeVar("T")
 
 
 class _CamelCase(StrEnum):
+    """Each member gets its own name in CamelCase as its value, as Kubernetes spells reasons."""
+
     @staticmethod
     def _generate_next_value_(name: str, start: int, count: int, last_values: list[str]) -> str:
         return name.title().replace("_", "")
@@ -34,7 +36,7 @@ class State(_CamelCase):
 class Reason(_CamelCase):
     """Pipelines group sites by these codes: never rename one. Each is in docs/troubleshooting.md."""
 
-    # The run as a whole
+    # These are about the run as a whole.
     WAITING_FOR_START = auto()
     STARTED = auto()
     CONFIG_MAP_MISSING = auto()
@@ -51,7 +53,7 @@ class Reason(_CamelCase):
     BAD_CONFIGURATION = auto()
     INTERNAL_ERROR = auto()
 
-    # Success
+    # These go with a success.
     CREATED = auto()
     ALREADY_EXISTS = auto()
     FIELDS_DIFFER = auto()
@@ -72,13 +74,13 @@ class Reason(_CamelCase):
     REMOVAL_REFUSED = auto()
     SUPERSEDED = auto()
 
-    # Not attempted yet
+    # These say why a row has not been attempted yet.
     QUEUED = auto()
     IN_FLIGHT = auto()
     AWAITING_TURN = auto()
     EARLIER_STEP_FAILED = auto()
 
-    # The server's replies
+    # These come from the server's replies.
     SERVER_UNREACHABLE = auto()
     SERVER_ERROR = auto()
     THROTTLED = auto()
@@ -95,7 +97,7 @@ class Reason(_CamelCase):
     ADMISSION_DENIED = auto()
     INVALID = auto()
 
-    # Other waits
+    # These are the other waits.
     BEING_DELETED = auto()
     NOT_ESTABLISHED = auto()
     NOT_READY = auto()
@@ -107,7 +109,7 @@ class Reason(_CamelCase):
     VERSION_UNKNOWN = auto()
     WEBHOOK_NOT_REGISTERED = auto()
 
-    # OLM
+    # These are about OLM.
     OPERATOR_GROUP_MISSING = auto()
     OPERATOR_GROUP_AMBIGUOUS = auto()
     INSTALL_PLAN_FAILED = auto()
@@ -124,7 +126,7 @@ class Reason(_CamelCase):
     PLATFORM_PENDING = auto()
     CAPABILITY_DISABLED = auto()
 
-    # Failure
+    # These go with a failure.
     UNREADABLE = auto()
     DUPLICATE = auto()
     BAD_ANNOTATION = auto()
@@ -137,7 +139,7 @@ class Reason(_CamelCase):
     DISAPPEARED = auto()
     REVERTED = auto()
 
-    # Warnings
+    # These are warnings.
     UNKNOWN_FIELD = auto()
     FIELDS_PRUNED = auto()
     EMPTY_PAYLOAD = auto()
@@ -182,37 +184,37 @@ LOST_DATA = frozenset({Reason.UNKNOWN_FIELD, Reason.FIELDS_PRUNED, Reason.EMPTY_
 
 class Mode(Enum):
     APPLY = auto()
-    VERIFY_ONLY = auto()  # a late start: one pass that only reads
-    DRY_RUN = auto()  # one pass with server-side dry run
+    VERIFY_ONLY = auto()  # A late start makes one pass that only reads.
+    DRY_RUN = auto()  # A dry run makes one pass with server-side dry runs.
 
 
 class Pace(Enum):
-    """When a waiting manifest is tried again if nothing wakes it first."""
+    """A pace says when a waiting manifest is tried again if nothing wakes it first."""
 
-    BACKOFF = auto()
-    WATCHED = auto()  # an event will wake it; the timer is only a safety net
-    REJECTED = auto()  # slowly, until the reject timeout
+    BACKOFF = auto()  # It is tried again soon, and then less and less often.
+    WATCHED = auto()  # An event will wake it, so the timer is only a safety net.
+    REJECTED = auto()  # It is tried again slowly, until the reject timeout.
 
 
 class Topic(NamedTuple):
-    """Something that can change. An empty name or namespace stands for all of them."""
+    """A topic names objects that can change. An empty name or namespace stands for all of them."""
 
     collection: str
     namespace: str = ""
     name: str = ""
-    needs_watch: bool = True  # False if the Job announces the change itself, as it does for a new kind.
+    needs_watch: bool = True  # This is False if the Job announces the change itself, as for a new kind.
 
 
 class Subject(NamedTuple):
-    """What a waiting manifest asks the OLM diagnosis about. Many manifests share one."""
+    """A subject is what a waiting manifest asks the OLM diagnosis about. Many manifests share one."""
 
     group: str
     kind: str
     namespace: str
-    subscription: str = ""  # the manifest is this Subscription
-    operator: str = ""  # or this Operator, which is named after a package and a namespace
-    csv: tuple[str, str] | None = None  # the CSV that is known to be in the way
-    webhook: str = ""  # the webhook that could not be called
+    subscription: str = ""  # The manifest is this Subscription.
+    operator: str = ""  # The manifest is this Operator, which is named after a package and a namespace.
+    csv: tuple[str, str] | None = None  # This CSV, by namespace and name, is known to be in the way.
+    webhook: str = ""  # This webhook could not be called.
 
 
 class Cause(NamedTuple):
@@ -227,12 +229,14 @@ class Outcome:
     message: str = ""
     pace: Pace = Pace.BACKOFF
     topics: tuple[Topic, ...] = ()
-    retry_after: float = 0  # seconds; not sooner, whatever happens
-    retry_by: float = float("inf")  # a time on the loop's clock; not later, even if nothing happens
+    retry_after: float = 0  # The next attempt waits at least this many seconds, whatever happens.
+    # The next attempt comes by this time on the loop's clock, even if nothing happens.
+    retry_by: float = float("inf")
     subject: Subject | None = None
     warnings: tuple[Cause, ...] = ()
-    namespace: str | None = None  # where the object lives, once discovery has told its scope
-    webhook_namespace: str | None = None  # a webhook is in the way; its Service's namespace, or "" if unknown
+    namespace: str | None = None  # The object lives here. This is None until discovery has told its scope.
+    # If a webhook is in the way, this is the namespace of its Service, or "" if that is unknown.
+    webhook_namespace: str | None = None
     is_tentative: bool = False  # The attempt has learnt nothing yet, so it does not count as a try.
 
     @property
@@ -287,6 +291,7 @@ def ask_all(step: Callable[[A], T], arguments: Iterable[A]) -> list[T]:
 
 
 def waiting(reason: Reason, message: str, *topics: Topic, **fields: Any) -> Outcome:
+    """Return a wait. A change to one of the topics ends it, and without topics it is retried with backoff."""
     return Outcome(State.WAITING, reason, message, Pace.WATCHED if topics else Pace.BACKOFF, topics, **fields)
 
 
