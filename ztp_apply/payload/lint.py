@@ -1,4 +1,4 @@
-"""What was left in a manifest by a tool that did not run, or was meant for one that is not here."""
+"""Lint finds what a tool that did not run has left in a manifest, and instructions for other tools."""
 
 import heapq
 import re
@@ -15,7 +15,7 @@ _VARIABLE = r"\$[A-Za-z_][A-Za-z0-9_-]*|\$\{[A-Za-z_][A-Za-z0-9_-]*\}"
 _WHOLE_PLACEHOLDER = re.compile(
     rf"{_VARIABLE}|<[A-Za-z][A-Za-z_ -]*>|(?i:change|replace)[-_]?(?i:me)|\{{\{{ +[a-z_]+ +\}}\}}"
 )
-# Only in a value without spaces: in a script, a profile or a web page these are as they should be.
+# These count only in a value without spaces. In a script, a profile or a web page they are intended.
 _PARTIAL_PLACEHOLDER = re.compile(
     r"\$\{[A-Za-z_]\w*\}|(?:^|[-/:@])\$[A-Za-z_]\w+(?:[-./:]|$)|(?:^|[-./:@=])<[A-Za-z][\w.:-]*>(?:[-./:@]|$)"
 )
@@ -32,7 +32,8 @@ _LEFT_BEHIND = (
     (re.compile("<no value>"), "<no value>, which a template leaves where it lacks a value"),
 )
 _HELM_TEMPLATE = re.compile(r"\{\{[^{}]{0,200}?\.(?:Values|Release|Chart)\.")
-_SIGNS = re.compile(r"[$<]|\{\{|(?i:(?:change|replace)[-_]?me)")  # all of the above have one
+# Whatever the patterns above match holds one of these signs, which are quick to look for.
+_SUSPECT = re.compile(r"[$<]|\{\{|(?i:(?:change|replace)[-_]?me)")
 # Here $NAME is for a shell or for Prometheus' relabelling to expand.
 _EXPANDED_LATER = {"command", "args", "replacement"}
 _TEMPLATE = GroupKind("template.openshift.io", "Template")
@@ -57,11 +58,12 @@ _FOREIGN_INSTRUCTIONS = {
 
 
 def first_few(remarks: Iterable[Remark]) -> list[Remark]:
-    """Errors are kept before warnings."""
+    """Return as many remarks as one object may have. Errors are kept before warnings."""
     return heapq.nsmallest(limits.REMARKS, remarks, key=lambda remark: remark.level is not Level.ERROR)
 
 
 def unrendered(kind: GroupKind) -> Iterator[Remark]:
+    """Yield an error if the kind is input for kustomize, which no cluster serves."""
     if kind in _GENERATORS:
         advice = "render it first, with kustomize build"
         message = f"a {kind.kind} is input for kustomize, not for a cluster; {advice}"
@@ -69,6 +71,7 @@ def unrendered(kind: GroupKind) -> Iterator[Remark]:
 
 
 def foreign_instructions(obj: Json) -> Iterator[Remark]:
+    """Yield a warning for each annotation that instructs another tool, as the Job does not honour it."""
     for key, value in objects.annotations_of(obj).items():
         if key in _FOREIGN_INSTRUCTIONS and value != "false":
             message = f"annotation {key}: {_FOREIGN_INSTRUCTIONS[key]}"
@@ -76,17 +79,23 @@ def foreign_instructions(obj: Json) -> Iterator[Remark]:
 
 
 def unfilled(kind: GroupKind, obj: Json, encoded: bytes) -> Iterator[Remark]:
-    """Templates and placeholders that nothing filled in. Values are never quoted: they may be secret."""
+    """Yield a remark on each template or placeholder that nothing has filled in.
+
+    Only names and labels are quoted, as any other value may be secret.
+    """
     if kind == objects.SECRET:
         yield from _unfilled_behind_base64(obj)
-    if not _SIGNS.search(encoded.decode()):  # spares most objects the walk
+    if not _SUSPECT.search(encoded.decode()):  # This spares most objects the walk.
         return
-    resolves_templates = kind.group == POLICY_GROUP or kind == objects.CRD  # a CRD only describes them
+    # A Policy resolves its templates, and a CRD only describes them.
+    resolves_templates = kind.group == POLICY_GROUP or kind == objects.CRD
     for path, value in objects.walk(obj):
-        key, text = str(path[-1]), value if isinstance(value, str) else ""
-        if not (_SIGNS.search(text) or _SIGNS.search(key)):
+        key = str(path[-1])
+        text = value if isinstance(value, str) else ""
+        if not (_SUSPECT.search(text) or _SUSPECT.search(key)):
             continue
-        if what := _left_behind(key) or _left_behind(text):
+        what = _left_behind(key) or _left_behind(text)
+        if what:
             if not resolves_templates:
                 yield Remark(path, Level.ERROR, f"{format_path(path)} holds {what}", Code.UNFILLED_TEMPLATE)
         elif is_label(kind, path, value) and PLACEHOLDER_IN_NAME.search(key):
@@ -100,7 +109,10 @@ def unfilled(kind: GroupKind, obj: Json, encoded: bytes) -> Iterator[Remark]:
 
 
 def is_label(kind: GroupKind, path: FieldPath, value: Any) -> bool:
-    """The object's own labels, or a template's or selector's. Schemas and policies only describe some."""
+    """Return True if the field is a label of the object, of a template or of a selector.
+
+    Schemas and policies only describe labels, so in them only the object's own count.
+    """
     if path[:-1] == ("metadata", "labels"):
         return True
     if isinstance(value, dict | list) or kind == objects.CRD or kind.group == POLICY_GROUP:
@@ -110,18 +122,20 @@ def is_label(kind: GroupKind, path: FieldPath, value: Any) -> bool:
 
 def _unfilled_behind_base64(secret: Json) -> Iterator[Remark]:
     for key, value in objects.mapping_at(secret, "data").items():
-        if what := _left_behind(secrets.decoded(value) or ""):
+        what = _left_behind(secrets.decoded(value) or "")
+        if what:
             yield Remark(("data", key), Level.ERROR, f"data.{key} holds {what}", Code.UNFILLED_TEMPLATE)
 
 
 def _left_behind(text: str) -> str:
+    """Return a description of the unresolved template in the text, or "" if it has none."""
     return next((what for pattern, what in _LEFT_BEHIND if pattern.search(text)), "")
 
 
 def _is_placeholder(text: str) -> bool:
     if _WHOLE_PLACEHOLDER.fullmatch(text) or _HELM_TEMPLATE.search(text):
         return True
-    is_code = re.search(r"\s|\$\{f:", text)  # the latter is a function of Tuned
+    is_code = re.search(r"\s|\$\{f:", text)  # "${f:" calls a function of Tuned.
     return not is_code and bool(_PARTIAL_PLACEHOLDER.search(text))
 
 

@@ -1,4 +1,4 @@
-"""From sources to manifests. The Job and `check` share this, so they cannot disagree."""
+"""The loader turns sources into manifests. The Job and `check` share it, so they cannot disagree."""
 
 import hashlib
 import re
@@ -26,7 +26,7 @@ ReadObject = Callable[[Json, Document, FieldPath, LoadRules], Reading]
 
 Items = Iterable[Document | Finding]
 
-# At the start of a line, or after a byte order mark.
+# This finds an apiVersion key: in YAML at the start of a line or after a byte order mark, or in JSON.
 _STARTS_MANIFEST = re.compile(rb'(?:^|[\r\xbf\xfe\xff])apiVersion:|"apiVersion"\s*:', re.MULTILINE)
 
 _REPLACEMENT_CHARACTER = "\ufffd".encode()
@@ -45,9 +45,13 @@ _DOUBTFUL_TEXT = (
 
 
 def load(sources: list[Source], rules: LoadRules) -> Payload:
-    """Every problem is reported, and fails only its own object. Raises PayloadRefusedError past a limit."""
-    digest, items = _digest(sources), parse(deque(sources), rules.offline)
-    del sources  # so that each is freed once it is read
+    """Return the payload that the sources hold. Raise PayloadRefusedError if it is past a limit.
+
+    Every other problem is reported, and fails only its own object.
+    """
+    digest = _digest(sources)
+    items = parse(deque(sources), rules.offline)
+    del sources  # Without this reference, each source is freed once it is read.
     return replace(load_parsed(items, rules), digest=digest)
 
 
@@ -61,20 +65,20 @@ def load_parsed(
 
     `inspect` shows them where each manifest is, and `read` lets them read once what many sites share.
     """
-    loading = _Loading(rules, inspect, read)
+    builder = _PayloadBuilder(rules, inspect, read)
     for item in items:
         if isinstance(item, Finding):
-            loading.note(item)
+            builder.note(item)
         else:
-            loading.add(item)
-        del item  # or it would stay in memory while the next is parsed
-    return loading.payload()
+            builder.add(item)
+        del item  # Otherwise it would stay in memory while the next one is parsed.
+    return builder.payload()
 
 
 def findings_on(
     manifest: Manifest, document: Document, path: FieldPath, remarks: list[Remark]
 ) -> list[Finding]:
-    """Remarks on the manifest at `path`, each with its line and the object's title."""
+    """Return the remarks on the manifest at `path` as findings, each with its line and the object's title."""
     hidden = secrets.slipped_in(manifest.body()) if remarks else set()
     return [_titled(manifest, finding) for finding in _located(document, path, remarks, hidden)]
 
@@ -82,10 +86,12 @@ def findings_on(
 def parse(
     sources: deque[Source], offline: bool, bounds: limits.InputLimits = limits.PAYLOAD
 ) -> Iterator[Document | Finding]:
+    """Yield the documents of each source, and the findings on its text. This empties `sources`."""
     reader = DocumentReader(bounds)
     while sources:
         source = sources.popleft()
-        if (items := sifted(source, reader.read(source), offline)) is None:
+        items = sifted(source, reader.read(source), offline)
+        if items is None:
             continue
         is_empty = True
         for item in items:
@@ -100,12 +106,14 @@ def parse(
 
 
 def remember_secrets(document: Document) -> None:
+    """Have the values of the document's Secrets hidden in every later message."""
     if secrets.may_be_in(document.text):
         for secret in secrets.nested_in(document.value):
             redact.remember_secret(secret)
 
 
 def _digest(sources: list[Source]) -> str:
+    """Return the payload's hash. A kustomization counts only if it is a key of the ConfigMap."""
     digest = hashlib.sha256()
     for source in (source for source in sources if source.is_key or not source.is_kustomization):
         name = source.name.encode(errors="replace")
@@ -114,18 +122,22 @@ def _digest(sources: list[Source]) -> str:
     return f"sha256:{digest.hexdigest()}"
 
 
-class _Loading:
+class _PayloadBuilder:
+    """The builder collects manifests and findings document by document, within the limits of a payload."""
+
     def __init__(self, rules: LoadRules, inspect: Inspect | None, read: ReadObject) -> None:
         self._read = read
-        self._rules, self._inspect = rules, inspect
+        self._rules = rules
+        self._inspect = inspect
         self._manifests: list[Manifest] = []
         self._encoded_bytes = 0
         self._cluster_scoped = set(kinds.CLUSTER_SCOPED)
         self._findings: list[Finding] = []
-        self._not_utf8: set[str] = set()  # The names of such sources.
-        self._warnings: tuple[Cause, ...] = ()  # about no one object
+        self._not_utf8: set[str] = set()  # These are the names of the sources that are not UTF-8.
+        self._warnings: tuple[Cause, ...] = ()  # These warnings are about no single object.
 
     def note(self, finding: Finding) -> None:
+        """Record a finding that is about no single object. An error becomes a failed row of its own."""
         finding = replace(finding, message=redact.clean(finding.message, limits.MESSAGE))
         if finding.code is Code.NOT_UTF8:
             self._not_utf8.add(finding.place.source)
@@ -138,6 +150,7 @@ class _Loading:
             self._warnings = first_warnings([*self._warnings, finding.as_warning()], limits.PAYLOAD_WARNINGS)
 
     def add(self, document: Document) -> None:
+        """Add each of the document's objects, with the repeated keys that lie inside it."""
         remember_secrets(document)
         unclaimed = document.repeats
         for path, value in document.objects():
@@ -148,10 +161,11 @@ class _Loading:
             own = [repeat for repeat in unclaimed if repeat.path[: len(path)] == path]
             unclaimed = [repeat for repeat in unclaimed if repeat not in own]
             self._add_object(document, path, value, own)
-        for repeat in unclaimed:  # in a List's own fields
+        for repeat in unclaimed:  # These keys are repeated in a List's own fields.
             self.note(document.finding(repeat))
 
     def payload(self) -> Payload:
+        """Apply the rules that span several objects, number the rows, and return the payload."""
         rules = self._rules
         manifests = [
             replace(m, namespace="") if m.namespace and m.group_kind in self._cluster_scoped else m
@@ -190,7 +204,7 @@ class _Loading:
     def _with_findings(self, manifest: Manifest, findings: list[Finding]) -> Manifest:
         """Return the manifest with its warnings. For the Job an error fails it; `check` looks further."""
         warnings = [finding.as_warning() for finding in findings if finding.level is Level.WARNING]
-        manifest = manifest.warned(*(warnings[:1] if self._is_flooded else warnings))
+        manifest = manifest.warned(*(warnings[:1] if self._has_too_many_findings else warnings))
         errors = [finding for finding in findings if finding.level is Level.ERROR]
         if not errors or self._rules.offline or (manifest.verdict and not manifest.verdict.state.succeeded):
             return manifest
@@ -199,14 +213,15 @@ class _Loading:
         return replace(manifest, verdict=failed(reason, redact.shorten(message, limits.MESSAGE)))
 
     @property
-    def _is_flooded(self) -> bool:
+    def _has_too_many_findings(self) -> bool:
         return len(self._findings) >= limits.JOB_FINDINGS and not self._rules.offline
 
     def _record(self, findings: list[Finding]) -> None:
-        if not self._is_flooded:
+        if not self._has_too_many_findings:
             self._findings += findings
 
     def _keep(self, manifest: Manifest) -> None:
+        """Add a manifest. Raise PayloadRefusedError if that takes the payload past a limit."""
         self._manifests.append(manifest)
         self._encoded_bytes += len(manifest.encoded) + len(manifest.encoded_status)
         if len(self._manifests) > limits.OBJECTS:
@@ -226,19 +241,26 @@ def _as_validated(manifest: Manifest, finding: Finding) -> Finding:
 def _located(
     document: Document, path: FieldPath, remarks: Iterable[Remark], hidden: set[str]
 ) -> list[Finding]:
+    """Return the remarks that can be judged as findings, each with its line."""
     judged = (remark for remark in remarks if _is_judged(document, path + remark.path, remark.code))
     return [_printable(document.finding(remark, path), hidden) for remark in judged]
 
 
 def _is_judged(document: Document, path: FieldPath, code: Code) -> bool:
-    """A misspelt field is one whatever its value turns out to be."""
+    """Return True if the remark does not rest on a value that a template has yet to fill in.
+
+    A misspelt field is misspelt whatever its value turns out to be.
+    """
     if code is Code.UNKNOWN_FIELD and "{{" not in str(path[-1]):
         return document.judges(path[:-1])
     return document.judges(path)
 
 
 def _printable(finding: Finding, hidden: set[str]) -> Finding:
-    """Messages name keys, which can be of any length, and in a Secret can be a value that slipped."""
+    """Return the finding with its message shortened, and without the hidden values.
+
+    Messages name keys, which can be of any length, and in a Secret can be a value that slipped.
+    """
     message = redact.scrub(finding.message, hidden) if hidden else finding.message
     return replace(finding, message=redact.shorten(message, limits.MESSAGE))
 
@@ -250,7 +272,7 @@ def _titled(manifest: Manifest, finding: Finding) -> Finding:
 
 
 def sifted(source: Source, items: Items, offline: bool) -> Items | None:
-    """What counts of the source's documents, or None if it is skipped as no part of the payload."""
+    """Return what counts of the source's documents, or None if the source is no part of the payload."""
     if source.skipped:
         return [Finding(source.place(), Level.WARNING, f"skipped: {source.skipped}", Code.SKIPPED_FILE)]
     if source.is_kustomization:
@@ -277,6 +299,7 @@ def _has_manifest(items: Items) -> bool:
 
 
 def _on_kustomization(source: Source, items: Items, offline: bool) -> Iterator[Finding]:
+    """Yield an error for a kustomization that does more than list files, or else a warning when offline."""
     advice = "render the folder first, with kustomize build"
     if not all(isinstance(item, Document) and _only_lists_files(item.value) for item in items):
         message = f"skipped: it is a kustomization, and nothing that it does is honoured; {advice}"

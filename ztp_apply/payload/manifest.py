@@ -1,4 +1,4 @@
-"""One object of the payload, and the payload as a whole."""
+"""A Manifest is one object of the payload, and a Payload is all of them, with what reading has found."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -17,19 +17,21 @@ class Manifest:
     kind: str = ""
     namespace: str = ""
     name: str = ""
-    # Held as JSON: a fraction of the memory of dicts, and no thread can change it under another.
+    # The body is held as JSON, which takes a fraction of the memory of dicts, and which no thread can change
+    # under another.
     encoded: bytes = field(default=b"{}", repr=False)
     options: Options = field(default_factory=Options)
     wave: int = 0
-    defines: GroupKind | None = None  # if it is a CRD
-    # Set when reading alone decides: the text is unreadable, or the object is to be skipped.
+    defines: GroupKind | None = None  # A CRD defines this kind.
+    # This is set when reading alone decides: the text is unreadable, or the object is to be skipped.
     verdict: Outcome | None = None
-    # A differing copy in another namespace, which is a duplicate if the kind proves cluster-scoped.
+    # This is a differing copy in another namespace. It is a duplicate if the kind proves cluster-scoped.
     rival: Place | None = None
-    encoded_status: bytes = field(default=b"{}", repr=False)  # kept only if it is awaited, and never written
-    warnings: tuple[Cause, ...] = ()  # what reading it has shown
-    instructions: tuple[tuple[str, str], ...] = ()  # its ztp-apply/ annotations, which are never stored
-    row: int = 0  # its position in the payload, and so in the status map
+    # The status is kept only if it is awaited, and is never written.
+    encoded_status: bytes = field(default=b"{}", repr=False)
+    warnings: tuple[Cause, ...] = ()  # Reading the manifest gave these warnings.
+    instructions: tuple[tuple[str, str], ...] = ()  # These ztp-apply/ annotations are never stored.
+    row: int = 0  # This is its position in the payload, and so in the status map.
 
     @property
     def group_kind(self) -> GroupKind:
@@ -37,6 +39,7 @@ class Manifest:
 
     @property
     def title(self) -> str:
+        """Return the manifest's name for messages, or its place if it has none."""
         if self.kind and self.name:
             return title(self.kind, self.namespace, self.name)
         if self.kind and self.options.on_missing is OnMissing.WAIT:
@@ -55,18 +58,21 @@ class Manifest:
 
     @property
     def weight(self) -> int:
-        """About how many bytes of memory one parsed copy of it takes."""
+        """Return about how many bytes of memory one parsed copy of the manifest takes."""
         return 4 * len(self.encoded) + 80 * sum(map(self.encoded.count, b",:[{"))
 
     def warned(self, *warnings: Cause) -> "Manifest":
+        """Return a copy with these warnings too, up to the limit for one object."""
         return replace(self, warnings=first_warnings([*self.warnings, *warnings], limits.OBJECT_WARNINGS))
 
     def can_apply_with(self, other: "Manifest") -> bool:
-        """False if their version ranges rule out any cluster that gets both."""
-        mine, theirs = self.options.versions, other.options.versions
+        """Return False if the version ranges of the two manifests rule out any cluster that gets both."""
+        mine = self.options.versions
+        theirs = other.options.versions
         return mine is None or theirs is None or mine.overlaps(theirs)
 
     def body(self) -> Json:
+        """Return a newly parsed body, which the caller may change."""
         body: Json = json.loads(self.encoded)
         return body
 
@@ -80,10 +86,10 @@ class Payload:
     manifests: list[Manifest]
     findings: list[Finding]
     digest: str
-    definitions: dict[GroupKind, Manifest]  # the payload's own CRDs, by the kind that each defines
-    warnings: tuple[Cause, ...] = ()  # about no one object
+    definitions: dict[GroupKind, Manifest]  # These are the payload's own CRDs, by the kind that each defines.
+    warnings: tuple[Cause, ...] = ()  # These warnings are about no single object.
 
 
 def first_warnings(warnings: list[Cause], most: int) -> tuple[Cause, ...]:
-    """Those about lost data come first, as a strict run fails on them."""
+    """Return at most `most` warnings. Those about lost data come first, as a strict run fails on them."""
     return tuple(sorted(warnings, key=lambda warning: warning.reason not in LOST_DATA)[:most])
