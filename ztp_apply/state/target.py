@@ -1,4 +1,4 @@
-"""One manifest's place on the cluster, for the length of one attempt. Every write of an attempt goes here."""
+"""A target is one manifest's place on the cluster during one attempt, and sends all the attempt's writes."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,16 +27,16 @@ class Target:
     namespace: str
     copies: Copies
     was_applied: bool  # This copy has succeeded before, or a late start takes it that it has.
-    layers: list[Layer] = field(default_factory=list)  # what to compare with the live object
+    layers: list[Layer] = field(default_factory=list)  # These are compared with the live object.
     warnings: list[Cause] = field(default_factory=list)
-    remark: str = ""  # for the message of a success
-    record_loads: int = 0  # How often the record had been loaded when this attempt first looked at it.
-    is_unsafe_to_repeat: bool = False  # Then its write goes out only while the record is this pod's.
+    remark: str = ""  # This is added to the message of a success.
+    record_loads: int = 0  # The record had been loaded this often when this attempt first looked at it.
+    is_unsafe_to_repeat: bool = False  # If this is set, a write goes out only while the record is this pod's.
     _declared: Json | None = None
 
     @property
     def declared(self) -> Json:
-        """The manifest's body, in the namespace that it has on this cluster."""
+        """Return the manifest's body, in the namespace that it has on this cluster."""
         if self._declared is None:
             self._declared = self.manifest.body()
             self._declared["metadata"].pop("namespace", None)
@@ -68,7 +68,7 @@ class Target:
         return Subject(*self.manifest.group_kind, self.namespace, **known)
 
     def olm_subject(self, name: str) -> Subject | None:
-        """If the object of that name is OLM's to bring about: what to ask the diagnosis."""
+        """Return what to ask the OLM diagnosis about the named object, or None if it is not OLM's."""
         if self.manifest.group_kind.group != SUBSCRIPTION.group:
             return None
         known = {
@@ -108,13 +108,14 @@ class Target:
         return Blocked(outcome.waiting(reason, message)).amended(pace=Pace.REJECTED)
 
     def get(self) -> Response:
+        """Read the object. A Secret's values are remembered, so that no message prints them."""
         response = self.client.get(self.path)
         if response.found and self.manifest.group_kind == SECRET:
             redact.remember_secret(response.body)
         return response
 
     def live(self) -> Json | None:
-        """The object; None if it surely does not exist."""
+        """Return the object, or None if it surely does not exist. Raise Blocked if that is unknown."""
         response = self.get()
         if not (response.found or response.reply.not_found):
             raise self.unanswered(response)
@@ -139,7 +140,7 @@ class Target:
         return reply
 
     def dry_run(self, write: Write, strict: bool = False) -> Reply:
-        """A server-side dry run, in any mode."""
+        """Send the write as a server-side dry run, whatever the mode."""
         if self.manifest.group_kind in kinds.IGNORE_DRY_RUN:
             message = f"the server would carry out a dry run of a {self.manifest.kind}"
             raise Blocked(outcome.waiting(Reason.CANNOT_CHECK_YET, message))
@@ -148,6 +149,7 @@ class Target:
         return reply
 
     def unanswered(self, response: Response) -> Blocked:
+        """Return the wait for a read that has told nothing about the object."""
         is_about_rights = response.is_unconfirmed or response.denied
         return response.error() if is_about_rights else self.refused(response.reply)
 
@@ -157,8 +159,9 @@ class Target:
         return Blocked(outcome.waiting(Reason.NAMESPACE_MISSING, message, topic))
 
     def refused(self, reply: Reply) -> Blocked:
-        """The wait that a failed request about this object calls for."""
-        obstacle, cluster = Blocked(replies.outcome_of(reply)), self.context.cluster
+        """Return the wait or failure that a failed request about this object calls for."""
+        obstacle = Blocked(replies.outcome_of(reply))
+        cluster = self.context.cluster
         match obstacle.outcome.reason:
             case Reason.NAMESPACE_MISSING:
                 # If the watch already has the namespace, no event is coming.

@@ -25,7 +25,7 @@ ENDINGS = {
 
 
 def is_conclusive(outcome: Outcome, tries: int) -> bool:
-    """False while another try, at once, may well give another result."""
+    """Return False while another try, made at once, may well give another result."""
     if outcome.state is not State.WAITING:
         return True
     if outcome.is_tentative:
@@ -34,6 +34,7 @@ def is_conclusive(outcome: Outcome, tries: int) -> bool:
 
 
 def conclude(outcome: Outcome, mode: Mode, tries: int) -> Outcome:
+    """Return the outcome as this mode reports it. A single pass turns a conclusive wait into a verdict."""
     if mode is Mode.APPLY:
         is_hopeless = outcome.state is State.WAITING and outcome.reason is Reason.CANNOT_CHECK_YET
         return replace(outcome, state=State.FAILED, reason=Reason.NOT_COMPARED) if is_hopeless else outcome
