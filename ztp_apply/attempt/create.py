@@ -1,4 +1,10 @@
-"""Creates the object, or finds that it exists. A create needs no GET first, so it is one request."""
+"""This step creates the object, or finds that it exists.
+
+A create normally needs no GET first, so it is one request: the owners are resolved, the preflight checks
+pass, and the POST goes out. The object is read only if something stands in the way, as no obstacle matters if
+the object is there already. There are two exceptions. In a namespace with a quota a GET goes first, and for a
+kind whose CRD is brand new a server-side apply takes the place of the POST.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,8 +22,10 @@ from ztp_apply.state.target import Target
 
 
 class Exists(NamedTuple):
+    """The object was there already, so the caller compares it with the manifest."""
+
     live: Json
-    namespace_is_active: bool = False  # the server has shown that already
+    namespace_is_active: bool = False  # This is True if the server has shown that already.
 
 
 def create(target: Target, waiter: Waiter) -> Stored | Exists:
@@ -29,13 +37,13 @@ def create(target: Target, waiter: Waiter) -> Stored | Exists:
         # A merge would write a dangling reference too, and without an answer nothing can be compared.
         if obstacle.outcome.is_unanswered or target.manifest.options.on_existing is not OnExisting.KEEP:
             raise
-        return _unless_it_exists(target, obstacle)
+        return _existing_or_raise(target, obstacle)
     try:
         preflight.check(target, preflight.Verb.CREATE)
         body = _with_owner(target.declared, owners.owner_reference(target))
     except Blocked as obstacle:
-        return _unless_it_exists(target, obstacle)
-    found = _spare_the_quota(target)
+        return _existing_or_raise(target, obstacle)
+    found = _find_before_quota_is_charged(target)
     if found:
         return found
     body = marked(body, {objects.CREATED_BY: settings.payload_id} if settings.mark_created else {})
@@ -43,20 +51,23 @@ def create(target: Target, waiter: Waiter) -> Stored | Exists:
         waiter.before_create(target, body)
         reply = _apply_to_new_kind(target, body) or target.send(writes.create(target.collection, body))
     except Blocked as obstacle:
-        return _unless_it_exists(target, obstacle)
+        return _existing_or_raise(target, obstacle)
     waiter.after_create(target, reply)
     if reply.ok and objects.name_of(reply.body) == target.manifest.name:
         return stored(reply.body, State.CREATED, Reason.CREATED)
     if reply.body.get("reason") == "AlreadyExists":
-        return _it_exists(target, reply)
+        return _read_existing(target, reply)
     if may_hide_existing(reply):
         # Of these refusals, only validation is sure to come after the namespace's admission.
-        return _unless_it_exists(target, target.refused(reply), namespace_is_active=reply.status == 422)
+        return _existing_or_raise(target, target.refused(reply), namespace_is_active=reply.status == 422)
     raise target.refused(reply)
 
 
-def _spare_the_quota(target: Target) -> Exists | None:
-    """A quota is charged, for five minutes, even for a create that conflicts. So there a GET goes first."""
+def _find_before_quota_is_charged(target: Target) -> Exists | None:
+    """Return the object if its namespace has a quota and it exists.
+
+    A quota is charged for five minutes even for a create that conflicts, so there a GET goes first.
+    """
     if not preflight.namespace_has_quota(target):
         return None
     response = target.get()
@@ -66,29 +77,31 @@ def _spare_the_quota(target: Target) -> Exists | None:
 
 
 def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
-    """The server sleeps 2 s on a POST to a brand-new CRD, but not on an apply. None leaves it to a POST.
+    """Create an object of a brand-new CRD with an apply. Return None to leave it to a POST.
 
-    Apply reads null differently from POST, so a body that may hold one does not take the short cut.
-    Under some schemas an apply drops an unknown field and says nothing, so it is dry run first.
+    The server sleeps 2 s on a POST to such a CRD, but not on an apply. Apply reads null differently from
+    POST, so a body that may hold one does not take the short cut. Under some schemas an apply drops an
+    unknown field and says nothing, so it is dry run first.
     """
     if not preflight.delays_posts(target) or b"null" in target.manifest.encoded:
         return None
     write = writes.apply(target.path, with_metadata(body, resourceVersion=writes.CREATE_ONLY))
     if target.refuses_loss:
         trial = target.dry_run(write)
-        if not trial.ok or any(_dropped(body, trial.body)):
+        if not trial.ok or any(_dropped_fields(body, trial.body)):
             return None
     reply = target.send(write)
-    for path in _dropped(body, reply.body) if reply.ok else ():
+    for path in _dropped_fields(body, reply.body) if reply.ok else ():
         target.warn(Reason.UNKNOWN_FIELD, f'unknown field "{objects.format_path(path)}"')
     exists = reply.status == 409 and reply.body.get("reason") == "Conflict"
     return reply if reply.status in (201, 429) or exists else None
 
 
-def _unless_it_exists(target: Target, obstacle: Blocked, namespace_is_active: bool = False) -> Exists:
-    """Whatever stands in the way of a create does not matter if the object is there."""
+def _existing_or_raise(target: Target, obstacle: Blocked, namespace_is_active: bool = False) -> Exists:
+    """Return the object if it exists, as the obstacle to its create then does not matter, or raise it."""
     try:
-        if target.resource.can_be_read and (live := target.live()):
+        live = target.live() if target.resource.can_be_read else None
+        if live:
             return Exists(live, namespace_is_active)
     except Denied:
         if obstacle.outcome.reason is Reason.NOT_CREATED_YET:
@@ -96,10 +109,12 @@ def _unless_it_exists(target: Target, obstacle: Blocked, namespace_is_active: bo
     raise obstacle
 
 
-def _it_exists(target: Target, refusal: Reply) -> Exists:
+def _read_existing(target: Target, refusal: Reply) -> Exists:
+    """Return the object that the server has refused to create because it exists."""
     if not target.resource.can_be_read:
         raise NothingToDo(skipped(Reason.ALREADY_EXISTS, "it exists, and its kind cannot be read back"))
-    response, options = target.get(), target.manifest.options
+    response = target.get()
+    options = target.manifest.options
     if response.found:
         return Exists(response.body, namespace_is_active=True)
     if "object is being deleted" in refusal.message:
@@ -121,6 +136,7 @@ def _with_owner(body: Json, owner: Json | None) -> Json:
 
 
 def marked(declared: Json, mark: dict[str, str]) -> Json:
+    """Return a copy of the body with the mark among its annotations."""
     annotations = objects.annotations_of(declared) | mark
     body = with_metadata(declared, annotations=annotations) if annotations else dict(declared)
     repeated = objects.dig(body, "tag", "annotations")
@@ -131,13 +147,15 @@ def marked(declared: Json, mark: dict[str, str]) -> Json:
     return body
 
 
-def _dropped(sent: Any, kept: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
+def _dropped_fields(sent: Any, kept: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
+    """Yield the path of each field that was sent, and that the server has not kept."""
     if isinstance(sent, dict) and isinstance(kept, dict):
         for key, value in sent.items():
             if key not in kept:
                 yield (*path, key)
-            elif (*path, key) != ("metadata",):  # where the server drops what is empty
-                yield from _dropped(value, kept[key], (*path, key))
+            # Metadata is left out, as there the server drops what is empty.
+            elif (*path, key) != ("metadata",):
+                yield from _dropped_fields(value, kept[key], (*path, key))
     elif isinstance(sent, list) and isinstance(kept, list) and len(sent) == len(kept):
         for index, pair in enumerate(zip(sent, kept, strict=True)):
-            yield from _dropped(pair[0], pair[1], (*path, index))
+            yield from _dropped_fields(pair[0], pair[1], (*path, index))

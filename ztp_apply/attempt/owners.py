@@ -1,4 +1,4 @@
-"""Owners: the one that ZTP_OWNER gives to what is created, and whether an object still has one."""
+"""This module resolves owners, ZTP_OWNER's and a manifest's own, and tells whether they are gone."""
 
 from typing import NamedTuple, Self
 
@@ -12,7 +12,7 @@ from ztp_apply.state.target import Target
 
 
 class Referent(NamedTuple):
-    """An object that another one names. Its namespace is ignored if its kind has none."""
+    """A referent is an object that another one names. Its namespace is ignored if its kind has none."""
 
     api_version: str
     kind: str
@@ -21,6 +21,7 @@ class Referent(NamedTuple):
 
     @classmethod
     def of(cls, reference: Json, namespace: str) -> Self | None:
+        """Return the object that the reference names, or None if the reference is malformed."""
         api_version, kind, name = (objects.text_at(reference, key) for key in ("apiVersion", "kind", "name"))
         is_whole = names.is_api_version(api_version) and kind and name
         return cls(api_version, kind, namespace, name) if is_whole else None
@@ -31,58 +32,71 @@ class Referent(NamedTuple):
 
 
 def owner_reference(target: Target) -> Json | None:
-    """To the run's own owner, where Kubernetes allows that owner."""
-    setting, cluster, manifest = target.context.settings.owner, target.context.cluster, target.manifest
+    """Return a reference to ZTP_OWNER's object, or None if there is none or it cannot own this one."""
+    setting = target.context.settings.owner
+    cluster = target.context.cluster
+    manifest = target.manifest
     if setting is None:
         return None
     owner = Referent(*setting)
-    is_the_owner = (manifest.group_kind, target.namespace, manifest.name) == (owner.group_kind, *owner[2:])
-    if is_the_owner or manifest.defines == owner.group_kind:  # these two come before the owner
+    identity = (manifest.group_kind, target.namespace, manifest.name)
+    is_the_owner = identity == (owner.group_kind, owner.namespace, owner.name)
+    # The owner itself and its CRD are created before there is an owner.
+    if is_the_owner or manifest.defines == owner.group_kind:
         return None
     if owner.namespace and owner.namespace != target.namespace:
         # The garbage collector would take such a reference for a dead owner.
-        message = f"{objects.title(*owner[1:])} can only own objects in its own namespace"
+        title = objects.title(owner.kind, owner.namespace, owner.name)
+        message = f"{title} can only own objects in its own namespace"
         target.warn(Reason.OWNER_NOT_SET, f"no owner reference: {message}")
         return None
-    if resource := cluster.discovery.lookup(owner.api_version, owner.kind):
+    resource = cluster.discovery.lookup(owner.api_version, owner.kind)
+    if resource:
         if resource.namespaced != bool(owner.namespace):
             needs = "needs a" if resource.namespaced else "takes no"
             raise Blocked(failed(Reason.BAD_CONFIGURATION, f"ZTP_OWNER {needs} namespace for a {owner.kind}"))
         if cluster.discovery.follow_changes:
-            cluster.watches.ensure(resource.collection)  # it may be deleted and made again
+            cluster.watches.ensure(resource.collection)  # The owner may be deleted and created again.
     uid = _live_uid(target, owner)
     return {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": uid}
 
 
 def bind_uids(target: Target) -> None:
-    """Waits for the owners and the ServiceAccount that the manifest names, and declares the owners' UIDs.
+    """Wait for the owners and the ServiceAccount that the manifest names, and declare the owners' UIDs.
 
-    A controller deletes an object whose owners are missing, and a token Secret whose account is.
-    In an export, the UIDs are another cluster's.
+    A controller deletes an object whose owners are missing, and a token Secret whose ServiceAccount is
+    missing. In an export, the UIDs are another cluster's.
     """
     for reference in objects.owners_of(target.declared):
-        owner = Referent.of(reference, target.namespace)  # the server refuses a malformed one
-        if owner and (uid := _uid_if_readable(target, owner, "owner")):
+        owner = Referent.of(reference, target.namespace)
+        # A malformed reference is left for the server to refuse.
+        uid = _uid_if_readable(target, owner, "owner") if owner else None
+        if uid:
             reference["uid"] = uid
-    if _is_token(target) and (account := Referent.of(objects.account_of(target.declared), target.namespace)):
-        _uid_if_readable(target, account, "account")
+    if objects.is_token(target.declared):
+        account = Referent.of(objects.account_of(target.declared), target.namespace)
+        if account:
+            _uid_if_readable(target, account, "account")
 
 
 def owners_are_gone(target: Target, live: Json) -> bool:
-    """Or a token's account is. Owners are asked for only where the payload deals in owners."""
-    account, references = objects.account_of(live), objects.owners_of(live)
-    if account.get("uid") and _is_token(target) and _is_gone(target, account):
+    """Return True if all owners, or a token's ServiceAccount, are gone.
+
+    Owners are looked up only if ZTP_OWNER is set or the manifest has ownerReferences.
+    """
+    account = objects.account_of(live)
+    references = objects.owners_of(live)
+    if account.get("uid") and objects.is_token(target.declared) and _is_gone(target, account):
         return True
     deals_in_owners = target.context.settings.owner or b'"ownerReferences"' in target.manifest.encoded
     return bool(references and deals_in_owners) and all(_is_gone(target, each) for each in references)
 
 
-def _is_token(target: Target) -> bool:
-    return target.manifest.group_kind == objects.SECRET and target.declared.get("type") == objects.TOKEN_TYPE
-
-
 def _is_gone(target: Target, reference: Json) -> bool:
-    """The garbage collector leaves an object alone if it cannot resolve the reference."""
+    """Return True if the object that the reference names is missing, terminating or recreated.
+
+    A reference that cannot be resolved gives False, as the garbage collector then leaves the object alone.
+    """
     owner = Referent.of(reference, target.namespace)
     try:
         resource = owner and target.context.cluster.discovery.peek(owner.api_version, owner.kind)
@@ -98,7 +112,10 @@ def _is_gone(target: Target, reference: Json) -> bool:
 
 
 def _uid_if_readable(target: Target, other: Referent, role: str) -> str | None:
-    """A narrow role need not cover the other object. The reference then goes out as it is declared."""
+    """Return the other object's UID, or warn and return None if the Job may not read it.
+
+    A narrow role need not cover the other object. The reference then goes out as it is declared.
+    """
     try:
         return _live_uid(target, other, role)
     except Denied:
@@ -108,9 +125,14 @@ def _uid_if_readable(target: Target, other: Referent, role: str) -> str | None:
 
 
 def _live_uid(target: Target, other: Referent, role: str = "owner") -> str:
-    context, missing = target.context, Reason.OWNER_MISSING if role == "owner" else Reason.DEPENDENCY_MISSING
-    if not (resource := context.cluster.discovery.lookup(other.api_version, other.kind)):
-        raise Blocked(not_served(*other[:2])).amended(f"its {role} is unknown: ", reason=missing)
+    """Return the other object's UID. Raise Blocked if it is missing or terminating."""
+    context = target.context
+    missing = Reason.OWNER_MISSING if role == "owner" else Reason.DEPENDENCY_MISSING
+    resource = context.cluster.discovery.lookup(other.api_version, other.kind)
+    if not resource:
+        raise Blocked(not_served(other.api_version, other.kind)).amended(
+            f"its {role} is unknown: ", reason=missing
+        )
     if resource.namespaced and not other.namespace:
         message = f"its {role} is a {other.kind}, which can only own objects in a namespace"
         raise Blocked(failed(missing, message))

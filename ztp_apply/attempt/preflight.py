@@ -1,4 +1,4 @@
-"""Preflight checks: reasons not to send a request yet. Each is a function, and a row of `_CHECKS`."""
+"""Preflight checks find reasons not to send a request yet. Each is a function and a row of `_CHECKS`."""
 
 import time
 from collections.abc import Callable, Collection
@@ -22,11 +22,11 @@ from ztp_apply.olm import webhooks
 from ztp_apply.state.row import RowPhase
 from ztp_apply.state.target import Target
 
-_POST_DELAY = 2  # the server sleeps on a POST until the CRD has been established for this long
+_POST_DELAY = 2  # The server sleeps on a POST until the CRD has been established for this many seconds.
 
 
 class Verb(Flag):
-    GET = auto()  # so that not even an object that exists counts
+    GET = auto()  # A check on GET comes first, so that not even an object that exists counts.
     CREATE = auto()
     UPDATE = auto()
     DELETE = auto()
@@ -39,7 +39,7 @@ class _Check(NamedTuple):
 
 
 class _Definition(NamedTuple):
-    crd: Json  # only its metadata
+    crd: Json  # This has only its metadata.
     posts_delayed_until: float
 
 
@@ -51,13 +51,17 @@ def check(target: Target, verb: Verb) -> None:
 
 
 def _namespace_exists(target: Target) -> None:
+    """Wait if a running watch knows that the namespace is missing, which saves a request."""
     namespaces = target.context.cluster.watches.running(paths.NAMESPACES.collection)
     if target.namespace and namespaces and namespaces.lacks("", target.namespace):
         raise target.namespace_missing()
 
 
 def _definition_of(target: Target) -> _Definition | None:
-    """None for a kind that has no CRD, or whose CRD the Job may not read. Blocked if the CRD is going."""
+    """Return the kind's CRD, or None if it has none or the Job may not read it.
+
+    Raise Blocked if the CRD is being deleted.
+    """
     if not target.resource.crd_name:
         return None
     topic = paths.CRDS.topic(name=target.resource.crd_name)
@@ -65,6 +69,7 @@ def _definition_of(target: Target) -> _Definition | None:
 
 
 def _is_ours_to_create(target: Target) -> None:
+    """Wait for something else to create an object that has `on-missing: wait`."""
     if target.manifest.options.on_missing is OnMissing.WAIT:
         target.state.phase = RowPhase.AWAITING_OBJECT
         message = "it does not exist yet, and is not this Job's to create"
@@ -73,7 +78,9 @@ def _is_ours_to_create(target: Target) -> None:
 
 
 def _webhook_is_registered(target: Target) -> None:
-    if target.context.settings.wait_for_webhooks and (definition := _definition_of(target)):
+    """Wait until OLM has registered the kind's webhooks, so that the create does not bypass them."""
+    definition = _definition_of(target) if target.context.settings.wait_for_webhooks else None
+    if definition:
         webhooks.await_webhooks(target, definition.crd)
 
 
@@ -88,6 +95,7 @@ _CHECKS = (
 
 
 def check_namespace_is_staying(target: Target) -> None:
+    """Wait if the namespace is being deleted, and warn if the Job may not read it."""
     if not namespace_is_active(target):
         target.warn(Reason.NOT_COMPARED, "the Job may not read its namespace, which could be terminating")
 
@@ -100,12 +108,18 @@ def check_is_staying(target: Target, live: Json) -> None:
 
 
 def namespace_is_active(target: Target) -> bool:
-    """A POST fails in a terminating namespace; a GET does not, so check the namespace. False if forbidden."""
-    path, topic = paths.NAMESPACES.path(name=target.namespace), paths.NAMESPACES.topic(name=target.namespace)
+    """Return True if the namespace is active, and False if the Job may not read it.
+
+    Raise Blocked if it is terminating or gone. A POST fails in such a namespace but a GET does not, so
+    finding the object proves nothing.
+    """
+    path = paths.NAMESPACES.path(name=target.namespace)
+    topic = paths.NAMESPACES.topic(name=target.namespace)
 
     def fetch() -> bool:
         with suppress(Denied):
-            if (live := target.client.get(path, accept=METADATA).body_or_none) and not is_terminating(live):
+            live = target.client.get(path, accept=METADATA).body_or_none
+            if live and not is_terminating(live):
                 return True
             message = f"namespace {target.namespace} is being deleted"
             raise Blocked(waiting(Reason.NAMESPACE_TERMINATING, message, topic))
@@ -115,7 +129,7 @@ def namespace_is_active(target: Target) -> bool:
 
 
 def namespace_has_quota(target: Target) -> bool:
-    """Also if that cannot be told."""
+    """Return True if the namespace has a ResourceQuota, or if quotas cannot be listed."""
 
     def fetch() -> frozenset[str] | None:
         with suppress(Refused):
@@ -126,33 +140,38 @@ def namespace_has_quota(target: Target) -> bool:
     if not (target.namespace and target.resource.can_be_read):
         return False
     with suppress(Blocked):
-        if (namespaces := target.context.cache.get(paths.QUOTAS, fetch)) is not None:
+        namespaces = target.context.cache.get(paths.QUOTAS, fetch)
+        if namespaces is not None:
             return target.namespace in namespaces
     return True
 
 
 def crd_of(target: Target) -> Json:
-    """Its metadata; empty if it is not known."""
+    """Return the metadata of the kind's CRD, or an empty mapping if it is not known."""
     with suppress(Blocked):
-        if definition := _definition_of(target):
+        definition = _definition_of(target)
+        if definition:
             return definition.crd
     return {}
 
 
 def delays_posts(target: Target) -> bool:
+    """Return True if the kind's CRD is so new that the server would sleep on a POST."""
     definition = _definition_of(target) if target.context.mode is Mode.APPLY else None
     return definition is not None and target.context.loop.now() < definition.posts_delayed_until
 
 
 def _read_definition(target: Target, topic: Topic) -> _Definition | None:
-    context, served_at = target.context, 0.0
+    context = target.context
+    served_at = 0.0
     crd = (context.cluster.watches.followed(paths.CRDS.collection) or {}).get(("", topic.name))
     if crd is None:
         response = target.client.get(paths.CRDS.path(name=topic.name), FROM_CACHE, METADATA)
         if response.absent or response.denied:
             return None
-        crd, served_at = short_metadata(response.body), response.reply.served_at
-    if is_terminating(crd):  # the server lets some creates through, to be deleted with the CRD
+        crd = short_metadata(response.body)
+        served_at = response.reply.served_at
+    if is_terminating(crd):  # The server lets some creates through, and then deletes them with the CRD.
         message = f"its CustomResourceDefinition {topic.name} is being deleted"
         raise Blocked(waiting(Reason.KIND_TERMINATING, message, topic))
     established_at = context.cluster.discovery.arrived_at(target.resource.api_version, target.manifest.kind)
@@ -162,7 +181,10 @@ def _read_definition(target: Target, topic: Topic) -> _Definition | None:
 
 
 def _age(crd: Json, served_at: float) -> float:
-    """By the server's clock, if a Date header gives it. That is in whole seconds, so ours may refine it."""
+    """Return the CRD's age in seconds, by the server's clock if a Date header gives it.
+
+    The header is in whole seconds, so the local clock is used where it agrees.
+    """
     now = time.time()
     if served_at and not 0 <= now - served_at < 1.5:
         now = served_at

@@ -1,4 +1,4 @@
-"""An object's end state, from all its copies: present or absent, its fields, and the waits that remain.
+"""These rules work out an object's end state from all its copies: its presence, its fields and its waits.
 
 A copy always works towards the state after the latest copy that has begun, and so never goes back.
 """
@@ -45,8 +45,12 @@ def superseded_by(manifest: Manifest, copies: Copies, is_served: bool, was_appli
 
 
 def with_remaining_wait(manifest: Manifest, copies: Copies) -> Manifest:
-    """A wait lasts to the end of the run, unless a later copy declares a status that contradicts it."""
-    status, options = manifest.declared_status(), manifest.options
+    """Return the manifest with what is left of its wait after the later copies.
+
+    A wait lasts to the end of the run, unless a later copy declares a status that contradicts it.
+    """
+    status = manifest.declared_status()
+    options = manifest.options
     later = [copy.declared_status() for copy in copies.later if copy.options.wait is Wait.STATUS]
     if not later or options.wait is Wait.NONE:
         return manifest
@@ -61,12 +65,15 @@ def with_remaining_wait(manifest: Manifest, copies: Copies) -> Manifest:
 
 
 def _contradicts(manifest: Manifest, declared: Json) -> bool:
-    if wanted := manifest.options.wait_condition:
+    """Return True if an object with the declared status would not satisfy the manifest's wait."""
+    wanted = manifest.options.wait_condition
+    if wanted:
         return condition(declared, wanted).get("status") not in (None, "True")
     return readiness(manifest.group_kind, declared) != READY
 
 
 def _status_left(earlier: Json, later: Json) -> Json:
+    """Return the part of the earlier status about which the later one says nothing."""
     left: Json = {}
     for key, value in earlier.items():
         rest: Any = None
@@ -74,7 +81,7 @@ def _status_left(earlier: Json, later: Json) -> Json:
             left[key] = value
         elif isinstance(value, dict) and isinstance(later[key], dict):
             rest = _status_left(value, later[key])
-        elif isinstance(value, list):  # conditions of other types remain
+        elif isinstance(value, list):  # Conditions of other types remain.
             rest = [each for each in value if counterpart(each, value) and not counterpart(each, later[key])]
         if rest:
             left[key] = rest
@@ -89,14 +96,16 @@ def layers(manifest: Manifest, body: Json, copies: Copies, was_applied: bool) ->
     """
     if not manifest.options.on_existing.merges:
         later = takewhile(lambda copy: not copy.options.deletes, (*copies.later, *copies.to_come))
-        return [_yielding(Layer(manifest, body), [c for c in later if c.options.on_existing.merges])]
+        return [
+            _without_later_fields(Layer(manifest, body), [c for c in later if c.options.on_existing.merges])
+        ]
     earlier = list(takewhile(lambda copy: not copy.options.deletes, reversed(copies.earlier)))[::-1]
     merges = [copy for copy in (*earlier, manifest, *copies.later) if copy.options.on_existing.merges]
     own = [copy for copy in merges if copy.api_version == manifest.api_version]
     if own[-1] is not manifest and was_applied:
         return []
     return [
-        _yielding(
+        _without_later_fields(
             Layer(copy, body if copy is manifest else with_metadata(copy.body(), ownerReferences=None)),
             [other for other in merges[merges.index(copy) :] if other not in own],
         )
@@ -104,7 +113,8 @@ def layers(manifest: Manifest, body: Json, copies: Copies, was_applied: bool) ->
     ]
 
 
-def _yielding(layer: Layer, later: list[Manifest]) -> Layer:
+def _without_later_fields(layer: Layer, later: list[Manifest]) -> Layer:
+    """Return the layer without the fields that the later copies declare."""
     manifest, body = layer
     frame = {"apiVersion": body["apiVersion"], "kind": body["kind"]}
     for copy in later:
@@ -115,7 +125,7 @@ def _yielding(layer: Layer, later: list[Manifest]) -> Layer:
 def _fields_left(
     earlier: Json, later: Json, replaced: tuple[tuple[str, ...], ...], path: tuple[str, ...]
 ) -> Json:
-    """A field that either copy replaces goes whole."""
+    """Return the earlier fields that the later copy does not set. One that either replaces goes whole."""
     left = {}
     for key, value in earlier.items():
         if later.get(key) is None and (key not in later or (*path, key) not in replaced):
