@@ -46,7 +46,7 @@ def test_extend_adds_and_never_removes(site, api, ns):
         "app",
         "ztp-apply-status",
     }
-    assert rerun.said("ACM would add an entry to spec.template.spec.tolerations again and again")
+    assert rerun.said("NonCompliant: it appends an entry to spec.template.spec.tolerations each time")
 
 
 def test_exact_leaves_what_the_server_has_added_to_its_own_job_pod_and_claim(site, api, ns):

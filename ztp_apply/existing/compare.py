@@ -1,7 +1,16 @@
-"""What to do about an object that exists: keep it, fail on a difference, or merge."""
+"""This step decides about an object that exists: it is kept, it fails on a difference, or it is merged.
+
+All three start alike. `work_out` merges the declared fields into the live object locally. If that changes
+nothing, the object matches and no request is needed. Otherwise `ask` sends the changed sections as a dry run,
+as only the server knows what its defaults and webhooks make of them. The result is a Preview, whose changes
+are the real differences. `keep` reports them, `fail` fails on them, and `merge` writes the object as an
+update of the version that was read, so that nobody else's write is lost.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from ztp_apply.existing.rules import difference, managers
 from ztp_apply.existing.rules.acm import Comparison
@@ -22,7 +31,8 @@ from ztp_apply.payload.plan import Layer
 from ztp_apply.state.row import Stored, stored
 from ztp_apply.state.target import Target
 
-# Before keep does without the server's answer. A single pass fails a row after a few tries.
+# `keep` bears this many server faults before it does without an answer. A single pass bears fewer, as it
+# fails a row after a few tries.
 _FAULTS_BORNE = {Mode.APPLY: 10, Mode.VERIFY_ONLY: 3, Mode.DRY_RUN: 3}
 _ASK_AGAIN_WITHIN = 0.5
 
@@ -30,9 +40,14 @@ _ASK_AGAIN_WITHIN = 0.5
 # run in it, so the gap that it needs is no longer than the write itself.
 _TRIES = 12
 _BOOKKEEPING = {("status",), *(("metadata", k) for k in ("generation", "managedFields", "resourceVersion"))}
-_ROUNDS = 3
+_EXTEND_ROUNDS = 3  # A merge under `extend` is repeated this often before it counts as never settling.
+_HAS_CHANGED = waiting(Reason.CONFLICT, "it has changed since it was read, so the merge is made again")
 
 Paths = frozenset[tuple[str, ...]]
+
+
+class _UpdateConflict(Blocked):
+    """An update has met a conflict, and can be repeated without a new preview."""
 
 
 @dataclass
@@ -42,18 +57,21 @@ class _UnansweredDryRuns:
 
 @dataclass(frozen=True)
 class Preview:
+    """A preview is what the server says that a merge would do to the live object."""
+
     live: Json
-    wanted: Json  # as it is sent
-    stored: Json  # as the server would store it; `wanted` if it has refused
+    wanted: Json  # This is the merged object as it is sent.
+    stored: Json  # This is what the server would store, or `wanted` if it has refused.
     changes: list[Change]
-    refusal: Reply | None = None  # of the merged object itself
+    refusal: Reply | None = None  # This is set if the server has refused the merged object itself.
 
 
 def compare(target: Target, live: Json) -> Stored | Preview:
-    """A Preview is for a merge to write. The other policies end here."""
+    """Return a Preview for a merge to write, or the final result under any other policy."""
     policy = target.manifest.options.on_existing
     overruled = _declaration(target.layers[-1], live).overruled if target.layers else ()
-    if fields := objects.listing(list(overruled)):
+    fields = objects.listing(list(overruled))
+    if fields:
         target.warn(Reason.FIELD_KEPT, f"the cluster's own value stays, as the platform sets it: {fields}")
     if policy is OnExisting.KEEP:
         return _keep(target, live)
@@ -64,9 +82,10 @@ def compare(target: Target, live: Json) -> Stored | Preview:
 
 
 def undone(target: Target, live: Json) -> list[Change]:
-    """For the final check: the declared fields that the object no longer has."""
+    """Return the declared fields that the object no longer has, for the final check."""
     try:
-        answer, options = preview(target, live), target.manifest.options
+        answer = preview(target, live)
+        options = target.manifest.options
         ignores_order = options.on_existing.follows_acm and not options.is_strict
         if ignores_order and all(_is_reordered(change.path[0], answer) for change in answer.changes):
             return []
@@ -74,7 +93,8 @@ def undone(target: Target, live: Json) -> list[Change]:
     except Blocked as obstacle:
         if obstacle.outcome.reason not in (Reason.FORBIDDEN, Reason.CANNOT_CHECK_YET):
             raise
-    possible = _possible_changes(target, live, work_out(target, live))  # there is no dry run to be had
+    # No dry run is to be had, so only the changes that are certain count.
+    possible = _possible_changes(target, live, work_out(target, live))
     return [change for change in possible if not change.is_doubtful]
 
 
@@ -83,15 +103,21 @@ def _is_reordered(field: str | int, answer: Preview) -> bool:
 
 
 def _keep(target: Target, live: Json) -> Stored:
-    """Asks only if the merge is not the live object itself, and succeeds even without an answer."""
+    """Leave the object as it is, and report whether it differs.
+
+    The server is asked only if a merge would change something, and the row succeeds even without an answer.
+    """
     roughly = merged(live, _declaration(target.layers[0], live), Schema())
-    if not (possible := _possible_changes(target, live, roughly)):
-        return unchanged(live)  # even with every list set whole, so no schema is needed
+    possible = _possible_changes(target, live, roughly)
+    if not possible:
+        return unchanged(live)  # Nothing differs even with every list set whole, so no schema is needed.
     found: list[Change] = []
     try:
         wanted = work_out(target, live)
-        if possible := _possible_changes(target, live, wanted):
-            found = [change for change in possible if not change.is_doubtful]  # should the server not say
+        possible = _possible_changes(target, live, wanted)
+        if possible:
+            # These certain changes are reported if the server does not answer.
+            found = [change for change in possible if not change.is_doubtful]
             found = ask(target, live, wanted).changes
     except Blocked as obstacle:
         _ask_again_if_it_may_help(target, obstacle)
@@ -103,6 +129,7 @@ def _keep(target: Target, live: Json) -> Stored:
 
 
 def _possible_changes(target: Target, live: Json, wanted: Json) -> list[Change]:
+    """Return the changes that a merge may make, as far as can be told without the server."""
     found = _changes(target, live, wanted, changed_sections(live, wanted))
     if is_built_in(target.manifest.group_kind.group):
         return [change for change in found if not change.is_only_spelling]
@@ -110,14 +137,18 @@ def _possible_changes(target: Target, live: Json, wanted: Json) -> list[Change]:
 
 
 def _changes(target: Target, live: Json, after: Json, sections: list[tuple[str, ...]]) -> list[Change]:
-    """Only to ACM does a stored null differ from an absent field."""
+    """Return the changes in those sections. Only to ACM does a stored null differ from an absent field."""
     minds_nulls = target.manifest.options.on_existing.follows_acm
     return [c for c in changes(live, after, sections) if minds_nulls or (c.old, c.new) != (None, None)]
 
 
 def _ask_again_if_it_may_help(target: Target, obstacle: Blocked) -> None:
-    """A strict run cannot do without the answer, which may name an unknown field."""
-    context, state = target.context, target.state
+    """Raise the obstacle if another attempt may get an answer, and is worth waiting for.
+
+    A strict run cannot do without the answer, which may name an unknown field.
+    """
+    context = target.context
+    state = target.state
     if obstacle.outcome.is_tentative or obstacle.outcome.reason is Reason.CONFLICT:
         raise obstacle
     if obstacle.outcome.reason in SERVER_TROUBLE:
@@ -132,6 +163,7 @@ def unchanged(live: Json) -> Stored:
 
 
 def _declaration(layer: Layer, live: Json, more_replaced: Paths = frozenset()) -> Declaration:
+    """Return what the layer declares, and which of its fields are replaced whole."""
     options = layer.manifest.options
     whole = layer.manifest.body() if options.replace else {}
     # What is left of a field after a later wave has had its say is not all that the field should contain.
@@ -142,7 +174,7 @@ def _declaration(layer: Layer, live: Json, more_replaced: Paths = frozenset()) -
 
 
 def work_out(target: Target, live: Json, more_replaced: Paths = frozenset()) -> Json:
-    """The live object, with each of the target's layers merged into it."""
+    """Return the live object with each of the target's layers merged into it."""
     wanted = live
     for layer in target.layers:
         declared = _declaration(layer, wanted, more_replaced)
@@ -173,18 +205,27 @@ def yields_to_acm(target: Target, manifest: Manifest, live: Json) -> bool:
 
 
 def preview(target: Target, live: Json, more_replaced: Paths = frozenset()) -> Preview:
+    """Work out the merge, and return what the server says that it would change."""
     wanted = work_out(target, live, more_replaced)
     result = ask(target, live, wanted)
     if _is_only_defaulted(target, result):
         target.warn(Reason.FIELD_KEPT, f"set by the cluster, and immutable: {in_words(result.changes)}")
         return Preview(live, live, live, [])
-    return _repeated(target, result) if target.manifest.options.on_existing is OnExisting.EXTEND else result
+    return (
+        _extended_until_stable(target, result)
+        if target.manifest.options.on_existing is OnExisting.EXTEND
+        else result
+    )
 
 
-def _repeated(target: Target, first: Preview) -> Preview:
-    """ACM merges until that changes nothing, which an entry that fits several others can put off."""
-    live, last = first.live, first
-    for _ in range(_ROUNDS):
+def _extended_until_stable(target: Target, first: Preview) -> Preview:
+    """Repeat the merge until it changes nothing more, as ACM does, and return that preview.
+
+    An entry that fits several others can put that off.
+    """
+    live = first.live
+    last = first
+    for _ in range(_EXTEND_ROUNDS):
         if last.refusal or not last.changes:
             return last
         again = with_changed_lists(last.wanted, last.stored, work_out(target, last.stored))
@@ -196,12 +237,16 @@ def _repeated(target: Target, first: Preview) -> Preview:
         last = following
     shorter = without_echoes(live, first.wanted, first.stored)
     lists = in_words(changes(first.stored, last.stored, changed_sections(live, first.wanted)))
-    target.warn(Reason.FIELD_KEPT, f"ACM would add an entry to {lists} again and again, and never be content")
+    message = f"ACM will report this object NonCompliant: it appends an entry to {lists} each time"
+    target.warn(Reason.FIELD_KEPT, message)
     return ask(target, live, shorter)
 
 
 def _is_only_defaulted(target: Target, preview: Preview) -> bool:
-    """A Job, a Pod or a claim that this Job has created cannot be rid of what the server has added to it."""
+    """Return True if the object is ours, and differs only in immutable fields that the server has added.
+
+    A Job, a Pod or a claim that this Job has created cannot be rid of those.
+    """
     if not (preview.refusal and difference.is_immutable(preview.refusal)):
         return False
     declared = _declaration(target.layers[-1], preview.live)
@@ -210,7 +255,9 @@ def _is_only_defaulted(target: Target, preview: Preview) -> bool:
 
 
 def ask(target: Target, live: Json, wanted: Json) -> Preview:
-    sections, known = changed_sections(live, wanted), len(target.warnings)
+    """Dry run the sections in which `wanted` differs from the live object, and return the preview."""
+    sections = changed_sections(live, wanted)
+    known = len(target.warnings)
     if not sections:
         return Preview(live, wanted, live, [])
     reply = target.dry_run(writes.json_patch(target.path, as_patch(wanted, sections)))
@@ -230,7 +277,7 @@ def ask(target: Target, live: Json, wanted: Json) -> Preview:
 
 
 def paths_to_replace(target: Target, live: Json, refusal: Reply) -> list[str]:
-    """The fields that are invalid through what the merge keeps: set exactly, they draw no complaint."""
+    """Return the fields that are invalid through what the merge keeps, and valid if they are replaced."""
     declared = _declaration(target.layers[-1], live)
     paths = difference.replaceable_around(refusal, declared.fields) - declared.replaced
     with suppress(Blocked):
@@ -242,12 +289,15 @@ def paths_to_replace(target: Target, live: Json, refusal: Reply) -> list[str]:
 
 
 def schema_of(target: Target) -> Schema:
+    """Return the kind's schema, which says how its lists merge."""
     # An earlier wave may have upgraded the CRD.
     question = ("schema", target.resource, target.manifest.wave)
-    return target.context.cache.get(question, lambda: _from_crd(target) or _from_document(target))
+    return target.context.cache.get(
+        question, lambda: _schema_from_crd(target) or _schema_from_openapi(target)
+    )
 
 
-def _from_crd(target: Target) -> Schema | None:
+def _schema_from_crd(target: Target) -> Schema | None:
     if not target.resource.crd_name:
         return None
     with suppress(Refused):
@@ -258,8 +308,9 @@ def _from_crd(target: Target) -> Schema | None:
     return None
 
 
-def _from_document(target: Target) -> Schema:
-    kind, api_version = target.manifest.group_kind, target.resource.api_version
+def _schema_from_openapi(target: Target) -> Schema:
+    kind = target.manifest.group_kind
+    api_version = target.resource.api_version
     path = f"/openapi/v3{paths.group_version(api_version)}"
 
     def fetch() -> Json:
@@ -267,40 +318,56 @@ def _from_document(target: Target) -> Schema:
 
     with suppress(Absent):
         definitions = target.context.cache.get(path, fetch) if is_built_in(kind.group) else fetch()
-        if schema := Schema.from_document(definitions, kind, objects.version_of(api_version)):
+        schema = Schema.from_document(definitions, kind, objects.version_of(api_version))
+        if schema:
             return schema
     message = f"a merge of its lists needs its schema, which is not at {path} yet"
     raise Blocked(waiting(Reason.DEPENDENCY_MISSING, message))
 
 
 def merge(target: Target, preview: Preview) -> Stored:
-    """Writes what the server has previewed, as an update of the very version that it was made from."""
+    """Write what the server has previewed, as an update of the very version that it was made from.
+
+    After a conflict the object is read again, and the update is repeated at once.
+    """
     if not preview.changes:
         return unchanged(preview.live)
     if preview.refusal:
         raise refused(target, preview.live, preview.refusal)
-    fields, wanted = in_words(preview.changes), preview.wanted
-    for _ in range(_TRIES):
+    fields = in_words(preview.changes)
+    wanted = preview.wanted
+
+    def update() -> Stored:
+        nonlocal wanted
         metadata = {key: value for key, value in wanted["metadata"].items() if key != "managedFields"}
-        update = writes.update(target.path, wanted | {"metadata": metadata})
-        reply = target.send(update)
+        reply = target.send(writes.update(target.path, wanted | {"metadata": metadata}))
         if reply.ok:
             message = f"it differs in {fields}" if target.state.was_dry_run else f"set {fields}"
             return stored(reply.body, State.MERGED, Reason.MERGED, message)
         if reason_for(reply) is not Reason.CONFLICT:
             raise refused(target, preview.live, reply)
-        if not (wanted := _made_again(target, preview)):
-            break
-    raise Blocked(waiting(Reason.CONFLICT, "it has changed since it was read, so the merge is made again"))
+        wanted = _merge_for_current_version(target, preview)
+        if not wanted:
+            raise Blocked(_HAS_CHANGED)
+        raise _UpdateConflict(_HAS_CHANGED)
+
+    retrying = Retrying(
+        retry=retry_if_exception_type(_UpdateConflict),
+        stop=stop_after_attempt(_TRIES),
+        sleep=lambda _: None,  # Even a sleep of no time would let other threads delay the write.
+        reraise=True,
+    )
+    return retrying(update)
 
 
-def _made_again(target: Target, preview: Preview) -> Json:
-    """The merge for the object as it is now. Empty if that takes a new preview."""
+def _merge_for_current_version(target: Target, preview: Preview) -> Json:
+    """Return the merge for the object as it is now, or an empty mapping if that takes a new preview."""
     live = target.live()
     if not live or uid_of(live) != uid_of(preview.live) or objects.is_terminating(live):
         return {}
     moved = set(changed_sections(preview.live, live)) - _BOOKKEEPING
-    if target.manifest.group_kind == objects.CRD:  # its check is valid for one spec and its stored versions
+    # A CRD's upgrade check is valid only for one spec and its stored versions.
+    if target.manifest.group_kind == objects.CRD:
         stored = ("status", "storedVersions")
         if moved or dig(live, *stored) != dig(preview.live, *stored):
             return {}
@@ -312,10 +379,12 @@ def _made_again(target: Target, preview: Preview) -> Json:
 
 
 def refused(target: Target, live: Json, reply: Reply) -> Blocked:
+    """Return the obstacle for a refused merge, with advice if replacing some fields would mend it."""
     if difference.is_immutable(reply):
         return Blocked(failed(Reason.IMMUTABLE_FIELD, reply.message))
     obstacle = target.refused(reply)
-    if obstacle.outcome.reason is Reason.INVALID and (paths := paths_to_replace(target, live, reply)):
+    paths = paths_to_replace(target, live, reply) if obstacle.outcome.reason is Reason.INVALID else []
+    if paths:
         advice = f'the merge keeps fields that do not fit; {REPLACE}: "{", ".join(paths)}" would drop them'
         return obstacle.amended(f"{advice}: ")
     return obstacle

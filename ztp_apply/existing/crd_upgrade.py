@@ -1,4 +1,4 @@
-"""Merges a CRD, unless that would make stored resources unreadable, invalid or empty."""
+"""This step merges a CRD, unless that would make stored resources unreadable, invalid or empty."""
 
 from dataclasses import dataclass
 
@@ -17,17 +17,19 @@ from ztp_apply.model.outcome import SERVER_TROUBLE, Blocked, Mode, Reason, State
 from ztp_apply.state.row import Stored, stored
 from ztp_apply.state.target import Target
 
-_SETTLING = 2  # seconds, where no field tells the two schemas apart
+# Where no field tells the two schemas apart, the server gets this many seconds to take up the new one.
+_SETTLING = 2
 _NOT_YET = waiting(Reason.NOT_ESTABLISHED, "the server is not known to use its new schema yet")
 
 
 @dataclass
 class CrdUpgrade:
-    """What one attempt at merging a CRD leaves for the next."""
+    """This memo holds what one attempt at merging a CRD leaves for the next."""
 
     scratch: Scratch | None = None
     check: Check | None = None
-    is_sent: bool = False  # noted before the write, whose reply may be lost, and the old schema with it
+    # This is set before the write, whose reply may be lost, and the old schema with it.
+    is_sent: bool = False
     awaits_schema: bool = False
     version: str = ""
     probe_field: ProbeField | None = None
@@ -59,10 +61,11 @@ def _upgrade(target: Target, preview: Preview, upgrade: CrdUpgrade, scratch: Scr
         if upgrade.is_sent and target.state.wrote_at:
             return stored(live, State.MERGED, Reason.MERGED, "the reply to its merge was lost")
         return compare.unchanged(live)
-    if obstacle := _objection(target, preview):
+    obstacle = _objection(target, preview)
+    if obstacle:
         scratch.remove()
         raise obstacle
-    if not (upgrade.check and _is_of(upgrade.check, preview)):
+    if not (upgrade.check and _is_valid_for(upgrade.check, preview)):
         upgrade.check = Check(live, preview.stored)
     upgrade.check.run(target.client, scratch)
     scratch.remove()
@@ -76,13 +79,15 @@ def _upgrade(target: Target, preview: Preview, upgrade: CrdUpgrade, scratch: Scr
         target.warn(Reason.FIELDS_PRUNED, f"the new schema prunes a field of {name}: {words}")
     target.check_nothing_is_lost()
     _expect_new_schema(upgrade, live, preview.stored)
-    result, upgrade.check = compare.merge(target, preview), None
+    result = compare.merge(target, preview)
+    upgrade.check = None
     return result
 
 
 def _objection(target: Target, preview: Preview) -> Blocked | None:
-    """One that needs no check of the stored resources."""
-    if dropped := crds.dropped_stored_versions(preview.live, preview.wanted):
+    """Return an obstacle to the merge that needs no check of the stored resources, if there is one."""
+    dropped = crds.dropped_stored_versions(preview.live, preview.wanted)
+    if dropped:
         message = f"it would drop the stored version {listing(dropped)} (see the CRD's status.storedVersions)"
         return Blocked(failed(Reason.UNSAFE_CRD_UPGRADE, message))
     if preview.refusal:
@@ -93,7 +98,9 @@ def _objection(target: Target, preview: Preview) -> Blocked | None:
     return None
 
 
-def _is_of(check: Check, preview: Preview) -> bool:
+def _is_valid_for(check: Check, preview: Preview) -> bool:
+    """Return True if the check was made for the same CRD, stored versions and specs as the preview."""
+
     def essence(live: Json, wanted: Json) -> object:
         return uid_of(live), crds.stored_versions(live), live["spec"], wanted["spec"]
 
@@ -101,20 +108,28 @@ def _is_of(check: Check, preview: Preview) -> bool:
 
 
 def _expect_new_schema(upgrade: CrdUpgrade, live: Json, wanted: Json) -> None:
-    old, new = crds.schemas(live), crds.schemas(wanted)
-    upgrade.is_sent, upgrade.awaits_schema, upgrade.probe_field = True, live["spec"] != wanted["spec"], None
+    """Note that the merge is about to be sent, and find a field that tells the two schemas apart."""
+    old = crds.schemas(live)
+    new = crds.schemas(wanted)
+    upgrade.is_sent = True
+    upgrade.awaits_schema = live["spec"] != wanted["spec"]
+    upgrade.probe_field = None
     for version in crds.served_versions(wanted):
         if version in crds.served_versions(live) and not upgrade.probe_field:
-            upgrade.version, upgrade.probe_field = version, probe_field(old[version], new[version])
+            upgrade.version = version
+            upgrade.probe_field = probe_field(old[version], new[version])
 
 
 def await_upgrade(target: Target, crd: Json) -> None:
-    """For an established CRD that merges. Its resources must be readable, and keep their new fields."""
-    context, upgrade, kind = target.context, target.state.memo(CrdUpgrade), kind_defined_by(crd)
+    """Wait until a merged, established CRD's resources can be read, and keep their new fields."""
+    context = target.context
+    upgrade = target.state.memo(CrdUpgrade)
+    kind = kind_defined_by(crd)
     for version in crds.served_versions(crd) if upgrade.is_sent else ():
         if not context.cluster.discovery.lookup(f"{kind.group}/{version}", kind.kind, fresh=True):
             raise Blocked(not_served(f"{kind.group}/{version}", kind.kind))
-    if upgrade.awaits_schema and (users := context.plan.of_kind(kind)):
+    users = context.plan.of_kind(kind) if upgrade.awaits_schema else []
+    if users:
         # The Job may create its kind in a namespace where the payload has one.
         _await_schema(target, crd, upgrade, context.plan.namespace_of(users[-1]))
         upgrade.awaits_schema = False
@@ -127,8 +142,12 @@ def await_upgrade(target: Target, crd: Json) -> None:
 
 
 def _await_schema(target: Target, crd: Json, upgrade: CrdUpgrade, namespace: str) -> None:
-    """The server does not say when it takes a new schema into use, so it is shown a field that one lacks."""
-    if field := upgrade.probe_field:
+    """Wait until the server uses the new schema.
+
+    The server does not say when it does, so it is shown a field that only one of the two schemas has.
+    """
+    field = upgrade.probe_field
+    if field:
         group, kind = kind_defined_by(crd)
         # The unknown field in its metadata has it refused at once, so no webhook ever sees it.
         frame = {"apiVersion": f"{group}/{upgrade.version}", "kind": kind, "metadata": {"probe": 0}}
@@ -141,5 +160,6 @@ def _await_schema(target: Target, crd: Json, upgrade: CrdUpgrade, namespace: str
                 raise Blocked(_NOT_YET)
             return
     settled_at = (target.state.wrote_at or 0) + _SETTLING
-    if (left := settled_at - target.context.loop.now()) > 0:
+    left = settled_at - target.context.loop.now()
+    if left > 0:
         raise Blocked(_NOT_YET).amended(retry_after=left, retry_by=settled_at)
