@@ -1,4 +1,4 @@
-"""What earlier tries have reported in the status ConfigMap: their rows, their times, and why they failed.
+"""This module reads what earlier tries left in the status ConfigMap: their rows, times and causes.
 
 This only makes the status read as one story across retries. What a retry does rests on the record.
 """
@@ -16,7 +16,7 @@ from ztp_apply.report.document import Snapshot
 from ztp_apply.report.summary import Wave
 from ztp_apply.status import Row, Span, commonest
 
-_Identity = tuple[Place, str, str, str]  # With the kind, the name and the namespace.
+_Identity = tuple[Place, str, str, str]  # A row is known by its place, kind, name and namespace.
 
 _RECALLED = "not in place; an earlier run left it with: "
 _NOT_ATTEMPTED = (Reason.QUEUED, Reason.IN_FLIGHT, Reason.AWAITING_TURN)
@@ -37,18 +37,19 @@ _NO_EVIDENCE = SERVER_TROUBLE | {
 @dataclass(frozen=True)
 class EarlierStatus:
     digest: str | None
-    settings: str  # empty in a status of the first releases, which has no waves or times either
+    settings: str  # This is empty in a status of the first releases, which has no waves or times either.
     has_succeeded: bool
     rows: dict[_Identity, Row]
     waves: dict[int, Wave]
     first_start: float | None
     tries: int
-    seconds: float | None  # of all tries, if the last one has ended
-    cause: tuple[str, str]  # its reason and its object
+    seconds: float | None  # This is the time of all tries, if the last one has ended.
+    cause: tuple[str, str]  # This is the cause's reason and its object.
     since: float | None
 
     @classmethod
     def read(cls, data: Json) -> Self | None:
+        """Return the status that the ConfigMap's data holds, or None if it holds none that can be read."""
         try:
             status = json.loads(data["status.json"])
             rows = [_row(entry) for entry in status["objects"] if entry["reason"] in tuple(Reason)]
@@ -60,13 +61,13 @@ class EarlierStatus:
                 status["result"] == "Succeeded",
                 {_identity(row, row.namespace): row for row in rows},
                 {wave.number: wave for wave in waves},
-                _seconds(status.get("firstStartTime") or status["startTime"]),
+                _parse_time(status.get("firstStartTime") or status["startTime"]),
                 int(status.get("tries", 1)),
                 int(data["seconds"]) if "seconds" in data else None,
                 (text_at(data, "reason"), text_at(data, "object")),
-                _seconds(data.get("since")),
+                _parse_time(data.get("since")),
             )
-        except (KeyError, TypeError, ValueError):  # there is none, or it is not ours
+        except (KeyError, TypeError, ValueError):  # There is no status, or it is not ours.
             return None
 
     def keeps_success(self, snapshot: Snapshot) -> bool:
@@ -82,16 +83,22 @@ class EarlierStatus:
         return self._with_times(self._with_rows(snapshot) if self.rows else snapshot)
 
     def _is_retried_by(self, snapshot: Snapshot) -> bool:
+        """Return True if the snapshot has the same payload and settings, as far as both are known."""
         is_same = None in (snapshot.digest, self.digest) or snapshot.digest == self.digest
         return is_same and self.settings in ("", snapshot.settings)
 
     def _with_times(self, snapshot: Snapshot) -> Snapshot:
-        """The wall clock may have stepped back between two tries, so nothing ends before it has begun."""
+        """Return the snapshot with its waves and its whole time counted from the earlier tries.
+
+        The wall clock may have stepped back between two tries, so each span takes the earlier of its starts.
+        """
         waves = {wave.number: wave for wave in snapshot.waves}
         for number, before in self.waves.items():
             own = waves.get(number) if before.span.end is None else None
-            waves[number] = own._replace(span=_joined(before.span.start, own.span)) if own else before
-        whole = _joined(self.first_start, snapshot.whole)
+            waves[number] = (
+                own._replace(span=_from_earliest_start(before.span.start, own.span)) if own else before
+            )
+        whole = _from_earliest_start(self.first_start, snapshot.whole)
         if self.has_succeeded and whole.start is not None and self.seconds is not None:
             whole = Span(whole.start, whole.start + self.seconds)
         is_same_cause = self.since and self.cause == (snapshot.cause.reason, snapshot.title)
@@ -105,6 +112,7 @@ class EarlierStatus:
         )
 
     def _with_rows(self, snapshot: Snapshot) -> Snapshot:
+        """Return the snapshot with the earlier rows, and with their cause if this try was cut short."""
         rows = [self._row_for(row, snapshot.default_namespace) for row in snapshot.rows]
         if snapshot.digest is None:  # This try has not read the payload.
             rows = list(self.rows.values())
@@ -118,6 +126,7 @@ class EarlierStatus:
         return replace(snapshot, cause=cause, verdict=verdict, digest=self.digest, rows=rows)
 
     def _row_for(self, row: Row, default_namespace: str) -> Row:
+        """Return the row to report: this one, the earlier one, or this one with what the earlier knew."""
         namespaces = row.namespace, default_namespace, ""  # Its scope is not known before its first attempt.
         before = next(filter(None, (self.rows.get(_identity(row, each)) for each in namespaces)), None)
         if before is None or before.state is State.PENDING:
@@ -128,7 +137,8 @@ class EarlierStatus:
         if row.reason is Reason.NOT_IN_PLACE and is_telling:
             message = _RECALLED + before.message.removeprefix(_RECALLED)
             return row._replace(reason=before.reason, message=message)
-        if row.state.succeeded and before.state.succeeded:  # the run that wrote it may have seen more
+        # The try that wrote the object may have seen more warnings.
+        if row.state.succeeded and before.state.succeeded:
             unseen = LOST_DATA - {warning.reason for warning in row.warnings}
             recalled = tuple(warning for warning in before.warnings if warning.reason in unseen)
             return row._replace(warnings=row.warnings + recalled)
@@ -153,12 +163,12 @@ def _row(entry: Json) -> Row:
 
 
 def _span(entry: Json) -> Span:
-    return Span(_seconds(entry.get("startTime")), _seconds(entry.get("endTime")))
+    return Span(_parse_time(entry.get("startTime")), _parse_time(entry.get("endTime")))
 
 
-def _joined(earlier_start: float | None, own: Span) -> Span:
+def _from_earliest_start(earlier_start: float | None, own: Span) -> Span:
     return Span(min(filter(None, (earlier_start, own.start)), default=None), own.end)
 
 
-def _seconds(timestamp: object) -> float | None:
+def _parse_time(timestamp: object) -> float | None:
     return parse_timestamp(str(timestamp)) or None

@@ -1,4 +1,4 @@
-"""The status map in words, and its waves as a timeline."""
+"""This module puts the status map into words, and draws its waves as a timeline."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,6 +31,7 @@ def unfinished(rows: list[Row]) -> list[Row]:
 
 
 def describe(row: Row) -> str:
+    """Return one line on the row, with its place in the payload if the fault lies there."""
     verb = _verb(row)
     if row.reason in _WOULD or row.reason.value == row.state.value or row.state is State.UNCHANGED:
         return f"{row.title}: {verb}" + (f": {row.message}" if row.message else "")
@@ -40,6 +41,7 @@ def describe(row: Row) -> str:
 
 
 def progress(rows: list[Row]) -> str:
+    """Return how many rows are done, and the reasons of the rest."""
     reasons = Counter(row.reason for row in rows if not row.state.succeeded)
     rest = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
     return f"{len(rows) - reasons.total()} of {len(rows)} done" + (f"; the rest: {rest}" if rest else "")
@@ -56,6 +58,7 @@ def describe_warnings(rows: list[Row], of_the_run: Sequence[Cause]) -> Iterator[
 
 
 def headline(verdict: Verdict, rows: list[Row], of_the_run: Sequence[Cause]) -> str:
+    """Return the verdict's first line: the result, a tally of the rows, and what ended the run."""
     count = count_warnings(rows, of_the_run)
     warnings = f"; {count} warning{'s' if count > 1 else ''}" if count else ""
     tally = ", ".join(f"{count} {verb}" for verb, count in Counter(map(_verb, worst_first(rows))).items())
@@ -77,11 +80,14 @@ def _verb(row: Row) -> str:
 class Wave(NamedTuple):
     number: int
     span: Span
-    slowest: str  # the title of the object that took longest
+    slowest: str  # This is the title of the object that took longest.
 
 
 def waves_of(spans: dict[int, Span], rows: Iterable[tuple[int, Row]], now: float) -> list[Wave]:
-    """`rows` come with their waves. One that is unfinished will have taken longer than any that is done."""
+    """Return each wave with its slowest row. `rows` pairs each row with its wave's number.
+
+    A row that is unfinished will have taken longer than any that is done.
+    """
     slowest: dict[int, tuple[tuple[bool, float], Row]] = {}
     for number, row in rows:
         weight = row.span.start is not None and not row.state.succeeded, row.span.seconds(now)
@@ -91,10 +97,11 @@ def waves_of(spans: dict[int, Span], rows: Iterable[tuple[int, Row]], now: float
 
 
 def timeline(waves: list[Wave], whole: Span, now: float, tries: int) -> list[str]:
-    """A wave that has not ended has an arrow for its tip."""
+    """Return the lines of a chart with a bar for each wave. One that has not ended has an arrow for a tip."""
     if not waves or whole.start is None:
         return []
-    origin, total = whole.start, whole.seconds(now)
+    origin = whole.start
+    total = whole.seconds(now)
     bars = [("start", Span(origin, waves[0].span.start), "waiting to start, and reading the payload")]
     bars += [(f"wave {wave.number}", wave.span, wave.slowest) for wave in waves[-_MOST_BARS:]]
     label_width = max(len(label) for label, _, _ in bars)

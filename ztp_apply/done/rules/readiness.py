@@ -1,4 +1,7 @@
-"""Whether a live object is ready: rules for every kind, and then those of its own."""
+"""These rules say whether a live object is ready: those for every kind, and those of the object's own.
+
+To give a kind a rule of its own, add it to `RULES` in `workloads.py` or `openshift.py`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +37,7 @@ _PHASES = ("phase", "state", "status", "health", "syncStatus")
 _MUST_BE_FALSE = re.compile(
     "Degraded|Stalled|Failed|Failure|Invalid(Spec)?|NotReady|Reconciling|.*Error(Occurred)?"
 )
-# Where an object has these. The first two sum up the others.
+# Where an object has these conditions, they must be True. A summary stands for all the details.
 _SUMMARIES = ("Available", "Ready")
 _MUST_BE_TRUE = re.compile("Applied|Completed?|Reconciled|Synced|Valid|.*Succe(eded|ss|ssful)")
 _DETAILS = re.compile(
@@ -48,17 +51,22 @@ def has_rule(kind: GroupKind) -> bool:
 
 
 def needs(kind: GroupKind, live: Json) -> list[Dependency]:
+    """Return the other objects that the kind's rule has to see."""
     return _RULES.get(kind, _NO_RULE).needs(live)
 
 
 def readiness(
     kind: GroupKind, live: Json, wanted_condition: str = "", others: Sequence[Json | None] = ()
 ) -> Readiness:
+    """Judge the object by `wanted_condition`, or else by its kind's rule and the generic ones.
+
+    `others` has the objects that `needs` has named, with None for each that is missing.
+    """
     rule = _RULES.get(kind, _NO_RULE)
     own = rule.judge(live, *others)
     if wanted_condition:
         verdict = has_condition(live, wanted_condition)
-        failure = first_unready(own, READY if rule.stands_alone else _generic(kind, live))
+        failure = first_unready(own, READY if rule.stands_alone else _generic_readiness(kind, live))
         if (
             verdict == READY
             or failure.progress in (ReadinessState.READY, ReadinessState.UNDER_WAY)
@@ -70,7 +78,7 @@ def readiness(
         return READY
     if own.progress is ReadinessState.FAILED or rule.stands_alone:
         return own
-    generic = _generic(kind, live)
+    generic = _generic_readiness(kind, live)
     if own == READY:
         return generic
     # Both have a say, unless they say the same.
@@ -80,10 +88,12 @@ def readiness(
 
 
 def established(crd: Json) -> Readiness:
+    """Judge whether the server serves the CRD."""
     return first_unready(has_condition(crd, "NamesAccepted"), has_condition(crd, "Established"))
 
 
-def _generic(kind: GroupKind, live: Json) -> Readiness:
+def _generic_readiness(kind: GroupKind, live: Json) -> Readiness:
+    """Judge an object of any kind by its observed generation, its conditions, its phase and its flags."""
     if is_behind(live, mapping_at(live, "status")):
         return NOT_OBSERVED
     types = [text_at(entry, "type") for entry in entries_at(live, "status", "conditions")]
@@ -91,12 +101,12 @@ def _generic(kind: GroupKind, live: Json) -> Readiness:
     return first_unready(
         *(lacks_condition(live, name) for name in types if _MUST_BE_FALSE.fullmatch(name)),
         *(has_condition(live, name) for name in (*wanted, *filter(_MUST_BE_TRUE.fullmatch, types))),
-        *(_phase(kind, live, field) for field in _PHASES),
-        *(_flag(live, field) for field in ("ready", "healthy", "readyToUse")),
+        *(_judge_phase(kind, live, field) for field in _PHASES),
+        *(_judge_flag(live, field) for field in ("ready", "healthy", "readyToUse")),
     )
 
 
-def _phase(kind: GroupKind, live: Json, field: str) -> Readiness:
+def _judge_phase(kind: GroupKind, live: Json, field: str) -> Readiness:
     value = text_at(live, "status", field)
     word = re.sub("[ _-]", "", value.lower())
     if _BROKEN.search(word):
@@ -106,6 +116,6 @@ def _phase(kind: GroupKind, live: Json, field: str) -> Readiness:
     return READY
 
 
-def _flag(live: Json, field: str) -> Readiness:
+def _judge_flag(live: Json, field: str) -> Readiness:
     is_false = dig(live, "status", field) is False
     return under_way(f"its {field} is false", explained(live["status"])) if is_false else READY
