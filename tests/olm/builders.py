@@ -3,7 +3,7 @@
 from tests.lab import objects as o
 from tests.lab.stand_ins.olm import V1ALPHA1
 from ztp_apply.model.outcome import Subject
-from ztp_apply.olm.rules.diagnosis import Diagnosis, Surroundings
+from ztp_apply.olm.rules.diagnosis import OlmDiagnosis, OtherSources
 from ztp_apply.olm.rules.subscriptions import OlmView
 
 WIDGET = Subject("a.example.com", "Widget", "ns")
@@ -62,7 +62,7 @@ def view_of(*objects, package=None):
 
 
 def diagnose(*objects, subject=WIDGET, **around):
-    return Diagnosis(view_of(*objects), Surroundings(**around)).of(subject)
+    return OlmDiagnosis(view_of(*objects), OtherSources(**around)).of(subject)
 
 
 def package_manifest(group):
@@ -72,13 +72,13 @@ def package_manifest(group):
 
 
 def history(*states):
-    """A CSV's status, from (phase, reason, message) in the order that it went through them."""
+    """Return a CSV's status, from (phase, reason, message) in the order that it went through them."""
     conditions = [dict(zip(("phase", "reason", "message"), state, strict=True)) for state in states]
     return conditions[-1] | {"conditions": conditions}
 
 
 def conditions(**by_type):
-    """A status, from (status, reason, message) by the condition's type."""
+    """Return a status, from (status, reason, message) by the condition's type."""
     fields = "status", "reason", "message"
     return {"conditions": [dict(zip(fields, state, strict=True), type=t) for t, state in by_type.items()]}
 

@@ -8,7 +8,7 @@ from tests.lab.stand_ins.olm import V1ALPHA1, StandInOlm
 from tests.lab.waiting import eventually
 from tests.olm.builders import NOT_PULLED, SERVING, cluster_catalog, conditions, extension, history
 
-WITH_A_BUG = patched({"olm.rules.diagnosis.Diagnosis.of": "None"})
+WITH_A_BUG = patched({"olm.rules.diagnosis.OlmDiagnosis.of": "None"})
 
 
 def test_a_stuck_subscription_is_blamed_only_in_its_namespace(site, api, install, ns, olm_objects):

@@ -282,7 +282,8 @@ LEFT_BY_X = {"annotations": {"operatorframework.io/installed-alongside-1": "gone
     ],
 )
 def test_which_subscription_brings_an_operator_for_a_crd_that_is_there(objects, marks, package, link):
-    kind, view = GroupKind("a.example.com", "Widget"), view_of(*objects, package=package)
+    kind = GroupKind("a.example.com", "Widget")
+    view = view_of(*objects, package=package)
     found = arrivals({"metadata": marks}, kind, "ns", objects[:1], view)
     assert [arrival.link.name for arrival in found] == ([link] if link else [])
 

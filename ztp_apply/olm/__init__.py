@@ -1,1 +1,1 @@
-"""Operators: why one has not installed, the wait for its webhook, and approval of its plan."""
+"""Explains why an operator has not installed, waits for its webhooks, and approves its InstallPlans."""

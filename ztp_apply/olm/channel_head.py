@@ -15,7 +15,7 @@ from ztp_apply.kube.rules.replies import Refused
 from ztp_apply.model import objects
 from ztp_apply.model.objects import CATALOG_SOURCE, Json, Key, entries_at, text_at
 from ztp_apply.model.outcome import Blocked, Cause, Mode, Pace, Reason, State, waiting
-from ztp_apply.olm.reader import Reader, install_topics
+from ztp_apply.olm.reader import OlmReader, install_topics
 from ztp_apply.olm.rules import channels, subscriptions
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.payload.manifest import Manifest
@@ -91,7 +91,7 @@ def _require_declared_channel(target: Target, manifest: Manifest, subscription: 
 def _await_current_csv(target: Target, subscription: Json) -> None:
     """Raise Blocked until the CSV that OLM has chosen has succeeded. The diagnosis adds the cause."""
     name = olm.current_csv_of(subscription)
-    csv = Reader(target.context).csv(target.namespace, name) if name else None
+    csv = OlmReader(target.context).csv(target.namespace, name) if name else None
     if olm.phase_of(csv) == "Succeeded":
         return
     if not name:
@@ -114,7 +114,7 @@ def _wake_olm_if_stalled(target: Target, subscription: Json) -> None:
     plan = olm.plan_name_of(subscription)
     if not (replaced and plan) or target.context.mode is not Mode.APPLY:
         return
-    if Reader(target.context).csv(target.namespace, replaced):
+    if OlmReader(target.context).csv(target.namespace, replaced):
         return
     path = paths.INSTALL_PLANS.path(target.namespace, plan)
     with suppress(Refused):  # Without the plan or the right to it, OLM's resync ends the wait.
@@ -126,7 +126,7 @@ def _wake_olm_if_stalled(target: Target, subscription: Json) -> None:
 def _read_package(target: Target, subscription: Json) -> Json:
     """Return the Subscription's PackageManifest, or raise Blocked with the reason that there is none."""
     _await_changed_catalog(target, subscription)
-    package = Reader(target.context).read_package(subscription)
+    package = OlmReader(target.context).read_package(subscription)
     if package:
         return package
     key = olm.catalog_of(subscription)

@@ -1,6 +1,10 @@
 """Keeps an explanation beside each manifest that waits for an operator. It only reads.
 
-One pass serves every waiting manifest. Where OLM is absent or unreadable, it says nothing of OLM.
+A change of one of OLM's objects asks for a pass. The pass runs on a thread of its own, judges every waiting
+subject from one view of the watches, and hands the causes to the status map on the main thread. Only one
+pass runs at a time. Where OLM is absent or unreadable, it says nothing of OLM, and the run goes on.
+
+`subscription_warnings` is the related check at the end of a run.
 """
 
 import logging
@@ -16,9 +20,9 @@ from ztp_apply.model import objects, redact
 from ztp_apply.model.objects import CLUSTER_VERSION, SUBSCRIPTION, Json, Key, Objects, is_true, namespace_of
 from ztp_apply.model.outcome import Blocked, Cause, Outcome, Subject, Topic, ask_all, or_outcome, tentative
 from ztp_apply.olm.channel_head import CATALOG_STARTS_WITHIN
-from ztp_apply.olm.reader import ASK_AGAIN_AFTER, LISTED, OLM_ARRIVES, Reader, scopes
+from ztp_apply.olm.reader import ASK_AGAIN_AFTER, LISTED, OLM_ARRIVES, OlmReader, scopes
 from ztp_apply.olm.rules import facts as olm
-from ztp_apply.olm.rules.diagnosis import NO_OLM, Diagnosis, Surroundings, says_the_same
+from ztp_apply.olm.rules.diagnosis import NO_OLM, OlmDiagnosis, OtherSources, says_the_same
 from ztp_apply.olm.rules.subscriptions import OlmView, why_it_cannot_install
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
@@ -26,7 +30,7 @@ from ztp_apply.status import StatusMap
 
 log = logging.getLogger(__name__)
 
-_SETTLE = 0.25  # lets a burst of changes, seen by separate watches, pass as one
+_SETTLE = 0.25  # This lets a burst of changes, seen by separate watches, pass as one.
 _AFTER_ERROR = 2
 _STARTING = tentative("a watch is starting")
 _LONGEST_MESSAGE = 1000
@@ -39,9 +43,14 @@ _ARRIVALS = (
 
 
 class Diagnostician:
+    """Runs the passes of the diagnosis, and puts their results into the status map."""
+
     def __init__(self, context: Context, status: StatusMap) -> None:
-        self._context, self._status, self._loop = context, status, context.loop
-        self._reader, self._watches = Reader(context), context.cluster.watches
+        self._context = context
+        self._status = status
+        self._loop = context.loop
+        self._reader = OlmReader(context)
+        self._watches = context.cluster.watches
         self._passes = Throttle(self._loop, _SETTLE, self._start)
         self._reminder: Timer | None = None
         self._causes: dict[Subject, Cause | None] = {}
@@ -49,6 +58,7 @@ class Diagnostician:
         self._watches.listeners.append(self._on_event)
 
     def refresh_soon(self) -> None:
+        """Ask for a pass, if any manifest waits for an explanation."""
         if self._status.subjects:
             self._passes.ask()
 
@@ -61,13 +71,15 @@ class Diagnostician:
         self._loop.spawn(work, self._finish, self._on_bug)
 
     def _on_bug(self, bug: str) -> None:
+        """Log a bug once, and withdraw the explanations. The run does not depend on them."""
         if bug not in self._bugs:
             self._bugs.add(bug)
             log.warning("the OLM diagnosis has failed, and the run goes on without it: %s", bug)
         self._finish(dict.fromkeys(self._status.subjects))
 
     def _finish(self, causes: dict[Subject, Cause | None] | Outcome) -> None:
-        if isinstance(causes, Outcome):  # the last explanations stand meanwhile
+        """Take the result of a pass: its causes, or the obstacle that has ended it."""
+        if isinstance(causes, Outcome):  # The last explanations stand meanwhile.
             pause = _SETTLE if causes is _STARTING else max(_AFTER_ERROR, causes.retry_after)
             self._passes.rest(pause, again=True)
             return
@@ -84,57 +96,70 @@ class Diagnostician:
         if not subjects:
             return {}
         view = self._view()
-        diagnosis = Diagnosis(view or NO_OLM, self._surroundings(view))
+        diagnosis = OlmDiagnosis(view or NO_OLM, self._other_sources(view))
         return {subject: self._explain(diagnosis, subject) for subject in subjects}
 
-    def _explain(self, diagnosis: Diagnosis, subject: Subject) -> Cause | None:
-        with suppress(Denied):
-            if cause := diagnosis.of(subject):
-                cause = Cause(cause.reason, redact.clean(cause.message, _LONGEST_MESSAGE))
-                before = self._causes.get(subject)
-                return before if before and says_the_same(before, cause) else cause
-        return None
+    def _explain(self, diagnosis: OlmDiagnosis, subject: Subject) -> Cause | None:
+        """Return the subject's cause. One that says nothing new keeps its words, so it is logged once."""
+        try:
+            cause = diagnosis.of(subject)
+        except Denied:
+            return None
+        if cause is None:
+            return None
+        cause = Cause(cause.reason, redact.clean(cause.message, _LONGEST_MESSAGE))
+        before = self._causes.get(subject)
+        return before if before and says_the_same(before, cause) else cause
 
     def _view(self) -> OlmView | None:
+        """Return a view of OLM's objects from the watches, or None if OLM is absent or unreadable."""
         if not self._reader.olm_is_served():
             return None
         (subscriptions,) = self._watched(paths.SUBSCRIPTIONS)
-        if not subscriptions:  # with none, or no right to them, asking for the rest would be noise
+        if not subscriptions:  # With none, or no right to them, asking for the rest would be noise.
             return None if subscriptions is None else NO_OLM
         self._watches.ensure(paths.CSVS.collection)
         return self._reader.view_of(self._watched(*LISTED))
 
     def _watched(self, *wanted: Resource) -> list[Objects | None]:
-        """None for each that the Job may not read."""
+        """Return the objects of each resource from its watch, or None if the Job may not read them."""
         watches = [self._watches.ensure(resource.collection) for resource in wanted]
         found = [watch.objects for watch in watches]
         for watch, kept in zip(watches, found, strict=True):
-            if kept is None and ((failure := watch.failure) is None or failure.unknown):
+            failure = watch.failure
+            if kept is None and (failure is None or failure.unknown):
                 raise failure.error() if failure else Blocked(_STARTING)
         return found
 
-    def _surroundings(self, view: OlmView | None) -> Surroundings:
-        """OLM v1 is read only for a payload that has a ClusterExtension."""
-        context, cluster_version = self._context, self._cluster_version
-        manifests = or_outcome(context.for_this_version, context.plan.wanted(objects.EXTENSION))
-        is_whole = view is not None or not self._reader.olm_is_served()
-        if isinstance(manifests, Outcome) or not manifests:
-            return Surroundings(cluster_version, is_whole=view is not None and manifests == [])
+    def _other_sources(self, view: OlmView | None) -> OtherSources:
+        """Return what else may bring a kind. OLM v1 is read only for a payload with a ClusterExtension."""
+        context = self._context
+        cluster_version = self._cluster_version
+        try:
+            manifests = context.for_this_version(context.plan.wanted(objects.EXTENSION))
+        except Blocked:  # The cluster's version is not known yet.
+            return OtherSources(cluster_version, is_whole=False)
+        if not manifests:
+            return OtherSources(cluster_version, is_whole=view is not None)
+        knows_olm = view is not None or not self._reader.olm_is_served()
         if not context.cluster.discovery.peek(paths.EXTENSIONS.api_version, objects.EXTENSION.kind):
-            return Surroundings(cluster_version, is_whole=False)
+            return OtherSources(cluster_version, is_whole=False)
         live, catalogs = self._watched(paths.EXTENSIONS, paths.CLUSTER_CATALOGS)
         if live is None:
-            return Surroundings(cluster_version, is_whole=False)
+            return OtherSources(cluster_version, is_whole=False)
         keys = {("", manifest.name) for manifest in manifests}
-        return Surroundings(
+        are_installed = keys <= live.keys() and all(is_true(each, "Installed") for each in live.values())
+        return OtherSources(
             cluster_version,
-            tuple(live[key] for key in sorted(keys & live.keys())),
-            None if catalogs is None else list(catalogs.values()),
-            is_whole and keys <= live.keys() and all(is_true(x, "Installed") for x in live.values()),
+            extensions=tuple(live[key] for key in sorted(keys & live.keys())),
+            cluster_catalogs=None if catalogs is None else list(catalogs.values()),
+            is_whole=knows_olm and are_installed,
         )
 
     def _cluster_version(self) -> Json | None:
-        context, path = self._context, paths.CLUSTER_VERSIONS.path(name="version")
+        """Return the ClusterVersion: empty if it cannot be read, and None if its kind is not served."""
+        context = self._context
+        path = paths.CLUSTER_VERSIONS.path(name="version")
 
         def fetch() -> Json:
             with suppress(Absent, Denied):
@@ -146,7 +171,7 @@ class Diagnostician:
 
 
 def subscription_warnings(context: Context) -> list[tuple[Manifest, Cause]]:
-    """On each of the payload's Subscriptions that cannot install as things stand."""
+    """Return a warning for each payload Subscription that cannot install as things stand."""
     plan = context.plan
     placed = {plan.key_of(m): m for m in plan.wanted(SUBSCRIPTION) if context.state(m).written}
     with suppress(Denied):
@@ -156,7 +181,8 @@ def subscription_warnings(context: Context) -> list[tuple[Manifest, Cause]]:
 
 
 def _causes(context: Context, keys: set[Key]) -> dict[Key, Cause]:
-    reader = Reader(context)
+    """Return why each of these Subscriptions cannot install, with as few requests as will do."""
+    reader = OlmReader(context)
     # The watches cost no request, but may lag behind this run's writes: only good news is taken from them.
     followed = [context.cluster.watches.followed(resource.collection) for resource in LISTED]
     is_followed = None not in followed and keys <= set(followed[0] or ())
@@ -168,26 +194,34 @@ def _causes(context: Context, keys: set[Key]) -> dict[Key, Cause]:
     return _judge(context, reader, keys, [live, *ask_all(reader.list, LISTED[1:])])
 
 
-def _is_running(reader: Reader, subscription: Json) -> bool:
+def _is_running(reader: OlmReader, subscription: Json) -> bool:
+    """Return True if the Subscription's installed CSV has succeeded."""
     name = olm.installed_csv_of(subscription)
     return bool(name) and olm.phase_of(reader.csv(namespace_of(subscription), name)) == "Succeeded"
 
 
-def _judge(context: Context, reader: Reader, keys: set[Key], found: list[Objects | None]) -> dict[Key, Cause]:
-    if (view := reader.view_of(found)) is None:
+def _judge(
+    context: Context, reader: OlmReader, keys: set[Key], found: list[Objects | None]
+) -> dict[Key, Cause]:
+    """Return why each of these Subscriptions cannot install, by the collections in `found`."""
+    view = reader.view_of(found)
+    if view is None:
         return {}
     new_catalogs = _new_catalogs(context)
-    return {
-        key: cause
-        for key in sorted(keys & view.subscriptions.keys())
-        if (cause := why_it_cannot_install(view.subscriptions[key], view, new_catalogs))
-    }
+    causes = {}
+    for key in sorted(keys & view.subscriptions.keys()):
+        cause = why_it_cannot_install(view.subscriptions[key], view, new_catalogs)
+        if cause:
+            causes[key] = cause
+    return causes
 
 
 def _new_catalogs(context: Context) -> set[Key]:
+    """Return the CatalogSources that this run has written so lately that they may still be starting."""
     since = context.loop.now() - CATALOG_STARTS_WITHIN
-    return {
-        context.plan.key_of(manifest)
-        for manifest in context.plan.wanted(objects.CATALOG_SOURCE)
-        if (wrote_at := context.state(manifest).wrote_at) is not None and wrote_at > since
-    }
+    found = set()
+    for manifest in context.plan.wanted(objects.CATALOG_SOURCE):
+        wrote_at = context.state(manifest).wrote_at
+        if wrote_at is not None and wrote_at > since:
+            found.add(context.plan.key_of(manifest))
+    return found

@@ -1,4 +1,8 @@
-"""Reads OLM's objects for the diagnosis and the webhook check: from the watches, where they run."""
+"""Reads OLM's objects, from the watches where they run and from the server otherwise.
+
+Subscriptions, InstallPlans, OperatorGroups and CatalogSources are few, so they are read whole. CSVs are
+large, so each is fetched when it is needed, slimmed, and cached until the watch announces a change.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,45 +20,53 @@ from ztp_apply.olm.rules.subscriptions import OlmView
 from ztp_apply.state.context import Context
 
 OLM_ARRIVES = paths.CRDS.topic(name="subscriptions.operators.coreos.com")
-ASK_AGAIN_AFTER = 60  # what no watch announces
+ASK_AGAIN_AFTER = 60  # This is for changes that no watch announces.
 _LIST_IS_FRESH_FOR = 1
 _PAGE = 100
 _CSV_SPEC = ("webhookdefinitions", "customresourcedefinitions", "apiservicedefinitions")
-# What the diagnosis holds whole. CSVs are large, so it gets only those that it needs.
+# The diagnosis holds these collections whole. CSVs are large, so it gets only those that it needs.
 LISTED = (paths.SUBSCRIPTIONS, paths.INSTALL_PLANS, paths.OPERATOR_GROUPS, paths.CATALOG_SOURCES)
 
 
 def install_topics(namespace: str) -> list[Topic]:
+    """Return the topics whose change shows progress of an install in this namespace."""
     return [resource.topic(namespace) for resource in (paths.SUBSCRIPTIONS, paths.INSTALL_PLANS, paths.CSVS)]
 
 
 def without_bulk(obj: Json) -> Json:
+    """Return the object without its managed fields, and without the manifests in a plan's steps."""
     for step in entries_at(obj, "status", "plan"):
         step.get("resource", {}).pop("manifest", None)
     return without_managed_fields(obj)
 
 
 def scopes(awaits_csvs: bool) -> list[Scope]:
-    """OLM copies a CSV into every namespace that its operator serves. Only a payload may care for those."""
+    """Return how OLM's resources are to be watched.
+
+    OLM copies a CSV into every namespace that its operator serves. The copies are watched only if the
+    payload itself has a CSV.
+    """
     held_whole = (*LISTED, paths.EXTENSIONS, paths.CLUSTER_CATALOGS)
     return [
         Scope(paths.CSVS.collection, labels="" if awaits_csvs else "!olm.copiedFrom", poll=5),
-        Scope(paths.ENDPOINT_SLICES.collection, poll=60),  # a refused create has its backoff too
+        Scope(paths.ENDPOINT_SLICES.collection, poll=60),  # A refused create has its backoff too.
         *(Scope(resource.collection, full=True, keep=without_bulk, poll=5) for resource in held_whole),
     ]
 
 
-class Reader:
-    """For any thread."""
+class OlmReader:
+    """Reads OLM's objects. Any thread may use it."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._client, self._cache = context, context.client, context.cache
+        self._context = context
+        self._client = context.client
+        self._cache = context.cache
         self._watches = context.cluster.watches
 
     def olm_is_served(self) -> bool:
-        """Without a request that would fail where it is not."""
+        """Return True if the cluster serves OLM's API, without a request that fails where it does not."""
         api_version = paths.SUBSCRIPTIONS.api_version
-        if self._context.plan.wanted(SUBSCRIPTION):  # so discovery is asked in any case
+        if self._context.plan.wanted(SUBSCRIPTION):  # Discovery is then asked in any case.
             return bool(self._context.cluster.discovery.peek(api_version, SUBSCRIPTION.kind))
 
         def fetch() -> bool:
@@ -66,26 +78,28 @@ class Reader:
         return self._cache.get("OLM is served", fetch, [OLM_ARRIVES], ttl)
 
     def view_of(self, found: Iterable[Objects | None]) -> OlmView | None:
-        """From the collections of `LISTED`. None if the Job may not read enough of them."""
+        """Return a view of the collections in `LISTED`, or None if the Job may not read enough of them."""
         subscriptions, plans, groups, catalogs = found
         if subscriptions is None or plans is None:
             return None
         return OlmView(subscriptions, plans, groups, catalogs, self.csv, self.package)
 
     def view(self) -> OlmView | None:
-        """It starts no watch."""
+        """Return a view of OLM's objects, or None if it is absent or unreadable. This starts no watch."""
         subscriptions = self.collection(paths.SUBSCRIPTIONS) if self.olm_is_served() else None
-        if subscriptions is None:  # with no right to these, asking for the rest would be noise
+        if subscriptions is None:  # With no right to these, asking for the rest would be noise.
             return None
         return self.view_of([subscriptions, *ask_all(self.collection, LISTED[1:])])
 
     def collection(self, resource: Resource) -> Objects | None:
-        if (followed := self._watches.followed(resource.collection)) is not None:
+        """Return a resource's objects from its watch or from a recent list, or None if that is denied."""
+        followed = self._watches.followed(resource.collection)
+        if followed is not None:
             return followed
         return self._cache.get(resource, partial(self.list, resource), [resource.topic()], _LIST_IS_FRESH_FOR)
 
     def list(self, resource: Resource) -> Objects | None:
-        """None if the Job may not read them."""
+        """List a resource's objects from the server. Return None if the Job may not read them."""
         with suppress(Absent, Denied):
             found = objects.Store()
             for item in self._client.items(resource.collection, size=_PAGE):
@@ -94,13 +108,14 @@ class Reader:
         return None
 
     def csv(self, namespace: str, name: str, trust_absence: bool = True) -> Json | None:
-        """Remembered until the watch on CSVs announces a change."""
+        """Return a CSV, or None if it does not exist. Without `trust_absence`, that is asked afresh."""
 
         def fetch() -> Json | None:
             csv = self._client.get(paths.CSVS.path(namespace, name)).body_or_none
             return csv and _slim(csv)
 
-        watch, topic = self._watches.running(paths.CSVS.collection), paths.CSVS.topic(namespace, name)
+        watch = self._watches.running(paths.CSVS.collection)
+        topic = paths.CSVS.topic(namespace, name)
         if not (watch and watch.phase is Phase.FOLLOWING):
             return fetch()
         return self._cache.get(topic, fetch, [topic]) or (None if trust_absence else fetch())
@@ -136,7 +151,7 @@ class Reader:
 
 
 def _slim(csv: Json) -> Json:
-    """Without its icon, examples and deployments."""
+    """Return the CSV without its icon, examples and deployments."""
     annotations = {olm.PROPERTIES: objects.text_at(csv, "metadata", "annotations", olm.PROPERTIES)}
     return {
         "metadata": mapping_at(csv, "metadata") | {"annotations": annotations, "managedFields": []},

@@ -1,1 +1,1 @@
-"""Pure rules: no I/O, threads or clocks."""
+"""These rules about OLM are pure: they use no I/O, threads or clocks."""

@@ -1,4 +1,10 @@
-"""Which InstallPlan may be approved: a first install at the pinned version; an upgrade by annotation."""
+"""Decides which InstallPlan the Job may approve for a Subscription.
+
+OLM makes one plan for a whole namespace, so approving it can also install or upgrade other operators.
+Each CSV in a plan is therefore judged by itself. It must be installed already, or be a first install from
+this payload at its startingCSV, a dependency of one, or an upgrade that the payload asks to approve. One
+objection refuses the whole plan.
+"""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,7 +16,7 @@ from ztp_apply.olm.rules import facts as olm
 
 
 class Pin(NamedTuple):
-    """A startingCSV in the payload."""
+    """A startingCSV that the payload gives for a package."""
 
     namespace: str
     subscription: str
@@ -20,16 +26,20 @@ class Pin(NamedTuple):
 
 @dataclass(frozen=True)
 class NamespaceView:
+    """What one namespace holds of OLM's objects, and what the payload asks for there."""
+
     subscriptions: list[Json]
     plans: list[Json]
-    csvs: list[Json]  # metadata is enough
+    csvs: list[Json]  # Their metadata is enough.
     payload_subscriptions: frozenset[str]
-    payload_has_manual: bool  # counts even before that Subscription is created
-    pins: tuple[Pin, ...] = ()  # of every wave and namespace
-    upgradable: frozenset[str] = frozenset()  # the Subscriptions that are annotated so
+    payload_has_manual: bool  # This counts even before that Subscription is created.
+    pins: tuple[Pin, ...] = ()  # These are from every wave and namespace.
+    upgradable: frozenset[str] = frozenset()  # These Subscriptions have their upgrades approved.
 
 
 class Action(Enum):
+    """What the Job is to do about a Subscription's InstallPlan. DONE means that nothing needs approval."""
+
     DONE = auto()
     WAIT = auto()
     APPROVE = auto()
@@ -37,12 +47,16 @@ class Action(Enum):
 
 
 class Decision(NamedTuple):
+    """An action, with the message of a wait or a refusal, or with the plan to approve."""
+
     action: Action
     message: str = ""
     plan: Json | None = None
 
 
 class _Objection(NamedTuple):
+    """A CSV that the Job may not install, and what the user can do about it."""
+
     what: str
     remedy: str
 
@@ -52,6 +66,7 @@ _OWN_NAMESPACE = "delete this Subscription and rerun with it in a namespace of i
 
 
 def decide(subscription: Json, view: NamespaceView) -> Decision:
+    """Return whether to approve a plan for this Subscription, to wait, to refuse, or to do nothing."""
     has_manual = view.payload_has_manual or any(map(olm.is_manual, view.subscriptions))
     current = olm.current_csv_of(subscription)
     is_upgrade = name_of(subscription) in view.upgradable and current != olm.installed_csv_of(subscription)
@@ -67,7 +82,7 @@ def decide(subscription: Json, view: NamespaceView) -> Decision:
     if own is None or not own_is_pending or not current:
         return Decision(Action.WAIT, NO_PLAN_YET)
     if _lists_a_lagging_neighbour(own, view):
-        return Decision(Action.WAIT, "OLM has not yet recorded its plan on every Subscription that it is for")
+        return Decision(Action.WAIT, "OLM has not yet set installPlanRef on all of the plan's Subscriptions")
     for plan in (own, *_successors(own, current, view)):
         if not _objections(plan, view):
             return Decision(Action.APPROVE, plan=plan)
@@ -79,7 +94,10 @@ def decide(subscription: Json, view: NamespaceView) -> Decision:
 
 
 def _lists_a_lagging_neighbour(plan: Json, view: NamespaceView) -> bool:
-    """OLM updates a plan's Subscriptions one by one, and until then a CSV would pass for a stranger's."""
+    """Return True if the plan is also for a payload Subscription whose status does not say so yet.
+
+    OLM updates a plan's Subscriptions one by one. Until then, that CSV would seem to be from outside.
+    """
     owners = {owner.get("uid") for owner in objects.owners_of(plan)}
     return any(
         objects.uid_of(neighbour) in owners and name_of(neighbour) in view.payload_subscriptions
@@ -89,7 +107,10 @@ def _lists_a_lagging_neighbour(plan: Json, view: NamespaceView) -> bool:
 
 
 def _successors(own: Json, csv: str, view: NamespaceView) -> list[Json]:
-    """A neighbour's arrival makes a new plan for both, while the first Subscription keeps its old one."""
+    """Return the newer pending plans that list this CSV.
+
+    A second Subscription in the namespace causes a new plan for both, while the first keeps its old one.
+    """
     newer = (plan for plan in view.plans if _generation(plan) > _generation(own))
     return [plan for plan in newer if olm.awaits_approval(plan) and csv in olm.planned_csvs(plan)]
 
@@ -99,19 +120,23 @@ def _generation(plan: Json) -> int:
 
 
 def _is_new(subscription: Json, view: NamespaceView) -> bool:
-    """installedCSV alone would not do: it lags, and a recreated Subscription has none."""
+    """Return True if no version of the Subscription's package is installed in its namespace.
+
+    installedCSV alone would not do, as it lags, and a recreated Subscription has none.
+    """
     is_there = any(olm.belongs_to_package(csv, olm.package_of(subscription)) for csv in view.csvs)
     return not (is_there or olm.installed_csv_of(subscription))
 
 
 def _objections(plan: Json, view: NamespaceView) -> list[_Objection]:
+    """Return an objection for each CSV that the plan would install and the Job may not approve."""
     installed = {name_of(csv) for csv in view.csvs if "olm.copiedFrom" not in objects.labels_of(csv)}
-    new = (csv for csv in olm.planned_csvs(plan) if csv not in installed)
-    return [objection for csv in new if (objection := _objection(csv, plan, view))]
+    objections = (_objection(csv, plan, view) for csv in olm.planned_csvs(plan) if csv not in installed)
+    return [objection for objection in objections if objection]
 
 
 def _objection(csv: str, plan: Json, view: NamespaceView) -> _Objection | None:
-    """Why installing this CSV is not ours to approve."""
+    """Return why the Job may not approve the install of this CSV, or None if it may."""
     subscribers = [s for s in view.subscriptions if olm.current_csv_of(s) == csv]
     for subscription in subscribers:
         if not _is_new(subscription, view):
@@ -131,8 +156,12 @@ def _objection(csv: str, plan: Json, view: NamespaceView) -> _Objection | None:
 def _pins_on(
     csv: str, plan: Json, subscribers: list[Json], view: NamespaceView, only_here: bool
 ) -> list[Pin]:
-    """A pin in another namespace binds a dependency too, as both installs would share the CRDs."""
-    namespace, names = objects.namespace_of(plan), set(map(name_of, subscribers))
+    """Return the payload's startingCSVs for this CSV's package, preferring those in the plan's namespace.
+
+    A pin in another namespace binds a dependency too, as both installs would share the CRDs.
+    """
+    namespace = objects.namespace_of(plan)
+    names = set(map(name_of, subscribers))
     packages = _packages_of(csv, plan) | set(map(olm.package_of, subscribers))
 
     def is_for_it(pin: Pin) -> bool:
@@ -148,6 +177,7 @@ def _pins_on(
 
 
 def _packages_of(csv: str, plan: Json) -> set[str]:
+    """Return the packages that the plan itself says this CSV belongs to."""
     found = {
         text_at(olm.json_in(text_at(step, "resource", "manifest")), "spec", "name")
         for step in olm.steps(plan, "Subscription")
@@ -160,6 +190,7 @@ def _packages_of(csv: str, plan: Json) -> set[str]:
 
 
 def _remedy(pin: Pin, plan: Json, view: NamespaceView) -> str:
+    """Return what the user can do about a plan that installs another version than the pin."""
     namespace = objects.namespace_of(plan)
     live = next((s for s in view.subscriptions if name_of(s) == pin.subscription), None)
     if pin.namespace != namespace or live is None:

@@ -1,4 +1,10 @@
-"""Traces a waiting manifest to what should bring its kind, and so to the cause. A cause needs evidence."""
+"""Traces a waiting manifest to what should bring its kind, and so to the cause of the wait.
+
+A manifest asks by its `Subject`. For a missing kind, the search goes from firm evidence to weak: a
+Subscription that is known to bring the kind, then OpenShift itself, then a Subscription or ClusterExtension
+whose kinds are not known yet. The last is only called a likely cause. Nothing is concluded from objects
+that could not be read.
+"""
 
 import re
 from collections.abc import Callable
@@ -21,34 +27,40 @@ _NAME_LABEL = "olm.operatorframework.io/metadata.name"
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What is known beside OLM's own objects."""
+class OtherSources:
+    """What is known of the other sources of kinds: OpenShift itself, and OLM v1."""
 
-    # Empty if it cannot be read, and None where the cluster is no OpenShift.
+    # The ClusterVersion is empty if it cannot be read, and None where the cluster is no OpenShift.
     cluster_version: Callable[[], Json | None] = lambda: None
-    extensions: tuple[Json, ...] = ()  # the payload's ClusterExtensions, as they are on the cluster
+    extensions: tuple[
+        Json, ...
+    ] = ()  # These are the payload's ClusterExtensions, as they are on the cluster.
     cluster_catalogs: list[Json] | None = None
-    is_whole: bool = True  # False if an installer could not be read, or the payload has one still to create
+    # This is False if something that installs operators could not be read, or is still to be created.
+    is_whole: bool = True
 
 
 class _Suspect(NamedTuple):
+    """An unfinished install that may bring a missing kind, though nothing says that it does."""
+
     title: str
     package: str
     namespace: str
     cause: Cause
 
 
-class Diagnosis:
-    """Judges each Subscription once, however many subjects ask."""
+class OlmDiagnosis:
+    """Explains waits from one view of the cluster. It judges each Subscription once, however many ask."""
 
-    def __init__(self, view: OlmView, around: Surroundings | None = None) -> None:
-        self._view, self._around = view, around or Surroundings()
+    def __init__(self, view: OlmView, others: OtherSources | None = None) -> None:
+        self._view = view
+        self._others = others or OtherSources()
         self._why = cache(lambda key: subscriptions.why_unfinished(view.subscriptions[key], view))
         self._providers = cache(lambda kind: providers(kind, view))
         self._unplanned = cache(self._find_unplanned)
 
     def of(self, subject: Subject) -> Cause | None:
-        """None where there is nothing to add to the manifest's own reason."""
+        """Return the cause of the subject's wait, or None if there is nothing to add to its own reason."""
         if subject.subscription:
             key = subject.namespace, subject.subscription
             return self._why(key) if key in self._view.subscriptions else None
@@ -60,25 +72,30 @@ class Diagnosis:
         return self._of_webhook(kind, subject.webhook) if subject.webhook else self._of_kind(kind, subject)
 
     def _of_kind(self, kind: GroupKind, subject: Subject) -> Cause | None:
-        if found := self._providers(kind):
+        """Return why a kind is not served."""
+        found = self._providers(kind)
+        if found:
             nearest = sorted(found, key=lambda key: key[0] != subject.namespace)
             return next(filter(None, map(self._why, nearest)), None)
-        if capability_for(kind) is not None and (cause := why_missing(kind, self._around.cluster_version())):
-            return cause
+        if capability_for(kind) is not None:
+            cause = why_missing(kind, self._others.cluster_version())
+            if cause:
+                return cause
         near = [suspect for suspect in self._unplanned() if suspect.namespace == subject.namespace]
-        if suspects := near + self._unfinished_extensions():
+        suspects = near + self._unfinished_extensions()
+        if suspects:
             return _likeliest(suspects, subject)
         # Without a plan, nothing tells what a Subscription elsewhere brings.
         is_on_its_way = any(s.cause.reason in subscriptions.IN_PROGRESS for s in self._unplanned())
-        if is_on_its_way or not self._around.is_whole:
+        if is_on_its_way or not self._others.is_whole:
             return None
         message = f"no operator that is installed or on its way lists {kind.kind} in {kind.group}"
         if self._unplanned():
-            message += "; a Subscription in another namespace is stuck before its plan, and may yet bring it"
+            message += "; a Subscription in another namespace has no InstallPlan yet, and may bring it"
         return Cause(Reason.NO_PROVIDER, message)
 
     def _of_operator(self, name: str) -> Cause | None:
-        """OLM labels a Subscription with its Operator's name, which it shortens if that is too long."""
+        """Return why an Operator is not running. OLM labels its Subscription with its name, cut if long."""
         for key, subscription in self._view.subscriptions.items():
             is_labelled = f"operators.coreos.com/{name}" in objects.labels_of(subscription)
             if is_labelled or name == f"{olm.package_of(subscription)}.{key[0]}":
@@ -86,11 +103,13 @@ class Diagnosis:
         return None
 
     def _of_csv(self, namespace: str, name: str) -> Cause | None:
+        """Return why a CSV is missing or has not succeeded."""
         view = self._view
         for subscription in view.subscriptions_in(namespace):
             if wanted_csv(subscription, view) == name:
                 return self._why(objects.key_of(subscription))
-        if (csv := view.csv(namespace, name)) is None:
+        csv = view.csv(namespace, name)
+        if csv is None:
             alike = (s for s in view.subscriptions_in(namespace) if olm.package_of(s) == olm.csv_stem(name))
             return next((self._why_not_running(objects.key_of(subscription)) for subscription in alike), None)
         for subscription in view.subscriptions_in(namespace):
@@ -100,6 +119,7 @@ class Diagnosis:
         return subscriptions.why_csv_unfinished(csv)
 
     def _of_webhook(self, kind: GroupKind, webhook: str) -> Cause | None:
+        """Return why the operator that serves this webhook is not running."""
         view = self._view
         for key, subscription in view.subscriptions.items():
             wanted = wanted_csv(subscription, view)
@@ -110,34 +130,37 @@ class Diagnosis:
         return next(filter(None, map(self._why_not_running, self._providers(kind))), None)
 
     def _why_not_running(self, key: Key) -> Cause | None:
-        """A healthy operator is not to blame for having an upgrade on offer."""
+        """Return why a Subscription's operator is not running. A pending upgrade is no such cause."""
         csv = subscriptions.installed_csv(self._view.subscriptions[key], self._view)
         is_healthy = olm.phase_of(csv) == "Succeeded"
         return None if is_healthy else self._why(key)
 
     def _find_unplanned(self) -> list[_Suspect]:
+        """Return the unfinished Subscriptions that have no plan, so that their kinds are not known."""
         suspects = []
         for key in sorted(self._view.subscriptions):
             subscription = self._view.subscriptions[key]
-            if not has_plan(subscription, self._view) and (cause := self._why(key)):
+            cause = None if has_plan(subscription, self._view) else self._why(key)
+            if cause:
                 title = subscriptions.title_of(subscription)
                 suspects.append(_Suspect(title, olm.package_of(subscription), key[0], cause))
         return suspects
 
     def _unfinished_extensions(self) -> list[_Suspect]:
-        return [
-            _Suspect(
-                f"ClusterExtension {name_of(extension)}",
-                text_at(extension, "spec", "source", "catalog", "packageName"),
-                text_at(extension, "spec", "namespace"),
-                cause,
-            )
-            for extension in self._around.extensions
-            if (cause := why_not_installed(extension, self._around.cluster_catalogs))
-        ]
+        """Return the payload's ClusterExtensions that are not installed."""
+        suspects = []
+        for extension in self._others.extensions:
+            cause = why_not_installed(extension, self._others.cluster_catalogs)
+            if cause:
+                package = text_at(extension, "spec", "source", "catalog", "packageName")
+                namespace = text_at(extension, "spec", "namespace")
+                suspects.append(_Suspect(f"ClusterExtension {name_of(extension)}", package, namespace, cause))
+        return suspects
 
 
 def _likeliest(suspects: list[_Suspect], subject: Subject) -> Cause:
+    """Return the cause of the suspect that fits the subject best, and name the others after it."""
+
     def unlikelihood(suspect: _Suspect) -> tuple[bool, bool, bool]:
         return (
             not olm.is_named_like(suspect.package, subject.group),
@@ -153,7 +176,7 @@ def _likeliest(suspects: list[_Suspect], subject: Subject) -> Cause:
 
 
 def says_the_same(one: Cause, other: Cause) -> bool:
-    """OLM's resolver lists its constraints in another order each time that it fails."""
+    """Return True if two causes have the same words. OLM's resolver changes their order each time."""
 
     def words(cause: Cause) -> list[str]:
         return sorted(re.findall(r"\w+", cause.message))
@@ -162,11 +185,12 @@ def says_the_same(one: Cause, other: Cause) -> bool:
 
 
 def why_missing(kind: GroupKind, cluster_version: Json | None) -> Cause | None:
-    """For a kind that is the platform's. `cluster_version` is None where that API is not served."""
-    capability, what = capability_for(kind), f"{kind.kind} in {kind.group}"
+    """Return why a kind of OpenShift's own is not served. `cluster_version` is None if there is none."""
+    capability = capability_for(kind)
+    what = f"{kind.kind} in {kind.group}"
     pending = f"OpenShift itself brings {what}, and has not yet"
     if cluster_version is None:
-        if not kind.group.endswith(".openshift.io"):  # elsewhere, operators bring these
+        if not kind.group.endswith(".openshift.io"):  # On other clusters, operators bring these.
             return None
         return Cause(Reason.PLATFORM_PENDING, f"{pending}; with no ClusterVersion, this may not be OpenShift")
     stated = mapping_at(cluster_version, "status", "capabilities")
@@ -178,15 +202,20 @@ def why_missing(kind: GroupKind, cluster_version: Json | None) -> Cause | None:
     return Cause(Reason.PLATFORM_PENDING, f"{pending}; it needs the capability {capability}")
 
 
-# OLM v1
+# The rest is about OLM v1.
 
 
 def why_not_installed(extension: Json, catalogs: list[Json] | None) -> Cause | None:
-    """A failed upgrade leaves it installed. `catalogs` is None if they could not be read."""
+    """Return why a ClusterExtension is not installed, or None if it is, even after a failed upgrade.
+
+    `catalogs` is None if they could not be read.
+    """
     if is_true(extension, "Installed"):
         return None
-    title, error = f"ClusterExtension {name_of(extension)}", _error(extension)
-    if catalogs is not None and (fault := _catalog_fault(extension, error, catalogs)):
+    title = f"ClusterExtension {name_of(extension)}"
+    error = _error(extension)
+    fault = "" if catalogs is None else _catalog_fault(extension, error, catalogs)
+    if fault:
         return Cause(Reason.CATALOG_UNAVAILABLE, f"{title} cannot install because {fault}")
     if error:
         return Cause(Reason.OPERATOR_FAILED, f"{title} cannot install: {error}")
@@ -194,7 +223,9 @@ def why_not_installed(extension: Json, catalogs: list[Json] | None) -> Cause | N
 
 
 def _error(obj: Json) -> str:
-    progressing, installed = condition(obj, "Progressing"), condition(obj, "Installed")
+    """Return the error that a ClusterExtension or ClusterCatalog reports, or "" if it reports none."""
+    progressing = condition(obj, "Progressing")
+    installed = condition(obj, "Installed")
     if text_at(progressing, "reason") not in _NO_ERROR:
         return f"{progressing['reason']}: {text_at(progressing, 'message')}"
     if not progressing and installed.get("reason") == "Failed":
@@ -203,6 +234,7 @@ def _error(obj: Json) -> str:
 
 
 def _catalog_fault(extension: Json, error: str, catalogs: list[Json]) -> str:
+    """Return what is wrong with the ClusterCatalogs that the extension needs, or "" if nothing is."""
     if error and not re.search(r"(?i)catalog|no bundles found", error):
         return ""
     selector = mapping_at(extension, "spec", "source", "catalog", "selector")

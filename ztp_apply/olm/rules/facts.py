@@ -1,4 +1,4 @@
-"""Facts read off OLM's objects, for the diagnosis, the webhook check and plan approval."""
+"""Reads single facts off OLM's objects, for the diagnosis, the wait for webhooks and approval."""
 
 import json
 import re
@@ -10,7 +10,7 @@ _ALONGSIDE = "operatorframework.io/installed-alongside-"
 _COMPONENT = "operators.coreos.com/"
 PROPERTIES = "operatorframework.io/properties"
 
-# The type in a CSV's webhookdefinitions, and the resource that OLM registers it as.
+# This maps a type in a CSV's webhookdefinitions to the resource that OLM registers it as.
 CONFIGURATIONS = {
     "ValidatingAdmissionWebhook": "validatingwebhookconfigurations",
     "MutatingAdmissionWebhook": "mutatingwebhookconfigurations",
@@ -19,7 +19,7 @@ _DEFINITION_LABEL = "olm.webhook-description-generate-name"
 
 
 def alongside_csvs(crd: Json) -> list[tuple[str, str]]:
-    """Namespace and name of each CSV that OLM installed this CRD with. Some may be gone."""
+    """Return the namespace and name of each CSV that OLM installed this CRD with. Some may be gone."""
     annotations = objects.annotations_of(crd)
     parts = (str(value).partition("/") for key, value in annotations.items() if key.startswith(_ALONGSIDE))
     return sorted({(namespace, name) for namespace, _, name in parts if namespace and name})
@@ -38,10 +38,12 @@ def is_manual(subscription: Json) -> bool:
 
 
 def current_csv_of(subscription: Json) -> str:
+    """Return the CSV that OLM has chosen for the Subscription. It may still await approval."""
     return text_at(subscription, "status", "currentCSV")
 
 
 def installed_csv_of(subscription: Json) -> str:
+    """Return the CSV that OLM has created for the Subscription. It may not have succeeded."""
     return text_at(subscription, "status", "installedCSV")
 
 
@@ -51,6 +53,7 @@ def has_been_resolved(subscription: Json) -> bool:
 
 
 def catalog_of(subscription: Json) -> tuple[str, str]:
+    """Return the namespace and name of the Subscription's CatalogSource."""
     return text_at(subscription, "spec", "sourceNamespace"), text_at(subscription, "spec", "source")
 
 
@@ -75,22 +78,24 @@ def awaits_approval(plan: Json) -> bool:
 
 
 def planned_csvs(plan: Json) -> list[str]:
+    """Return the names of the CSVs that an InstallPlan lists, in its spec or in its steps."""
     listed = objects.dig(plan, "spec", "clusterServiceVersionNames") or []
     stepped = [text_at(step, "resource", "name") for step in steps(plan, "ClusterServiceVersion")]
     return list(dict.fromkeys([*listed, *stepped]))
 
 
 def steps(plan: Json, kind: str) -> list[Json]:
+    """Return the steps of an InstallPlan that create an object of this kind."""
     return [step for step in entries_at(plan, "status", "plan") if text_at(step, "resource", "kind") == kind]
 
 
 def csv_stem(name: str) -> str:
-    """A CSV's name without its version. That is the package's name only by convention."""
+    """Return a CSV's name without its version. That is the package's name only by convention."""
     return re.split(r"[.-]v?\d+\.\d", name)[0]
 
 
 def json_in(text: str) -> Json:
-    """OLM keeps JSON in strings. Empty if this one holds none."""
+    """Return the JSON object that OLM keeps in this string, or an empty one if it holds none."""
     try:
         return mapping_at(json.loads(text))
     except ValueError:
@@ -98,43 +103,52 @@ def json_in(text: str) -> Json:
 
 
 def properties(text: str, property_type: str) -> list[Json]:
-    """The values of a bundle's properties of that type."""
+    """Return the values of a bundle's properties of that type."""
     entries = entries_at(json_in(text), "properties")
     return [mapping_at(entry, "value") for entry in entries if entry.get("type") == property_type]
 
 
 def packages_in(text: str) -> set[str]:
+    """Return the names of the packages that a bundle's properties say it belongs to."""
     return {text_at(value, "packageName") for value in properties(text, "olm.package")}
 
 
 def belongs_to_package(csv: Json, package: str) -> bool:
-    """From metadata alone. The label can lag by many seconds, so the properties are read first."""
-    if packages := packages_in(text_at(csv, "metadata", "annotations", PROPERTIES)):
+    """Return True if the CSV's metadata says that it is of this package.
+
+    OLM's label can lag by many seconds, so the properties are read first.
+    """
+    packages = packages_in(text_at(csv, "metadata", "annotations", PROPERTIES))
+    if packages:
         return package in packages
     label = _component_label(package, objects.namespace_of(csv))
     return label in objects.labels_of(csv) or objects.name_of(csv).startswith(f"{package}.")
 
 
 def came_with_package(crd: Json, package: str) -> bool:
-    """By the marks that an install leaves on a CRD, which outlast the operator."""
+    """Return True if an install of this package has marked the CRD. The marks outlast the operator."""
     labels = objects.labels_of(crd)
     is_labelled = any(label.startswith(f"{_COMPONENT}{package}.") for label in labels)
     return is_labelled or any(csv_stem(name) == package for _, name in alongside_csvs(crd))
 
 
 def has_marks_of_olm(crd: Json) -> bool:
+    """Return True if OLM has installed or adopted this CRD at some time."""
     labels = objects.labels_of(crd)
     return bool(alongside_csvs(crd)) or any(label.startswith((_COMPONENT, "olm.managed")) for label in labels)
 
 
 def is_named_like(package: str, group: str) -> bool:
-    """As ptp-operator is like ptp.openshift.io. A hint, and no evidence."""
+    """Return True if the names are alike, as ptp-operator and ptp.openshift.io are. That is only a hint."""
     words = set(package.split("-")) - {"", "operator", "openshift", "cluster"}
     return any(part.startswith(word) for word in words for part in group.split(".")[:-1] if len(word) > 2)
 
 
 def csv_errors(csv: Json) -> list[str]:
-    """What it has failed with since it last worked. OLM retries in a cycle, so its phase does not tell."""
+    """Return the errors that a CSV has failed with since it last succeeded.
+
+    OLM retries a failed CSV in a cycle, so the present phase alone does not show a failure.
+    """
     errors: set[str] = set()
     status = mapping_at(csv, "status")
     for state in (*entries_at(status, "conditions"), status):
@@ -146,20 +160,22 @@ def csv_errors(csv: Json) -> list[str]:
 
 
 def _is_mended_once_left(failure: Json) -> bool:
-    """OLM keeps a CSV Failed for as long as its OperatorGroup does not suit it."""
+    """Return True for a failure of the OperatorGroup, which OLM leaves only once it is fixed."""
     return bool(re.search("OperatorGroup|TargetNamespaces", text_at(failure, "reason")))
 
 
 def _component_label(package: str, namespace: str) -> str:
+    """Return the label that OLM puts on an operator's objects, cut as OLM cuts it."""
     return _COMPONENT + f"{package}.{namespace}"[:63].rstrip("-_.")
 
 
 def is_retired(csv: Json) -> bool:
+    """Return True if the CSV is being replaced or deleted."""
     return phase_of(csv) in ("Replacing", "Deleting") or objects.is_terminating(csv)
 
 
 def expected_webhooks(csv: Json, group: str, version: str, plural: str) -> list[Json]:
-    """The definitions that would see a create of this resource, while the CSV is still installing them."""
+    """Return the webhook definitions that cover a create of this resource, while the CSV installs."""
     if phase_of(csv) == "Succeeded" or is_retired(csv):
         return []
     return [
@@ -171,16 +187,19 @@ def expected_webhooks(csv: Json, group: str, version: str, plural: str) -> list[
 
 
 def is_registered(definition: Json, owned_configurations: list[Json]) -> bool:
+    """Return True if one of the CSV's webhook configurations is for this definition."""
     labels = [text_at(owned, "metadata", "labels", _DEFINITION_LABEL) for owned in owned_configurations]
     return any(label in ("", definition.get("generateName")) for label in labels)
 
 
 def is_skipped_while_down(definition: Json) -> bool:
-    """Its registration protects nothing: until it serves, the server lets every create past."""
+    """Return True if the API server lets every create past this webhook until it serves."""
     return definition.get("failurePolicy") == "Ignore"
 
 
 def _covers(rule: Json, definition: Json, group: str, version: str, plural: str) -> bool:
+    """Return True if the webhook's rule matches a create of this resource."""
+
     def lists(field: str, *wanted: str) -> bool:
         return not {"*", *wanted}.isdisjoint(rule.get(field) or ())
 
@@ -195,9 +214,10 @@ def _covers(rule: Json, definition: Json, group: str, version: str, plural: str)
 
 
 def catalog_trouble(catalog: Json) -> str:
-    """Empty for one that is READY."""
-    state, image = connection_of(catalog), text_at(catalog, "spec", "image")
-    if state in ("TRANSIENT_FAILURE", "CONNECTING"):  # one that is down goes back and forth
+    """Return what is wrong with a CatalogSource, as words to follow its name, or "" if it is READY."""
+    state = connection_of(catalog)
+    image = text_at(catalog, "spec", "image")
+    if state in ("TRANSIENT_FAILURE", "CONNECTING"):  # A catalog that is down alternates between these.
         state = "TRANSIENT_FAILURE or CONNECTING"
     advice = f"; if that lasts, check that the site can pull {image}" if image else ""
     return "" if state == "READY" else f"is {state or 'not connected'}, not READY{advice}"
