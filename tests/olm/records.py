@@ -91,8 +91,9 @@ FAULTS = {
 
 
 def store(api, record):
-    """Creates a record's objects, each with its status and its owners' new UIDs, and returns them."""
-    stored, uids = [], {}
+    """Create a record's objects, each with its status and its owners' new UIDs, and return them."""
+    stored = []
+    uids = {}
     for obj in record:
         metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace", "labels", "annotations")}
         owners = obj["metadata"].get("ownerReferences", [])

@@ -9,6 +9,7 @@ from tests.lab.job import DRIVEN
 from tests.lab.stand_ins.olm import V1ALPHA1, Package, StandInOlm
 from tests.lab.waiting import eventually
 from tests.olm.builders import of_kind, plan, sub
+from tests.olm.waits import waits_with
 from ztp_apply.olm.rules.approval import NamespaceView, Pin, decide
 
 APPROVE = {"ZTP_APPROVE_INSTALL_PLANS": "true"}
@@ -56,15 +57,19 @@ def test_what_a_pin_refuses(own_plan, pin, remedy):
 
 @pytest.mark.parametrize(("generation", "approved"), [(3, "q"), (1, None)])
 def test_only_a_newer_plan_takes_the_place_of_a_refused_one(generation, approved):
-    own, other = with_dependency("lib.v1.1.0"), plan("q", "app.v1.1.0", "lib.v1.0.0")
-    own["spec"]["generation"], other["spec"]["generation"] = 2, generation
+    own = with_dependency("lib.v1.1.0")
+    other = plan("q", "app.v1.1.0", "lib.v1.0.0")
+    own["spec"]["generation"] = 2
+    other["spec"]["generation"] = generation
     found = decision(APP, sub("lib", currentCSV="lib.v1.0.0"), own, other, pins=(LIB,))
     assert (found.plan and found.plan["metadata"]["name"]) == approved
 
 
 def test_a_neighbour_whose_status_lags_is_not_taken_for_a_stranger():
-    lib, both = sub("lib"), plan("p", "app.v1.1.0", "lib.v1.0.0")
-    lib["metadata"]["uid"], both["metadata"]["ownerReferences"] = "1", [{"uid": "1"}]
+    lib = sub("lib")
+    both = plan("p", "app.v1.1.0", "lib.v1.0.0")
+    lib["metadata"]["uid"] = "1"
+    both["metadata"]["ownerReferences"] = [{"uid": "1"}]
     assert decision(APP, lib, both).action.name == "WAIT"
 
 
@@ -85,7 +90,9 @@ def test_a_plan_that_was_there_is_refused_and_the_remedy_works(site, api, ns, pa
     with StandInOlm(api, [package]):
         (old_plan,) = eventually(lambda: api.list(V1ALPHA1, "InstallPlan", ns))
         job = site.apply(pinned("widgets", ns), *(o.widget(site.group, name, ns) for name in "ab"), **APPROVE)
-        job.says("ApprovalRefused", "widgets.v1.1.0 (the payload pins widgets.v1.0.0): delete Subscription")
+        waits_with(
+            job, "ApprovalRefused", "widgets.v1.1.0 (the payload pins widgets.v1.0.0): delete Subscription"
+        )
         expected = {"widgets": "ApprovalRefused", "a": "ApprovalRequired", "b": "ApprovalRequired"}
         eventually(lambda: job.reasons == expected)
         assert (job.result["result"], job.result["reason"]) == ("Running", "ApprovalRefused")
@@ -104,7 +111,7 @@ def test_a_later_waves_pin_binds_a_dependency_and_the_remedy_works(site, api, ns
     with StandInOlm(api, [Package("app", [], requires=("lib",)), Package("lib", [], versions=VERSIONS)]):
         later = {"ran.openshift.io/ztp-deploy-wave": "1"}
         job = site.apply(*app, pinned("lib", ns, annotations=later), **options)
-        job.says("ApprovalRefused", "lib.v1.1.0 (the payload pins lib.v1.0.0)", "in the same wave")
+        waits_with(job, "ApprovalRefused", "lib.v1.1.0 (the payload pins lib.v1.0.0)", "in the same wave")
         job.kill()
         assert not installed(api, ns)
         assert not site.apply(*app, pinned("lib", ns), **options).exits(0).warnings
@@ -115,7 +122,7 @@ def test_a_pin_on_a_subscription_that_is_left_to_others_binds_too(site, api, ns,
     unmanaged = pinned("lib", ns, annotations={"ztp-apply/management-state": "Unmanaged"})
     with StandInOlm(api, [Package("app", [], requires=("lib",)), Package("lib", [], versions=VERSIONS)]):
         job = site.apply(o.operator_group(ns), o.subscription("app", ns, "Manual"), unmanaged, **APPROVE)
-        job.says("ApprovalRefused", "the payload pins lib.v1.0.0")
+        waits_with(job, "ApprovalRefused", "the payload pins lib.v1.0.0")
 
 
 def test_upgrades_are_approved_only_by_annotation(site, api, olm_objects, ns):
@@ -124,7 +131,7 @@ def test_upgrades_are_approved_only_by_annotation(site, api, olm_objects, ns):
     settings = {"ZTP_WAIT": "status", "ZTP_APPROVE_INSTALL_PLANS": "true"}
     with StandInOlm(api, [Package("old", [], versions=("1.0.0", "2.0.0", "3.0.0"))]):
         job = site.apply(o.operator_group(ns), subscription, **settings)
-        job.says("ApprovalRequired", "the upgrade from old.v1.0.0 to old.v2.0.0")
+        waits_with(job, "ApprovalRequired", "the upgrade from old.v1.0.0 to old.v2.0.0")
         job.kill()
         subscription["metadata"]["annotations"] = {"ztp-apply/approve": "upgrades"}
         site.apply(o.operator_group(ns), subscription, **settings).exits(0)
@@ -149,4 +156,4 @@ def test_a_wait_for_approval_starts_a_soak_again(site, api, olm_objects, ns, req
     job.reaches("SubscriptionPending")
     job.advance(700)
     api.set_status(subscription, status)
-    job.says("Soaking", "done again after lapse 1")
+    waits_with(job, "Soaking", "done again after lapse 1")

@@ -5,14 +5,15 @@ import pytest
 from tests.lab import objects as o
 from tests.lab.stand_ins.olm import V1ALPHA1
 from tests.lab.waiting import eventually
-from tests.olm.records import APPROVE, CULPRITS, DONE, EXPECTED, FAULTS, REFUSE, store
+from tests.olm.records import APPROVE, CULPRITS, DONE, EXPECTED, FAULTS, REFUSE, WAIT, store
+from tests.olm.waits import waits_with
 
 pytestmark = pytest.mark.usefixtures("olm_objects")
 
 
 @pytest.fixture
 def replay(api, shared_data):
-    """Stores a record's objects, and returns its Subscriptions as a payload would declare them."""
+    """Store a record's objects, and return its Subscriptions as a payload would declare them."""
     stored = []
 
     def replay(name, with_crds):
@@ -43,24 +44,24 @@ def test_the_faults_are_all_records_that_need_a_person():
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_the_reason_and_the_approval(site, api, replay, name):
-    subscriptions, expected = replay(name, with_crds=False), EXPECTED[name]
+    subscriptions = replay(name, with_crds=False)
+    expected = EXPECTED[name]
     ns = subscriptions[0]["metadata"]["namespace"]
     widgets = [o.widget(f"{s['spec']['name']}.example.com", s["metadata"]["name"], ns) for s in subscriptions]
     # A kind that is always the platform's to bring: once its row is explained, every row is.
     job = site.apply(*widgets, o.obj("route.openshift.io/v0", "Route", "last", ns))
     job.reaches("PlatformPending", "last")
     for subscription, (reason, _) in expected.items():
-        row = f"Widget {ns}/{subscription}: waiting"
-        assert job.says(row, f", {reason or 'KindNotServed'}: ", CULPRITS.get((name, subscription), ""))
-        assert reason or len(job.said(row)) == 1
+        waits_with(job, reason or "KindNotServed", CULPRITS.get((name, subscription), ""), name=subscription)
+        assert reason or len(job.said(f"Widget {ns}/{subscription}: waiting")) == 1
     assert job.writes() == []
     job.kill()
 
     before = {p["metadata"]["name"] for p in api.list(V1ALPHA1, "InstallPlan", ns) if p["spec"]["approved"]}
     job = site.apply(*subscriptions, ZTP_APPROVE_INSTALL_PLANS="true", ZTP_MAX_WORKERS=1)
     for subscription, (_, decision) in expected.items():
-        state = "unchanged" if decision in (DONE, APPROVE) else "waiting"
-        job.says(f"Subscription {ns}/{subscription}: {state}", "ApprovalRefused" * (decision == REFUSE))
+        code = {DONE: "Unchanged", APPROVE: "Unchanged", WAIT: "Waiting", REFUSE: "ApprovalRefused"}[decision]
+        job.reaches(code, subscription)
     approved = {p["metadata"]["name"] for p in api.list(V1ALPHA1, "InstallPlan", ns) if p["spec"]["approved"]}
     to_approve = [s for s in subscriptions if expected[s["metadata"]["name"]][1] == APPROVE]
     assert approved - before == {api.get(s)["status"]["installPlanRef"]["name"] for s in to_approve}
@@ -83,26 +84,26 @@ def test_the_reason_is_the_same_under_the_waits_of_a_policy(site, api, replay, n
         ZTP_WAIT="status",
     )
     reason, _ = EXPECTED[name][metadata["name"]]
-    job.says(f"Subscription {metadata['namespace']}/{metadata['name']}: waiting, {reason}")
+    job.reaches(reason, metadata["name"])
     if not api.get(subscription).get("status", {}).get("installedCSV"):  # else an older one may be running
-        job.says(f"Operator {operator}: waiting, {reason}")
+        job.reaches(reason, operator)
 
 
 @pytest.mark.parametrize(
-    ("name", "words"),
+    ("name", "code"),
     [
-        ("webhook-not-yet-registered", ("OperatorInstalling", "held until")),
-        ("unsupported-install-mode", ("OperatorFailed", "held until")),
-        ("webhook-registered-not-serving", ("created",)),
-        ("webhook-succeeded", ("created",)),
-        ("upgrade-in-progress", ("created",)),
-        ("upgrade-done", ("created",)),
+        ("webhook-not-yet-registered", "OperatorInstalling"),
+        ("unsupported-install-mode", "OperatorFailed"),
+        ("webhook-registered-not-serving", "Created"),
+        ("webhook-succeeded", "Created"),
+        ("upgrade-in-progress", "Created"),
+        ("upgrade-done", "Created"),
     ],
 )
-def test_the_wait_for_a_webhook(site, replay, name, words):
+def test_the_wait_for_a_webhook(site, replay, name, code):
     (subscription,) = replay(name, with_crds=True)
     job = site.apply(
         o.widget(f"{subscription['spec']['name']}.example.com", "w", subscription["metadata"]["namespace"])
     )
-    job.says("Widget", *words)
-    assert bool(job.writes()) == (words == ("created",))
+    job.reaches(code, "w")
+    assert bool(job.writes()) == (code == "Created")

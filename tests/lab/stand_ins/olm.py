@@ -25,10 +25,15 @@ _TIMED_OUT = "install failed: deployment not ready before timeout"
 
 class StandInOlm:
     def __init__(self, api, packages, approves_manual_plans=False, serves_packages=True):
-        self._api, self._approves = api, approves_manual_plans
+        self._api = api
+        self._approves = approves_manual_plans
         self._packages = {package.name: package for package in packages}
-        self._changed, self._stopped = threading.Event(), threading.Event()
-        self._first_seen, self._started_plans, self._installers, self._errors = {}, set(), [], []
+        self._changed = threading.Event()
+        self._stopped = threading.Event()
+        self._first_seen = {}
+        self._started_plans = set()
+        self._installers = []
+        self._errors = []
         self.crd_created_at = {}
         self._serves_packages = serves_packages
         self._published = {}
@@ -141,11 +146,12 @@ class StandInOlm:
                 self._published[name] = manifest
 
     def _resolve(self, namespace, here, catalogs):
-        """As a whole: one bad Subscription fails all, and one Manual one makes all Manual."""
+        """Resolve a namespace whole: one bad Subscription fails all, and one Manual one makes all Manual."""
         subscriptions = here["Subscription"]
         csvs = {csv["metadata"]["name"] for csv in here["ClusterServiceVersion"]}
         failures = (self._unsatisfiable(s, catalogs) or self._leftover(s, here, csvs) for s in subscriptions)
-        if failure := next(filter(None, failures), None):
+        failure = next(filter(None, failures), None)
+        if failure:
             message = f"constraints not satisfiable: {failure}"
             condition = _condition("ResolutionFailed", "ConstraintsNotSatisfiable", message)
             for subscription in subscriptions:
@@ -211,7 +217,8 @@ class StandInOlm:
         return self._api.create(plan)
 
     def _unsatisfiable(self, subscription, catalogs):
-        name, spec = subscription["metadata"]["name"], subscription["spec"]
+        name = subscription["metadata"]["name"]
+        spec = subscription["spec"]
         if spec["source"] not in catalogs:
             missing = f"from catalog {spec['source']} in namespace {spec['sourceNamespace']}"
         elif spec["name"] not in self._packages:
@@ -268,7 +275,8 @@ class StandInOlm:
             self._api.patch(crd, {"metadata": {"annotations": alongside}})
 
     def _start_operator(self, bundle, namespace):
-        package, csv = bundle.package, bundle.csv(namespace)
+        package = bundle.package
+        csv = bundle.csv(namespace)
         if bundle.replaces and self._api.get(bundle.replaces.csv(namespace)):
             self._api.set_status(bundle.replaces.csv(namespace), {"phase": "Replacing"})
         package.may_register.wait()

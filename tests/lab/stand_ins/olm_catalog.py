@@ -95,7 +95,8 @@ class Bundle(NamedTuple):
             "version": self.version,
             "customresourcedefinitions": {"owned": owned},
         }
-        if webhook := package.webhook:
+        webhook = package.webhook
+        if webhook:
             definition = {"type": "ValidatingAdmissionWebhook", "generateName": webhook["name"]}
             shared = ("rules", "failurePolicy")
             definition |= {key: webhook[key] for key in shared if key in webhook}
@@ -124,7 +125,7 @@ class Bundle(NamedTuple):
             yield self._step(crd["apiVersion"], crd["kind"], crd["metadata"]["name"])
 
     def subscription_step(self, namespace):
-        """For a dependency, to which OLM subscribes by itself."""
+        """Return the step by which OLM subscribes to a dependency."""
         subscription = o.subscription(self.package.name, namespace)
         subscription["metadata"]["name"] = name = f"{self.package.name}-stable-lab-openshift-marketplace"
         subscription["spec"]["startingCSV"] = self.name

@@ -1,4 +1,4 @@
-"""The diagnosis beyond one Subscription: the platform, OLM v1, a CSV that cycles, and a bug of its own."""
+"""The diagnosis also covers the platform, OLM v1 and a CSV that cycles, and survives a bug of its own."""
 
 from tests.lab import objects as o
 from tests.lab.job import patched
@@ -7,6 +7,7 @@ from tests.lab.stand_ins.install import CLUSTER_VERSION
 from tests.lab.stand_ins.olm import V1ALPHA1, StandInOlm
 from tests.lab.waiting import eventually
 from tests.olm.builders import NOT_PULLED, SERVING, cluster_catalog, conditions, extension, history
+from tests.olm.waits import waits_with
 
 WITH_A_BUG = patched({"olm.rules.diagnosis.OlmDiagnosis.of": "None"})
 
@@ -42,7 +43,8 @@ def test_a_cycling_csv_is_reported_once(site, api, webhook, ns, package, olm_obj
     cycle += [("InstallReady", "AllRequirementsMet", "")]
     with StandInOlm(api, [package]):
         job = site.apply(o.operator_group(ns), o.subscription("widgets", ns), o.widget(site.group, "w", ns))
-        job.says("held until")
+        job.reaches("OperatorInstalling", "w")
+        eventually(lambda: job.requests("get", "clusterserviceversions"))
         for length in range(1, 6):
             reads = len(job.requests("get", "clusterserviceversions"))
             api.set_status(csv, history(*(cycle * 2)[:length]))
@@ -62,7 +64,7 @@ def test_a_csv_that_its_plan_has_not_got_to_is_not_asked_for(site, api, ns, pack
         subscription = api.create(o.subscription("widgets", ns))
         eventually(lambda: api.get(subscription).get("status"))
         job = site.apply(o.widget(site.group, "w", ns))
-        job.says("OperatorInstalling: Subscription", "is installing widgets.v1.0.0")
+        waits_with(job, "OperatorInstalling", "InstallPlan", "widgets.v1.0.0")
     assert job.requests("get", "clusterserviceversions") == []
 
 
@@ -70,7 +72,9 @@ def test_the_remedy_for_a_leftover_csv_works(site, api, ns, package, olm_objects
     leftover = api.create(package.bundles[0].csv(ns) | {"status": {"phase": "Pending"}})
     with StandInOlm(api, [package]):
         job = site.apply(o.operator_group(ns), o.subscription("widgets", ns), o.widget(site.group, "w", ns))
-        job.says("ResolutionFailed", f"ClusterServiceVersion {ns}/widgets.v1.0.0", "is in the way: delete it")
+        waits_with(
+            job, "ResolutionFailed", f"ClusterServiceVersion {ns}/widgets.v1.0.0", "is in the way: delete it"
+        )
         api.delete(leftover)
         job.exits(0)
 
@@ -84,16 +88,20 @@ def test_a_bug_in_the_diagnosis_does_not_end_the_run(site, api, ns, olm_objects)
 
 
 def test_a_cluster_with_only_olm_v1(fresh_plane):
-    api, site = fresh_plane.api, Site(fresh_plane, fresh_plane.account())
+    api = fresh_plane.api
+    site = Site(fresh_plane, fresh_plane.account())
     for kind in ("ClusterExtension", "ClusterCatalog"):
         api.create(o.crd("olm.operatorframework.io", kind, scope="Cluster"))
-    catalog, widgets = api.create(cluster_catalog("mirror", status=NOT_PULLED)), extension("widgets", site.ns)
+    catalog = api.create(cluster_catalog("mirror", status=NOT_PULLED))
+    widgets = extension("widgets", site.ns)
     job = site.apply(widgets, o.widget(site.group, "w", "default"))
-    job.says("CatalogUnavailable: likely cause: ClusterExtension widgets", "mirror", "manifest unknown")
+    waits_with(
+        job, "CatalogUnavailable", "likely cause: ClusterExtension widgets", "mirror", "manifest unknown"
+    )
     api.set_status(catalog, SERVING)
-    job.says("OperatorInstalling: likely cause: ClusterExtension widgets")
+    waits_with(job, "OperatorInstalling", "likely cause: ClusterExtension widgets")
     api.set_status(widgets, conditions(Progressing=("True", "Retrying", "no bundles found")))
-    job.says("OperatorFailed: likely cause: ClusterExtension widgets", "no bundles found")
+    waits_with(job, "OperatorFailed", "likely cause: ClusterExtension widgets", "no bundles found")
     api.set_status(widgets, conditions(Installed=("True", "Succeeded", "")))
     job.reaches("NoProvider")
     api.create(o.crd(site.group))

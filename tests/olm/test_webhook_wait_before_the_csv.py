@@ -1,4 +1,4 @@
-"""The hold for a CRD that comes before its operator, and what wakes a create that a webhook refused."""
+"""A create waits for an operator that comes after its CRD, and is woken when a webhook has changed."""
 
 import pytest
 
@@ -7,6 +7,7 @@ from tests.lab.job import DRIVEN, patched
 from tests.lab.proxy import refuse
 from tests.lab.stand_ins.olm import Package, StandInOlm
 from tests.lab.waiting import eventually
+from tests.olm.waits import waits_with
 
 pytestmark = pytest.mark.usefixtures("olm_objects")
 CONFIGURATION = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"
@@ -41,9 +42,9 @@ def test_a_crd_that_was_there_does_not_let_a_resource_past(site, api, webhook, g
         api.create(guarded.bundles[0].csv("default") | {"status": {"phase": "Succeeded"}})
     widget = o.widget(site.group, "w", ns)
     job = site.apply(widget, o.subscription("widgets", ns), o.operator_group(ns))
-    job.says("Widget", "held")
+    eventually(lambda: job.reasons.get("w") in ("WebhookNotRegistered", "SubscriptionPending"))
     with StandInOlm(api, [guarded]):
-        job.says("has registered its webhook")
+        waits_with(job, "OperatorInstalling", guarded.webhook["name"])
         assert not api.get(widget)
         guarded.may_register.set()
         job.exits(0)
@@ -54,7 +55,7 @@ def test_a_subscription_from_outside_the_payload_holds_it_too(site, api, ns):
     api.create(o.crd(site.group, annotations=left_by(f"{ns}/widgets.v0.9.0")))
     subscription = api.create(o.subscription("widgets", ns))
     job = site.apply(o.widget(site.group, "w", ns))
-    job.says("OperatorGroupMissing", "held until the CSV of Subscription")
+    waits_with(job, "OperatorGroupMissing", "held until the CSV of Subscription")
     api.delete(subscription)
     job.exits(0)
 
@@ -73,13 +74,13 @@ class TestWithoutEvidence:
 
     def test_a_plan_without_the_kind_ends_the_hold(self, site, api, payload):
         job = site.apply(*payload, command=WITHOUT_TIMERS)
-        job.says("held for up to")
+        job.reaches("WebhookNotRegistered", "w")
         with StandInOlm(api, [Package("other", [])]):
             job.exits(0)
 
     def test_a_silent_olm_holds_it_only_for_a_while(self, site, payload):
         job = site.apply(*payload, command=DRIVEN)
-        job.says("held for up to")
+        job.reaches("WebhookNotRegistered", "w")
         job.hurry_until(step=10).exits(0)
 
     def test_a_stuck_subscription_holds_nothing(self, site, payload):
@@ -96,7 +97,7 @@ def test_one_false_403_does_not_skip_the_hold(site, api, proxy, guarded, ns):
     with StandInOlm(api, [guarded]):
         eventually(lambda: api.serves(f"{site.group}/v1", "Widget"))
         job = site.apply(o.widget(site.group, "w", ns), via=proxy)
-        job.says("held until")
+        job.reaches("OperatorInstalling", "w")
         assert all(injection.hits for injection in denied)
         assert job.writes() == []
 
@@ -110,7 +111,8 @@ def test_a_webhook_that_is_skipped_while_down_holds_until_the_csv_succeeds(site,
     with StandInOlm(api, [guarded]):
         eventually(lambda: api.get(o.obj(*CONFIGURATION, guarded.webhook["name"])))
         job = site.apply(o.widget(site.group, "w", ns))
-        job.says("held until", "has succeeded")
+        waits_with(job, "OperatorInstalling", guarded.webhook["name"])
+        assert job.writes() == []
         guarded.may_succeed.set()
         job.exits(0)
 
