@@ -117,8 +117,11 @@ def _pins(context: Context) -> tuple[Pin, ...]:
 def _check_channels(target: Target, plan: Json, live: list[Json], upgradable: list[Manifest]) -> None:
     """Raise Blocked if the plan would take a Subscription off the channel that the payload gives it."""
     turn_of = target.context.plan.turn_of
-    begun = max(turn_of(target.manifest), target.context.progress.begun)
-    in_force = {manifest.name: manifest for manifest in upgradable if turn_of(manifest) <= begun}
+    in_force = {
+        manifest.name: manifest
+        for manifest in upgradable
+        if turn_of(manifest) <= turn_of(target.manifest) or target.context.progress.has_begun(manifest)
+    }
     for subscription in live:
         manifest = in_force.get(name_of(subscription))
         current = olm.current_csv_of(subscription)

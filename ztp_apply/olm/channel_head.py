@@ -51,7 +51,7 @@ def follows_channel(context: Context, manifest: Manifest) -> bool:
     declared = manifest.body()
 
     def has_begun_since(other: Manifest) -> bool:
-        return plan.turn_of(manifest) < plan.turn_of(other) <= context.progress.begun
+        return plan.turn_of(manifest) < plan.turn_of(other) and context.progress.has_begun(other)
 
     for copy in filter(has_begun_since, context.for_this_version(plan.copies(manifest, True))):
         if copy.options.deletes or channels.differing_field(declared, copy.body()):

@@ -12,7 +12,7 @@ from functools import partial
 
 from ztp_apply.kube import paths
 from ztp_apply.model.objects import SUBSCRIPTION, namespace_of
-from ztp_apply.model.outcome import Blocked, Mode
+from ztp_apply.model.outcome import Blocked, Mode, NothingToDo
 from ztp_apply.olm.approve import approve_plan
 from ztp_apply.olm.channel_head import follows_channel
 from ztp_apply.olm.rules import facts as olm
@@ -78,6 +78,8 @@ class UpgradeApprover:
                 subscription = target.live()
                 if subscription:
                     approve_plan(target, subscription)
+            except NothingToDo:  # A later wave has superseded it.
+                continue
             except Blocked as obstacle:
                 obstacles.append(f"{manifest.title} has an upgrade pending: {obstacle.outcome.message}")
         return obstacles
