@@ -18,7 +18,17 @@ from ztp_apply.kube.rules.replies import Absent, Denied
 from ztp_apply.loop import Throttle, Timer
 from ztp_apply.model import objects, redact
 from ztp_apply.model.objects import CLUSTER_VERSION, SUBSCRIPTION, Json, Key, Objects, is_true, namespace_of
-from ztp_apply.model.outcome import Blocked, Cause, Outcome, Subject, Topic, ask_all, or_outcome, tentative
+from ztp_apply.model.outcome import (
+    Blocked,
+    Cause,
+    Mode,
+    Outcome,
+    Subject,
+    Topic,
+    ask_all,
+    or_outcome,
+    tentative,
+)
 from ztp_apply.olm.channel_head import CATALOG_STARTS_WITHIN
 from ztp_apply.olm.reader import ASK_AGAIN_AFTER, LISTED, OLM_ARRIVES, OlmReader, scopes
 from ztp_apply.olm.rules import facts as olm
@@ -173,7 +183,11 @@ class Diagnostician:
 def subscription_warnings(context: Context) -> list[tuple[Manifest, Cause]]:
     """Return a warning for each payload Subscription that cannot install as things stand."""
     plan = context.plan
-    placed = {plan.key_of(m): m for m in plan.wanted(SUBSCRIPTION) if context.state(m).written}
+    if context.mode is Mode.VERIFY_ONLY:  # A late start writes nothing, so it judges all that exist.
+        manifests = context.for_this_version(plan.wanted(SUBSCRIPTION))
+    else:
+        manifests = [manifest for manifest in plan.wanted(SUBSCRIPTION) if context.state(manifest).written]
+    placed = {plan.key_of(manifest): manifest for manifest in manifests}
     with suppress(Denied):
         if placed:
             return [(placed[key], cause) for key, cause in _causes(context, set(placed)).items()]
