@@ -1,5 +1,7 @@
 """ZTP_MANAGEMENT_STATE, and on-existing: delete."""
 
+import pytest
+
 from tests.lab import objects as o
 from tests.lab import proxy as faults
 
@@ -235,3 +237,16 @@ class TestDelete:
         name = api.create(o.namespace(o.unique("home")))["metadata"]["name"]
         job = site.apply(o.namespace(name, annotations=DELETE), o.configmap("new", name)).exits(0)
         assert job.reasons == {name: "RemovalRefused", "new": "Created"}
+
+    @pytest.mark.parametrize("ttl", [0, 3600])
+    def test_a_namespace_goes_once_the_job_in_it_has_ended(self, site, plane, api, ttl):
+        home = o.unique("home")
+        task = o.batch_job("task", home, {"completions": 0, "ttlSecondsAfterFinished": ttl})
+        job = site.apply(
+            o.namespace(home), task, o.namespace(home, annotations=DELETE | {WAVE: "1"}), ZTP_WAVES="true"
+        )
+        assert not deletions(job.reaches("NotReady", home))
+        with plane.controllers("job-controller", "ttl-after-finished-controller", "namespace-controller"):
+            job.exits(0)
+        assert not api.get(o.namespace(home))
+        assert site.start(ZTP_WAVES="true").exits(0).writes() == []

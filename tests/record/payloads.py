@@ -3,6 +3,9 @@
 from tests.lab import objects as o
 from tests.lab import proxy as faults
 from tests.lab.soak.plan import instruct
+from ztp_apply.payload.loader import LoadRules, load
+from ztp_apply.payload.plan import Plan
+from ztp_apply.payload.sources import SourceReader
 
 WAVES = {"ZTP_WAVES": "true"}
 STATUS_READS = "^GET .*ztp-apply-status"
@@ -29,3 +32,8 @@ def replaced_claim(ns, **fields):
 
 def uid(api, obj):
     return (api.get(obj) or {}).get("metadata", {}).get("uid")
+
+
+def plan_of(*manifests):
+    sources = SourceReader().configmap({"data": {"all.yaml": o.to_yaml(*manifests)}})
+    return Plan(load(sources, LoadRules(waves=True)), "", has_waves=True)
