@@ -36,10 +36,10 @@ def test_it_waits_for_the_configmap_and_reads_it_once(site, api, ns):
     job = site.start()
     job.says(f"waiting for the payload: ConfigMap {ns}/ztp-post-provision does not exist")
     site.payload(o.widget(site.group, "first", ns))
-    job.reaches("Waiting")
+    job.reaches("KindNotServed")
     site.payload(o.configmap("second", ns))
     api.create(o.crd(site.group))
-    assert job.exits(0).states == {"first": "Created"}
+    assert job.exits(1).states == {"first": "Created"}
 
 
 def test_a_forbidden_configmap_is_not_called_absent(site, plane, ns):
@@ -260,7 +260,7 @@ def test_a_webhook_denial_is_retried_whatever_its_code(site, webhook, ns, code):
 def test_an_export_is_created_and_unknown_fields_are_shown(site, api, ns):
     export = api.create(o.workload("Deployment", "exported", ns)) | {"status": {"replicas": 3}}
     api.delete(export)
-    job = site.apply(export, o.configmap("typo", ns, dta={}, status={})).exits(0)
+    job = site.apply(export, o.configmap("typo", ns, dta={}, status={}), ZTP_VALIDATE="warn").exits(0)
     assert job.said(f'ConfigMap {ns}/typo: unknown field "dta"')
     assert not job.said('unknown field "status"')
     assert api.get(export)["metadata"]["uid"] != export["metadata"]["uid"]
@@ -308,12 +308,14 @@ class TestBrandNewKind:
         assert api.get(widget)["spec"] == {"text": text}
         assert api.get(widget)["metadata"]["annotations"] == {"ztp-apply/created-by": site.mark}
 
-    def test_the_apply_can_never_change_an_existing_object(self, site, api, proxy, ns):
+    @pytest.mark.parametrize("validate", ["default", "warn"])
+    def test_the_apply_can_never_change_an_existing_object(self, site, api, proxy, ns, validate):
         proxy.inject("GET .*customresourcedefinitions/", just_established)
         api.create(o.crd(site.group))
         before = api.create(o.widget(site.group, "w", ns))
-        job = site.apply(o.widget(site.group, "w", ns, spec={"size": 1, "added": True}), via=proxy).exits(0)
-        assert job.writes() == [("patch", "widgets", "w")]
+        changed = o.widget(site.group, "w", ns, spec={"size": 1, "added": True})
+        job = site.apply(changed, via=proxy, ZTP_VALIDATE=validate).exits(0)
+        assert job.writes() == ([("patch", "widgets", "w")] if validate == "warn" else [])  # By its dry run.
         assert api.get(before) == before
         assert job.states == {"w": "Differs"}
 
@@ -323,7 +325,7 @@ class TestBrandNewKind:
         doomed = api.create(o.namespace(name := o.unique("doomed")))
         api.create(widget := o.widget(site.group, "w", name))
         api.delete(doomed)
-        job = site.apply(widget, via=proxy)
+        job = site.apply(widget, via=proxy, ZTP_VALIDATE="warn")
         job.reaches("NamespaceTerminating")
         assert eventually(job.writes)[0] == ("patch", "widgets", "w")
 
@@ -335,14 +337,14 @@ class TestBrandNewKind:
         assert len(refused.hits) == 1
         assert job.writes() == [("create", "widgets", "w")]
 
-    def test_a_field_that_the_apply_drops_in_silence_is_a_warning(self, site, api, proxy, ns):
+    def test_a_field_that_the_apply_drops_in_silence_is_noticed(self, site, api, proxy, ns):
         proxy.inject("GET .*customresourcedefinitions/", just_established, times=10)
         api.create(
             o.crd(site.group, schema=o.spec_schema({}) | {"x-kubernetes-preserve-unknown-fields": True})
         )
-        job = site.apply(o.widget(site.group, "w", ns), via=proxy).exits(0)
+        job = site.apply(o.widget(site.group, "w", ns), via=proxy, ZTP_VALIDATE="warn").exits(0)
         assert (job.writes(), job.warnings) == ([("patch", "widgets", "w")], {"w": ["UnknownField"]})
-        strict = site.apply(widget := o.widget(site.group, "strict", ns), via=proxy, ZTP_STRICT="true")
+        strict = site.apply(widget := o.widget(site.group, "strict", ns), via=proxy, ZTP_REJECT_TIMEOUT="0s")
         assert (strict.exits(1).reasons, api.get(widget)) == ({"strict": "UnknownField"}, None)
 
     def test_an_older_crd_gets_a_plain_post(self, site, api, ns):

@@ -31,8 +31,8 @@ class TestOwner:
         owner = o.obj(f"{o.RBAC}/v1", "ClusterRole", o.unique("owner"))
         name = owner["metadata"]["name"]
         site.apply(owner, o.namespace(o.unique("own")), ZTP_OWNER=f"{o.RBAC}/v1/ClusterRole/{name}").exits(0)
-        job = site.start(**REMOVED).exits(0)
-        assert (job.reasons[name], job.writes()) == ("RemovalNeedsAnnotation", [])
+        job = site.start(**REMOVED).exits(1)
+        assert (job.reasons[name], job.writes()) == ("RemovalRefused", [])
 
     def test_an_owner_in_a_later_wave_fails_at_once(self, site, ns):
         owner = o.configmap("owner", ns, annotations={"ran.openshift.io/ztp-deploy-wave": "1"})

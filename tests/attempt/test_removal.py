@@ -161,15 +161,14 @@ class TestCollateral:
         staying += [make(f"crowd-{n}") for n in range(20)] + [o.configmap("absent", far["metadata"]["name"])]
         staying += {lost["metadata"]["name"]: lost for _, lost in costs}.values()
         job = site.apply(
-            *(annotated(obj, state("Removed")) for obj in [*(going for going, _ in costs), *harmless]),
+            *(annotated(obj, DELETE) for obj in [*(going for going, _ in costs), *harmless]),
             *(annotated(obj, state("Unmanaged")) for obj in staying),
-        ).exits(0)
+        ).exits(1)
         assert deletions(job) == {"one-of-two", "remade", "child"}
         for going, lost in costs:
             row = job.rows[going["metadata"]["name"]]
-            (warning,) = row["warnings"]
-            assert row["reason"] == warning["reason"] == "RemovalRefused"
-            assert f"/{lost['metadata']['name']}," in warning["message"]
+            assert (row["state"], row["reason"]) == ("Failed", "RemovalRefused")
+            assert f"/{lost['metadata']['name']}," in row["message"]
 
     def test_a_project_is_guarded_as_a_namespace_is(self, site, api, ns):
         crd = api.create(o.crd("project.openshift.io", "Project", scope="Cluster"))
@@ -177,7 +176,7 @@ class TestCollateral:
         try:
             api.create(annotated(project, {"ztp-apply/created-by": site.mark}))
             assert site.apply(project, **REMOVED).exits(0).reasons == {ns: "RemovalNeedsAnnotation"}
-            job = site.apply(annotated(project, state("Removed")), o.configmap("tenant", ns)).exits(0)
+            job = site.apply(annotated(project, state("Removed")), o.configmap("tenant", ns)).exits(1)
             assert job.said("RemovalRefused", f"ConfigMap {ns}/tenant")
             assert api.get(project)
         finally:
@@ -188,9 +187,8 @@ class TestCollateral:
             role := o.obj(f"{o.RBAC}/v1", "ClusterRole", f"{ns}-owner"), own := o.namespace(f"{ns}-own")
         ).exits(0)
         api.patch(own, owned_by(own, api.get(role)))
-        job = site.start(**REMOVED).exits(0)
-        assert set(job.reasons.values()) == {"RemovalNeedsAnnotation"}
-        assert job.warnings == {f"{ns}-owner": ["RemovalRefused"]}
+        job = site.start(**REMOVED).exits(1)
+        assert (job.reasons[f"{ns}-owner"], job.writes()) == ("RemovalRefused", [])
         assert job.said(f"take along Namespace {ns}-own")
 
     def test_a_look_that_fails_does_not_mean_harmless(self, site, plane, api, proxy, ns):
@@ -198,7 +196,7 @@ class TestCollateral:
         kept = api.create(owned_by(o.configmap("kept", ns), owner))
         proxy.inject("GET .*/configmaps/kept", faults.plain(503, "unavailable"), times=3)
         site.payload(annotated(owner, DELETE), annotated(kept, state("Unmanaged")))
-        job = site.start(via=proxy, account=plane.account([o.rule("", "configmaps", "*")])).exits(0)
+        job = site.start(via=proxy, account=plane.account([o.rule("", "configmaps", "*")])).exits(1)
         assert (job.reasons["owner"], deletions(job)) == ("RemovalRefused", set())
 
 
@@ -235,7 +233,7 @@ class TestDelete:
 
     def test_a_namespace_stays_for_what_is_about_to_be_created_in_it(self, site, api):
         name = api.create(o.namespace(o.unique("home")))["metadata"]["name"]
-        job = site.apply(o.namespace(name, annotations=DELETE), o.configmap("new", name)).exits(0)
+        job = site.apply(o.namespace(name, annotations=DELETE), o.configmap("new", name)).exits(1)
         assert job.reasons == {name: "RemovalRefused", "new": "Created"}
 
     @pytest.mark.parametrize("ttl", [0, 3600])

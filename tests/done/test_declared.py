@@ -147,7 +147,7 @@ def test_a_nameless_manifest_honours_ready(site, api, widget):
     api.create(widget("broken", status={"state": "Failed"}))
     job = site.apply(nameless(widget("", annotations=OTHERS | {"ztp-apply/wait": "ready"})))
     job.says("Degraded", "broken: its state is Failed")
-    api.create(widget("sound"))
+    api.create(widget("sound", status={"state": "Ready"}))
     job.exits(0).says("sound matches")
 
 

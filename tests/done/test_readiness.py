@@ -157,9 +157,9 @@ def test_a_wave_starts_when_the_one_before_is_ready(site, api, ns):
 
 def test_without_the_setting_waves_mean_nothing(site, ns):
     job = site.apply(
-        o.widget(site.group, "stuck", ns, annotations=wave(1)), o.configmap("c", ns, annotations=wave("soon"))
+        o.widget(site.group, "stuck", ns, annotations=wave(1)), o.configmap("c", ns, annotations=wave(2))
     )
-    assert job.says(f"ConfigMap {ns}/c: created")
+    assert job.reaches("Created", "c").reaches("KindNotServed", "stuck").is_running
 
 
 def test_a_failure_lets_its_wave_finish_and_no_later_one_start(site, api, ns):

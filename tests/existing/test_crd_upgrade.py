@@ -36,7 +36,9 @@ def scratch_copies(api):
 
 def test_a_compatible_one_is_applied_before_its_new_resources(site, api, old, ns):
     new = o.crd(
-        site.group, versions=("v1", "v2"), schema=o.spec_schema(SIZE | {"colour": {"type": "string"}})
+        site.group,
+        versions=("v1", "v2"),
+        schema=o.spec_schema(SIZE_AND_NOTE | {"colour": {"type": "string"}}),
     )
     new["spec"]["names"] |= {"shortNames": [site.ns], "categories": ["all"]}
     coloured = o.widget(site.group, "coloured", ns, spec={"colour": "red"})
@@ -44,7 +46,6 @@ def test_a_compatible_one_is_applied_before_its_new_resources(site, api, old, ns
     assert job.states == {"coloured": "Created", old["metadata"]["name"]: "Merged"}
     assert api.serves(f"{site.group}/v2", "Widget")
     assert api.get(coloured)["spec"] == {"colour": "red"}
-    assert job.said("prunes", f"Widget {ns}/small", "spec.note")
     assert scratch_copies(api) == []
 
 
@@ -99,10 +100,12 @@ def test_every_version_served_by_both_is_checked(site, api, old):
     assert site.apply(both, **MERGE).exits(1).said("Widget default/zz-large (v2)")
 
 
-def test_a_new_storage_version_that_prunes_draws_a_warning(site, api, old):
+def test_a_new_storage_version_that_prunes_is_refused_in_time(site, api, old):
     new = o.crd(site.group, versions=("v2", "v1"), schema=o.spec_schema(SIZE_AND_NOTE))
     new["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": o.spec_schema(SIZE)}
-    assert site.apply(new, **MERGE).exits(0).said("prunes", "small (v2)", "spec.note")
+    job = site.apply(new, ZTP_REJECT_TIMEOUT="1s", **MERGE).exits(1)
+    assert job.said("failed, FieldsPruned", "small (v2)", "spec.note")
+    assert scratch_copies(api) == []
 
 
 def test_others_finalizers_stay_and_a_pinned_api_version_is_no_violation(site, api, old):
@@ -121,7 +124,8 @@ def test_dropping_a_stored_version_is_refused(site, api, old):
 
 def test_one_that_olm_manages_is_left_alone(site, api, old):
     managed = api.patch(old, {"metadata": {"labels": {"olm.managed": "true"}}})
-    assert set(site.apply(o.crd(site.group), **MERGE).exits(0).reasons.values()) == {"ManagedByOlm"}
+    assert set(site.apply(o.crd(site.group), **MERGE).exits(1).reasons.values()) == {"ManagedByOlm"}
+    assert set(site.start(ZTP_VALIDATE="warn", **MERGE).exits(0).states.values()) == {"Skipped"}
     assert api.get(old) == managed
 
 
@@ -243,12 +247,12 @@ def test_storage_does_not_move_behind_a_webhook_until_that_answers(site, plane, 
     assert scratch_copies(api) == []
 
 
-def test_lost_fields_are_a_warning_and_a_refusal_when_strict(site, api, old):
+def test_lost_fields_are_a_refusal_when_strict_and_a_warning_if_asked(site, api, old):
     name = old["metadata"]["name"]
     site.payload(o.crd(site.group, schema=o.spec_schema(SIZE)))
     assert site.start(ZTP_STRICT="true", **MERGE).exits(1).reasons == {name: "FieldsPruned"}
     assert api.get(old) == old
-    assert site.start(**MERGE).exits(0).warnings == {name: ["FieldsPruned"]}
+    assert site.start(ZTP_VALIDATE="warn", **MERGE).exits(0).warnings == {name: ["FieldsPruned"]}
 
 
 def test_new_resources_keep_the_fields_that_their_crds_have_just_gained(site, api, ns):

@@ -40,6 +40,7 @@ def test_extend_adds_and_never_removes(site, api, ns):
             Case(binding("more", ns, "a", "b"), {"subjects": [{"kind": "User", "name": "b"}]} | extend),
             Case(o.configmap("only-named", ns), extend),
         ],
+        ZTP_VALIDATE="warn",
         ZTP_ON_EXISTING=None,
     )
     assert {event["objectRef"]["name"] for event in rerun.requests("patch")} == {

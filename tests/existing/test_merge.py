@@ -103,6 +103,7 @@ def test_a_custom_resources_keyed_lists_follow_its_schema(site, api, ns, unknown
     )
     site.apply(
         o.widget(site.group, "w", ns, spec={"keyed": [{"id": "b", "count": 2, **unknown}], "plain": ["z"]}),
+        ZTP_VALIDATE="warn",
         **MERGE,
     ).exits(0)
     assert api.get(before)["spec"] == {
@@ -165,9 +166,11 @@ def test_an_exports_mark_is_not_merged_in(site, api, ns):
     assert "annotations" not in api.get(before)["metadata"]
 
 
-def test_an_unknown_field_is_only_a_warning_as_it_is_on_create(site, api, ns):
+def test_an_unknown_field_is_refused_or_a_warning_as_it_is_on_create(site, api, ns):
     before = api.create(o.configmap("c", ns))
-    job = site.apply(o.configmap("c", ns, data={"a": "b"}, typo=1), **MERGE).exits(0)
+    site.apply(o.configmap("c", ns, data={"a": "b"}, typo=1), ZTP_REJECT_TIMEOUT="0s", **MERGE).exits(1)
+    assert api.get(before) == before
+    job = site.start(ZTP_VALIDATE="warn", **MERGE).exits(0)
     assert api.get(before)["data"] == {"key": "value", "a": "b"}
     assert job.said('unknown field "typo"')
 

@@ -19,7 +19,8 @@ def test_an_unknown_field_of_an_existing_object_is_told_in_every_mode(site, api,
             for n in names
         )
     )
-    job = site.start().exits(0)
+    assert site.start(ZTP_REJECT_TIMEOUT="0s").exits(1).reasons == dict.fromkeys(names, "UnknownField")
+    job = site.start(ZTP_VALIDATE="warn").exits(0)
     assert set(job.states.values()) == {"Unchanged"}
     assert job.warnings == {name: ["UnknownField"] for name in names}
     assert site.start(ZTP_STRICT="true").exits(1).reasons == dict.fromkeys(names, "UnknownField")

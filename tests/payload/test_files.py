@@ -7,7 +7,7 @@ import json
 import pytest
 
 from tests.lab import objects as o
-from tests.payload.test_loader import HEAD, findings, read
+from tests.payload.test_loader import HEAD, ONLY_WARNS, findings, read
 from ztp_apply.payload import limits
 from ztp_apply.payload.limits import PayloadRefusedError
 from ztp_apply.payload.loader import LoadRules, load
@@ -40,8 +40,8 @@ def outline(payload):
         ("..hidden.yaml", HEAD, ["c"]),
         (".broken.yaml", HEAD + "data: [\n", ["Unreadable"]),
         ("kustomization.yaml", LISTING, []),
-        ("kustomization.yaml", LISTING + "namespace: other\n", ["PayloadWarning"]),
-        ("Kustomization", "resources: [../base]\n", ["PayloadWarning"]),
+        ("kustomization.yaml", LISTING + "namespace: other\n", ["Unreadable"]),
+        ("Kustomization", "resources: [../base]\n", ["Unreadable"]),
         ("site.yaml.txt", HEAD, ["PayloadWarning"]),
         ("README.md", HEAD, []),
         ("render.sh", f"#!/bin/sh\ncat <<EOF\n{HEAD}EOF\n", []),
@@ -101,7 +101,9 @@ def test_a_payload_that_grows_as_json_is_refused(monkeypatch):
 
 def test_a_flood_of_warnings_is_bounded_and_no_object_loses_its_last(monkeypatch):
     monkeypatch.setattr(limits, "JOB_FINDINGS", 10)
-    payload = read(*(named(f"c{n}") + "data: {a: $a, b: $b, b: $b}\n" for n in range(30)))
+    payload = read(
+        *(named(f"c{n}") + "data: {a: $a, b: $b, b: $b}\n" for n in range(30)), defaults=ONLY_WARNS
+    )
     assert len(payload.findings) < 15
     assert {manifest.warnings[0].reason for manifest in payload.manifests} == {"UnknownField"}
 

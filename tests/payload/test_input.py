@@ -64,7 +64,7 @@ def test_warnings_do_not_stop_the_job(site, ns):
         "unfilled", ns, data={"a": "$networkName", "b": '{{hub fromConfigMap "" "x" "y" hub}}'}
     )
     stub = o.obj("operators.coreos.com/v1", "Operator", "check", status={"components": {"refs": []}})
-    job = site.apply(unfilled, unfilled, stub).exits(0)
+    job = site.apply(unfilled, unfilled, stub, ZTP_VALIDATE="warn").exits(0)
     assert job.states == {"unfilled": "Created", "check": "Skipped"}
     for words in (
         "data.a looks like a placeholder",

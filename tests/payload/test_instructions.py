@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.lab import objects as o
-from tests.payload.test_loader import HEAD, read
+from tests.payload.test_loader import HEAD, ONLY_WARNS, read
 from ztp_apply.model.options import Options, Wait
 from ztp_apply.payload import limits
 
@@ -123,12 +123,16 @@ def test_one_object_in_two_waves_is_kept_twice(rule):
     assert "ZTP_WAVES=true" in read(*texts).manifests[0].verdict.message
 
 
-def test_a_repeated_key_is_a_warning_on_its_own_object():
+def test_a_repeated_key_concerns_only_its_own_object():
     items = [o.configmap("a", "ns"), o.configmap("b", "ns", data={"k": "1", "twin": "2"})]
     text = json.dumps({"kind": "List", "items": items}, indent=1).replace("twin", "k")
     line = text.splitlines().index('    "k": "2"') + 1
     for prefix in ("", "--- "):  # as JSON, and as YAML
-        first, second = read(prefix + text).manifests
+        assert [m.verdict and m.verdict.reason for m in read(prefix + text).manifests] == [
+            None,
+            "UnknownField",
+        ]
+        first, second = read(prefix + text, defaults=ONLY_WARNS).manifests
         assert first.warnings == ()
         assert second.warnings == (
             ("UnknownField", f"f0.yaml:{line}: the key 'k' appears twice; the last one wins"),
@@ -142,5 +146,6 @@ def test_what_yields_no_object_is_a_warning_on_the_payload():
 
 
 def test_the_cap_on_warnings_keeps_those_about_lost_data():
-    manifest = only(HEAD + "data:\n" + "".join(f"  k{n}: $name\n" for n in range(30)) + "  k0: again\n")
+    text = HEAD + "data:\n" + "".join(f"  k{n}: $name\n" for n in range(30)) + "  k0: again\n"
+    (manifest,) = read(text, defaults=ONLY_WARNS).manifests
     assert [w.reason for w in manifest.warnings] == ["UnknownField", *["PayloadWarning"] * 9]

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.lab import objects as o
+from tests.payload.test_loader import ONLY_WARNS
 from ztp_apply.payload.loader import LoadRules, load
 from ztp_apply.payload.sources import Source
 
@@ -102,7 +103,7 @@ def kubectls(plane, data):
 
 
 def ours(data):
-    manifests = load([Source("input", data)], LoadRules()).manifests
+    manifests = load([Source("input", data)], LoadRules(ONLY_WARNS)).manifests
     return (
         None
         if any(manifest.verdict for manifest in manifests)

@@ -9,11 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.lab import objects as o
+from ztp_apply.model.options import Options, Validation
 from ztp_apply.payload import limits
 from ztp_apply.payload.limits import PayloadRefusedError
 from ztp_apply.payload.loader import LoadRules, load
 from ztp_apply.payload.sources import Source, SourceReader
 
+ONLY_WARNS = Options(validation=Validation.WARN)
 HEAD = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c\n  namespace: ns\n"
 
 
@@ -107,9 +109,9 @@ def test_all_errors_are_reported_and_spoil_nothing_else():
     assert len(payload.findings) == 5
 
 
-def test_a_repeated_key_is_a_warning_but_an_overridden_merge_is_not():
+def test_a_repeated_key_is_an_error_but_an_overridden_merge_is_not():
     assert findings(HEAD + "data: &d\n  a: '1'\n  a: '2'\nx: {<<: *d, a: '3'}\n") == [
-        "f0.yaml:8: warning: the key 'a' appears twice; the last one wins"
+        "f0.yaml:8: error: the key 'a' appears twice; the last one wins"
     ]
 
 

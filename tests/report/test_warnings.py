@@ -21,7 +21,7 @@ def test_warnings_are_in_the_status_the_summary_and_the_termination_message(site
         twice=repeated_key(ns),
         empty="",
     )
-    job = site.start(ZTP_TYPO="1").exits(0)
+    job = site.start(ZTP_TYPO="1", ZTP_VALIDATE="warn").exits(0)
     assert job.warnings == {
         "typo": ["UnknownField"],
         "hundreds": ["UnknownField"] * 21,
@@ -40,7 +40,7 @@ def test_warnings_are_in_the_status_the_summary_and_the_termination_message(site
 def test_a_warning_outlasts_the_wait_that_follows_it(site, api, ns):
     api.create(o.crd(site.group, schema=o.spec_schema({}) | {"x-kubernetes-preserve-unknown-fields": True}))
     widget = o.widget(site.group, "w", ns, annotations={"ztp-apply/wait": "condition=Up"})
-    job = site.apply(widget)
+    job = site.apply(widget, ZTP_VALIDATE="warn")
     job.reaches("NotReady")
     api.set_status(widget, {"conditions": [{"type": "Up", "status": "True"}]})
     assert job.exits(0).warnings == {"w": ["UnknownField"]}
@@ -58,7 +58,7 @@ def test_strict_fails_the_object_before_anything_is_stored(site, api, ns, strict
 
 
 def test_strict_fails_on_a_rerun_and_a_late_start_too(site, install, ns):
-    site.apply(o.configmap("typo", ns, dta={"a": "b"})).exits(0)
+    site.apply(o.configmap("typo", ns, dta={"a": "b"}), ZTP_VALIDATE="warn").exits(0)
     assert site.start(ZTP_STRICT="true").exits(1).reasons == {"typo": "UnknownField"}
     install.finish()
     assert site.start_gated(ZTP_STRICT="true").exits(1).reasons == {"typo": "UnknownField"}

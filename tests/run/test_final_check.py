@@ -116,11 +116,18 @@ def test_a_role_that_may_not_list_or_read_still_ends(paused, plane, ns):
     assert job.resume().exits(0).warnings == {"s": ["NotCompared"]}
 
 
-def test_a_payload_that_changes_meanwhile_is_a_warning_at_once(paused, site, ns):
+def test_a_payload_that_changes_meanwhile_is_told_at_once_and_left_to_the_retry(paused, site, ns):
     job = paused(o.configmap("first", ns))
     site.payload(o.configmap("second", ns))
-    eventually(lambda: "delete its pod" in job.result["summary"])
-    assert set(job.resume().exits(0).warnings[None]) == {"PayloadChanged"}
+    eventually(lambda: "delete this pod" in job.result["summary"])
+    assert job.resume().exits(1).result["reason"] == "PayloadChanged"
+    assert site.start().exits(0).states == {"second": "Created"}
+
+
+def test_a_payload_that_is_only_deleted_meanwhile_is_a_warning(paused, api, ns):
+    job = paused(o.configmap("first", ns))
+    api.delete(o.configmap("ztp-post-provision", ns))
+    assert job.resume().exits(0).warnings == {None: ["PayloadChanged"]}
 
 
 def test_an_owner_that_is_made_again_owns_everything_in_the_end(site, plane, api, proxy, ns):

@@ -226,8 +226,8 @@ def test_an_owner_that_never_comes_is_the_reason(site, api, ns):
 def test_an_account_is_not_deleted_from_under_its_token(site, api, ns):
     account = api.create(o.obj("v1", "ServiceAccount", "robot", ns))
     doomed = o.obj("v1", "ServiceAccount", "robot", ns, {"ztp-apply/on-existing": "delete"})
-    job = site.apply(token("key", ns, "robot"), doomed).exits(0)
-    assert (job.warnings, api.get(account)) == ({"robot": ["RemovalRefused"]}, account)
+    job = site.apply(token("key", ns, "robot"), doomed).exits(1)
+    assert (job.reasons["robot"], api.get(account)) == ("RemovalRefused", account)
 
 
 def test_a_token_of_an_account_that_was_replaced_does_not_count(site, api, ns):

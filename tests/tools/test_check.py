@@ -78,7 +78,7 @@ def findings(tmp_path):
         ([o.configmap("c", "ns", data={"a": "x" * 2**20, "b": "x"})], "error", "over the limit of 1 MiB"),
         ([o.configmap("c", "ns", annotations={"ztp-apply/cluster-version": "~4"})], "error", "takes a range"),
         ([o.configmap("c", "ns", annotations=wave("first"))], "error", "takes a whole number"),
-        ([o.configmap("c", "ns", annotations={"ztp-apply/wiat": "ready"})], "warning", "is unknown"),
+        ([o.configmap("c", "ns", annotations={"ztp-apply/wiat": "ready"})], "error", "is unknown"),
         ([o.subscription("s", "ns")], "warning", "no OperatorGroup"),
         ([GROUP, o.subscription("s", "ns", "Manual")], "warning", "approval is Manual"),
         (

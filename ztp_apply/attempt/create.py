@@ -88,13 +88,18 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
     write = writes.apply(target.path, with_metadata(body, resourceVersion=writes.CREATE_ONLY))
     if target.refuses_loss:
         trial = target.dry_run(write)
+        if _says_it_exists(trial):
+            return trial
         if not trial.ok or any(_dropped_fields(body, trial.body)):
             return None
     reply = target.send(write)
     for path in _dropped_fields(body, reply.body) if reply.ok else ():
         target.warn(Reason.UNKNOWN_FIELD, f'unknown field "{objects.format_path(path)}"')
-    exists = reply.status == 409 and reply.body.get("reason") == "Conflict"
-    return reply if reply.status in (201, 429) or exists else None
+    return reply if reply.status in (201, 429) or _says_it_exists(reply) else None
+
+
+def _says_it_exists(reply_to_apply: Reply) -> bool:
+    return reply_to_apply.status == 409 and reply_to_apply.body.get("reason") == "Conflict"
 
 
 def _existing_or_raise(target: Target, obstacle: Blocked, namespace_is_active: bool = False) -> Exists:

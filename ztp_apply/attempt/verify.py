@@ -85,6 +85,8 @@ def _compare(target: Target, live: Json) -> Written:
     target.check_nothing_is_lost()
     if isinstance(result, Stored):
         return result.written
+    if result.changes and result.refusal:
+        raise compare.refused(target, live, result.refusal)
     if result.changes:
         raise Reverted(f"a merge is still due for {in_words(result.changes)}")
     return compare.unchanged(live).written

@@ -33,6 +33,7 @@ from ztp_apply.model.outcome import (
 )
 from ztp_apply.olm.webhooks import requeue_on_webhook_change
 from ztp_apply.payload import faults
+from ztp_apply.payload.findings import Code
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
 from ztp_apply.state.row import RowPhase, Stored, Written
@@ -77,9 +78,10 @@ def _is_sent_to_the_server(manifest: Manifest) -> bool:
 
 def _fail_if_invalid(manifest: Manifest) -> None:
     """Fail a manifest in which `check` finds an error. A deletion of a misspelt name would seem done."""
-    error = "" if manifest.options.only_warns else faults.first_error(manifest)
+    error = None if manifest.options.only_warns else faults.first_error(manifest)
     if error:
-        raise Blocked(failed(Reason.INVALID, error))
+        reason = Reason.UNKNOWN_FIELD if error.code is Code.UNKNOWN_FIELD else Reason.INVALID
+        raise Blocked(failed(reason, error.message))
 
 
 def _skip_if_not_wanted(context: Context, manifest: Manifest) -> None:

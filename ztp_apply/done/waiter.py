@@ -5,7 +5,7 @@ returns once its condition holds, and until then raises Blocked with the reason 
 """
 
 from ztp_apply.done import soak
-from ztp_apply.done.rules import declared
+from ztp_apply.done.rules import declared, pools
 from ztp_apply.done.rules.readiness import has_rule, needs, readiness
 from ztp_apply.done.rules.verdict import NOT_OBSERVED, READY, ReadinessState
 from ztp_apply.kube.client import METADATA
@@ -139,7 +139,8 @@ class StatusWaiter(Waiter):
             raise Blocked(self._failure(target, live, verdict.message))
         if verdict != READY:
             raise Blocked(waiting(verdict.reason, verdict.message, *self.topics(target, live)))
-        if not (live.get("status") or has_rule(kind) or kinds.is_built_in(kind.group)):
+        has_own_rule = has_rule(kind) or kind in pools.INPUTS  # Node configuration is judged by its pools.
+        if not (live.get("status") or has_own_rule or kinds.is_built_in(kind.group)):
             if target.resource.has_status:
                 _await_first_status(target, live)
             target.remark = "taken as ready only because it has no status"

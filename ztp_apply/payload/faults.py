@@ -102,10 +102,10 @@ def bound_to_fail(manifest: Manifest, obj: Json, is_whole: bool) -> Iterator[Rem
         yield Remark(("spec", "installPlanApproval"), Level.WARNING, message, Code.MANUAL_APPROVAL)
 
 
-def first_error(manifest: Manifest) -> str:
-    """Return the first error that `check` finds in a manifest that may be partial, or nothing."""
+def first_error(manifest: Manifest) -> Remark | None:
+    """Return the first error that `check` finds in a manifest that may be partial."""
     remarks = bound_to_fail(manifest, manifest.body(), is_whole=False)
-    return next((remark.message for remark in remarks if remark.level is Level.ERROR), "")
+    return next((remark for remark in remarks if remark.level is Level.ERROR), None)
 
 
 def second_operator_groups(manifests: list[Manifest], default: str) -> Iterator[tuple[Manifest, str]]:

@@ -292,7 +292,8 @@ class Fanout:
         timeout = self._context.settings.reject_timeout
         if outcome.pace is Pace.REJECTED and timeout is not None:
             return self._rejected_at.setdefault(row, now) + timeout
-        if not outcome.is_unanswered:
+        # Each new try at a CRD upgrade first waits for a scratch CRD, which is no sign of progress.
+        if not outcome.is_unanswered and outcome.reason is not Reason.NOT_ESTABLISHED:
             self._rejected_at.pop(row, None)
         return _NEVER
 

@@ -18,7 +18,6 @@ class Progress:
     def __init__(self, plan: Plan, record: Record, settings_hash: str, is_late: bool) -> None:
         self._plan = plan
         self._is_late = is_late  # A late start looks for the state after the last wave.
-        self.begun = float("inf") if is_late else -float("inf")  # The latest turn of this try.
         self.record = record
         self.keys = Keys(plan)
         record.migrate_with(
@@ -29,7 +28,6 @@ class Progress:
         """Mark that the wave of these manifests has begun."""
         for manifest in filter(self._plan.is_recorded, manifests):
             self.record.put(self.keys.of_write(manifest), _BEGUN)
-            self.begun = self._plan.turn_of(manifest)
 
     def succeed(self, manifest: Manifest) -> None:
         if self._plan.is_recorded(manifest):
