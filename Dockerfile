@@ -20,7 +20,7 @@ RUN python3 -m pip wheel --no-deps --wheel-dir /wheel . \
  && chmod -R a+rX /opt/ztp-apply
 
 FROM ${BASE_IMAGE}
-ARG VERSION=0.2.0
+ARG VERSION=0.3.0
 LABEL org.opencontainers.image.title="ztp-apply" \
       org.opencontainers.image.description="Applies a site's manifests while its OpenShift install is still running" \
       org.opencontainers.image.version="${VERSION}"
