@@ -62,6 +62,7 @@ NOT_ON_THE_LIST = [
     ([n.kubelet_config(evictionHard={"memory.available": "5%"})], ""),
     ([n.profile(annotations={KUBELET: '{"evictionHard": {"memory.available": "5%"}}'})], "a plain quantity"),
     ([n.profile(annotations={KUBELET: '{"systemReserved": {"memory": "11GB"}}'})], "a plain quantity"),
+    ([n.with_files(FILE | {"filesystem": "root", "path": "/etc//a"}, version="2.2.0")], "with no //"),
     ([n.machine_config(osImageURL="example.com/os")], "spec.osImageURL is not known"),
     ([n.profile(hugepages={"defaultHugepagesSize": "32M"})], "one of 2M, 1G"),
 ]

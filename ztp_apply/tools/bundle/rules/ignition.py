@@ -59,7 +59,7 @@ def _mode(most: int) -> SafeIf:
 _WRITABLE = matching(
     "below /etc, /home, /opt, /root, /usr/local or /var", r"/(etc|home|opt|root|usr/local|var)/[!-~]+"
 )
-_PATH = Required(SafeIf(Rule("an absolute path, with no //, . or .. in it", _is_clean_path), _WRITABLE))
+_CLEAN_PATH = Rule("an absolute path, with no //, . or .. in it", _is_clean_path)
 # An id is not safe: merged with another config's entry that gives the owner's name, it is invalid.
 _OWNER = {"name": SafeIf(str, one_of("core", "root"))}
 _SOURCE = SafeIf(
@@ -87,8 +87,9 @@ _USER = {"name": Required(SafeIf(str, one_of("core"))), "sshAuthorizedKeys": [st
 def _config(highest_file_mode: int, is_version_2: bool = False) -> Json:
     """Return the shape of one version's config. An empty mapping allows only what generators leave blank."""
     filesystem = SafeIf(str, one_of("root"))
+    path = SafeIf(matching("an absolute path", "/.*"), _CLEAN_PATH) if is_version_2 else _CLEAN_PATH
     node = {
-        "path": _PATH,
+        "path": Required(SafeIf(path, _WRITABLE)),
         "filesystem": Required(filesystem) if is_version_2 else filesystem,
         "user": _OWNER,
         "group": _OWNER,
