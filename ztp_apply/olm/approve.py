@@ -11,7 +11,7 @@ from ztp_apply.kube.client import METADATA_LIST
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Denied, outcome_of, reason_for
 from ztp_apply.model.objects import SUBSCRIPTION, Json, listing, name_of, resource_version_of, text_at
-from ztp_apply.model.outcome import Blocked, Reason, State, waiting
+from ztp_apply.model.outcome import Blocked, Reason, State, Topic, waiting
 from ztp_apply.olm.channel_head import follows_channel, require_upgrade_in_channel
 from ztp_apply.olm.reader import install_topics
 from ztp_apply.olm.rules import facts as olm
@@ -55,7 +55,7 @@ def _approve_if_manual(target: Target, subscription: Json) -> None:
     declared = [manifest for manifest in wanted if context.plan.namespace_of(manifest) == target.namespace]
     is_manual = any(map(olm.is_manual, [subscription, *(manifest.body() for manifest in declared)]))
     if is_manual and _is_new_to_olm(target, subscription):
-        raise _pending(target, NO_PLAN_YET)
+        raise _pending(target, NO_PLAN_YET, [target.topic])
     live = list(target.client.items(paths.SUBSCRIPTIONS.path(target.namespace)))
     if not (is_manual or any(map(olm.is_manual, live))):
         return
@@ -63,7 +63,7 @@ def _approve_if_manual(target: Target, subscription: Json) -> None:
     upgradable = [manifest for manifest in declared if follows_channel(context, manifest)]
     decision = decide(subscription, _read_namespace(target, live, declared, upgradable))
     if decision.action is Action.WAIT:
-        raise _pending(target, decision.message)
+        raise _pending(target, decision.message, install_topics(target.namespace))
     if decision.action is Action.REFUSE:
         raise Blocked(waiting(Reason.APPROVAL_REFUSED, decision.message, *install_topics(target.namespace)))
     if decision.plan:
@@ -77,9 +77,8 @@ def _is_new_to_olm(target: Target, subscription: Json) -> bool:
     return written is not None and written.state is State.CREATED and not olm.has_been_resolved(subscription)
 
 
-def _pending(target: Target, message: str) -> Blocked:
+def _pending(target: Target, message: str, topics: list[Topic]) -> Blocked:
     """Return the wait for OLM to make or record a plan. The diagnosis adds the cause."""
-    topics = install_topics(target.namespace)
     subject = target.subject(subscription=target.manifest.name)
     return Blocked(waiting(Reason.SUBSCRIPTION_PENDING, message, *topics, subject=subject))
 

@@ -101,7 +101,9 @@ def _await_current_csv(target: Target, subscription: Json) -> None:
     else:
         cause = Cause(Reason.OPERATOR_INSTALLING, f"its CSV {name} has not succeeded yet")
     subject = target.subject(subscription=target.manifest.name)
-    raise Blocked(waiting(*cause, *install_topics(target.namespace), subject=subject))
+    # InstallPlans need no topic, as OLM names each new plan's CSV in the Subscription.
+    topics = [target.topic, paths.CSVS.topic(target.namespace, name)] if name else [target.topic]
+    raise Blocked(waiting(*cause, *topics, subject=subject))
 
 
 def _wake_olm_if_stalled(target: Target, subscription: Json) -> None:
