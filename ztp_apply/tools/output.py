@@ -10,7 +10,7 @@ from typing import TypeVar
 from ztp_apply.model import redact
 from ztp_apply.model.objects import Json, counted, listing
 from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError, errors_in
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 
 _T = TypeVar("_T")
 _CLEAR_LINE = "\r\x1b[K"
@@ -55,14 +55,14 @@ class Report:
     def __iter__(self) -> Iterator[Shared]:
         return iter(self._shared.values())
 
-    def add(self, findings: Iterable[Finding], cluster: Cluster | None = None) -> None:
+    def add(self, findings: Iterable[Finding], cluster: SiteCluster | None = None) -> None:
         """Record the findings of one cluster or, with none, of the whole input."""
         for finding in filter(self._is_shown, findings):
             shared = self._shared.setdefault(_whatever_the_site(finding, cluster), Shared(finding))
             if cluster and cluster.name not in shared.sites[-1:]:
                 shared.sites.append(cluster.name)
 
-    def add_and_refuse(self, findings: Sequence[Finding], cluster: Cluster | None = None) -> None:
+    def add_and_refuse(self, findings: Sequence[Finding], cluster: SiteCluster | None = None) -> None:
         """Record the findings, and raise RefusedError if one of these fails the command."""
         self.add(findings, cluster)
         if self.any_fails(findings):
@@ -131,7 +131,7 @@ def _counting(sites: Sequence[_T]) -> Iterator[_T]:
         yield site
 
 
-def _whatever_the_site(finding: Finding, cluster: Cluster | None) -> Finding:
+def _whatever_the_site(finding: Finding, cluster: SiteCluster | None) -> Finding:
     if cluster is None:
         return finding
     place = Place("") if finding.place == cluster.place else finding.place

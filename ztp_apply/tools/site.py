@@ -29,10 +29,10 @@ from ztp_apply.tools.bundle.rules import node, packing, shipping
 from ztp_apply.tools.bundle.rules.frame import Frame
 from ztp_apply.tools.bundle.rules.handover import Cut
 from ztp_apply.tools.check.check import Checker
-from ztp_apply.tools.check.rules.prerequisites import Surroundings
+from ztp_apply.tools.check.rules.prerequisites import RestOfSite
 from ztp_apply.tools.check.rules.relations import ahead_of_every_operator, ignored_waves
 from ztp_apply.tools.hub.hub import Hub
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.inputs import opting, own_output, paths
 from ztp_apply.tools.inputs.clusters import Inventory
 from ztp_apply.tools.inputs.exclusions import Exclusions
@@ -77,7 +77,7 @@ class Request:
 class Site:
     """What one site gets, and the findings on that."""
 
-    cluster: Cluster | None  # There is none without --clusters.
+    cluster: SiteCluster | None  # There is none without --clusters.
     variables: dict[str, str]  # The Job's environment, which `settings` is read from.
     settings: Settings
     is_image_based: bool
@@ -129,13 +129,13 @@ class Sites:
         if self.input.own_output:
             self.findings.append(_own_output(self.input.own_output))
 
-    def choose(self, name: str | None) -> list[Cluster | None]:
+    def choose(self, name: str | None) -> list[SiteCluster | None]:
         """Return the cluster of that name, else all that opt in. Without --clusters, there is one site."""
         if not self._hub:
             return [None]
         return list(self.opted_in() if name is None else self.named([name]))
 
-    def choose_one(self, name: str | None) -> Cluster | None:
+    def choose_one(self, name: str | None) -> SiteCluster | None:
         """Return the cluster of that name, else the only one, whether or not it opts in."""
         if not self._hub:
             return None
@@ -144,7 +144,7 @@ class Sites:
             raise RefusedError(f"--clusters has {listing(list(self.clusters))}; pick one with --site")
         return cluster
 
-    def named(self, names: Sequence[str]) -> list[Cluster]:
+    def named(self, names: Sequence[str]) -> list[SiteCluster]:
         """Return the clusters that --site asks for, each once and in order of name."""
         for name in names:
             if name not in self.clusters:
@@ -152,7 +152,7 @@ class Sites:
                 raise RefusedError(f"--site: --clusters has no cluster {name!r}{hint}")
         return [self.clusters[name] for name in sorted(set(names))]
 
-    def opted_in(self) -> list[Cluster]:
+    def opted_in(self) -> list[SiteCluster]:
         """Return the clusters that want a bundle, and add to `findings` a note on the others."""
         self.findings += self.inventory.on_opting_out()
         return [cluster for cluster in self.clusters.values() if opting.wants_bundle(cluster)]
@@ -171,7 +171,7 @@ class Sites:
                 self._unwrap(cluster)
         return [*notes, *self.exclusions.on_unmatched()]
 
-    def site(self, cluster: Cluster | None) -> Site:
+    def site(self, cluster: SiteCluster | None) -> Site:
         """Return what the cluster gets. Without --clusters, return the one site that the input is for."""
         assembly = _Assembly(self, cluster, self._unwrap(cluster))
         site = assembly.run()
@@ -179,7 +179,7 @@ class Sites:
             self.findings = [each for each in self.findings if (each.code, each.level) != _NO_CRD_THERE]
         return site
 
-    def _unwrap(self, cluster: Cluster | None) -> "_Unwrapped":
+    def _unwrap(self, cluster: SiteCluster | None) -> "_Unwrapped":
         statuses = node.Statuses()
 
         def is_excluded(part: Part) -> bool:
@@ -230,7 +230,7 @@ class _Unwrapped(NamedTuple):
 class _Assembly:
     """Makes one Site out of its unwrapped documents."""
 
-    def __init__(self, sites: Sites, cluster: Cluster | None, unwrapped: _Unwrapped) -> None:
+    def __init__(self, sites: Sites, cluster: SiteCluster | None, unwrapped: _Unwrapped) -> None:
         self._sites = sites
         self._unwrapped = unwrapped
         request = sites.request
@@ -272,7 +272,7 @@ class _Assembly:
             site.findings += self._sites.inventory.configmaps.on_file_names(site.cluster, names)
         for manifest, fault in site.split.faults:
             checker.remark(manifest, [fault])
-        around = Surroundings(
+        around = RestOfSite(
             site.cluster,
             self._extra.objects,
             self._extra.is_all_known,
@@ -290,7 +290,7 @@ class _Assembly:
         """Check the installer's share of an input that is itself a bundle, and so is split already."""
         site = self._site
         installer = Checker(self._sites.input.installer, self._rules)
-        installer.check(self._sites.schemas, Surroundings())
+        installer.check(self._sites.schemas, RestOfSite())
         site.findings += installer.findings
         site.split = node.all_in_payload(site.manifests)
         site.split.installer = [manifest.body() for manifest in installer.payload.manifests]

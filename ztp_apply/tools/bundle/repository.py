@@ -16,7 +16,7 @@ from ztp_apply.tools.bundle.bundle import Bundler
 from ztp_apply.tools.bundle.changes import BundleChange, Changes
 from ztp_apply.tools.bundle.directory import Folder
 from ztp_apply.tools.bundle.rules import packing
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.output import Report, with_progress
 from ztp_apply.tools.site import Sites
 
@@ -101,7 +101,7 @@ class Repository:
         self._folder.commit(to_remove)
         return self._tally
 
-    def _update_site(self, cluster: Cluster) -> None:
+    def _update_site(self, cluster: SiteCluster) -> None:
         """Stage the site's file if it changes. A site that fails keeps the file that it has."""
         site = self._sites.site(cluster)
         text = ""

@@ -17,7 +17,7 @@ from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.check import shared_work
 from ztp_apply.tools.check.rules.objects import may_be_partial
-from ztp_apply.tools.check.rules.prerequisites import Surroundings, is_made_by_the_platform, unmet
+from ztp_apply.tools.check.rules.prerequisites import RestOfSite, is_made_by_the_platform, unmet
 from ztp_apply.tools.check.rules.relations import between_objects
 from ztp_apply.tools.policies.part import Part
 
@@ -35,7 +35,7 @@ class Checker:
         self.findings = list(self.payload.findings)
 
     def check(
-        self, schemas: "Definitions | None", around: Surroundings, rendered: Sequence[Manifest] = ()
+        self, schemas: "Definitions | None", around: RestOfSite, rendered: Sequence[Manifest] = ()
     ) -> None:
         """Add the findings on the loaded payload.
 

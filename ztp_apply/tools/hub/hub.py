@@ -23,7 +23,7 @@ from ztp_apply.payload.documents import Document
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.tools.hub.rules import clusters
 from ztp_apply.tools.hub.rules.bindings import Subjects
-from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, Cluster
+from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, SiteCluster
 from ztp_apply.tools.hub.rules.placement import PlacementDecision, Placements
 from ztp_apply.tools.hub.rules.selectors import Undecided
 from ztp_apply.tools.hub.rules.unplaced import FleetLabels
@@ -58,7 +58,7 @@ class Hub:
         self._copies: dict[str, list[int]] = defaultdict(list)
         self._index_policies()
 
-    def place(self, cluster: Cluster, excluded: Callable[[Json], bool]) -> Iterator[Part | Finding]:
+    def place(self, cluster: SiteCluster, excluded: Callable[[Json], bool]) -> Iterator[Part | Finding]:
         """Yield the Policies that the cluster gets, with a binding's override written into each."""
         decisions = dict.fromkeys(self._copies.get(cluster.name, ()), PlacementDecision(True, False))
         for key, decision in self._placements.decide(cluster).items():
@@ -83,7 +83,9 @@ class Hub:
             message = "no Policy is placed on the cluster; compare its labels with the Placements"
             yield Finding(cluster.place, Level.ERROR, message, Code.NOT_PLACED)
 
-    def fill(self, cluster: Cluster, root: Json, definition: Json) -> tuple[Json, list[templates.Problem]]:
+    def fill(
+        self, cluster: SiteCluster, root: Json, definition: Json
+    ) -> tuple[Json, list[templates.Problem]]:
         """Return an objectDefinition of the root Policy with its hub templates filled in for the cluster."""
         metadata = {"name": cluster.name, "labels": cluster.labels, "annotations": cluster.annotations}
         scope = templates.TemplateScope(
@@ -91,7 +93,7 @@ class Hub:
         )
         return templates.fill(definition, scope)
 
-    def on_unplaced(self, fleet: Collection[Cluster]) -> Iterator[Finding]:
+    def on_unplaced(self, fleet: Collection[SiteCluster]) -> Iterator[Finding]:
         """Yield a note for each root Policy that reaches none of the clusters, as after a typo in a label."""
         placed = {key for cluster in fleet for key in self._placements.decide(cluster)}
         labels = FleetLabels(fleet)

@@ -8,7 +8,7 @@ from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.tools.bundle.rules.packing import bundle_name, is_installer_file
 from ztp_apply.tools.fleet.rules.managed_clusters import is_hub
 from ztp_apply.tools.hub.rules import clusters
-from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, Cluster
+from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, SiteCluster
 from ztp_apply.tools.inputs import opting, own_output
 from ztp_apply.tools.inputs.extra_manifests import ExtraConfigMaps
 from ztp_apply.tools.inputs.paths import read_all_but_bundles
@@ -23,7 +23,10 @@ class Inventory:
 
     def __init__(self, paths: Sequence[str]) -> None:
         self.findings: list[Finding] = []
-        self._by_kind: dict[str, dict[str, Cluster]] = {CLUSTER_INSTANCE.kind: {}, MANAGED_CLUSTER.kind: {}}
+        self._by_kind: dict[str, dict[str, SiteCluster]] = {
+            CLUSTER_INSTANCE.kind: {},
+            MANAGED_CLUSTER.kind: {},
+        }
         self._hidden_at: list[Place] = []  # files that may be meant to hold a cluster, but gave none
         self._misspelt: dict[str, Finding] = {}  # by the name of a cluster that seems meant to opt in
         self.configmaps = ExtraConfigMaps()

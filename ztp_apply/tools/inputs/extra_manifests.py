@@ -10,7 +10,7 @@ from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.sources import Source
 from ztp_apply.tools.bundle.rules.packing import bundle_name
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.inputs import opting, own_output
 
 
@@ -37,7 +37,7 @@ class ExtraConfigMaps:
         else:  # Most sites have the same texts, so each is held once.
             self._files[key_of(configmap)] = {key: sys.intern(str(text)) for key, text in data.items()}
 
-    def of(self, cluster: Cluster) -> ExtraManifests:
+    def of(self, cluster: SiteCluster) -> ExtraManifests:
         """Return the objects of the cluster's other ConfigMaps, and the findings on its references."""
         result = ExtraManifests(is_all_known=cluster.extra_manifests_refs is not None)
         if not opting.wants_bundle(cluster):
@@ -61,7 +61,7 @@ class ExtraConfigMaps:
                     result.findings.append(Finding(cluster.place, Level.ERROR, message, Code.BAD_CLUSTER))
         return result
 
-    def on_file_names(self, cluster: Cluster, bundle_files: set[str]) -> Iterator[Finding]:
+    def on_file_names(self, cluster: SiteCluster, bundle_files: set[str]) -> Iterator[Finding]:
         """Yield an error for each of the cluster's other ConfigMaps that has a file name of its bundle."""
         for name in _other_references(cluster):
             clashes = sorted(bundle_files.intersection(self._files.get((cluster.namespace, name), ())))
@@ -73,7 +73,7 @@ class ExtraConfigMaps:
                 yield Finding(cluster.place, Level.ERROR, message, Code.DUPLICATE)
 
 
-def _other_references(cluster: Cluster) -> list[str]:
+def _other_references(cluster: SiteCluster) -> list[str]:
     return [name for name in cluster.extra_manifests_refs or () if name != bundle_name(cluster.name)]
 
 

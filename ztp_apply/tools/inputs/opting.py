@@ -7,10 +7,10 @@ whole life of a site, whether it needs a bundle or can never use one.
 from ztp_apply.model.names import typo_of
 from ztp_apply.model.objects import Json, mapping_at, walk
 from ztp_apply.tools.bundle.rules.packing import BUNDLE_SUFFIX, bundle_name
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 
 
-def wants_bundle(cluster: Cluster) -> bool:
+def wants_bundle(cluster: SiteCluster) -> bool:
     """Return True if the cluster names its bundle, or has only a ManagedCluster, which cannot name one."""
     references = cluster.extra_manifests_refs
     return references is None or bundle_name(cluster.name) in references

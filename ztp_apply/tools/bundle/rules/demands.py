@@ -44,7 +44,7 @@ class ObjectName(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Write:
+class ObjectChange:
     """What the Job or ACM does to one object."""
 
     fields: Json  # What is set on an object that exists.
@@ -54,7 +54,7 @@ class Write:
     is_exact: bool  # Top-level fields that are not declared are removed.
 
     @classmethod
-    def by_the_job(cls, manifest: Manifest) -> "Write":
+    def by_the_job(cls, manifest: Manifest) -> "ObjectChange":
         chosen = manifest.options
         fields = comparable(manifest.body()) if chosen.on_existing.merges else {}
         replaced = set(chosen.replace)
@@ -66,7 +66,7 @@ class Write:
         return cls(fields, manifest.declared_status(), frozenset(replaced), chosen.deletes, is_exact)
 
     @classmethod
-    def by_acm(cls, template: ObjectTemplate) -> "Write":
+    def by_acm(cls, template: ObjectTemplate) -> "ObjectChange":
         return cls(
             fields={} if template.is_observed else comparable(template.obj),
             status=mapping_at(template.obj, "status"),
@@ -91,9 +91,9 @@ def changes_anything(manifest: Manifest) -> bool:
     return chosen.deletes or chosen.on_missing is OnMissing.CREATE or chosen.on_existing.merges
 
 
-def violates(write: Write, demand: ObjectTemplate) -> bool:
+def violates(write: ObjectChange, demand: ObjectTemplate) -> bool:
     """Return True if an object that met the demand would no longer meet it after the write."""
-    wanted = Write.by_acm(demand)
+    wanted = ObjectChange.by_acm(demand)
     if write.deletes or wanted.deletes:
         return write.deletes != wanted.deletes
     if _statuses_disagree(wanted.status, write.status):

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from ztp_apply.model.objects import listing
 from ztp_apply.model.options import Management
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.bundle.rules.demands import ObjectName, Write, changes_anything, violates
+from ztp_apply.tools.bundle.rules.demands import ObjectChange, ObjectName, changes_anything, violates
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.origin import origins_of
 from ztp_apply.tools.policies.rules.policy import title_of
@@ -102,7 +102,7 @@ def _first_override(
     demands = _Demands(templates)
     for manifest in manifests:
         for demand in demands.affected_by_manifest(manifest):
-            if _is_applied_by_then(demand, manifest) and violates(Write.by_the_job(manifest), demand):
+            if _is_applied_by_then(demand, manifest) and violates(ObjectChange.by_the_job(manifest), demand):
                 verb = "deletes" if manifest.options.deletes else "sets"
                 return manifest, (
                     f"{_author(manifest)} {verb} {manifest.title}, "
@@ -137,7 +137,9 @@ def _first_misleading(
         for demand in demands.affected_by_manifest(manifest)
     ]
     # TALM cannot skip a Policy that the Job leaves NonCompliant.
-    kept = {demand.policy for manifest, demand in writes if violates(Write.by_the_job(manifest), demand)}
+    kept = {
+        demand.policy for manifest, demand in writes if violates(ObjectChange.by_the_job(manifest), demand)
+    }
     for manifest, demand in writes:
         if demand.policy not in kept and origins_of(manifest):
             earlier = needed[demand.policy]
@@ -158,7 +160,7 @@ def _needed_later(
     never_skipped = {template.policy for template in everything if template.obj.get("status") is not None}
     needed: dict[str, ObjectTemplate] = {}
     for earlier in enforced:
-        write = Write.by_acm(earlier)
+        write = ObjectChange.by_acm(earlier)
         for later in demands.affected_by(ObjectName.of_object(earlier.obj), write.deletes):
             is_at_risk = later.policy not in never_skipped and _talm_enforces_in_order(earlier, later)
             if is_at_risk and violates(write, later):

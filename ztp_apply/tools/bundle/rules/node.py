@@ -24,7 +24,7 @@ from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.bundle.rules import node_fields, render
 from ztp_apply.tools.bundle.rules.demands import changes_anything
 from ztp_apply.tools.bundle.rules.shapes import Flaw, Severity
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.policies.rules.external import has_content
 from ztp_apply.tools.policies.rules.origin import origins_of
 from ztp_apply.tools.reuse import MOST_KEPT
@@ -62,7 +62,7 @@ def all_in_payload(manifests: list[Manifest]) -> Split:
     return Split(payload=[(manifest.wave, as_shipped(manifest)) for manifest in manifests])
 
 
-def invalid_values(manifests: list[Manifest], cluster: Cluster | None) -> list[tuple[Manifest, Remark]]:
+def invalid_values(manifests: list[Manifest], cluster: SiteCluster | None) -> list[tuple[Manifest, Remark]]:
     """Return the values in node configuration that OpenShift refuses, whoever applies them."""
     return [
         (manifest, _fault(flaw))
@@ -78,7 +78,7 @@ def split(
     statuses: Statuses,
     default_namespace: str,
     extra_manifests: Sequence[Json],
-    cluster: Cluster | None,
+    cluster: SiteCluster | None,
 ) -> Split:
     """Return the split that gives the installer all that is known to be safe there."""
     installer = _Installer(default_namespace, extra_manifests, cluster)
@@ -113,7 +113,7 @@ class _Installer:
     """What the installer takes of a site's manifests. Its tables know a manifest by its `id`."""
 
     def __init__(
-        self, default_namespace: str, extra_manifests: Sequence[Json], cluster: Cluster | None
+        self, default_namespace: str, extra_manifests: Sequence[Json], cluster: SiteCluster | None
     ) -> None:
         self._default_namespace = default_namespace
         self._extra_manifests = extra_manifests
@@ -233,7 +233,7 @@ def _is_for_nodes(manifest: Manifest) -> bool:
     )
 
 
-def _flaws(manifest: Manifest, cluster: Cluster | None) -> tuple[Flaw, ...]:
+def _flaws(manifest: Manifest, cluster: SiteCluster | None) -> tuple[Flaw, ...]:
     return node_fields.flaws(manifest.encoded, cluster.architecture if cluster else "")
 
 

@@ -5,7 +5,7 @@ from ztp_apply.model.objects import GroupKind, Json, dig, entries_at
 from ztp_apply.model.options import Management
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.settings import Settings
-from ztp_apply.tools.bundle.rules.demands import ObjectName, Write, comparable
+from ztp_apply.tools.bundle.rules.demands import ObjectChange, ObjectName, comparable
 from ztp_apply.tools.bundle.rules.frame import Frame
 
 _CLUSTER_ADMIN = ObjectName(GroupKind("rbac.authorization.k8s.io", "ClusterRole"), "", "cluster-admin")
@@ -63,7 +63,7 @@ class OwnObjects:
 def _changes(manifest: Manifest, own: Json) -> bool:
     """Return True if the manifest would leave the bundle's own object different in any way."""
     before = comparable(own)
-    return Write.by_the_job(manifest).applied_to(before) != before
+    return ObjectChange.by_the_job(manifest).applied_to(before) != before
 
 
 def _restricts_pods(manifest: Manifest) -> bool:

@@ -21,7 +21,7 @@ from ztp_apply.settings import Settings
 from ztp_apply.tools.bundle.rules import handover, node, secret_values
 from ztp_apply.tools.bundle.rules.frame import Frame
 from ztp_apply.tools.bundle.rules.own_objects import OwnObjects
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.policies.rules import external
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.origin import origins_of
@@ -36,7 +36,7 @@ class Circumstances:
 
     settings: Settings
     frame: Frame
-    cluster: Cluster | None = None
+    cluster: SiteCluster | None = None
     is_image_based: bool = False
     has_hub: bool = True  # ACM and TALM take over after the Job.
     allows_secrets: bool = False
@@ -131,7 +131,7 @@ def _on_cut(cut: handover.Cut, manifests: list[Manifest]) -> Iterator[Finding]:
             yield Finding(manifest.place, Level.ERROR, message, Code.LEFT_TO_ACM)
 
 
-def _as_it_ships(manifest: Manifest, cluster: Cluster | None) -> Manifest:
+def _as_it_ships(manifest: Manifest, cluster: SiteCluster | None) -> Manifest:
     if manifest.options.deletes:
         return _only_named(manifest)
     if _is_a_plain_platform_default(manifest):
@@ -175,7 +175,7 @@ def _on_upgrade(manifest: Manifest) -> Finding:
     return Finding(manifest.place, Level.ERROR, message, Code.INVALID_VALUE)
 
 
-def _merged_into_the_default(manifest: Manifest, cluster: Cluster | None) -> Manifest:
+def _merged_into_the_default(manifest: Manifest, cluster: SiteCluster | None) -> Manifest:
     """Return the manifest with the instructions that a Policy's copy of the object would get."""
     instructions = dict(manifest.instructions)
     chosen = manifest.options
@@ -216,7 +216,7 @@ def _on_secrets(secrets: list[Manifest], is_allowed: bool) -> Finding:
     return Finding(secrets[0].place, Level.ERROR, message, Code.SECRET_IN_BUNDLE)
 
 
-def _on_architecture(cluster: Cluster | None) -> Iterator[Finding]:
+def _on_architecture(cluster: SiteCluster | None) -> Iterator[Finding]:
     if cluster and cluster.architecture in _PLATFORMS:
         message = (
             f"spec.cpuArchitecture is {cluster.architecture}, so the Job starts only if --image is a "

@@ -25,7 +25,7 @@ from ztp_apply.model.objects import (
 from ztp_apply.model.options import Management, OnMissing
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.policies.rules import external
 
 _CATALOG = GroupKind("operators.coreos.com", "CatalogSource")
@@ -64,17 +64,17 @@ _PACKAGES = {
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class RestOfSite:
     """What a site has beside its payload."""
 
-    cluster: Cluster | None = None
+    cluster: SiteCluster | None = None
     objects: Sequence[Json] = ()  # The installer gets these too.
     is_all_known: bool = False  # The site gets nothing but the payload and these objects.
     has_seed: bool = False  # An image-based install's seed may hold anything.
     own_namespace: str = ""  # The Job runs in it.
 
 
-def unmet(manifests: list[Manifest], around: Surroundings, default_namespace: str) -> Iterator[Finding]:
+def unmet(manifests: list[Manifest], around: RestOfSite, default_namespace: str) -> Iterator[Finding]:
     """Yield a warning for each manifest that needs something which nothing brings."""
     wanted = [m for m in manifests if not m.verdict and not m.options.deletes]
     wanted = [m for m in wanted if m.options.management is Management.MANAGED]
@@ -102,7 +102,7 @@ def is_made_by_the_platform(namespace: str) -> bool:
     return is_listed and namespace not in _USERS_NAMESPACES
 
 
-def _lacking_capability(manifest: Manifest, cluster: Cluster | None) -> str:
+def _lacking_capability(manifest: Manifest, cluster: SiteCluster | None) -> str:
     """Return the capability that the object needs and the cluster lacks, in a sentence, or an empty text."""
     kind = manifest.group_kind
     capability = kinds.capability_for(kind)
@@ -116,7 +116,7 @@ def _lacking_capability(manifest: Manifest, cluster: Cluster | None) -> str:
 class _Supply:
     """The namespaces, kinds and catalogs that a site's objects bring."""
 
-    def __init__(self, payload: list[Json], around: Surroundings) -> None:
+    def __init__(self, payload: list[Json], around: RestOfSite) -> None:
         def of(kind: GroupKind) -> list[Json]:
             return [obj for obj in (*payload, *around.objects) if kind_of(obj) == kind]
 

@@ -40,33 +40,35 @@ class FleetReason(StrEnum):
     JOB_COMPLETED = "JobCompleted"
 
 
-class Diagnosis(NamedTuple):
+class SiteDiagnosis(NamedTuple):
     result: Result
     reason: str
     message: str
 
 
-NO_MANIFEST_WORK = Diagnosis(
+NO_MANIFEST_WORK = SiteDiagnosis(
     Result.UNKNOWN, FleetReason.NO_MANIFEST_WORK, f"it has no ManifestWork {WORK_NAME}"
 )
-REINSTALLED = Diagnosis(
+REINSTALLED = SiteDiagnosis(
     Result.UNKNOWN,
     FleetReason.REINSTALLED,
     "the site was reinstalled, and its new agent has not reported yet",
 )
 
 
-def diagnose(feedback: Feedback) -> Diagnosis:
+def diagnose(feedback: Feedback) -> SiteDiagnosis:
     """Return the result of a site that has a ManifestWork."""
     status = feedback.status
     job = feedback.job
     if status is None:
         if feedback.is_status_missing:
             return _without_status(job)
-        return Diagnosis(Result.UNKNOWN, FleetReason.NOT_REPORTED, "the site's agent has not reported yet")
+        return SiteDiagnosis(
+            Result.UNKNOWN, FleetReason.NOT_REPORTED, "the site's agent has not reported yet"
+        )
     if status.result not in tuple(Result):
-        return Diagnosis(Result.UNKNOWN, FleetReason.UNKNOWN_RESULT, f"its result is {status.result!r}")
-    as_reported = Diagnosis(Result(status.result), status.reason, status.message)
+        return SiteDiagnosis(Result.UNKNOWN, FleetReason.UNKNOWN_RESULT, f"its result is {status.result!r}")
+    as_reported = SiteDiagnosis(Result(status.result), status.reason, status.message)
     if job is None or as_reported.result is Result.SUCCEEDED or _is_of_a_later_run(status, job):
         return as_reported
     return _overruled_by(job, as_reported)
@@ -77,7 +79,7 @@ def _is_of_a_later_run(status: ReportedStatus, job: ReportedJob) -> bool:
     return 0 < job.ended_at < parse_timestamp(status.since or "")
 
 
-def _without_status(job: ReportedJob | None) -> Diagnosis:
+def _without_status(job: ReportedJob | None) -> SiteDiagnosis:
     """Return why the site has no status ConfigMap, as far as its Job tells."""
     if job is None:
         reason = FleetReason.NO_STATUS
@@ -106,23 +108,27 @@ def _without_status(job: ReportedJob | None) -> Diagnosis:
     else:
         reason = FleetReason.NO_STATUS
         message = f"the pod of Job {job.name} is running, but has written no status ConfigMap"
-    return Diagnosis(Result.UNKNOWN, reason, message)
+    return SiteDiagnosis(Result.UNKNOWN, reason, message)
 
 
-def _overruled_by(job: ReportedJob, reported: Diagnosis) -> Diagnosis:
+def _overruled_by(job: ReportedJob, reported: SiteDiagnosis) -> SiteDiagnosis:
     """Return the diagnosis of a status that is no success, corrected by what has become of the Job."""
     last_words = f"its last status was {reported.result}, {reported.reason}: {reported.message}"
     if job.phase is JobPhase.COMPLETE:
-        return Diagnosis(Result.SUCCEEDED, FleetReason.JOB_COMPLETED, f"the Job exited 0, but {last_words}")
+        return SiteDiagnosis(
+            Result.SUCCEEDED, FleetReason.JOB_COMPLETED, f"the Job exited 0, but {last_words}"
+        )
     if reported.result is not Result.RUNNING or job.phase is JobPhase.RUNNING:
         return reported
     if job.phase is JobPhase.FAILED:
         return _failure_of(job, last_words)
     if job.phase is JobPhase.MISSING:
-        return Diagnosis(Result.RUNNING, FleetReason.JOB_MISSING, f"the Job is gone; {last_words}")
-    return Diagnosis(Result.RUNNING, FleetReason.POD_NOT_RUNNING, f"the Job has no running pod; {last_words}")
+        return SiteDiagnosis(Result.RUNNING, FleetReason.JOB_MISSING, f"the Job is gone; {last_words}")
+    return SiteDiagnosis(
+        Result.RUNNING, FleetReason.POD_NOT_RUNNING, f"the Job has no running pod; {last_words}"
+    )
 
 
-def _failure_of(job: ReportedJob, detail: str) -> Diagnosis:
+def _failure_of(job: ReportedJob, detail: str) -> SiteDiagnosis:
     """Return the diagnosis of a Job that Kubernetes has given up on, under Kubernetes' own reason."""
-    return Diagnosis(Result.FAILED, job.failure, f"Job {job.name} has failed for good; {detail}")
+    return SiteDiagnosis(Result.FAILED, job.failure, f"Job {job.name} has failed for good; {detail}")

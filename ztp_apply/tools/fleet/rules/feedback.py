@@ -84,7 +84,7 @@ class Feedback(NamedTuple):
         return current
 
 
-class _Entry(NamedTuple):
+class _StatusEntry(NamedTuple):
     """One object's entry in the ManifestWork's status."""
 
     kind: str
@@ -121,14 +121,14 @@ def read_feedback(work: Json) -> Feedback:
     )
 
 
-def _read_entry(entry: Json) -> _Entry:
+def _read_entry(entry: Json) -> _StatusEntry:
     conditions = {text_at(condition, "type"): condition for condition in entries_at(entry, "conditions")}
     availability = text_at(conditions, "Available", "status")
     # The agent renews StatusFeedbackSynced whenever a value changes. While it cannot read the object,
     # Available is Unknown, and the time of that says nothing about the values.
     dated = ["StatusFeedbackSynced"] if availability == "Unknown" else ["StatusFeedbackSynced", "Available"]
     values = entries_at(entry, "statusFeedback", "values")
-    return _Entry(
+    return _StatusEntry(
         kind=text_at(entry, "resourceMeta", "kind"),
         name=redact.shorten(text_at(entry, "resourceMeta", "name"), _LONGEST_WORD),
         is_missing=availability == "False",
@@ -137,7 +137,7 @@ def _read_entry(entry: Json) -> _Entry:
     )
 
 
-def _read_status(entry: _Entry) -> ReportedStatus | None:
+def _read_status(entry: _StatusEntry) -> ReportedStatus | None:
     if entry.is_missing or not entry.text("result"):
         return None
     # A ManifestWork that was written by hand may bring the summary instead, which starts with a headline.
@@ -158,7 +158,7 @@ def _read_status(entry: _Entry) -> ReportedStatus | None:
     )
 
 
-def _read_warnings(entry: _Entry, headline: str) -> tuple[str, ...]:
+def _read_warnings(entry: _StatusEntry, headline: str) -> tuple[str, ...]:
     """Return the reasons of a success's warnings. Objects that differ count as the warning FieldsDiffer."""
     if entry.text("result") != "Succeeded":
         return ()
@@ -170,7 +170,7 @@ def _read_warnings(entry: _Entry, headline: str) -> tuple[str, ...]:
     return tuple(reason for reason, pattern in patterns.items() if re.search(pattern, headline))
 
 
-def _read_job(entry: _Entry) -> ReportedJob | None:
+def _read_job(entry: _StatusEntry) -> ReportedJob | None:
     if entry.is_missing:
         return ReportedJob(entry.name, JobPhase.MISSING, heard_at=entry.heard_at)
     if not entry.values:
@@ -187,7 +187,7 @@ def _read_job(entry: _Entry) -> ReportedJob | None:
     )
 
 
-def _job_phase(entry: _Entry) -> JobPhase:
+def _job_phase(entry: _StatusEntry) -> JobPhase:
     if entry.text("completedAt"):
         return JobPhase.COMPLETE
     if entry.text("failedAt"):

@@ -10,7 +10,13 @@ from typing import NamedTuple
 
 from ztp_apply.model.duration import parse_timestamp
 from ztp_apply.model.outcome import SERVER_TROUBLE, UNDER_WAY, Reason
-from ztp_apply.tools.fleet.rules.diagnosis import NO_MANIFEST_WORK, REINSTALLED, Diagnosis, Result, diagnose
+from ztp_apply.tools.fleet.rules.diagnosis import (
+    NO_MANIFEST_WORK,
+    REINSTALLED,
+    Result,
+    SiteDiagnosis,
+    diagnose,
+)
 from ztp_apply.tools.fleet.rules.feedback import Feedback, JobPhase
 from ztp_apply.tools.fleet.rules.managed_clusters import ManagedCluster
 
@@ -37,7 +43,7 @@ class SiteReport(NamedTuple):
 
     cluster: ManagedCluster
     feedback: Feedback  # This has only what the present install reported.
-    diagnosis: Diagnosis
+    diagnosis: SiteDiagnosis
     standing: Standing
     install_began_at: float = 0
     imported_at: float = 0
@@ -98,7 +104,7 @@ def report_on(cluster: ManagedCluster, feedback: Feedback | None, deployed_at: f
 
 
 def _standing(
-    cluster: ManagedCluster, feedback: Feedback, diagnosis: Diagnosis, install_began_at: float
+    cluster: ManagedCluster, feedback: Feedback, diagnosis: SiteDiagnosis, install_began_at: float
 ) -> Standing:
     if diagnosis.result is Result.SUCCEEDED:
         has_warnings = feedback.status is not None and bool(feedback.status.warnings)
@@ -116,7 +122,7 @@ def _standing(
     return Standing.UNDER_WAY if cluster.is_online else Standing.OFFLINE
 
 
-def _is_retried_after_a_reboot(feedback: Feedback, diagnosis: Diagnosis) -> bool:
+def _is_retried_after_a_reboot(feedback: Feedback, diagnosis: SiteDiagnosis) -> bool:
     """Return True if the last try failed with no fault of its own, and Kubernetes will start another."""
     will_retry = feedback.job is not None and feedback.job.phase in _UNFINISHED_JOB
     return will_retry and diagnosis.result is Result.FAILED and diagnosis.reason in _REASONS_AT_A_REBOOT

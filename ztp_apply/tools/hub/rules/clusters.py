@@ -40,7 +40,7 @@ _CAPABILITY_SETS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Cluster:
+class SiteCluster:
     """One cluster of --clusters. Only a ClusterInstance tells the fields after `taints`."""
 
     name: str
@@ -64,7 +64,7 @@ class Cluster:
         """Return True if the cluster is known to be installed without the capability."""
         return bool(capability) and self.capabilities is not None and capability not in self.capabilities
 
-    def imported_as(self, other: "Cluster") -> "Cluster":
+    def imported_as(self, other: "SiteCluster") -> "SiteCluster":
         """Return this ClusterInstance's cluster, with what its ManagedCluster adds."""
         labels = self.labels | other.labels
         if other.labels[SET_LABEL] == "default":  # The ManagedCluster may just not name a set.
@@ -83,12 +83,12 @@ def is_set_at_import(key: str) -> bool:
     return key in IMPORT_LABELS or key.startswith(ADDON_LABEL_PREFIX)
 
 
-def read_cluster(obj: Json, place: Place) -> tuple[Cluster, list[Problem]]:
+def read_cluster(obj: Json, place: Place) -> tuple[SiteCluster, list[Problem]]:
     """Return the cluster that a ClusterInstance or a ManagedCluster describes, and what is wrong with it."""
     if objects.kind_of(obj) == CLUSTER_INSTANCE:
         return _read_cluster_instance(obj, place)
     name = objects.name_of(obj)
-    cluster = Cluster(
+    cluster = SiteCluster(
         name,
         place,
         namespace=name,
@@ -119,7 +119,7 @@ def name_fault(name: str) -> str:
     return "its file would be taken for the kustomization" if name == "kustomization" else ""
 
 
-def _read_cluster_instance(obj: Json, place: Place) -> tuple[Cluster, list[Problem]]:
+def _read_cluster_instance(obj: Json, place: Place) -> tuple[SiteCluster, list[Problem]]:
     name = text_at(obj, "spec", "clusterName")
     namespace = objects.namespace_of(obj) or name
     labels_path = ("spec", "extraLabels", "ManagedCluster")
@@ -143,7 +143,7 @@ def _read_cluster_instance(obj: Json, place: Place) -> tuple[Cluster, list[Probl
         for reference in entries_at(owner, "templateRefs")
     ]
     references = entries_at(obj, "spec", "extraManifestsRefs")
-    cluster = Cluster(
+    cluster = SiteCluster(
         name,
         place,
         namespace,

@@ -24,7 +24,7 @@ from ztp_apply.model.objects import (
     text_at,
 )
 from ztp_apply.tools.hub.rules import clusters, selectors
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.hub.rules.selectors import Answer, Undecided, all_of, any_of, selects
 from ztp_apply.tools.policies.rules.policy import members_of, title_of
 
@@ -59,7 +59,7 @@ class Placements:
                 self._bound_sets[namespace].append(text_at(obj, "spec", "clusterSet"))
         self._filed = self._filed_bindings()
 
-    def decide(self, cluster: Cluster) -> dict[Key, PlacementDecision]:
+    def decide(self, cluster: SiteCluster) -> dict[Key, PlacementDecision]:
         """Return the decision on each Policy that is, or may be, placed on the cluster."""
         placing: dict[Key, list[Answer]] = defaultdict(list)
         enforcing: dict[Key, list[Answer]] = defaultdict(list)
@@ -112,7 +112,7 @@ class Placements:
             for selector in label_selectors_of(placement)
         ]
 
-    def _candidates(self, cluster: Cluster) -> list[Json]:
+    def _candidates(self, cluster: SiteCluster) -> list[Json]:
         labels = [None, *cluster.labels.items(), *((key, None) for key in cluster.labels)]
         positions = {position for label in labels for position in self._filed.get(label, ())}
         return [self._bindings[position] for position in sorted(positions)]
@@ -139,7 +139,7 @@ class Placements:
             return None
         return self._named.get((kind, namespace_of(binding), text_at(binding, "placementRef", "name")))
 
-    def _binding_selects(self, binding: Json, cluster: Cluster) -> Answer:
+    def _binding_selects(self, binding: Json, cluster: SiteCluster) -> Answer:
         placement = self._placement_of(binding)
         if placement is None:
             named = " ".join(text_at(binding, "placementRef", key) for key in ("kind", "name"))
@@ -154,7 +154,7 @@ class Placements:
             return Undecided(f"{title_of(placement)} {answer.why}")
         return answer
 
-    def _placement_conditions(self, placement: Json, cluster: Cluster) -> Iterator[Answer]:
+    def _placement_conditions(self, placement: Json, cluster: SiteCluster) -> Iterator[Answer]:
         """Yield each condition on which a Placement selects the cluster."""
         spec = mapping_at(placement, "spec")
         wanted = _texts_at(spec, "clusterSets")
@@ -168,7 +168,7 @@ class Placements:
             yield _is_tolerated(taint, entries_at(spec, "tolerations"))
         yield _is_unlimited(spec, "numberOfClusters")
 
-    def _is_in_set(self, name: str, cluster: Cluster) -> Answer:
+    def _is_in_set(self, name: str, cluster: SiteCluster) -> Answer:
         cluster_set = self._named.get(("ManagedClusterSet", "", name))
         selector = mapping_at(cluster_set, "spec", "clusterSelector")
         if selector.get("selectorType") == "LabelSelector":
@@ -206,7 +206,7 @@ def _has_wrong_group(binding: Json, placement: Json) -> bool:
     return kind_of(placement).group != text_at(binding, "placementRef", "apiGroup")
 
 
-def _predicate_conditions(predicate: Json, cluster: Cluster) -> Iterator[Answer]:
+def _predicate_conditions(predicate: Json, cluster: SiteCluster) -> Iterator[Answer]:
     yield selects(mapping_at(predicate, "labelSelector"), cluster)
     if dig(predicate, "claimSelector", "matchExpressions"):
         yield Undecided("selects by a claim, which only the running cluster makes")
@@ -214,7 +214,7 @@ def _predicate_conditions(predicate: Json, cluster: Cluster) -> Iterator[Answer]
         yield Undecided("selects by a CEL expression")
 
 
-def _rule_conditions(rule: Json, cluster: Cluster) -> Iterator[Answer]:
+def _rule_conditions(rule: Json, cluster: SiteCluster) -> Iterator[Answer]:
     yield any_of(selects(selector, cluster) for selector in label_selectors_of(rule))
     yield _is_unlimited(mapping_at(rule, "spec"), "clusterReplicas")
 

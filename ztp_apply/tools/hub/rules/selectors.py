@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ztp_apply.model import matching, names
 from ztp_apply.model.objects import Json, entries_at, mapping_at, text_at
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 
 
 class Undecided(NamedTuple):
@@ -27,7 +27,7 @@ def all_of(answers: Iterable[Answer]) -> Answer:
     return _settled(list(answers), by=False)
 
 
-def selects(selector: Json, cluster: Cluster) -> Answer:
+def selects(selector: Json, cluster: SiteCluster) -> Answer:
     """Return whether a label selector matches the cluster, once the hub has imported it."""
     fault = _shape_fault(selector)
     if fault:
@@ -70,7 +70,7 @@ def _shape_fault(selector: Json) -> str:
     return ""
 
 
-def _holds(requirement: Json, cluster: Cluster) -> Answer:
+def _holds(requirement: Json, cluster: SiteCluster) -> Answer:
     key = text_at(requirement, "key")
     if not is_well_formed(requirement):
         return Undecided(f"has a malformed requirement on the label {key}; are its values in quotes?")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from ztp_apply.model.objects import Json, listing
-from ztp_apply.tools.hub.rules.clusters import Cluster
+from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.hub.rules.placement import Label, label_selectors_of, labels_meeting
 from ztp_apply.tools.hub.rules.selectors import requirements_of
 from ztp_apply.tools.policies.rules.policy import title_of
@@ -18,7 +18,7 @@ _NEIGHBOURS = 25
 class FleetLabels:
     """Every label that some cluster has."""
 
-    def __init__(self, clusters: Iterable[Cluster]) -> None:
+    def __init__(self, clusters: Iterable[SiteCluster]) -> None:
         values: dict[str, set[str]] = defaultdict(set)
         for cluster in clusters:
             for key, value in cluster.labels.items():
