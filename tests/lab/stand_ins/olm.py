@@ -111,6 +111,10 @@ class StandInOlm:
         for catalog in found["CatalogSource"]:
             if not catalog.get("status"):
                 self._api.set_status(catalog, {"connectionState": {"lastObservedState": "READY"}})
+        for group in found["OperatorGroup"]:
+            if not group.get("status"):
+                namespaces = group.get("spec", {}).get("targetNamespaces") or [""]
+                self._api.set_status(group, {"namespaces": namespaces, "lastUpdated": "2026-01-01T00:00:00Z"})
         catalogs = {c["metadata"]["name"] for c in found["CatalogSource"] if _catalog_state(c) == "READY"}
         for subscription in found["Subscription"]:
             self._first_seen.setdefault(_key(subscription, subscription["spec"]["name"]), time.monotonic())
