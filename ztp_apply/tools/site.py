@@ -28,9 +28,6 @@ from ztp_apply.settings import Settings, read_settings
 from ztp_apply.tools.bundle.rules import node, packing, shipping
 from ztp_apply.tools.bundle.rules.frame import Frame
 from ztp_apply.tools.bundle.rules.handover import Cut
-from ztp_apply.tools.check.check import Checker
-from ztp_apply.tools.check.rules.prerequisites import RestOfSite
-from ztp_apply.tools.check.rules.relations import ahead_of_every_operator, ignored_waves
 from ztp_apply.tools.hub.hub import Hub
 from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.inputs import opting, own_output, paths
@@ -40,9 +37,12 @@ from ztp_apply.tools.inputs.extra_manifests import ExtraManifests
 from ztp_apply.tools.policies.part import Part
 from ztp_apply.tools.policies.rules.origin import PolicySummary
 from ztp_apply.tools.policies.unwrap import PolicyUnwrapper, is_policy
+from ztp_apply.tools.validation.checker import Checker
+from ztp_apply.tools.validation.rules.prerequisites import RestOfSite
+from ztp_apply.tools.validation.rules.relations import ahead_of_every_operator, ignored_waves
 
 if TYPE_CHECKING:
-    from ztp_apply.tools.check.crds import Definitions
+    from ztp_apply.tools.validation.crds import Definitions
 
 _NO_CRD_THERE = (Code.SCHEMAS_UNAVAILABLE, Level.WARNING)
 # In bundle/deploy/, each is a link to the file at the top of the repository.
@@ -211,7 +211,7 @@ class Sites:
                 Finding(Place(self.request.crds[0]), Level.ERROR, message, Code.SCHEMAS_UNAVAILABLE)
             )
             return None
-        from ztp_apply.tools.check.crds import Definitions
+        from ztp_apply.tools.validation.crds import Definitions
 
         schemas = Definitions()
         for path in self.request.crds:

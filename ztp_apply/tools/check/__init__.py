@@ -1,1 +1,1 @@
-"""`ztp-apply check`: mistakes in a payload, found without a cluster."""
+"""`ztp-apply check` prints the mistakes in a payload, and needs no cluster."""

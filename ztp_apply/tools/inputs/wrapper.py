@@ -8,9 +8,9 @@ from typing import Any
 from ztp_apply.model.objects import FieldPath, Json, mapping_at, name_of, namespace_of, text_at, title
 from ztp_apply.payload import limits, shape
 from ztp_apply.payload.documents import Document, DocumentReader
+from ztp_apply.payload.faults import bad_data
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.sources import Source, SourceReader
-from ztp_apply.tools.check.rules.objects import bad_data
 from ztp_apply.tools.fleet.rules.manifest_work import WORK_NAME
 from ztp_apply.tools.policies.rules.policy import is_meant_as_policy
 

@@ -13,16 +13,16 @@ from ztp_apply.model.objects import FieldPath, GroupKind, key_of, kind_of, text_
 from ztp_apply.model.options import OnMissing
 from ztp_apply.payload import lint, loader
 from ztp_apply.payload.documents import Document
+from ztp_apply.payload.faults import may_be_partial
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.check import shared_work
-from ztp_apply.tools.check.rules.objects import may_be_partial
-from ztp_apply.tools.check.rules.prerequisites import RestOfSite, is_made_by_the_platform, unmet
-from ztp_apply.tools.check.rules.relations import between_objects
 from ztp_apply.tools.policies.part import Part
+from ztp_apply.tools.validation import shared_work
+from ztp_apply.tools.validation.rules.prerequisites import RestOfSite, is_made_by_the_platform, unmet
+from ztp_apply.tools.validation.rules.relations import between_objects
 
 if TYPE_CHECKING:
-    from ztp_apply.tools.check.crds import Definitions
+    from ztp_apply.tools.validation.crds import Definitions
 
 
 class Checker:

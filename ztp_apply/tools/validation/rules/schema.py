@@ -23,9 +23,9 @@ from ztp_apply.model.objects import (
     mapping_at,
     text_at,
 )
+from ztp_apply.payload.faults import PARTIAL_ADVICE
 from ztp_apply.payload.findings import Code, Level, Remark
 from ztp_apply.payload.shape import type_name
-from ztp_apply.tools.check.rules.objects import PARTIAL_ADVICE
 
 _ON_VALUES = ("enum", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength")
 _ON_ALL = (*_ON_VALUES, "pattern", "maxItems", "maxProperties")

@@ -9,8 +9,8 @@ from ztp_apply.model.names import typo_of
 from ztp_apply.model.objects import GroupKind, Json
 from ztp_apply.payload.findings import Code, Finding, Level, Place, Remark
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.check.rules.schema import SchemaValidator
 from ztp_apply.tools.inputs.paths import read_leniently
+from ztp_apply.tools.validation.rules.schema import SchemaValidator
 
 
 class Definitions:

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 
 from ztp_apply.model.objects import FieldPath, Json
 from ztp_apply.payload.documents import Document
+from ztp_apply.payload.faults import bound_to_fail
 from ztp_apply.payload.findings import Place, Remark
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.reading import LoadRules, Reading, read_object
-from ztp_apply.tools.check.rules.objects import bound_to_fail
 from ztp_apply.tools.policies.part import Part
 from ztp_apply.tools.policies.rules.origin import Origin, with_origins
 from ztp_apply.tools.reuse import MOST_KEPT, content_key, reused
 
 if TYPE_CHECKING:
-    from ztp_apply.tools.check.crds import Definitions
+    from ztp_apply.tools.validation.crds import Definitions
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The checks of parsed manifests. They do no I/O."""
