@@ -20,7 +20,7 @@ from tests.tools.policies import API, WAVE, entry, policy
 from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.loader import LoadRules, load
 from ztp_apply.payload.sources import Source, SourceReader
-from ztp_apply.tools.bundle.rules.text import to_yaml
+from ztp_apply.tools.formats.text import to_yaml
 
 SETTINGS = o.configmap("settings", "ns")
 SECRET = o.obj("v1", "Secret", "login", "ns", stringData={"password": "hunter2-hunter2"})

@@ -9,7 +9,7 @@ from tests.lab.stand_ins.profiles import read
 from tests.tools.site_reports import FAILED, NOW, SUCCEEDED, ago, job, report, stamp
 from ztp_apply.model.objects import walk
 from ztp_apply.tools.fleet.rules import views
-from ztp_apply.tools.fleet.rules.manifest_work import TALM_JOB
+from ztp_apply.tools.formats.manifest_work import TALM_JOB
 
 NO_STATUS = {"available": "False"}
 RUNS = {"active": 1, "ready": 1}

@@ -6,7 +6,7 @@ from tests.lab.demo import MANIFESTS
 from tests.lab.stand_ins.profiles import read
 from tests.lab.waiting import eventually
 from ztp_apply.tools.fleet.rules.feedback import read_feedback
-from ztp_apply.tools.fleet.rules.manifest_work import manifest_work
+from ztp_apply.tools.formats.manifest_work import manifest_work
 
 
 def values_of(plane, config):

@@ -6,7 +6,7 @@ from typing import Any
 from ztp_apply.flags import Parser
 from ztp_apply.model.names import suggestion
 from ztp_apply.payload.findings import Code
-from ztp_apply.tools.bundle.rules import frame
+from ztp_apply.tools.formats import frame
 from ztp_apply.tools.site import Request, read_frame
 
 

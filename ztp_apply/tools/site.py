@@ -25,9 +25,8 @@ from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError
 from ztp_apply.payload.loader import LoadRules
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.settings import Settings, read_settings
-from ztp_apply.tools.bundle.rules import node, packing, shipping
-from ztp_apply.tools.bundle.rules.frame import Frame
-from ztp_apply.tools.bundle.rules.handover import Cut
+from ztp_apply.tools.formats import packing
+from ztp_apply.tools.formats.frame import Frame
 from ztp_apply.tools.hub.hub import Hub
 from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.inputs import opting, own_output, paths
@@ -37,6 +36,8 @@ from ztp_apply.tools.inputs.extra_manifests import ExtraManifests
 from ztp_apply.tools.policies.part import Part
 from ztp_apply.tools.policies.rules.origin import PolicySummary
 from ztp_apply.tools.policies.unwrap import PolicyUnwrapper, is_policy
+from ztp_apply.tools.shipping import node, shipping
+from ztp_apply.tools.shipping.handover import Cut
 from ztp_apply.tools.validation.checker import Checker
 from ztp_apply.tools.validation.rules.prerequisites import RestOfSite
 from ztp_apply.tools.validation.rules.relations import ahead_of_every_operator, ignored_waves

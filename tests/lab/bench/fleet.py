@@ -9,7 +9,7 @@ from tests.lab import objects as o
 from tests.lab.bench.contenders import Run
 from tests.lab.control_plane import ControlPlane
 from tests.lab.job import COMMAND
-from ztp_apply.tools.fleet.rules.manifest_work import manifest_work
+from ztp_apply.tools.formats.manifest_work import manifest_work
 
 SITES = 3500
 OTHER_WORK_BYTES = 30_000

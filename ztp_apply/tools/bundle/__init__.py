@@ -1,1 +1,1 @@
-"""`ztp-apply bundle`: from a site's manifests or Policies to the files that its installer takes."""
+"""`ztp-apply bundle` turns a site's manifests or Policies into the files that its installer takes."""

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from ztp_apply.model.kinds import NODE_CONFIGURATION
 from ztp_apply.model.objects import Json, text_at
 from ztp_apply.payload.findings import Code, Finding, Level, Place, RefusedError
-from ztp_apply.tools.bundle.rules import packing, render
-from ztp_apply.tools.bundle.rules.frame import fitted_job, has_digest
-from ztp_apply.tools.bundle.rules.packing import Files
-from ztp_apply.tools.fleet.rules.manifest_work import manifest_work
+from ztp_apply.tools.formats import packing
+from ztp_apply.tools.formats.frame import fitted_job, has_digest
+from ztp_apply.tools.formats.manifest_work import manifest_work
+from ztp_apply.tools.formats.packing import Files
+from ztp_apply.tools.shipping import render
 from ztp_apply.tools.site import Site, Sites
 
 

@@ -15,8 +15,8 @@ from ztp_apply.tools.bundle.bundle import Bundler
 from ztp_apply.tools.bundle.changes import BundleChange, Changes
 from ztp_apply.tools.bundle.directory import Layout
 from ztp_apply.tools.bundle.repository import Repository, Selection
-from ztp_apply.tools.bundle.rules import frame, packing
-from ztp_apply.tools.bundle.rules.text import to_yaml
+from ztp_apply.tools.formats import frame, packing
+from ztp_apply.tools.formats.text import to_yaml
 from ztp_apply.tools.output import Report
 from ztp_apply.tools.site import Site, Sites
 

@@ -13,7 +13,7 @@ from ztp_apply.model.objects import Json, mapping_at, text_at
 from ztp_apply.payload import limits
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.sources import Source, SourceReader
-from ztp_apply.tools.bundle.rules import packing
+from ztp_apply.tools.formats import packing
 
 _SEPARATOR = re.compile(r"^---\n", re.MULTILINE)
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from ztp_apply.model.objects import listing
 from ztp_apply.payload.findings import RefusedError
-from ztp_apply.tools.bundle.rules.packing import PREFIX, is_installer_file
+from ztp_apply.tools.formats.packing import PREFIX, is_installer_file
 from ztp_apply.tools.inputs.own_output import starts_with_heading
 
 _STAGING_PREFIX = f".{PREFIX}"

@@ -15,7 +15,7 @@ from ztp_apply.tools.bundle import contents
 from ztp_apply.tools.bundle.bundle import Bundler
 from ztp_apply.tools.bundle.changes import BundleChange, Changes
 from ztp_apply.tools.bundle.directory import Folder
-from ztp_apply.tools.bundle.rules import packing
+from ztp_apply.tools.formats import packing
 from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.output import Report, with_progress
 from ztp_apply.tools.site import Sites

@@ -15,8 +15,8 @@ from ztp_apply.payload.findings import RefusedError
 from ztp_apply.settings import Settings
 from ztp_apply.tools.fleet.rules import views
 from ztp_apply.tools.fleet.rules.diagnosis import Result
-from ztp_apply.tools.fleet.rules.manifest_work import SHIPPED_JOB, TALM_JOB, manifest_work
 from ztp_apply.tools.fleet.rules.sites import SiteReport
+from ztp_apply.tools.formats.manifest_work import SHIPPED_JOB, TALM_JOB, manifest_work
 
 # This label puts a ManagedCluster on TALM's route.
 _ACCELERATED_ZTP = "accelerated-ztp"

@@ -27,8 +27,8 @@ from ztp_apply.payload.findings import RefusedError
 from ztp_apply.settings import Settings
 from ztp_apply.tools.fleet.rules.feedback import Feedback, read_feedback
 from ztp_apply.tools.fleet.rules.managed_clusters import ManagedCluster, read_managed_cluster
-from ztp_apply.tools.fleet.rules.manifest_work import WORK_API, WORK_NAME
 from ztp_apply.tools.fleet.rules.sites import SiteReport, report_on
+from ztp_apply.tools.formats.manifest_work import WORK_API, WORK_NAME
 
 Kept = TypeVar("Kept")
 

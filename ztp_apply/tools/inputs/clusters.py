@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from ztp_apply.model.objects import CONFIG_MAP, counted, kind_of, listing, text_at
 from ztp_apply.payload.findings import Code, Finding, Level, Place
-from ztp_apply.tools.bundle.rules.packing import bundle_name, is_installer_file
-from ztp_apply.tools.fleet.rules.managed_clusters import is_hub
+from ztp_apply.tools.formats.packing import bundle_name, is_installer_file
 from ztp_apply.tools.hub.rules import clusters
-from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, SiteCluster
+from ztp_apply.tools.hub.rules.clusters import CLUSTER_INSTANCE, MANAGED_CLUSTER, SiteCluster, is_hub
 from ztp_apply.tools.inputs import opting, own_output
 from ztp_apply.tools.inputs.extra_manifests import ExtraConfigMaps
 from ztp_apply.tools.inputs.paths import read_all_but_bundles

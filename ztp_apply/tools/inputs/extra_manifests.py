@@ -9,7 +9,7 @@ from ztp_apply.model.objects import Json, Key, key_of, listing, mapping_at
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.sources import Source
-from ztp_apply.tools.bundle.rules.packing import bundle_name
+from ztp_apply.tools.formats.packing import bundle_name
 from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.inputs import opting, own_output
 

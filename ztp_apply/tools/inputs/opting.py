@@ -6,7 +6,7 @@ whole life of a site, whether it needs a bundle or can never use one.
 
 from ztp_apply.model.names import typo_of
 from ztp_apply.model.objects import Json, mapping_at, walk
-from ztp_apply.tools.bundle.rules.packing import BUNDLE_SUFFIX, bundle_name
+from ztp_apply.tools.formats.packing import BUNDLE_SUFFIX, bundle_name
 from ztp_apply.tools.hub.rules.clusters import SiteCluster
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ztp_apply.model.objects import JOB, Json, entries_at, kind_of, mapping_at, name_of, text_at
 from ztp_apply.payload.sources import Source
-from ztp_apply.tools.bundle.rules.packing import PAYLOAD_FILE, heading, wave_of_key
+from ztp_apply.tools.formats.packing import PAYLOAD_FILE, heading, wave_of_key
 
 _JOB_VARIABLES = {"ZTP_GATE", "ZTP_TIMEOUT", "ZTP_REVOKE_BINDING"}
 

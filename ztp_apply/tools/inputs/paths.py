@@ -15,7 +15,7 @@ from ztp_apply.payload import limits, loader
 from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.payload.sources import Source, SourceReader
-from ztp_apply.tools.bundle.rules.packing import APPLY_TYPE, JOB_FILE, NODE_PREFIX, heading
+from ztp_apply.tools.formats.packing import APPLY_TYPE, JOB_FILE, NODE_PREFIX, heading
 from ztp_apply.tools.inputs import own_output
 from ztp_apply.tools.inputs.wrapper import unwrap
 

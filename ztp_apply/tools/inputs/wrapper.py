@@ -11,7 +11,7 @@ from ztp_apply.payload.documents import Document, DocumentReader
 from ztp_apply.payload.faults import bad_data
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.sources import Source, SourceReader
-from ztp_apply.tools.fleet.rules.manifest_work import WORK_NAME
+from ztp_apply.tools.formats.manifest_work import WORK_NAME
 from ztp_apply.tools.policies.rules.policy import is_meant_as_policy
 
 Found = tuple[Document, FieldPath, Json]

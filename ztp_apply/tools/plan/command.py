@@ -7,8 +7,8 @@ from ztp_apply.flags import Parser, complain
 from ztp_apply.model import redact
 from ztp_apply.payload.findings import RefusedError
 from ztp_apply.tools.arguments import add_input, add_job, request
-from ztp_apply.tools.bundle.rules import frame
-from ztp_apply.tools.bundle.rules.text import to_yaml
+from ztp_apply.tools.formats import frame
+from ztp_apply.tools.formats.text import to_yaml
 from ztp_apply.tools.output import Report
 from ztp_apply.tools.plan import steps, views
 from ztp_apply.tools.site import Site, Sites, read_frame

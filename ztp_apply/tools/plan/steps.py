@@ -10,10 +10,10 @@ from ztp_apply.model.options import Management, OnExisting, OnMissing, Options, 
 from ztp_apply.payload.loader import LoadRules, load
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.sources import Source
-from ztp_apply.tools.bundle.rules import packing
-from ztp_apply.tools.bundle.rules.handover import Cut
+from ztp_apply.tools.formats import packing
 from ztp_apply.tools.policies.rules.external import has_content
 from ztp_apply.tools.policies.rules.origin import PolicyState, PolicySummary, origins_of
+from ztp_apply.tools.shipping.handover import Cut
 from ztp_apply.tools.site import Site
 
 # This finds a manifest again after it has been packed and read back.

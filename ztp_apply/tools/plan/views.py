@@ -9,8 +9,8 @@ from ztp_apply.model import options, redact
 from ztp_apply.model.duration import format_duration
 from ztp_apply.model.objects import Json, counted, key_of, kind_of, mapping_at, title, with_metadata
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.bundle.rules import node, secret_values
 from ztp_apply.tools.policies.rules.origin import PolicyState
+from ztp_apply.tools.shipping import node, secret_values
 
 _WIDTH = 120
 _ACTIONS = ("delete", "create", "create or merge", "merge", "await", "skip")

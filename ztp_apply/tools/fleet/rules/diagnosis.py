@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ztp_apply.model.duration import parse_timestamp
 from ztp_apply.model.objects import counted
 from ztp_apply.tools.fleet.rules.feedback import Feedback, JobPhase, ReportedJob, ReportedStatus
-from ztp_apply.tools.fleet.rules.manifest_work import WORK_NAME
+from ztp_apply.tools.formats.manifest_work import WORK_NAME
 
 
 class Result(StrEnum):

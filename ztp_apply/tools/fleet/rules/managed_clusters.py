@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from ztp_apply.model.duration import parse_timestamp
 from ztp_apply.model.objects import Json, condition, entries_at, labels_of, mapping_at, name_of, text_at
+from ztp_apply.tools.hub.rules.clusters import is_hub
 
-_HUB = "local-cluster"
 _ZTP_DONE = "ztp-done"
 
 
@@ -26,11 +26,6 @@ class ManagedCluster(NamedTuple):
         # A label that is older than its object came with it from the hub's backup, and still holds.
         is_left_over = self.created_at <= self.ztp_done_by < install_began_at
         return self.has_ztp_done and not is_left_over
-
-
-def is_hub(cluster: Json) -> bool:
-    """Return True if the ManagedCluster is the hub itself, which is no site."""
-    return name_of(cluster) == _HUB or labels_of(cluster).get(_HUB) == "true"
 
 
 def read_managed_cluster(cluster: Json) -> ManagedCluster:

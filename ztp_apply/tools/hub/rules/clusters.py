@@ -15,6 +15,7 @@ from ztp_apply.payload.shape import Problem, type_name
 
 CLUSTER_INSTANCE = GroupKind("siteconfig.open-cluster-management.io", "ClusterInstance")
 MANAGED_CLUSTER = GroupKind("cluster.open-cluster-management.io", "ManagedCluster")
+_HUB = "local-cluster"  # This is both the name and the label by which a hub lists itself.
 
 SET_LABEL = f"{MANAGED_CLUSTER.group}/clusterset"
 # The hub sets these at import, with values that only the running cluster can tell.
@@ -97,6 +98,11 @@ def read_cluster(obj: Json, place: Place) -> tuple[SiteCluster, list[Problem]]:
         taints=tuple(entries_at(obj, "spec", "taints")),
     )
     return cluster, _metadata_problems(obj, ("metadata", "labels"), ("metadata", "annotations"))
+
+
+def is_hub(cluster: Json) -> bool:
+    """Return True if the ManagedCluster is the hub itself, which is no site."""
+    return objects.name_of(cluster) == _HUB or objects.labels_of(cluster).get(_HUB) == "true"
 
 
 def why_unread(obj: Json) -> Remark | None:

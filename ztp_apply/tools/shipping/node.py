@@ -21,13 +21,13 @@ from ztp_apply.model.objects import GroupKind, Json, dig, kind_of, mapping_at, n
 from ztp_apply.model.options import OnExisting, OnMissing, Wait
 from ztp_apply.payload.findings import Code, Finding, Level, Remark
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.bundle.rules import node_fields, render
-from ztp_apply.tools.bundle.rules.demands import changes_anything
-from ztp_apply.tools.bundle.rules.shapes import Flaw, Severity
 from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.policies.rules.external import has_content
 from ztp_apply.tools.policies.rules.origin import origins_of
 from ztp_apply.tools.reuse import MOST_KEPT
+from ztp_apply.tools.shipping import node_fields, render
+from ztp_apply.tools.shipping.demands import changes_anything
+from ztp_apply.tools.shipping.shapes import Flaw, Severity
 
 _POOL = GroupKind("machineconfiguration.openshift.io", "MachineConfigPool")
 _TUNED = GroupKind("tuned.openshift.io", "Tuned")

@@ -6,8 +6,8 @@ from itertools import combinations, product
 from typing import Any
 
 from ztp_apply.model.objects import Json, dig, entries_at, mapping_at, text_at
-from ztp_apply.tools.bundle.rules import shapes
-from ztp_apply.tools.bundle.rules.shapes import INT32, LABELS, Flaw, Required, Rule, SafeIf, matching, one_of
+from ztp_apply.tools.shipping import shapes
+from ztp_apply.tools.shipping.shapes import INT32, LABELS, Flaw, Required, Rule, SafeIf, matching, one_of
 
 _CPU_SETS = ("reserved", "isolated", "offlined", "shared")
 _MOST_CPUS = 8192

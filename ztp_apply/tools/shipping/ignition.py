@@ -15,8 +15,8 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from ztp_apply.model.objects import FieldPath, Json, dig, entries_at, mapping_at, text_at
-from ztp_apply.tools.bundle.rules import shapes
-from ztp_apply.tools.bundle.rules.shapes import Flaw, Required, Rule, SafeIf, between, matching, one_of
+from ztp_apply.tools.shipping import shapes
+from ztp_apply.tools.shipping.shapes import Flaw, Required, Rule, SafeIf, between, matching, one_of
 
 _AT = ("spec", "config")
 _UNIT_FOLDER = "/etc/systemd/system/"

@@ -19,7 +19,7 @@ from ztp_apply.model.objects import (
 from ztp_apply.payload.findings import RefusedError
 from ztp_apply.payload.limits import MIB, TOTAL_BYTES
 from ztp_apply.settings import Settings
-from ztp_apply.tools.bundle.rules.text import to_yaml, to_yaml_reusing
+from ztp_apply.tools.formats.text import to_yaml, to_yaml_reusing
 
 Files = dict[str, str]
 

@@ -13,8 +13,8 @@ from typing import Any
 from ztp_apply.model import names
 from ztp_apply.model.matching import parse_quantity
 from ztp_apply.model.objects import FieldPath, Json, annotations_of, dig, entries_at, mapping_at, version_of
-from ztp_apply.tools.bundle.rules import ignition, performance_profile, render, shapes
-from ztp_apply.tools.bundle.rules.shapes import (
+from ztp_apply.tools.shipping import ignition, performance_profile, render, shapes
+from ztp_apply.tools.shipping.shapes import (
     ANY_KEY,
     INT32,
     LABELS,

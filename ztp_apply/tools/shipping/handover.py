@@ -20,10 +20,10 @@ from dataclasses import dataclass
 from ztp_apply.model.objects import listing
 from ztp_apply.model.options import Management
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.tools.bundle.rules.demands import ObjectChange, ObjectName, changes_anything, violates
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.origin import origins_of
 from ztp_apply.tools.policies.rules.policy import title_of
+from ztp_apply.tools.shipping.demands import ObjectChange, ObjectName, changes_anything, violates
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from ztp_apply.model.objects import GroupKind, Json, dig, entries_at
 from ztp_apply.model.options import Management
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.settings import Settings
-from ztp_apply.tools.bundle.rules.demands import ObjectChange, ObjectName, comparable
-from ztp_apply.tools.bundle.rules.frame import Frame
+from ztp_apply.tools.formats.frame import Frame
+from ztp_apply.tools.shipping.demands import ObjectChange, ObjectName, comparable
 
 _CLUSTER_ADMIN = ObjectName(GroupKind("rbac.authorization.k8s.io", "ClusterRole"), "", "cluster-admin")
 _POD_SCC = ObjectName(GroupKind("security.openshift.io", "SecurityContextConstraints"), "", "restricted-v2")

@@ -18,13 +18,13 @@ from ztp_apply.model.options import Management, OnExisting, OnMissing
 from ztp_apply.payload.findings import Code, Finding, Level
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.settings import Settings
-from ztp_apply.tools.bundle.rules import handover, node, secret_values
-from ztp_apply.tools.bundle.rules.frame import Frame
-from ztp_apply.tools.bundle.rules.own_objects import OwnObjects
+from ztp_apply.tools.formats.frame import Frame
 from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.policies.rules import external
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.origin import origins_of
+from ztp_apply.tools.shipping import handover, node, secret_values
+from ztp_apply.tools.shipping.own_objects import OwnObjects
 
 # What a manifest list must include, by a ClusterInstance's cpuArchitecture. An x86_64 site needs no note.
 _PLATFORMS = {"aarch64": "linux/arm64", "multi": "both linux/amd64 and linux/arm64"}

@@ -1,1 +1,0 @@
-"""What goes into a bundle, and in what form. Pure."""
