@@ -6,12 +6,11 @@ import sys
 from ztp_apply.flags import Parser, complain
 from ztp_apply.model import redact
 from ztp_apply.payload.findings import RefusedError
-from ztp_apply.tools.arguments import add_input, add_job, request
-from ztp_apply.tools.formats import frame
+from ztp_apply.tools.arguments import add_input, add_job, bundle_request
 from ztp_apply.tools.formats.text import to_yaml
 from ztp_apply.tools.output import Report
 from ztp_apply.tools.plan import steps, views
-from ztp_apply.tools.site import Site, Sites, read_frame
+from ztp_apply.tools.site import Site, Sites
 
 _EXAMPLES = """examples:
   kustomize build --enable-alpha-plugins policies/ | ztp-apply plan --clusters clusters/ --site du-1 -
@@ -26,17 +25,7 @@ def main(arguments: list[str]) -> int:
         return 1
     if flags.site is not None and not flags.clusters:
         raise RefusedError("--site needs --clusters")
-    defaults = read_frame().variables | frame.DEFAULTS
-    chosen = frame.read_assignments(flags.set)
-    frame.settings_of(defaults | chosen)  # This refuses a setting that a bundle's Job cannot have.
-    wanted = request(
-        flags,
-        defaults=defaults,
-        chosen=chosen,
-        is_for_bundle=True,
-        image_based=flags.image_based,
-        has_hub=not flags.no_hub,
-    )
+    wanted = bundle_request(flags, has_hub=not flags.no_hub, allows_secrets=True)
     _show(_checked(Sites(wanted), flags.site), flags.output)
     return 0
 
