@@ -188,7 +188,7 @@ class _PayloadBuilder:
         manifest, remarks = self._read(obj, document, path, self._rules)
         if manifest.defines and text_at(obj, "spec", "scope") == "Cluster":
             self._cluster_scoped.add(manifest.defines)
-        if document.source.name in self._not_utf8 and _REPLACEMENT_CHARACTER in manifest.encoded:
+        if _REPLACEMENT_CHARACTER in manifest.encoded and manifest.place.source in self._not_utf8:
             remarks = [*remarks, _DAMAGED_TEXT]
         if remarks or repeats:
             hidden = secrets.slipped_in(obj)
