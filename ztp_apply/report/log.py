@@ -14,10 +14,11 @@ from ztp_apply.settings import LogFormat, LogLevel
 _COLOURS = {"DEBUG": 2, "WARNING": 33, "ERROR": 31}
 _GREEN = 32
 _ERASE_LINE = "\r\x1b[K"
-_PATIENCE = 1  # with a reader that has stopped reading
+_PATIENCE = 1  # The log waits this many seconds for a reader that has stopped reading.
 _LONGEST_BACKLOG = 2**20
+_MOST_HELD = 100
 
-_LIMIT = 4096  # the kubelet keeps only the last 4 KiB, and the verdict comes first
+_LIMIT = 4096  # The kubelet keeps only the last 4 KiB, and the verdict comes first.
 _LONGEST_LINE = 600
 
 
@@ -31,10 +32,12 @@ class _Handler(logging.Handler):
         super().__init__()
         self.as_json = self.is_terminal = self.in_colour = False
         self._live_line = ""
+        self._held: list[str] = []  # Lines that can wait are written together, in one system call.
         self._backlog = bytearray()
 
     def emit(self, record: logging.LogRecord) -> None:
-        when, message = timestamp(record.created, milliseconds=True), record.getMessage()
+        when = timestamp(record.created, milliseconds=True)
+        message = record.getMessage()
         fields = getattr(record, "fields", {})
         if self.as_json:
             line = json.dumps({"time": when, "level": record.levelname.lower(), "message": message, **fields})
@@ -42,7 +45,15 @@ class _Handler(logging.Handler):
             line = f"{when} {record.levelname:<7} {redact.printable(message)}"
             colour = _GREEN if getattr(record, "is_good_news", False) else _COLOURS.get(record.levelname)
             line = f"\x1b[{colour}m{line}\x1b[0m" if self.in_colour and colour else line
-        self._write(f"{_ERASE_LINE if self._live_line else ''}{line}\n{self._live_line}")
+        self._held.append(line)
+        if not getattr(record, "can_wait", False) or len(self._held) >= _MOST_HELD:
+            self.release_lines()
+
+    def release_lines(self) -> None:
+        if self._held:
+            lines = "\n".join(self._held)
+            self._held.clear()
+            self._write(f"{_ERASE_LINE if self._live_line else ''}{lines}\n{self._live_line}")
 
     def show_live(self, text: str) -> None:
         with suppress(OSError):
@@ -52,10 +63,11 @@ class _Handler(logging.Handler):
             self._write(_ERASE_LINE + text)
 
     def flush(self) -> None:
+        self.release_lines()
         self._send(_PATIENCE)
 
     def _write(self, text: str) -> None:
-        """A stalled reader must not stall the run: lines wait for it, and past a limit are dropped."""
+        """Write without letting a stalled reader stall the run: text waits for it, up to a limit."""
         patience = 0 if self._backlog else _PATIENCE
         if len(self._backlog) < _LONGEST_BACKLOG:
             self._backlog += text.encode(errors="backslashreplace")
@@ -65,7 +77,7 @@ class _Handler(logging.Handler):
         try:
             while self._backlog and select.select([], [sys.stderr], [], patience)[1]:
                 del self._backlog[: os.write(sys.stderr.fileno(), self._backlog[: select.PIPE_BUF])]
-        except (OSError, ValueError, TypeError):  # a closed log must not change the result
+        except (OSError, ValueError, TypeError):  # A closed log must not change the result.
             self._backlog.clear()
 
 
@@ -85,17 +97,26 @@ def configure(log_format: LogFormat, level: LogLevel) -> None:
     logger.setLevel(level.upper())
 
 
+def release_lines() -> None:
+    """Write the lines that were logged with `can_wait`."""
+    _handler.acquire()
+    try:
+        _handler.release_lines()
+    finally:
+        _handler.release()
+
+
 def has_live_line() -> bool:
     return _handler.is_terminal
 
 
 def show_live_line(text: str) -> None:
-    """Shown under the log until it is replaced. Empty text removes it."""
+    """Show a line under the log until it is replaced. Empty text removes it."""
     _handler.show_live(text)
 
 
 def write_termination_message(path: str, lines: list[str]) -> None:
-    """Under /dev only if the file exists, as it does in a pod. A failure to write is ignored."""
+    """Write as many lines as fit, ignoring a failure. Under /dev the file must exist, as it does in a pod."""
     kept = b""
     for count, line in enumerate(lines):
         encoded = redact.shorten(redact.printable(line), _LONGEST_LINE).encode() + b"\n"

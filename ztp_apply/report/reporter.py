@@ -14,7 +14,7 @@ from ztp_apply.record.record import Record
 from ztp_apply.report import summary
 from ztp_apply.report.configmap import StatusConfigMap
 from ztp_apply.report.document import Conditions, Snapshot, object_fields
-from ztp_apply.report.log import has_live_line, show_live_line, write_termination_message
+from ztp_apply.report.log import has_live_line, release_lines, show_live_line, write_termination_message
 from ztp_apply.report.publisher import Published, Publisher
 from ztp_apply.settings import Settings
 from ztp_apply.status import Row, Span, StatusMap, Verdict
@@ -36,9 +36,10 @@ class Reporter:
         self._cluster: Cluster | None = None
         self._publisher: Publisher | None = None
         self._conditions = Conditions()
-        self._step = "Started"  # the condition that the run is working towards
+        self._step = "Started"  # The run is working towards this condition.
         self._logged: dict[int, Row] = {}
         self._warned: set[tuple[int, Cause]] = set()
+        self._holds_lines = False
         self._quiet_until: dict[Reason, float] = {}
         for condition_type in ("Started", "PayloadRead"):
             self._set(condition_type, "False", _STARTING)
@@ -46,7 +47,8 @@ class Reporter:
         status.on_warning = self._on_warning
 
     def connected(self, cluster: Cluster) -> None:
-        settings, self._cluster = self._settings, cluster
+        settings = self._settings
+        self._cluster = cluster
         log.info("ztp-apply %s, server %s", __version__, cluster.server)
         self._warn_about_settings()
         cluster.health.listeners.append(self._on_health_change)
@@ -61,7 +63,7 @@ class Reporter:
         log.info("%s", message)
 
     def blocked(self, cause: Cause | None) -> None:
-        """What the run waits for before it has a payload. Repeating the same cause says nothing."""
+        """Report what the run waits for before it has a payload, unless that was the last report too."""
         cause = cause and _clean(cause)
         if cause and cause != self._status.obstacle:
             self._status.obstacle = cause
@@ -70,7 +72,8 @@ class Reporter:
 
     def started(self, cause: Cause) -> None:
         self._set("Started", "False" if cause.reason is Reason.LATE_START else "True", cause)
-        self._step, self._status.obstacle = "PayloadRead", None
+        self._step = "PayloadRead"
+        self._status.obstacle = None
         log.info("%s", cause.message)
 
     def payload_read(self, payload: Payload) -> None:
@@ -91,6 +94,7 @@ class Reporter:
             self._publisher.verify()
 
     def finished(self, verdict: Verdict) -> None:
+        release_lines()
         if has_live_line():
             show_live_line("")
         if not self._cluster:
@@ -160,9 +164,21 @@ class Reporter:
         if level > logging.DEBUG or row.state is State.PENDING:
             self._logged[index] = row
         if log.isEnabledFor(level):
-            extra = {"fields": _fields(row), "is_good_news": row.state.succeeded}
+            extra = {"fields": _fields(row), "is_good_news": row.state.succeeded, "can_wait": True}
             log.log(level, "%s", summary.describe(row), extra=extra)
+            self._release_lines_soon()
         self._changed()
+
+    def _release_lines_soon(self) -> None:
+        """Write the rows' lines together, once the main thread has handled the reports that are waiting."""
+
+        def release() -> None:
+            self._holds_lines = False
+            release_lines()
+
+        if not self._holds_lines:
+            self._holds_lines = True
+            self._loop.post(release)
 
     def _level_for_row(self, row: Row) -> int:
         if row.state is State.FAILED:
@@ -178,7 +194,7 @@ class Reporter:
         return self._level_for(row.reason)
 
     def _level_for(self, reason: Reason) -> int:
-        """An outage is a few lines, not one per object: what it causes is mostly for the debug level."""
+        """Return the log level for a wait. An outage gets a few lines, and not one for each object."""
         health = self._cluster.health if self._cluster else None
         is_after_restart = health is not None and reason is Reason.FORBIDDEN and not health.is_stable
         if reason not in SERVER_TROUBLE and not is_after_restart:
@@ -204,12 +220,13 @@ class Reporter:
             return (status.obstacle or _STARTING).message
         return summary.progress(status.rows) + (f"; paused, {status.outage.reason}" if status.outage else "")
 
-    def _now(self) -> Cause:
-        """While the run is stuck, its reason is the cause."""
+    def _present_cause(self) -> Cause:
+        """Return what the run is stuck on, or else its progress."""
         status = self._status
         if not status.payload:
             return status.obstacle or _STARTING
-        if trouble := status.trouble or status.obstacle:
+        trouble = status.trouble or status.obstacle
+        if trouble:
             return _clean(Cause(trouble.reason, f"{trouble.message} ({self._progress()})"))
         return Cause(Reason.APPLYING, self._progress())
 
@@ -226,9 +243,11 @@ class Reporter:
             self._publisher.changed()
 
     def _snapshot(self, verdict: Verdict | None = None) -> Snapshot:
-        status, cause = self._status, verdict.cause if verdict else self._now()
+        status = self._status
+        cause = verdict.cause if verdict else self._present_cause()
         status.follow_wall_clock()
-        result, now = str(verdict.succeeded) if verdict else "Unknown", status.now()
+        now = status.now()
+        result = str(verdict.succeeded) if verdict else "Unknown"
         self._conditions.set("Succeeded", result, cause, now)
         numbered = ((row.manifest.wave if self._settings.waves else 0, row) for row in status.rows)
         return Snapshot(
