@@ -25,7 +25,7 @@ from ztp_apply.state.context import Context
 from ztp_apply.status import StatusMap
 
 _MOST_BLIND_TICKS = 20
-_SINGLE_PASS_PATIENCE = 15  # seconds of outage after which a run that never waits gives up
+_SINGLE_PASS_PATIENCE = 15  # A run that never waits gives up after an outage of this many seconds.
 
 
 def run(settings: Settings, loop: Loop) -> int:
@@ -93,10 +93,14 @@ class AbortTicker:
     def __init__(
         self, settings: Settings, cluster: Cluster, loop: Loop, status: StatusMap, reporter: Reporter
     ) -> None:
-        self._settings, self._cluster, self._loop = settings, cluster, loop
-        self._status, self._reporter = status, reporter
-        self._follows_install = self._is_reading = False
-        self._blind_ticks = 0
+        self._settings = settings
+        self._cluster = cluster
+        self._loop = loop
+        self._status = status
+        self._reporter = reporter
+        self._follows_install = False
+        self._is_reading = False
+        self._blind_ticks = 0  # ClusterVersion was unreadable on this many ticks in a row.
         self._timer = loop.after(settings.abort_interval, self._tick_at_the_gate)
 
     def gate_passed(self, mode: Mode) -> None:

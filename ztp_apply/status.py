@@ -1,4 +1,8 @@
-"""The central status map, and the verdict that is read from it. Only the main thread writes here."""
+"""The central status map, and the verdict that is read from it. Only the main thread writes here.
+
+The map has one row for each manifest. A row shows the manifest's last outcome, or OLM's explanation of it if
+there is one. The run succeeds only if every row has, and the final check has confirmed that.
+"""
 
 import time
 from collections import Counter, defaultdict
@@ -12,9 +16,11 @@ from ztp_apply.model.outcome import LOST_DATA, UNDER_WAY, Cause, Outcome, Pace, 
 from ztp_apply.payload.manifest import Manifest, Payload
 
 _LONGEST_WARNING = 500
-_CLOCK_STEP = 2  # seconds; any less is drift, which would only make every time in the status jitter
+_CLOCK_STEP = (
+    2  # A smaller change, in seconds, is drift, and would only make every time in the status jitter.
+)
 _QUEUED = Outcome(State.PENDING, Reason.QUEUED, "not attempted yet")
-# Often the effect of another object's trouble, so the last choice for the run's reason.
+# These are often the effect of another object's trouble, and so the last choice for the run's reason.
 _SYMPTOMS = (
     Reason.KIND_NOT_SERVED,
     Reason.NAMESPACE_MISSING,
@@ -47,10 +53,10 @@ class Row(NamedTuple):
     state: State
     reason: Reason
     message: str
-    news: str = ""  # the part of the message that changes with the facts, unlike a retried error's words
+    news: str = ""  # This part of the message changes with the facts, unlike a retried error's words.
     warnings: tuple[Cause, ...] = ()
-    span: Span = Span()  # from its first attempt to its result
-    since: float = 0  # when it got its reason
+    span: Span = Span()  # It lasts from the first attempt to the result.
+    since: float = 0  # The row got its reason at this time.
 
     @property
     def title(self) -> str:
@@ -62,22 +68,25 @@ class Row(NamedTuple):
 
 class Verdict(NamedTuple):
     succeeded: bool
-    cause: Cause  # what to group sites by
-    ending: Cause  # what ended the run
+    cause: Cause  # Sites are grouped by this.
+    ending: Cause  # This has ended the run.
 
 
 class StatusMap:
     def __init__(self, strict: bool = False, clock: Callable[[], float] = time.monotonic) -> None:
-        self._strict, self._clock, self._offset = strict, clock, time.time() - clock()
-        self.started_at = self._since = self.now()
-        self._reason = Reason.WAITING_FOR_START  # the run's
-        self.waves: dict[int, Span] = {}  # those that this try has begun
+        self._strict = strict
+        self._clock = clock
+        self._offset = time.time() - clock()
+        self.started_at = self.now()
+        self._reason = Reason.WAITING_FOR_START  # This is the whole run's reason.
+        self._since = self.started_at
+        self.waves: dict[int, Span] = {}  # This try has begun these.
         self.payload: Payload | None = None
         self.rows: list[Row] = []
-        self.obstacle: Cause | None = None  # what the run waits for that is no one object's matter
+        self.obstacle: Cause | None = None  # The run waits for this, and no one object does.
         self.outage: Cause | None = None
-        self.warnings: list[Cause] = []  # about the run as a whole
-        self.is_confirmed = False  # the final check is over
+        self.warnings: list[Cause] = []  # These are about the run as a whole.
+        self.is_confirmed = False  # The final check has passed.
         self.on_warning: Callable[[Cause], None] = lambda _: None
         self.listeners: list[Callable[[int], None]] = []  # Each is told the index of a row that has changed.
         self._outcomes: list[Outcome] = []
@@ -85,14 +94,16 @@ class StatusMap:
         self._explanations: dict[Subject, Cause | None] = {}
 
     def now(self) -> float:
-        """On the wall clock, but it never steps."""
+        """Return the time on the wall clock, but without the steps that NTP makes."""
         return self._clock() + self._offset
 
     def follow_wall_clock(self) -> None:
-        """If NTP has stepped that, all times so far move with it, so that no duration changes."""
-        if abs(step := time.time() - self.now()) > _CLOCK_STEP:
+        """Move all times so far along with a step of the wall clock, so that no duration changes."""
+        step = time.time() - self.now()
+        if abs(step) > _CLOCK_STEP:
             self._offset += step
-            self.started_at, self._since = self.started_at + step, self._since + step
+            self.started_at += step
+            self._since += step
             self.waves = {number: span.shifted(step) for number, span in self.waves.items()}
             self.rows = [
                 row._replace(span=row.span.shifted(step), since=row.since and row.since + step)
@@ -100,20 +111,22 @@ class StatusMap:
             ]
 
     def since(self, reason: Reason) -> float:
-        """When the run, or the object that it is stuck on, got its present reason."""
+        """Return when the run, or the object that it is stuck on, got its present reason."""
         if reason is not self._reason:
-            self._reason, self._since = reason, self.now()
+            self._reason = reason
+            self._since = self.now()
         row = culprit(self.rows, reason)
         return (row and row.since) or self._since
 
     def fill(self, payload: Payload) -> None:
-        """Every row exists before any worker does."""
+        """Make a row for each manifest. This happens before any worker starts, so none can be missed."""
         self._outcomes = [manifest.verdict or _QUEUED for manifest in payload.manifests]
         self.rows = [
             Row(m, m.namespace, outcome.state, outcome.reason, outcome.message, warnings=m.warnings)
             for m, outcome in zip(payload.manifests, self._outcomes, strict=True)
         ]
-        self.payload, self.obstacle = payload, None
+        self.payload = payload
+        self.obstacle = None
         for warning in payload.warnings:
             self.warn(warning)
 
@@ -141,7 +154,9 @@ class StatusMap:
         return self._outcomes[index]
 
     def record(self, index: int, outcome: Outcome) -> None:
-        before, self._outcomes[index] = self._outcomes[index].subject, outcome
+        """Store a row's outcome, and keep track of what the row asks the OLM diagnosis about."""
+        before = self._outcomes[index].subject
+        self._outcomes[index] = outcome
         asks = outcome.subject if outcome.state is State.WAITING else None
         if asks:
             self._asking[asks].add(index)
@@ -161,13 +176,16 @@ class StatusMap:
 
     def explain(self, explanations: dict[Subject, Cause | None]) -> None:
         for subject, cause in explanations.items():
-            if subject in self._asking:
-                is_news, self._explanations[subject] = cause != self._explanations.get(subject), cause
-                for index in sorted(self._asking[subject]) if is_news else ():
+            if subject not in self._asking:
+                continue
+            is_news = cause != self._explanations.get(subject)
+            self._explanations[subject] = cause
+            if is_news:
+                for index in sorted(self._asking[subject]):
                     self._show(index)
 
     def abandon(self, in_flight: Iterable[int]) -> None:
-        """The run is ending: a request in flight has no known result, and a rejection is now final."""
+        """Settle the rows at the end: a request in flight has no known result, and a rejection is final."""
         for index in in_flight:
             if self._outcomes[index].state is State.PENDING:
                 message = "the run ended during its attempt, so its result is unknown"
@@ -190,18 +208,25 @@ class StatusMap:
 
     @property
     def trouble(self) -> Cause | None:
-        """What keeps the objects from succeeding, if anything does."""
+        """Return what keeps the objects from succeeding, if anything does."""
         return commonest(self.rows, State.FAILED) or self.outage or commonest(self.rows, State.WAITING)
 
     def _show(self, index: int) -> None:
-        row, outcome, now = self.rows[index], self._outcomes[index], self.now()
-        reason, message = outcome.reason, outcome.message
+        """Make the row anew from its outcome and its explanation, and tell the listeners."""
+        row = self.rows[index]
+        outcome = self._outcomes[index]
+        now = self.now()
+        reason = outcome.reason
+        message = outcome.message
         explanation = self._explanations.get(outcome.subject) if outcome.subject else None
         if explanation and outcome.state is State.WAITING:
             own_words = "" if reason is Reason.KIND_NOT_SERVED else f"; {message}"
-            reason, message = explanation.reason, explanation.message + own_words  # a hub gets only the start
+            reason = explanation.reason
+            message = explanation.message + own_words  # The cause goes first, as a hub gets only the start.
         namespace = row.namespace if outcome.namespace is None else outcome.namespace
-        news = message if outcome.pace is Pace.WATCHED else explanation.message if explanation else ""
+        news = explanation.message if explanation else ""
+        if outcome.pace is Pace.WATCHED:
+            news = message
         has_ended = row.span.start is not None and outcome.state not in (State.PENDING, State.WAITING)
         self.rows[index] = Row(
             row.manifest,
@@ -219,7 +244,7 @@ class StatusMap:
 
 
 def commonest(rows: list[Row], state: State) -> Cause | None:
-    """The likeliest cause among the rows in that state."""
+    """Return the likeliest cause among the rows in that state."""
     rows = [row for row in rows if row.state is state and row.reason is not Reason.QUEUED]
     counts = Counter(row.reason for row in rows)
 
@@ -233,13 +258,14 @@ def commonest(rows: list[Row], state: State) -> Cause | None:
             counts[reason],
         )
 
-    if not (chosen := max(rows, key=weight, default=None)):
+    chosen = max(rows, key=weight, default=None)
+    if not chosen:
         return None
     title = "" if chosen.message.startswith(f"{chosen.title} ") else f"{chosen.title}: "
     return Cause(chosen.reason, title + chosen.message)
 
 
 def culprit(rows: list[Row], reason: Reason) -> Row | None:
-    """The row that a cause with this reason is about."""
+    """Return the row that a cause with this reason is about."""
     found = (row for row in rows if row.reason is reason and not row.state.succeeded)
     return max(found, key=lambda row: row.state is State.FAILED, default=None)

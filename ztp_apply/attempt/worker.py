@@ -175,26 +175,28 @@ def _create_or_compare(target: Target, waiter: Waiter) -> Stored:
 
 
 def _unless_dry_run_is_to_blame(target: Target, outcome: Outcome) -> Outcome:
-    """A dry run judges a resource by the schema that the real run would have replaced by then."""
+    """Excuse a resource that a dry run has judged by a schema which the real run would have replaced."""
     context = target.context
     if context.mode is not Mode.DRY_RUN or outcome.reason not in (Reason.INVALID, Reason.UNKNOWN_FIELD):
         return outcome
     crd = context.plan.definitions.get(target.manifest.group_kind)
     if crd is None or not crd.options.on_existing.merges:
         return outcome
-    if (written := context.state(crd).written) and written.state is not State.MERGED:
+    written = context.state(crd).written
+    if written and written.state is not State.MERGED:
         return outcome
     message = f"the payload upgrades its CRD, and until then: {outcome.message}"
     return waiting(Reason.CANNOT_CHECK_YET, message)
 
 
 def presentable(outcome: Outcome, manifest: Manifest) -> Outcome:
-    """Without secrets, which servers and webhooks echo, and short enough for the status."""
+    """Return the outcome without secrets, which servers and webhooks echo, and cut to fit the status."""
     if not (outcome.message or outcome.warnings):
         return outcome
     secrets = redact.secret_values(manifest.body()) if manifest.group_kind == SECRET else None
     warnings = sorted(dict.fromkeys(outcome.warnings), key=lambda cause: cause.reason not in LOST_DATA)
-    if cut := warnings[_MOST_WARNINGS:]:
+    cut = warnings[_MOST_WARNINGS:]
+    if cut:
         warnings[_MOST_WARNINGS:] = [Cause(cut[0].reason, f"and {len(cut)} more warnings")]
     shown = tuple(Cause(reason, redact.clean(text, _LONGEST_WARNING, secrets)) for reason, text in warnings)
     return replace(outcome, message=redact.clean(outcome.message, _LONGEST_MESSAGE, secrets), warnings=shown)

@@ -13,7 +13,7 @@ from ztp_apply.report.log import timestamp
 from ztp_apply.report.summary import Wave
 from ztp_apply.status import Row, Span, Verdict, culprit
 
-# Together well under a ConfigMap's 1 MiB.
+# Together these stay well under a ConfigMap's 1 MiB.
 _OBJECTS_BYTES = 780_000
 _TABLE_BYTES = 100_000
 _WARNING_BYTES = 20_000
@@ -43,7 +43,7 @@ class Conditions:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Taken on the main thread, rendered on another."""
+    """The status at one moment. The main thread takes it, and another thread renders it."""
 
     started_at: float
     taken_at: float
@@ -53,17 +53,17 @@ class Snapshot:
     conditions: list[Json]
     rows: list[Row]
     warnings: tuple[Cause, ...] = ()
-    settings: str = ""  # their fingerprint
-    since: float | None = None  # when the cause began
+    settings: str = ""  # This is their fingerprint.
+    since: float | None = None  # The cause began at this time.
     waves: tuple[Wave, ...] = ()
-    # Of all tries at this payload.
+    # The next two cover all tries at this payload.
     whole: Span = field(default_factory=Span)
     tries: int = 1
     default_namespace: str = ""
 
     @property
     def title(self) -> str:
-        """Of the object that the cause is about, if any."""
+        """Return the title of the object that the cause is about, if any."""
         row = culprit(self.rows, self.cause.reason)
         return _short(row.title) if row else ""
 
@@ -86,11 +86,13 @@ def object_fields(row: Row) -> Json:
 
 def render(snapshot: Snapshot, reserved: int = 0) -> dict[str, str]:
     """Return the ConfigMap's data. The list of objects is cut to leave `reserved` bytes for the record."""
-    verdict, rows = snapshot.verdict, summary.worst_first(snapshot.rows)
+    verdict = snapshot.verdict
+    rows = summary.worst_first(snapshot.rows)
     result = "Running" if verdict is None else "Succeeded" if verdict.succeeded else "Failed"
     entries = (_compact(object_fields(row) | _times(row.span)) for row in rows)
     objects = _as_many_as_fit(entries, _OBJECTS_BYTES - reserved)
-    states, whole = Counter(row.state for row in rows), snapshot.whole
+    states = Counter(row.state for row in rows)
+    whole = snapshot.whole
     waves = snapshot.waves[-_MOST_WAVES:]
     head = {
         "version": 1,
@@ -180,7 +182,8 @@ def _table(rows: list[Row]) -> list[str]:
 def _as_many_as_fit(lines: Iterable[str], budget: int) -> list[str]:
     kept = []
     for line in lines:
-        if (budget := budget - len(line.encode()) - 2) < 0:
+        budget -= len(line.encode()) + 2
+        if budget < 0:
             break
         kept.append(line)
     return kept

@@ -135,7 +135,9 @@ class Publisher:
         write = partial(self._write_interim, snapshot, self._has_changed)
         self._loop.spawn(write, partial(self._after_round, len(snapshot.rows), self._is_urgent), self._on_bug)
         self._is_running = True
-        self._is_asked = self._has_changed = self._is_urgent = False
+        self._is_asked = False
+        self._has_changed = False
+        self._is_urgent = False
 
     def _after_first_read(self, response: Response) -> None:
         self._is_urgent |= response.unknown  # The sooner the record is known, the fewer rows wait for it.
@@ -150,7 +152,8 @@ class Publisher:
             self._rest(_EVERY + for_size, if_urgent=for_size / 10)
             return
         self._failures += 1
-        self._is_asked = self._has_changed = True
+        self._is_asked = True
+        self._has_changed = True
         self._is_urgent |= was_urgent and (self._record.is_awaited or not result.denied)
         if result.denied and not self._has_warned:
             self._has_warned = True
