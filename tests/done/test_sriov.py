@@ -46,7 +46,7 @@ def test_what_is_still_in_the_way(live, policies, words):
     states = [live, state(nic=NIC | {"name": "ens9"})]
     found = [
         o.verdict.message
-        for o in sriov.obstacles(live, policies, {"master": ""}, states, 30)
+        for o in sriov.obstacles(live, policies, {"master": ""}, lambda: states, 30)
         if o.seconds > 0
     ]
     assert [words in message for message in found] == ([True] if words else [])

@@ -36,7 +36,7 @@ from ztp_apply.payload import faults
 from ztp_apply.payload.findings import Code
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
-from ztp_apply.state.row import RowPhase, Stored, Written
+from ztp_apply.state.row import RowPhase, Stored, Written, generation_of
 from ztp_apply.state.target import Target
 
 _LONGEST_MESSAGE = 3000
@@ -108,12 +108,22 @@ def _carry_out(target: Target, waiter: Waiter) -> Outcome:
     state = target.state
     if state.written:  # An earlier attempt has made the write. What has gone since is not brought back.
         written = state.written
-        live = target.live()
+        live = _watched(target, written) or target.live()
     else:
         written, live = _write(target, waiter)
     if not state.was_dry_run:  # What was only tried never becomes ready.
         _wait(target, waiter, written, live)
     return written.outcome()
+
+
+def _watched(target: Target, written: Written) -> Json | None:
+    """Return the object from its watch, which saves a request, if the watch has seen the Job's write.
+
+    A soak compares resourceVersions, so it needs the server's latest.
+    """
+    seen = None if target.manifest.options.soak else target.context.cluster.watches.whole_object(target.topic)
+    is_current = seen and uid_of(seen) == written.uid and 0 < written.generation <= generation_of(seen)
+    return seen if is_current else None
 
 
 def _observe(target: Target, waiter: Waiter) -> Outcome:

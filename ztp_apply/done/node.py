@@ -7,7 +7,7 @@ the status is about the present configuration. `rules/render.py` and `rules/srio
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
 from ztp_apply.done.rules import openshift, pools, render, sriov
@@ -91,9 +91,9 @@ class SriovWaiter(StatusWaiter):
         _await_writes(target, context.plan.of_kind(sriov.NODE_POLICY))
         reader = _Reader(context)
         policies = reader.all(api_version, sriov.NODE_POLICY.kind, target.namespace)
-        states = reader.all(api_version, sriov.NODE_STATE.kind, target.namespace) if policies else []
+        states = cache(partial(reader.all, api_version, sriov.NODE_STATE.kind, target.namespace))
         labels = reader.node_labels().get(name_of(live)) if policies else None
-        obstacles = sriov.obstacles(live, policies, labels, states, reader.now)
+        obstacles = list(sriov.obstacles(live, policies, labels, states, reader.now))
         _await_obstacles(context, obstacles, "", [target.topic, *reader.topics])
 
 

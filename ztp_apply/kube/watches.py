@@ -282,6 +282,14 @@ class Watches:
         watch = self.running(collection)
         return watch.objects if watch and watch.phase is Phase.FOLLOWING else None
 
+    def whole_object(self, topic: Topic) -> Json | None:
+        """Return the object as a healthy watch last saw it, if that watch keeps whole objects."""
+        scope = self._scopes.get(topic.collection)
+        watch = self.running(topic.collection)
+        if not (scope and scope.full and scope.keep and watch) or watch.is_polling:
+            return None
+        return (self.followed(topic.collection) or {}).get((topic.namespace, topic.name))
+
     def follow(self, scope: Scope, notify: Callable[[Topic], None]) -> Watch:
         """Start a watch that announces its changes to `notify` alone, on the main thread."""
         watch = Watch(scope, self._client, self._loop, notify, may_follow=self._has_room_for_a_stream)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
-from ztp_apply.model.objects import Json, resource_version_of, uid_of
+from ztp_apply.model.objects import Json, dig, resource_version_of, uid_of
 from ztp_apply.model.outcome import Cause, Outcome, Reason, State
 
 T = TypeVar("T")
@@ -34,6 +34,7 @@ class Written(NamedTuple):
     message: str
     uid: str
     version: str = ""  # The resourceVersion that was last seen to have the declared fields.
+    generation: int = 0
 
     def outcome(self) -> Outcome:
         return Outcome(self.state, self.reason, self.message)
@@ -47,7 +48,13 @@ class Stored(NamedTuple):
 
 
 def stored(live: Json, state: State, reason: Reason, message: str = "") -> Stored:
-    return Stored(Written(state, reason, message, uid_of(live), resource_version_of(live)), live)
+    written = Written(state, reason, message, uid_of(live), resource_version_of(live), generation_of(live))
+    return Stored(written, live)
+
+
+def generation_of(obj: Json) -> int:
+    generation: int = dig(obj, "metadata", "generation") or 0
+    return generation
 
 
 @dataclass(slots=True)

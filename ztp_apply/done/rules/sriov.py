@@ -5,7 +5,7 @@ policy into the spec of the states whose NICs it selects. The node's daemon then
 later, and at the end reports the NICs as they are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ztp_apply.done.rules.verdict import Obstacle, degraded, number, settling, under_way
 from ztp_apply.existing.rules.managers import changed_at, last_written
@@ -16,9 +16,11 @@ NODE_POLICY = GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodePolicy")
 
 _REACTS_WITHIN = 15  # The operator or the daemon gets this many seconds to react to a change.
 
+AllStates = Callable[[], list[Json]]  # They are read only if a policy selects none of a node's NICs.
+
 
 def obstacles(
-    state: Json, policies: list[Json], labels: Json | None, all_states: list[Json], now: float
+    state: Json, policies: list[Json], labels: Json | None, all_states: AllStates, now: float
 ) -> Iterator[Obstacle]:
     """Yield each reason why the state may not reflect the present policies yet.
 
@@ -40,7 +42,7 @@ def obstacles(
         yield settling(words, state, changed_at(state), now, _REACTS_WITHIN)
 
 
-def _policy_obstacles(state: Json, policy: Json, all_states: list[Json], now: float) -> Iterator[Obstacle]:
+def _policy_obstacles(state: Json, policy: Json, all_states: AllStates, now: float) -> Iterator[Obstacle]:
     """Yield an obstacle unless the state's spec reflects the policy, or the policy is for other nodes."""
     title = f"{NODE_POLICY.kind} {name_of(policy)}"
     specified = entries_at(state, "spec", "interfaces")
@@ -54,7 +56,7 @@ def _policy_obstacles(state: Json, policy: Json, all_states: list[Json], now: fl
         yield settling(f"may not reflect {title} yet", policy, changed_at(policy), now, _REACTS_WITHIN)
     elif selected or not entries_at(state, "status", "interfaces"):
         yield Obstacle(under_way(f"it does not reflect {title} yet"))
-    elif not any(_selected_nics(policy, other) for other in all_states):
+    elif not any(_selected_nics(policy, other) for other in all_states()):
         nics = [text_at(nic, "name") for nic in entries_at(state, "status", "interfaces")]
         yield Obstacle(degraded(f"the nicSelector of {title} selects none of its NICs: {listing(nics)}"))
 
