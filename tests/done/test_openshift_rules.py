@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.done.test_rules import flow
+from tests.done.test_readiness_rules import flow
 from ztp_apply.done.rules import openshift, pools
 from ztp_apply.done.rules.readiness import readiness
 from ztp_apply.model.objects import GroupKind

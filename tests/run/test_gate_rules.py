@@ -1,4 +1,4 @@
-"""The run's pure rules, as tables."""
+"""When the gate takes the install to be over, as a table."""
 
 import pytest
 
