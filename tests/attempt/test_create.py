@@ -34,9 +34,10 @@ def test_empty_variables_mean_the_defaults(site, api, ns):
 
 def test_it_waits_for_the_configmap_and_reads_it_once(site, api, ns):
     job = site.start()
-    job.says(f"waiting for the payload: ConfigMap {ns}/ztp-post-provision does not exist")
+    message = job.reaches("ConfigMapMissing").status["message"]
+    assert message == f"waiting for the payload: ConfigMap {ns}/ztp-post-provision does not exist"
     site.payload(o.widget(site.group, "first", ns))
-    job.reaches("KindNotServed")
+    job.reaches("NoProvider", "first")
     site.payload(o.configmap("second", ns))
     api.create(o.crd(site.group))
     assert job.exits(1).states == {"first": "Created"}
@@ -106,7 +107,7 @@ def test_nor_is_one_whose_manifest_is_refused(site, api, data):
     doomed = api.create(o.namespace(name := o.unique("doomed")))
     api.create(o.configmap("settings", name))
     api.delete(doomed)
-    assert site.apply(o.configmap("settings", name, data=data)).reaches("NamespaceTerminating")
+    site.apply(o.configmap("settings", name, data=data)).reaches("NamespaceTerminating")
 
 
 def test_a_payload_in_the_worst_order_lands_with_one_worker(site, api):
@@ -191,9 +192,8 @@ def test_an_odd_name_is_found_again(site, api, name):
 
 
 def test_a_version_that_was_removed_names_its_successor(site, ns):
-    assert site.apply(o.obj("policy/v1beta1", "PodDisruptionBudget", "b", ns)).says(
-        "KindNotServed", "policy/v1 has"
-    )
+    job = site.apply(o.obj("policy/v1beta1", "PodDisruptionBudget", "b", ns))
+    job.says("KindNotServed", "policy/v1 has")
 
 
 def test_a_kind_that_goes_and_comes_back_is_waited_for(site, api):
@@ -203,7 +203,7 @@ def test_a_kind_that_goes_and_comes_back_is_waited_for(site, api):
     api.delete(definition)
     eventually(lambda: not api.serves(f"{site.group}/v1", "Widget"))
     api.create(o.namespace(late))
-    job.reaches("Waiting")
+    job.reaches("NoProvider", "w")
     api.create(o.crd(site.group))
     job.exits(0)
 
@@ -252,7 +252,8 @@ def test_a_webhook_denial_is_retried_whatever_its_code(site, webhook, ns, code):
     webhook.guard(secret := o.obj("v1", "Secret", "denied", ns))
     webhook.judge = lambda _: {"code": code, "message": "no NICs found yet"}
     job = site.apply(secret, ZTP_REJECT_TIMEOUT="0s")
-    job.says("AdmissionDenied", "no NICs found yet")
+    job.reaches("AdmissionDenied", "denied")
+    assert "no NICs found yet" in job.rows["denied"]["message"]
     webhook.judge = lambda _: None
     assert job.exits(0).states == {"denied": "Created"}
 

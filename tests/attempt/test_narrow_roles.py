@@ -15,7 +15,7 @@ def test_it_is_still_told_that_a_namespace_is_terminating(site, api, account):
     doomed = api.create(o.namespace(name := o.unique("doomed")))
     settings = api.create(o.configmap("c", name))
     api.delete(doomed)
-    assert site.apply(settings, account=account).reaches("NamespaceTerminating")
+    site.apply(settings, account=account).reaches("NamespaceTerminating")
 
 
 def test_what_it_cannot_check_is_created_as_declared_with_a_warning(site, api, proxy, account, ns):

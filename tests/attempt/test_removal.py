@@ -52,7 +52,8 @@ class TestRemoval:
     def test_it_waits_for_a_finalizer_and_never_touches_it(self, site, api, ns):
         site.apply(held := o.configmap("held", ns, finalizers=["example.com/hold"])).exits(0)
         job = site.start(**REMOVED)
-        job.says("BeingDeleted", "example.com/hold")
+        job.reaches("BeingDeleted", "held")
+        assert "example.com/hold" in job.rows["held"]["message"]
         api.patch(held, {"metadata": {"finalizers": None}})
         assert job.exits(0).writes() == [("delete", "configmaps", "held")]
 
@@ -211,7 +212,8 @@ class TestDelete:
             o.configmap("earlier", ns, annotations={WAVE: "1"}),
             ZTP_WAVES="true",
         )
-        job.says("BeingDeleted", "example.com/hold")
+        job.reaches("BeingDeleted", "theirs")
+        assert "example.com/hold" in job.rows["theirs"]["message"]
         assert [name for _, _, name in job.writes()] == ["earlier", "theirs"]
         api.patch(held, {"metadata": {"finalizers": None}})
         assert job.exits(0).reasons == {

@@ -74,7 +74,8 @@ def test_a_condition_is_named_by_its_type(declared, live, message):
 def test_a_declared_status_is_awaited_and_never_written(site, api, widget):
     wanted = {"conditions": [{"type": "Valid", "status": "True"}], "errors": 0, "size": "1Gi"}
     job = site.apply(one := widget("one", annotations=STATUS, status=wanted))
-    job.says("NotAsDeclared", "status is absent")
+    job.reaches("NotAsDeclared", "one")
+    assert "status is absent" in job.rows["one"]["message"]
     assert "status" not in api.get(one)
     other = {"type": "Other", "status": "True"}
     api.set_status(one, {"conditions": [other, {"type": "Valid", "status": "False", "message": "no output"}]})
@@ -89,7 +90,8 @@ def test_the_status_from_before_a_merge_does_not_count(site, api, widget):
     job = site.apply(
         widget("one", annotations=STATUS, spec={"size": 2}, status=SYNCED), ZTP_ON_EXISTING="merge"
     )
-    job.says("has not seen this generation")
+    job.reaches("NotReady", "one")
+    assert "has not seen this generation" in job.rows["one"]["message"]
     api.set_status(one, {"observedGeneration": 2})
     assert job.exits(0).states == {"one": "Merged"}
 
@@ -138,7 +140,8 @@ def test_a_nameless_secret_matches_by_value_and_shows_none(site, api, ns):
     secret = o.obj("v1", "Secret", "token", ns, stringData={"key": "old"})
     api.create(secret)
     job = site.apply(nameless(o.obj("v1", "Secret", "", ns, OTHERS, stringData={"key": "new"})))
-    assert job.says("NotAsDeclared").endswith("the nearest is token: data.key differs")
+    (row,) = job.reaches("NotAsDeclared").rows.values()
+    assert row["message"].endswith("the nearest is token: data.key differs")
     api.patch(secret, {"stringData": {"key": "new"}})
     job.exits(0)
 
@@ -146,9 +149,11 @@ def test_a_nameless_secret_matches_by_value_and_shows_none(site, api, ns):
 def test_a_nameless_manifest_honours_ready(site, api, widget):
     api.create(widget("broken", status={"state": "Failed"}))
     job = site.apply(nameless(widget("", annotations=OTHERS | {"ztp-apply/wait": "ready"})))
-    job.says("Degraded", "broken: its state is Failed")
+    (row,) = job.reaches("Degraded").rows.values()
+    assert "broken: its state is Failed" in row["message"]
     api.create(widget("sound", status={"state": "Ready"}))
-    job.exits(0).says("sound matches")
+    (row,) = job.exits(0).rows.values()
+    assert "sound matches" in row["message"]
 
 
 @pytest.mark.parametrize("is_seen", [True, False], ids=["at a look", "between two looks"])

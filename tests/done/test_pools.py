@@ -213,7 +213,8 @@ def test_a_dry_run_and_a_late_start_do_not_take_a_stale_pool_s_word(site, api, i
     operator.may_render.clear()
     config = mco.machine_config("new", role, "quiet")
     site.payload(config, observed_pool(role, "status", **wave(1)))
-    site.start(ZTP_DRY_RUN="true", ZTP_WAVES="true").exits(0).says("CannotCheckYet", "new would change first")
+    dry_run = site.start(ZTP_DRY_RUN="true", ZTP_WAVES="true").exits(0)
+    assert dry_run.said("CannotCheckYet", "new would change first")
     api.create(config)
     install.finish()
     assert site.start_gated().exits(1).reasons == {"new": "AlreadyExists", role: "NotInPlace"}

@@ -28,7 +28,8 @@ def end_job(api, job, verdict):
 def test_a_rollout_is_followed_by_watch_and_holds_no_worker(site, api, ns):
     deployment = o.workload("Deployment", "app", ns, {"replicas": 3})
     job = site.apply(deployment, o.configmap("after", ns), ZTP_MAX_WORKERS=1, **READY)
-    job.says("NotReady", "has not seen this generation")
+    job.reaches("NotReady", "app")
+    assert "has not seen this generation" in job.rows["app"]["message"]
     job.reaches("Created", "after")
     status = {"observedGeneration": 1, "replicas": 3, "updatedReplicas": 3, "readyReplicas": 3}
     api.set_status(deployment, status | {"availableReplicas": 1})
@@ -78,8 +79,9 @@ def test_conditions_and_the_annotation(site, api, ns):
     named = o.widget(site.group, "named", ns, annotations={"ztp-apply/wait": "condition=Synced"})
     excused = o.workload("Deployment", "excused", ns, annotations={"ztp-apply/wait": "none"})
     job = site.apply(has_ready, named, excused, o.widget(site.group, "has-none", ns), **READY)
-    job.says("has-ready: waiting", "warming up")
-    job.says("named: waiting", "no Synced condition yet")
+    job.reaches("Waiting", "has-ready").reaches("Waiting", "named")
+    assert "warming up" in job.rows["has-ready"]["message"]
+    assert "no Synced condition yet" in job.rows["named"]["message"]
     api.set_status(has_ready, {"conditions": [{"type": "Ready", "status": "True"}]})
     api.set_status(named, {"conditions": [{"type": "Synced", "status": "True"}]})
     job.exits(0)
@@ -159,7 +161,7 @@ def test_without_the_setting_waves_mean_nothing(site, ns):
     job = site.apply(
         o.widget(site.group, "stuck", ns, annotations=wave(1)), o.configmap("c", ns, annotations=wave(2))
     )
-    assert job.reaches("Created", "c").reaches("KindNotServed", "stuck").is_running
+    assert job.reaches("Created", "c").reaches("Waiting", "stuck").is_running
 
 
 def test_a_failure_lets_its_wave_finish_and_no_later_one_start(site, api, ns):
@@ -209,7 +211,8 @@ def test_a_claim_must_be_bound_unless_it_awaits_its_first_consumer(site, api, ns
     used = claim("used", "WaitForFirstConsumer", annotations={"volume.kubernetes.io/selected-node": "node"})
     api.create(used)
     job = site.apply(immediate, used, claim("unused", "WaitForFirstConsumer"), **READY)
-    job.says("unused: waiting", "does not exist yet")
+    job.reaches("NotReady", "unused")
+    assert "does not exist yet" in job.rows["unused"]["message"]
     for mode in ("Immediate", "WaitForFirstConsumer"):
         fields = {"provisioner": "example.com/disk", "volumeBindingMode": mode}
         api.create(o.obj("storage.k8s.io/v1", "StorageClass", f"{ns}-{mode.lower()}", **fields))

@@ -232,7 +232,8 @@ def test_storage_does_not_move_behind_a_webhook_until_that_answers(site, plane, 
     old = with_a_resource(site, api, versions(site.group, "Widget", V1))
     moved = [("v1", "served", SIZE_AND_NOTE), ("v2", "served storage", OTHER)]
     job = site.apply(versions(site.group, "Widget", *moved, **conversion(address)), **MERGE)
-    job.says("WebhookUnavailable", "does not answer")
+    (row,) = job.reaches("WebhookUnavailable").rows.values()
+    assert "does not answer" in row["message"]
     job.kill()
     assert api.get(old)["spec"] == old["spec"]
     with Converter(plane) as converter:
@@ -271,7 +272,8 @@ def test_a_resource_waits_while_the_server_answers_by_the_old_schema(site, api, 
     proxy.inject("POST .*/widgets.*dryRun", stale, times=float("inf"))
     widget = o.widget(site.group, "w", ns, spec={"note": "new"})
     job = site.apply(widget, o.crd(site.group, schema=o.spec_schema(SIZE_AND_NOTE)), via=proxy, **MERGE)
-    job.says("NotEstablished", "new schema")
+    job.reaches("NotEstablished")
+    assert "new schema" in job.rows[f"widgets.{site.group}"]["message"]
     assert not api.get(widget)
     proxy.heal()
     assert job.exits(0).states["w"] == "Created"

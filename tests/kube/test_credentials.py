@@ -121,7 +121,7 @@ def test_nothing_unpacked_from_a_kubeconfig_is_left_behind(site, plane, tmp_path
     config["clusters"][0]["cluster"] = {"server": plane.url, "certificate-authority-data": embedded}
     path.write_text(json.dumps(config))
     job = site.start(KUBECONFIG=path, TMPDIR=tmp_path, ZTP_SUCCESS_DELAY="1h")
-    job.says("delaying the exit")
+    job.reaches("AllSucceeded")
     assert list(tmp_path.iterdir())
     job.process.terminate()
     job.exits(0)

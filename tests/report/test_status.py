@@ -111,7 +111,7 @@ def test_a_delayed_write_cannot_land_on_top_of_the_final_one(site, api, proxy):
     api.create(o.namespace(late))
     eventually(lambda: delayed.hits)
     proxy.heal()
-    job.says("delaying the exit")
+    job.reaches("AllSucceeded")
     release.set()
     eventually(landed.is_set)
     assert job.result["result"] == "Succeeded"
@@ -123,7 +123,7 @@ def test_nor_can_a_delayed_first_write(site, api, proxy):
     job = site.start(via=proxy, ZTP_SUCCESS_DELAY="1h")
     eventually(lambda: delayed.hits)
     site.payload()
-    job.says("delaying the exit")
+    job.reaches("AllSucceeded")
     release.set()
     eventually(landed.is_set)
     assert job.result["result"] == "Succeeded"

@@ -60,7 +60,7 @@ def test_what_is_going_is_not_done(paused, site, api, what):
     api.delete({"object": widget, "namespace": home, "kind": definition}[what])
     reason = {"object": "BeingDeleted", "namespace": "NamespaceTerminating", "kind": "KindTerminating"}[what]
     job.resume().reaches(reason, "w")
-    assert not job.said("Succeeded")
+    assert job.result["result"] == "Running"
 
 
 def test_what_was_ready_has_to_be_ready_still(paused, site, api, ns):
@@ -73,7 +73,8 @@ def test_what_was_ready_has_to_be_ready_still(paused, site, api, ns):
     job = paused(widget, ZTP_WAIT="ready")
     job.reaches("Unchanged", "w")
     set_ready("False")
-    job.resume().says("/w: waiting, NotReady", "its words")
+    job.resume().reaches("NotReady", "w")
+    assert "its words" in job.rows["w"]["message"]
     set_ready("True")
     job.exits(0)
 
@@ -140,7 +141,8 @@ def test_an_owner_that_is_made_again_owns_everything_in_the_end(site, plane, api
     api.delete(owner)
     uid = api.create(owner)["metadata"]["uid"]
     api.create(o.namespace(late))
-    job.says("early: waiting, BeingDeleted", "its owner has gone")
+    job.reaches("BeingDeleted", "early")
+    assert "its owner has gone" in job.rows["early"]["message"]
     with plane.controllers("garbage-collector-controller"):
         job.exits(0)
     assert [api.get(x)["metadata"]["ownerReferences"][0]["uid"] for x in (early, later)] == [uid, uid]
@@ -152,7 +154,7 @@ def test_a_cached_wait_expires(site, api, proxy, ns):
     job.reaches("OwnerMissing")
     eventually(lambda: len(broken.hits) > 2)
     api.create(o.obj("v1", "Secret", "owner", ns))
-    job.hurry_until(lambda: job.said("c: created"), step=10).exits(0)
+    job.hurry_until(lambda: api.get(o.configmap("c", ns)), step=10).exits(0)
 
 
 def test_a_role_that_may_only_get_namespaces_sees_one_going(paused, plane, api):

@@ -56,7 +56,8 @@ def test_override_skips_the_gate(site, ns, flag):
 
 
 def test_override_false_keeps_the_gate(site):
-    assert site.start_gated("-override=false").reaches("WaitingForStart")
+    # Every run begins with the reason WaitingForStart, so only the message shows that the gate holds it.
+    site.start_gated("-override=false").says("ClusterVersion version does not exist yet")
 
 
 def test_the_end_of_the_install_stops_a_stuck_run(site, install, ns):
@@ -134,7 +135,7 @@ def test_success_is_followed_by_the_extension(site, ns):
 
 def test_the_timeout_cuts_the_success_delay_short(site, ns):
     job = site.apply(o.configmap("settings", ns), ZTP_SUCCESS_DELAY="1h", ZTP_TIMEOUT="10m", command=DRIVEN)
-    job.says("delaying the exit")
+    job.reaches("AllSucceeded")
     job.advance(600)
     job.exits(0)
 
@@ -214,7 +215,9 @@ def test_an_unreadable_cluster_version_means_keep_waiting(site, plane, install, 
     account = plane.account([o.rule("", "configmaps", "*")])
     site.payload(o.configmap("settings", ns))
     job = site.start_gated(account=account)
-    job.says("cannot read ClusterVersion version", "forbidden")
+    message = job.reaches("Forbidden").status["message"]
+    assert "cannot read ClusterVersion version" in message
+    assert "forbidden" in message
     plane.grant(account, [o.rule("config.openshift.io", "*", "get")])  # no list, no watch
     job.exits(0)
     assert api.get(CLUSTER_VERSION)
@@ -249,7 +252,8 @@ def set_capabilities(api, known, enabled):
 def test_the_gate_opens_on_a_cluster_that_will_never_have_olm(site, install, api, ns, gate):
     install.begin()
     site.payload(o.configmap("settings", ns))
-    job = site.start(ZTP_GATE=gate).reaches("WaitingForStart")
+    job = site.start(ZTP_GATE=gate)
+    job.says("packageserver does not exist yet")  # The reason is the same before it has looked.
     set_capabilities(api, known=["OperatorLifecycleManager", "NodeTuning"], enabled=["NodeTuning"])
     assert job.exits(0).states == {"settings": "Created"}
 

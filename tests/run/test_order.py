@@ -185,7 +185,9 @@ def test_pods_do_not_overtake_their_limit_range(site, api, proxy, ns):
     pods = [pod(f"p{n}", ns) for n in range(5)]
     job = site.apply(limit_range("defaults", ns), *pods, o.configmap(ns, "default"), via=proxy)
     eventually(lambda: held.hits)
-    job.says("pending, AwaitingTurn", f"LimitRange {ns}/defaults has to finish first", times=5)
+    job.reaches("AwaitingTurn", times=5)
+    for number in range(5):
+        assert f"LimitRange {ns}/defaults has to finish first" in job.rows[f"p{number}"]["message"]
     release.set()
     job.exits(0)
     assert {api.get(p)["spec"]["containers"][0]["resources"]["limits"]["memory"] for p in pods} == {"64Mi"}
@@ -201,7 +203,8 @@ def test_nothing_is_created_only_to_be_collected(site, plane, api, proxy, ns):
     proxy.inject("^POST .*/serviceaccounts", faults.held_until(release := threading.Event()), times=11)
     with plane.controllers("serviceaccount-token-controller", "garbage-collector-controller"):
         job = site.apply(owned, exported_token, *accounts, last := token("last", ns, "robot-10"), via=proxy)
-        job.says(f"Secret {ns}/last: waiting, DependencyMissing", f"ServiceAccount {ns}/robot-10")
+        job.reaches("DependencyMissing", "last")
+        assert f"ServiceAccount {ns}/robot-10" in job.rows["last"]["message"]
         job.reaches("OwnerMissing", "owned")
         release.set()
         job.exits(0)
@@ -261,6 +264,6 @@ def test_but_holds_nothing_up_for_long(site, olm_objects, proxy, ns):
     proxy.inject("(POST|PATCH) .*/subscriptions", faults.held_until(others_are_done := threading.Event()))
     job = site.apply(o.subscription("op", ns), o.configmap("c", ns), via=proxy)
     job.reaches("Created", "c")
-    assert not job.said("/op: created")
+    assert job.states["op"] == "Pending"
     others_are_done.set()
     job.exits(0)
