@@ -84,5 +84,5 @@ def test_the_job_does_not_succeed(site, api, ns, tmp_path, code, index):
         api.create(crd)
     job = site.start(ZTP_MANIFEST_DIR=payload, ZTP_REJECT_TIMEOUT="0s")
     if code == "VersionNotServed":  # It waits until its timeout, as the CRD may still change.
-        job.reaches("KindNotServed").process.terminate()
+        job.reaches("Waiting", "w").process.terminate()
     assert job.exits(1).result["result"] == "Failed"
