@@ -1,4 +1,4 @@
-"""`--each-site`: keeps a folder with each site's hub ConfigMap, and a kustomization that lists them.
+"""Keeps the folder of `--each-site`, which has each site's hub ConfigMap and a kustomization.
 
 The folder outlives any one run. An installed site must keep its ConfigMap for life, and Argo CD deletes
 what leaves the kustomization. So a run replaces only the bundles that it could make whole, and removes one

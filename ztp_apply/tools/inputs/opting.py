@@ -1,4 +1,4 @@
-"""Whether a cluster asks for a bundle.
+"""Tells whether a cluster asks for a bundle.
 
 The hub fixes a ClusterInstance's `extraManifestsRefs` when its install begins. So that list tells, for the
 whole life of a site, whether it needs a bundle or can never use one.
