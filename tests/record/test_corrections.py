@@ -3,6 +3,8 @@
 import pytest
 
 from tests.lab import objects as o
+from tests.lab.soak.judge import WAVE
+from tests.lab.soak.plan import annotate, instruct
 from tests.record.payloads import WAVES, in_wave, latch, replaced_claim, uid
 
 
@@ -84,3 +86,35 @@ def test_a_corrected_wait_holds_the_next_wave(site, api, ns):
     api.set_status(widget, {"conditions": [{"type": "Ready", "status": "True"}]})
     retry.exits(0)
     assert uid(api, widget) == made
+
+
+def test_setting_the_default_namespace_repeats_no_deletion(corrected, ns):
+    role = o.obj(f"{o.RBAC}/v1", "ClusterRole", ns)
+    copies = [in_wave(1, role, on_existing="delete"), in_wave(2, role)]
+    assert corrected(copies, copies, ZTP_NAMESPACE=ns).stored_writes() == []
+
+
+def test_renumbering_talms_waves_does_not_go_back(corrected, ns):
+    def copies(*waves):
+        manifests = (instruct(o.configmap("c", ns, data={"a": a}), on_existing="merge") for a in "12")
+        return [
+            annotate(manifest, {WAVE: str(wave)}) for manifest, wave in zip(manifests, waves, strict=True)
+        ]
+
+    assert corrected(copies(1, 2), copies(3, 4)).stored_writes() == []
+
+
+def test_nor_does_a_correction_of_every_copy(corrected, api, ns):
+    retry = corrected(
+        [merge(1, ns, a="1"), merge(2, ns, a="2")], [merge(1, ns, a="1", b="1"), merge(2, ns, a="2", b="1")]
+    )
+    assert (retry.stored_writes(), api.get(merge(1, ns))["data"]) == ([("update", "c")], {"a": "2", "b": "1"})
+
+
+@pytest.mark.parametrize("skip", [{"cluster_version": "<1.0"}, {"management_state": "Unmanaged"}])
+def test_a_manifest_that_was_only_skipped_has_made_no_progress(site, api, ns, skip):
+    api.create(o.configmap("claim", ns, data={"key": "old"}))
+    delete, create, _ = replaced_claim(ns)
+    site.apply(instruct(delete, **skip), create, **WAVES).exits(0)
+    site.apply(delete, create, **WAVES).exits(0)
+    assert api.get(create)["data"] == create["data"]

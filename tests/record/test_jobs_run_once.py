@@ -19,13 +19,17 @@ def task(ns, name="task", ttl=0, **instructions):
     return instruct(o.batch_job(name, ns, spec), **instructions)
 
 
-def end(api, job, result="Complete"):
-    """Ends the Job, and removes it as its TTL would."""
+def finish(api, job, result="Complete"):
     eventually(lambda: api.get(job))
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     first = "SuccessCriteriaMet" if result == "Complete" else "FailureTarget"
     status = {"startTime": now, "conditions": [{"type": name, "status": "True"} for name in (first, result)]}
     api.set_status(job, status | ({"completionTime": now} if result == "Complete" else {}))
+
+
+def end(api, job, result="Complete"):
+    """Ends the Job, and removes it as its TTL would."""
+    finish(api, job, result)
     api.delete(job)
 
 
@@ -146,3 +150,37 @@ def test_deleting_a_failed_job_that_has_no_ttl_asks_for_another_run(site, api, n
     second = site.start().reaches("NotReady")
     end(api, job)
     second.exits(0)
+
+
+@pytest.mark.parametrize(("result", "code"), [("Complete", 0), ("Failed", 1)])
+def test_the_end_of_the_job_before_a_correction_is_not_the_corrected_ones(site, api, ns, result, code):
+    first = site.apply(job := task(ns, ttl=3600, wait="ready")).reaches("NotReady")
+    finish(api, job, result)
+    first.exits(code)
+    job["spec"]["template"]["spec"]["containers"][0]["image"] = "corrected"
+    site.apply(job).exits(code)
+    api.delete(job)
+    site.start().reaches("NotReady")
+    assert runs(site) == ["task", "task"]
+
+
+def test_a_later_copy_knows_the_run_of_this_versions_variant(site, api, ns):
+    other = task(ns, cluster_version="<1.0")
+    other["spec"]["backoffLimit"] = 1
+    job = task(ns, cluster_version=">=1.0")
+    later = in_wave(3, task(ns), wait="ready")
+    run = site.apply(in_wave(1, other), in_wave(1, job), in_wave(2, latch(ns)), later, **WAVES)
+    run.reaches("NotCreatedYet")
+    end(api, job)
+    api.create(o.configmap("latch", ns))
+    run.exits(0)
+    assert runs(site) == ["task"]
+
+
+def test_after_a_removal_it_runs_again(site, api, ns):
+    first = site.apply(job := task(ns, ttl=None, wait="ready")).reaches("NotReady")
+    finish(api, job)
+    first.exits(0)
+    site.start(ZTP_MANAGEMENT_STATE="Removed").exits(0)
+    site.start().reaches("NotReady")
+    assert runs(site) == ["task", "task"]

@@ -123,3 +123,12 @@ def test_so_is_whatever_else_a_later_wave_misses(site, api, ns, needed):
     eventually(lambda: not api.get(own))
     api.create(o.configmap("latch", ns))
     assert job.exits(0).states["user"] == "Created"
+
+
+def test_nor_does_the_same_wait_in_a_later_wave_count_as_done(site, api, ns):
+    found = api.create(o.configmap("found", ns, data={"state": "awaited"}))
+    nameless = instruct(o.configmap(None, ns, data=found["data"]), on_missing="wait")
+    deletion = in_wave(2, o.configmap("found", ns), on_existing="delete")
+    job = site.apply(in_wave(1, nameless), deletion, in_wave(3, nameless), **WAVES).reaches("NotAsDeclared")
+    api.create(o.configmap("another", ns, data=found["data"]))
+    job.exits(0)

@@ -127,7 +127,7 @@ class _Survey:
             found.costs[threat] = Cost(title, needs_annotation(wanted[lost]))
         for identity, job in passing.items():
             for threat in costs([identity], doomed, ties):
-                found.passing_jobs[threat].append(self.context.progress.keys.creator_of(job) or job)
+                found.passing_jobs[threat].append(self.context.progress.creator_of(job) or job)
         return found
 
     def _end_state(self) -> tuple[dict[_Place, Manifest], dict[_Place, Manifest]]:
@@ -150,7 +150,7 @@ class _Survey:
     def _removes_itself(self, manifest: Manifest) -> bool:
         if manifest.group_kind != objects.JOB:
             return False
-        creator = self.context.progress.keys.creator_of(manifest)
+        creator = self.context.progress.creator_of(manifest)
         return creator is not None and jobs.removes_itself(creator)
 
     def takes_along(self, deletions: list[Manifest], place: _Place) -> bool:

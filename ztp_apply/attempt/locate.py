@@ -1,6 +1,7 @@
 """The first step of an attempt: where the manifest's object is, and what other waves have left of it."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 from ztp_apply.attempt import delete
 from ztp_apply.attempt.rules import end_state
@@ -72,6 +73,11 @@ def _copies(context: Context, manifest: Manifest, was_applied: bool, is_namespac
     begun = max(
         (index + 1 for index, copy in enumerate(others) if context.progress.has_begun(copy)), default=0
     )
+    if manifest.options.on_existing.merges and not manifest.options.deletes:
+        following = takewhile(lambda copy: not copy.options.deletes, others[position:])
+        for index, copy in enumerate(following, start=position + 1):
+            if context.progress.position_has_begun(copy):
+                begun = max(begun, index)
     copies = end_state.arranged(manifest, others, position, begun, was_applied)
     for copy in copies.earlier:
         if context.state(copy).was_dry_run:

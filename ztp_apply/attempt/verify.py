@@ -64,6 +64,7 @@ def verify(target: Target, waiter: Waiter, live: Json | None) -> Outcome:
         _verify_fields_are_kept(target, live, written)
     if not written or target.manifest.is_awaited:
         written = written or _compare(target, live)
+        target.state.written = written
         waiter.finish_writing(target, live)
         waiter.await_done(target, live)
     return written.outcome()

@@ -80,13 +80,14 @@ class PodWaiter(StatusWaiter):
 
     def await_state(self, target: Target, live: Json) -> None:
         super().await_state(target, live)
-        if self.is_complete(live):
+        if self.is_complete(live) and not _is_a_namesake(target):
             target.context.progress.note_run(target.manifest, Mark(Stage.FINISHED))
 
     def has_finished(self, target: Target) -> bool:
         progress = target.context.progress
-        if progress.run_of(target.manifest) == Mark(Stage.FINISHED):
-            return True
+        run = progress.run_of(target.manifest)
+        if run and run.stage in (Stage.FINISHED, Stage.REFUSED):
+            return run.stage is Stage.FINISHED
         # An older release's status only says that the row has succeeded.
         return self.awaits_end(target.manifest) and progress.has_succeeded(target.manifest)
 
@@ -137,7 +138,7 @@ class JobWaiter(PodWaiter):
             _await_watch(target)
         if not _is_unsent(target):
             _mark_as_sent(target, body)
-        progress.record.await_saved([progress.keys.of_run(target.manifest)])
+        progress.record.await_saved([progress.run_key(target.manifest)])
         asked_at = target.context.loop.now()
         progress.record.await_claim(target.record_loads)
         if target.context.loop.now() - asked_at > _CLAIM_LASTS:
@@ -146,19 +147,21 @@ class JobWaiter(PodWaiter):
         target.state.memo(_Unsent).record_loads = None
 
     def after_create(self, target: Target, reply: Reply) -> None:
-        may_exist = reply.ok or reply.status == 409 or reason_for(reply) in _MAY_HAVE_STORED
-        if not may_exist and removes_itself(target.manifest):
+        may_be_stored = reply.ok or reason_for(reply) in _MAY_HAVE_STORED
+        if not may_be_stored and removes_itself(target.manifest):
             target.context.progress.note_run(target.manifest, Mark(Stage.REFUSED))
 
     def finish_writing(self, target: Target, live: Json) -> None:
         progress = target.context.progress
+        if _is_a_namesake(target):
+            return
         run = progress.run_of(target.manifest)
         has_failed_before = run == Mark(Stage.FAILED) and is_true(live, "Failed")
         if not (has_failed_before or (run and run.stage is Stage.CREATED)):
             progress.note_run(target.manifest, Mark(Stage.CREATED, since=resource_version_of(live)))
 
     def await_state(self, target: Target, live: Json) -> None:
-        if is_true(live, "Failed"):
+        if is_true(live, "Failed") and not _is_a_namesake(target):
             target.context.progress.note_run(target.manifest, Mark(Stage.FAILED))
         super().await_state(target, live)
 
@@ -182,8 +185,8 @@ class JobWaiter(PodWaiter):
         needs_only_the_create = has_ttl and not manifest.is_awaited
         if self.has_finished(target) or (needs_only_the_create and run.stage is not Stage.SENT):
             raise NothingToDo(RAN_BEFORE)
-        is_ours = progress.keys.creator_of(manifest) is not None
-        if run.stage is Stage.SENT and run == progress.record.get_earlier(progress.keys.of_run(manifest)):
+        is_ours = progress.creator_of(manifest) is not None
+        if run.stage is Stage.SENT and run == progress.record.get_earlier(progress.run_key(manifest)):
             _outlast_older_pod(target)
         if run.stage is not Stage.FAILED:
             try:
@@ -239,6 +242,15 @@ def _ttl(target: Target) -> object:
             if removes_itself(copy):
                 return _declared_ttl(copy)
     return None
+
+
+def _is_a_namesake(target: Target) -> bool:
+    """Return True if the live object is another run of this name, such as the one before a correction."""
+    written = target.state.written
+    if written is None or written.state not in (State.DIFFERS, State.SKIPPED):
+        return False
+    run = target.context.progress.run_of(target.manifest)
+    return run is None or run.stage is Stage.REFUSED
 
 
 def _is_unsent(target: Target) -> bool:

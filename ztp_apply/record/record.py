@@ -245,7 +245,8 @@ def not_recorded(problem: str, *topics: Topic) -> Blocked:
 
 def _stays(mark: Mark, other: Mark) -> bool:
     """Return True if `mark` says more than `other`, and so is not replaced by it."""
-    return mark.stage in (Stage.FINISHED, Stage.SPENT) or other.stage is Stage.BEGUN
+    is_final = mark.stage in (Stage.FINISHED, Stage.SPENT) and other.stage is not Stage.REFUSED
+    return is_final or other.stage is Stage.BEGUN
 
 
 def _stored_in(data: Json) -> StoredRecord:

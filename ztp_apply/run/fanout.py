@@ -41,6 +41,7 @@ _HEAVY = 2**20  # An attempt keeps several parsed copies of its object, so large
 _HEAD_START = 0.25
 _LONGEST_HOLD = 30  # Seconds, for a row that has succeeded before.
 _LONGEST_WAIT_FOR_RECORD = 1
+_NOT_WANTED = (Reason.OUTSIDE_VERSION_RANGE, Reason.UNMANAGED)  # These successes are no progress.
 _WRITES = (State.CREATED, State.MERGED, State.DELETED)
 
 
@@ -242,7 +243,7 @@ class Fanout:
         self._schedule.finish(row)
         self._context.state(manifest).phase = RowPhase.SUCCEEDED if has_succeeded else RowPhase.FAILED
         self._context.has_failure |= not has_succeeded
-        if has_succeeded and self._applies:
+        if has_succeeded and self._applies and outcome.reason not in _NOT_WANTED:
             self._context.progress.succeed(manifest)
         if has_succeeded or not self._applies:  # A single pass reports on every row, whatever else fails.
             self._release(row)

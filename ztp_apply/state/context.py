@@ -26,7 +26,8 @@ class Context:
         self.loop = loop
         self.mode = mode
         self.plan = plan
-        self.progress = Progress(plan, record, settings.fingerprint, is_late=mode is Mode.VERIFY_ONLY)
+        is_late = mode is Mode.VERIFY_ONLY
+        self.progress = Progress(plan, record, settings.fingerprint, is_late, self.for_this_version)
         self.client = cluster.client if mode is Mode.APPLY else cluster.client.without_writes()
         self.cache = Cache(loop.now)
         cluster.watches.listeners.append(self.cache.invalidate)

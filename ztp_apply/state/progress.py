@@ -1,13 +1,16 @@
 """How far each manifest has got, in this try and in earlier ones. This reads and marks the record."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
+from ztp_apply.model.objects import JOB, POD
+from ztp_apply.model.options import Management, OnExisting
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.payload.plan import Plan
 from ztp_apply.record.record import Record
 from ztp_apply.record.rules import inherited
-from ztp_apply.record.rules.marks import Keys, Mark, Stage
+from ztp_apply.record.rules.marks import Keys, Mark, Select, Stage
 
 _BEGUN = Mark(Stage.BEGUN)
 _DONE = Mark(Stage.DONE)
@@ -15,9 +18,10 @@ _SPENT = Mark(Stage.SPENT)
 
 
 class Progress:
-    def __init__(self, plan: Plan, record: Record, settings_hash: str, is_late: bool) -> None:
+    def __init__(self, plan: Plan, record: Record, settings_hash: str, is_late: bool, select: Select) -> None:
         self._plan = plan
         self._is_late = is_late  # A late start looks for the state after the last wave.
+        self._select = select
         self.record = record
         self.keys = Keys(plan)
         record.migrate_with(
@@ -27,16 +31,27 @@ class Progress:
     def begin(self, manifests: Iterable[Manifest]) -> None:
         """Mark that the wave of these manifests has begun."""
         for manifest in filter(self._plan.is_recorded, manifests):
-            self.record.put(self.keys.of_write(manifest), _BEGUN)
+            if manifest.options.management is Management.UNMANAGED:
+                continue
+            for key in filter(None, (self.keys.of_position(manifest), self.keys.of_write(manifest))):
+                self.record.put(key, _BEGUN)
 
     def succeed(self, manifest: Manifest) -> None:
         if self._plan.is_recorded(manifest):
             self.record.put(self.keys.of_write(manifest), _DONE)
             self.record.put(self.keys.of_wait(manifest), _DONE)
+        if manifest.is_removal and manifest.group_kind in (JOB, POD):  # Applying it again is a new run.
+            managed = replace(manifest.options, management=Management.MANAGED, on_existing=OnExisting.KEEP)
+            self.record.put(self.keys.of_run(replace(manifest, options=managed)), Mark(Stage.REFUSED))
 
     def has_begun(self, manifest: Manifest) -> bool:
         """Return True if the manifest's wave has begun, in any try. The payload must have several."""
         return self._is_late or self.record.get(self.keys.of_write(manifest)) is not None
+
+    def position_has_begun(self, manifest: Manifest) -> bool:
+        """Return True if a merge in this one's place has begun, even if it was corrected since."""
+        key = self.keys.of_position(manifest)
+        return key is not None and self.record.get(key) is not None
 
     def began_in_earlier_try(self, manifest: Manifest) -> bool:
         return self.record.get_earlier(self.keys.of_write(manifest)) is not None
@@ -63,11 +78,17 @@ class Progress:
     def is_spent(self, manifest: Manifest) -> bool:
         return self.record.get(self.keys.of_wait(manifest)) == _SPENT
 
+    def run_key(self, manifest: Manifest) -> str:
+        return self.keys.of_run(manifest, self._select)
+
+    def creator_of(self, manifest: Manifest) -> Manifest | None:
+        return self.keys.creator_of(manifest, self._select)
+
     def run_of(self, manifest: Manifest) -> Mark | None:
         """Return what is known of a Job or a Pod, through any of its copies."""
-        return self.record.get(self.keys.of_run(manifest))
+        return self.record.get(self.run_key(manifest))
 
     def note_run(self, manifest: Manifest, mark: Mark) -> None:
         """Mark a Job or a Pod, and have that saved at once, as the object itself may soon be gone."""
-        if self.record.put(self.keys.of_run(manifest), mark):
+        if self.record.put(self.run_key(manifest), mark):
             self.record.hurry()
