@@ -1,6 +1,7 @@
 """A write that is unsafe to repeat waits for the record. Every other write goes on without it."""
 
 import json
+import re
 import signal
 import threading
 
@@ -9,7 +10,7 @@ import pytest
 from tests.lab import objects as o
 from tests.lab import proxy as faults
 from tests.lab.job import DRIVEN
-from tests.lab.waiting import eventually
+from tests.lab.waiting import PATIENCE, eventually
 from tests.record.payloads import (
     FOR_EVER,
     FORBIDDEN,
@@ -161,6 +162,30 @@ def test_an_older_pod_writes_nothing_after_a_newer_one_has_taken_over(site, api,
     old.process.send_signal(signal.SIGCONT)
     assert "a newer pod has taken over" in old.exits(1).termination_message
     assert (uid(api, claim), old.result) == (made, result)
+
+
+def test_an_older_pod_does_not_create_on_a_stale_answer(site, api, proxy, ns):
+    """The server has said that the record is the old pod's, but that answer arrives after the takeover."""
+
+    def answer_late(proxy, request):
+        with proxy.upstream(request) as (response, headers):
+            has_asked.set()
+            go_on.wait(PATIENCE)
+            request.reply(response.status, response.read(), headers)
+
+    has_asked, go_on, helper = threading.Event(), threading.Event(), o.configmap("helper", ns)
+    proxy.choose = lambda line: answer_late if re.search(STATUS_READS, line) and api.get(status) else None
+    status = o.configmap("ztp-apply-status", ns)
+    copies = in_wave(1, helper), in_wave(2, helper, on_existing="delete")
+    old = site.apply(*copies, via=proxy, command=DRIVEN, **WAVES)
+    eventually(has_asked.is_set)
+    old.process.send_signal(signal.SIGSTOP)
+    site.start(**WAVES).exits(0)
+    old.advance(10)
+    go_on.set()
+    old.process.send_signal(signal.SIGCONT)
+    old.exits(1)
+    assert old.stored_writes() == [("create", "helper"), ("delete", "helper")]
 
 
 def test_another_jobs_status_is_no_retry(site, api, ns):

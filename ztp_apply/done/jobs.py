@@ -37,6 +37,7 @@ from ztp_apply.model.outcome import (
     waiting,
 )
 from ztp_apply.payload.manifest import Manifest
+from ztp_apply.record.record import CLAIM_LASTS
 from ztp_apply.record.rules.marks import Mark, Stage
 from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
@@ -45,9 +46,6 @@ RAN_BEFORE = Outcome(State.UNCHANGED, Reason.ALREADY_EXISTS, "it has run already
 
 _NOT_AGAIN = "it is not run twice; to run it again, change its name or its spec"
 _WATCH_LAG = 5
-# A create has no precondition that a newer pod could break. So a pod sends one only within this many seconds
-# of asking whether the record is its own, and a newer pod waits that long after it has claimed the record.
-_CLAIM_LASTS = 3
 _REPLAYS = 2  # A busy server may end a replay before its first event, so an empty one is repeated.
 _CLOCK_ROUNDING = 2  # The server's times are in whole seconds.
 _MAY_HAVE_STORED = (Reason.SERVER_UNREACHABLE, Reason.SERVER_ERROR)
@@ -139,10 +137,7 @@ class JobWaiter(PodWaiter):
         if not _is_unsent(target):
             _mark_as_sent(target, body)
         progress.record.await_saved([progress.run_key(target.manifest)])
-        asked_at = target.context.loop.now()
-        progress.record.await_claim(target.record_loads)
-        if target.context.loop.now() - asked_at > _CLAIM_LASTS:
-            raise Blocked(tentative("the status ConfigMap was slow to answer"))
+        progress.record.await_claim(target.record_loads, for_a_create=True)
         target.is_unsafe_to_repeat = False  # The claim has just been checked.
         target.state.memo(_Unsent).record_loads = None
 
@@ -268,7 +263,7 @@ def _outlast_older_pod(target: Target) -> None:
     context = target.context
     if context.mode is Mode.APPLY:
         context.progress.record.await_claim(target.record_loads)
-        deadline = context.deadline("older pod", _CLAIM_LASTS)
+        deadline = context.deadline("older pod", CLAIM_LASTS)
         if context.loop.now() < deadline:
             wait = tentative("an earlier try may be creating it", target.topic)
             raise Blocked(wait).amended(retry_by=deadline)

@@ -24,6 +24,9 @@ DATA_KEY = "record"
 MOST_BYTES = 700_000
 _RESERVE = 100_000
 _PATIENCE = 2  # After this many seconds without an answer, a wait for the record is shown as a problem.
+# A create has no precondition that a newer pod could break. So a pod sends one only within this many seconds
+# of asking whether the record is its own.
+CLAIM_LASTS = 3
 
 Migration = Callable[[Json], dict[str, Mark]]
 
@@ -125,7 +128,7 @@ class Record:
         if loads != self.loads:
             raise Blocked(tentative("reading the record again", TOPIC)).amended(retry_by=self._now())
 
-    def await_claim(self, loads: int) -> None:
+    def await_claim(self, loads: int, for_a_create: bool = False) -> None:
         """Wait until this pod was the last to write the record. `loads` is what the caller has decided on.
 
         The caller has read its object before this, and writes with a precondition after it. So the write
@@ -134,9 +137,12 @@ class Record:
         if not self._is_kept:
             return
         self.check_is_current(loads)
+        asked_at = self._now()
         if not (self._is_claimed and self.is_still_ours()):
             self._is_claimed = False
             raise self._demand()
+        if for_a_create and self._now() - asked_at > CLAIM_LASTS:
+            raise not_recorded(f"the status ConfigMap took more than {CLAIM_LASTS}s to answer")
 
     # For the publisher.
 

@@ -131,7 +131,8 @@ class Target:
             self.state.was_dry_run |= reply.ok
             return reply
         if self.is_unsafe_to_repeat:
-            self.context.progress.record.await_claim(self.record_loads)
+            has_precondition = write.method in ("PUT", "DELETE")
+            self.context.progress.record.await_claim(self.record_loads, for_a_create=not has_precondition)
         reply = self.client.send(write, strict=self.refuses_loss)
         self.warnings += replies.warnings_of(reply)
         if reply.ok or replies.reason_for(reply) in outcome.SERVER_TROUBLE:
