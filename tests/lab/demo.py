@@ -59,7 +59,11 @@ def main():
         plane.api.create(o.configmap("legacy-ntp", "default"))
 
         work = shutil.copytree(REPOSITORY, plane.folder / "repository")
-        source = ("--clusters", "clusters", "policies")
+        (work / "rendered").mkdir()
+        for name in ("policies", "clusters"):
+            say(f"kubectl kustomize {name} > rendered/{name}.yaml")
+            show(plane.kubectl("kustomize", work / name, "--output", work / f"rendered/{name}.yaml"))
+        source = ("--clusters", "rendered/clusters.yaml", "rendered/policies.yaml")
         ztp_apply("check", "--strict", *source, cwd=work)
         ztp_apply("plan", "--site", "du-1", *source, cwd=work)
         ztp_apply("bundle", "--image", IMAGE, "--each-site", "bundles", *source, cwd=work)

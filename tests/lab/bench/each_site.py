@@ -13,6 +13,7 @@ from tests.lab.stand_ins.profiles import read
 from tests.tools.policies import cluster_instance, placed, policy
 
 SITES = 3500
+EXAMPLE_FILES = ("namespace", "placement", "policies", "values")
 SAMPLE = 20  # single calls, whose time is scaled up to all the sites
 
 
@@ -31,8 +32,8 @@ def write_repository(folder, count):
             "--exclude=SriovFecClusterConfig/fec-config",
         ]
     else:
-        objects = read(*(REPOSITORY / "policies").iterdir())
-        (cluster,) = read(REPOSITORY / "clusters/du-1.yaml")
+        objects = read(*(REPOSITORY / f"policies/{name}.yaml" for name in EXAMPLE_FILES))
+        cluster = read(REPOSITORY / "clusters/du-1.yaml")[-1]
         flags = []
     model = cluster["spec"]["clusterName"]
     names = site_names(count)

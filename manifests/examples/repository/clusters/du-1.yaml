@@ -1,4 +1,9 @@
-# Only the fields that ztp-apply reads.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: du-1
+---
+# This has only fields that ztp-apply reads. A real one also has its templates, network, BMC and pull secret.
 apiVersion: siteconfig.open-cluster-management.io/v1alpha1
 kind: ClusterInstance
 metadata:
