@@ -292,6 +292,13 @@ def test_the_sites_own_extra_manifests_may_not_have_a_file_name_of_the_bundle(
     assert (errors, repository.each_site(*flags).code) == ((["Duplicate"], 1) if is_clash else ([], 0))
 
 
+def test_a_site_may_not_take_talms_route_as_well(repository):
+    refs = [{"name": "du-2-aztp"}, {"name": "du-2-ztp-apply"}]
+    repository.write(clusters=[cluster_instance("du-2", {"du": ""}, extraManifestsRefs=refs)])
+    errors = [found["code"] for found in repository.findings() if found["level"] == "error"]
+    assert (errors, repository.each_site().code) == (["Duplicate"], 1)
+
+
 def test_a_site_gets_the_same_in_a_fleet_as_in_a_process_of_its_own(repository):
     """Sites share work, so these have values that are equal in Python, or are bad in only some."""
     values = {"s1": "1", "s2": "true", "s3": '"1"', "s4": "1", "s5": "true"}

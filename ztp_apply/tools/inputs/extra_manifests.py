@@ -13,6 +13,9 @@ from ztp_apply.tools.formats.packing import bundle_name
 from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.inputs import opting, own_output
 
+# TALM's accelerated ZTP puts its Job and payload in a ConfigMap with the cluster's name and this ending.
+_TALM_SUFFIX = "-aztp"
+
 
 @dataclass
 class ExtraManifests:
@@ -44,6 +47,12 @@ class ExtraConfigMaps:
             bundle = bundle_name(cluster.name)
             message = f"spec.extraManifestsRefs lacks {bundle}, so the cluster would install with no Job"
             result.findings.append(Finding(cluster.place, Level.WARNING, message, Code.NOT_REFERENCED))
+        elif cluster.name + _TALM_SUFFIX in _other_references(cluster):
+            message = (
+                f"spec.extraManifestsRefs has {cluster.name}{_TALM_SUFFIX} beside the bundle. Each "
+                "brings a Job and a payload of the same name, so remove one"
+            )
+            result.findings.append(Finding(cluster.place, Level.ERROR, message, Code.DUPLICATE))
         for name in _other_references(cluster):
             files = self._files.get((cluster.namespace, name))
             if files is None:
