@@ -1,4 +1,9 @@
-"""Preflight checks find reasons not to send a request yet. Each is a function and a row of `_CHECKS`."""
+"""Preflight checks find reasons not to send a request yet. Each is a function and a row of `_CHECKS`.
+
+A check raises `Blocked(waiting(reason, message, topic))`. The row is then parked, and an event on the topic
+runs the check again. If the reason says that something is missing, `run/restore.py` should know that reason,
+so that it can put back the payload's own object.
+"""
 
 import time
 from collections.abc import Callable, Collection
@@ -27,7 +32,7 @@ _POST_DELAY = 2  # The server sleeps on a POST until the CRD has been establishe
 
 class Verb(Flag):
     GET = auto()  # A check on GET comes first, so that not even an object that exists counts.
-    CREATE = auto()
+    CREATE = auto()  # Such a check does not hold back an object that exists already.
     UPDATE = auto()
     DELETE = auto()
 

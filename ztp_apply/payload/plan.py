@@ -14,7 +14,9 @@ class Copies(NamedTuple):
     """The other manifests of one manifest's object, in the order of their turns."""
 
     earlier: tuple[Manifest, ...] = ()
-    later: tuple[Manifest, ...] = ()  # Their turn has begun, in this try or an earlier one.
+    # These later copies count already: their turn has begun in some try, or this copy has left the object
+    # to them. See `end_state.arranged`.
+    later: tuple[Manifest, ...] = ()
     to_come: tuple[Manifest, ...] = ()
 
 
@@ -54,6 +56,7 @@ class Plan:
         return manifest.namespace or self.default_namespace
 
     def key_of(self, manifest: Manifest) -> Key:
+        """Return the object's namespace and name. The record has its own keys, in `record/rules/marks.py`."""
         return self.namespace_of(manifest), manifest.name
 
     def wave_of(self, manifest: Manifest) -> int:

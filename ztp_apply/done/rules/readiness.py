@@ -1,6 +1,7 @@
 """These rules say whether a live object is ready: those for every kind, and those of the object's own.
 
-To give a kind a rule of its own, add it to `RULES` in `workloads.py` or `openshift.py`.
+To give a kind a rule of its own, add it to `RULES`: in `workloads.py` for one of Kubernetes' own kinds, and
+in `openshift.py` for any other.
 """
 
 import re
