@@ -87,10 +87,11 @@ def test_day_2_policies_and_excluded_secrets_change_no_bundle(shell):
     add_policy(shell, policy(o.configmap("a", "timing"), name="reports", wave=None))
     add_policy(shell, policy(o.configmap("b", "timing"), name="day-2", wave="100", annotations=excluded))
     secret = o.obj("v1", "Secret", "login", "timing", stringData={"password": "not-for-git"})
-    add_policy(shell, policy(secret, name="login", wave="10", annotations={"placeholder": ""}))
-    assert "[SecretInBundle]" in run_ci(shell, code=1)
-    shell.edit("policies/policies.yaml", "placeholder: ''", "ztp-apply/exclude: Secret/timing/login")
+    exclusion = {"ztp-apply/exclude": "Secret/timing/login"}
+    add_policy(shell, policy(secret, name="login", wave="10", annotations=exclusion))
     run_ci(shell, code=0)
+    shell.edit("policies/policies.yaml", "ztp-apply/exclude: Secret", "example.com/comment: Secret")
+    assert "[SecretInBundle]" in run_ci(shell, code=1)
 
 
 def test_a_managed_cluster_previews_a_site(shell):
