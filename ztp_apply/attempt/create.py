@@ -13,7 +13,7 @@ from ztp_apply.attempt import owners, preflight
 from ztp_apply.done.waiter import Waiter
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Denied, Reply, may_hide_existing
-from ztp_apply.model import objects
+from ztp_apply.model import kinds, objects
 from ztp_apply.model.objects import FieldPath, Json, with_metadata
 from ztp_apply.model.options import ANNOTATIONS, OnExisting, Wait
 from ztp_apply.model.outcome import Blocked, NothingToDo, Reason, State, skipped, waiting
@@ -84,6 +84,8 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
     unknown field and says nothing, so it is dry run first.
     """
     if not preflight.delays_posts(target) or b"null" in target.manifest.encoded:
+        return None
+    if target.manifest.group_kind in kinds.IGNORE_DRY_RUN:
         return None
     write = writes.apply(target.path, with_metadata(body, resourceVersion=writes.CREATE_ONLY))
     if target.refuses_loss:
