@@ -112,7 +112,8 @@ def test_nor_does_a_correction_of_every_copy(corrected, api, ns):
 
 
 @pytest.mark.parametrize("skip", [{"cluster_version": "<1.0"}, {"management_state": "Unmanaged"}])
-def test_a_manifest_that_was_only_skipped_has_made_no_progress(site, api, ns, skip):
+def test_a_manifest_that_was_only_skipped_has_made_no_progress(site, api, install, ns, skip):
+    install.begin()
     api.create(o.configmap("claim", ns, data={"key": "old"}))
     delete, create, _ = replaced_claim(ns)
     site.apply(instruct(delete, **skip), create, **WAVES).exits(0)

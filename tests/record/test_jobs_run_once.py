@@ -164,7 +164,8 @@ def test_the_end_of_the_job_before_a_correction_is_not_the_corrected_ones(site, 
     assert runs(site) == ["task", "task"]
 
 
-def test_a_later_copy_knows_the_run_of_this_versions_variant(site, api, ns):
+def test_a_later_copy_knows_the_run_of_this_versions_variant(site, api, install, ns):
+    install.begin()
     other = task(ns, cluster_version="<1.0")
     other["spec"]["backoffLimit"] = 1
     job = task(ns, cluster_version=">=1.0")

@@ -15,7 +15,7 @@ from ztp_apply.record.rules.stored import StoredRecord
 from ztp_apply.record.rules.undoing import undoes
 
 DONE = Mark(Stage.DONE)
-KEYS = ["CD8Rkph30d", "YhkJRRSU8T", "hbFnj7_BMH", "_qjL8czm8D"]
+KEYS = ["CD8Rkph30d", "n424_H6FqE", "mPrCCyifJj", "_qjL8czm8D"]
 MARKS = st.dictionaries(
     st.integers(0, 20).map(digest),
     st.builds(Mark, st.sampled_from(Stage), st.sampled_from(["", "7"]), st.sampled_from([0, 1700000000])),

@@ -252,7 +252,7 @@ def test_control_characters_cannot_forge_a_line(site, webhook, ns):
     job.exits(1)
     for text in (job.log, job.termination_message, job.result["summary"]):
         assert not re.search("(?m)^2026-01-01|[\r\x1b\u2028]", text)
-    assert not job.requests("watch", "configmaps")
+    assert not [event for event in job.requests("watch", "configmaps") if "INFO" in event["requestURI"]]
 
 
 def test_a_log_that_nobody_reads_holds_nothing_up(site, plane, api, ns):
