@@ -57,6 +57,30 @@ def test_it_waits_while_the_status_cannot_be_written(site, api, proxy, ns, claim
     finish(job, api, ns)
 
 
+def test_a_wait_without_a_name_holds_the_wave_that_takes_its_match_away(site, api, proxy, ns, claim):
+    proxy.inject(STATUS_WRITES, SERVER_ERROR, times=FOR_EVER)
+    nameless = in_wave(1, o.configmap(None, ns, data=claim["data"]), on_missing="wait")
+    deletion = in_wave(2, o.configmap("claim", ns), on_existing="delete")
+    job = site.apply(nameless, deletion, via=proxy, **WAVES)
+    job.says("any ConfigMap", "ProgressNotRecorded")
+    assert api.get(claim) == claim
+    proxy.heal()
+    job.exits(0)
+
+
+def test_the_final_check_does_not_wait_for_it(site, api, proxy, ns, claim):
+    def let_no_more_through(proxy, request):
+        proxy.inject(STATUS_WRITES, SERVER_ERROR, times=FOR_EVER)
+        faults.relay(proxy, request)
+
+    proxy.inject(f"^POST .*/{ns}/configmaps", let_no_more_through)
+    delete, create, _ = replaced_claim(ns)
+    job = site.apply(delete, create, via=proxy, **WAVES)
+    eventually(lambda: job.has_decided, lambda: job.log)
+    proxy.heal()
+    job.exits(0)
+
+
 def test_the_later_copy_waits_too(site, api, proxy, ns, claim):
     def break_the_status(proxy, request):
         proxy.inject(STATUS_WRITES, SERVER_ERROR, times=FOR_EVER)

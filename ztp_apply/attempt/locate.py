@@ -30,8 +30,11 @@ from ztp_apply.state.target import Target
 _NO_COPIES = Copies()
 
 
-def locate(context: Context, manifest: Manifest) -> Target:
-    """Return the manifest's target. Raise NothingToDo if a later wave has superseded the manifest."""
+def locate(context: Context, manifest: Manifest, only_to_read: bool = False) -> Target:
+    """Return the manifest's target. Raise NothingToDo if a later wave has superseded the manifest.
+
+    A caller that may write first waits for the record, if that write would be unsafe to repeat.
+    """
     record_loads = context.progress.record.loads
     discovery = context.cluster.discovery
     resource = discovery.lookup(manifest.api_version, manifest.kind)
@@ -45,7 +48,7 @@ def locate(context: Context, manifest: Manifest) -> Target:
     is_unsafe_to_repeat = (
         copies != _NO_COPIES and context.mode is Mode.APPLY and needs_record(manifest, copies)
     )
-    if is_unsafe_to_repeat:
+    if is_unsafe_to_repeat and not only_to_read:
         _await_record(context, manifest, copies, record_loads)
     _skip_if_superseded(context, manifest, copies, bool(resource), was_applied)
     if not resource and manifest.options.deletes:
@@ -95,6 +98,7 @@ def _skip_if_superseded(
     context: Context, manifest: Manifest, copies: Copies, is_served: bool, was_applied: bool
 ) -> None:
     if not manifest.name and len(context.plan.turns) > 1 and context.progress.is_spent(manifest):
+        context.progress.await_spent(manifest)
         message = "superseded by a later wave, which changes or deletes the object that it has found"
         raise NothingToDo(skipped(Reason.SUPERSEDED, message))
     later = end_state.superseded_by(manifest, copies, is_served, was_applied) if copies.later else None

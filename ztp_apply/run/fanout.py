@@ -259,7 +259,9 @@ class Fanout:
         self._schedule.park(row, outcome, now, latest)
         if self._context.state(manifest).phase is RowPhase.WAITING:
             self._queue(self._order.written(row))
-        if self._applies and row in self._holding and self._context.progress.has_succeeded(manifest):
+        # A success counts only if a retry would know of it, so a row that waits for the record holds on.
+        may_let_go = self._applies and row in self._holding and record.TOPIC not in outcome.topics
+        if may_let_go and self._context.progress.has_succeeded(manifest):
             self._limit_hold(row, outcome)
         for topic in outcome.topics:
             if topic.needs_watch:

@@ -122,7 +122,7 @@ class FinalCheck:
         targets = []
         for manifest in manifests:
             with suppress(NothingToDo):  # A later wave has superseded it.
-                targets.append(locate(self._context, manifest))
+                targets.append(locate(self._context, manifest, only_to_read=True))
         targets = [target for target in targets if target.resource.can_be_read]
         return list(zip(targets, recheck(targets), strict=True)) if targets else []
 

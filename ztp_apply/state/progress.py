@@ -71,9 +71,12 @@ class Progress:
 
     def spend(self, manifest: Manifest) -> None:
         """End a wait for good, as a later wave takes away what it has found. Wait until that is saved."""
-        key = self.keys.of_wait(manifest)
-        self.record.put(key, _SPENT)
-        self.record.await_saved([key])
+        self.record.put(self.keys.of_wait(manifest), _SPENT)
+        self.await_spent(manifest)
+
+    def await_spent(self, manifest: Manifest) -> None:
+        """Wait until a retry would know that the wait is spent. Only then may the later wave start."""
+        self.record.await_saved([self.keys.of_wait(manifest)])
 
     def is_spent(self, manifest: Manifest) -> bool:
         return self.record.get(self.keys.of_wait(manifest)) == _SPENT
