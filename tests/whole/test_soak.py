@@ -46,7 +46,7 @@ def objections(stage, plan, proxy, command):
 
 
 def test_a_few_seeds_keep_the_promise(stage):
-    tally = sum((soak_once(stage, seed) for seed in (0, 7, 17)), Counter())
+    tally = sum((soak_once(stage, seed) for seed in (7, 19, 21)), Counter())
     met = ("exit 0", "exit 1", "disaster: kill -9", "late starts", "fault on GET", "fault on POST")
     assert all(tally[name] for name in met), f"pick seeds that meet more: {tally}"
 
