@@ -68,6 +68,17 @@ def test_a_wait_without_a_name_holds_the_wave_that_takes_its_match_away(site, ap
     job.exits(0)
 
 
+def test_a_retry_that_cannot_tell_whether_it_took_the_match_away_says_so(site, api, proxy, ns, claim):
+    nameless = in_wave(1, o.configmap(None, ns, data=claim["data"]), on_missing="wait")
+    deletion = in_wave(2, o.configmap("claim", ns), on_existing="delete")
+    site.apply(nameless, deletion, **WAVES).exits(0)
+    proxy.inject(STATUS_READS, FORBIDDEN, times=FOR_EVER)
+    retry = site.start(via=proxy, **WAVES)
+    retry.says("any ConfigMap", "ProgressNotRecorded", "grant the Job get")
+    proxy.heal()
+    retry.exits(0)
+
+
 def test_the_final_check_does_not_wait_for_it(site, api, proxy, ns, claim):
     def let_no_more_through(proxy, request):
         proxy.inject(STATUS_WRITES, SERVER_ERROR, times=FOR_EVER)

@@ -84,6 +84,16 @@ def _consequences(target: Target) -> _Consequences:
     return context.cache.get(("consequences", wave, target.resource.namespaced), survey.run)
 
 
+def may_lose_its_match(target: Target) -> bool:
+    """Return True if a later wave could take away some object that a manifest without a name would match."""
+    plan = target.context.plan
+    pattern = target.manifest
+    later = (m for m in plan.manifests if not m.verdict and plan.turn_of(m) > plan.turn_of(pattern))
+    return any(
+        m.options.deletes or (m.group_kind == pattern.group_kind and changes_match(m, pattern)) for m in later
+    )
+
+
 def is_taken_away_later(target: Target, live: Json) -> bool:
     """Return True if a later wave deletes or changes the object that a manifest without a name has found."""
     context = target.context

@@ -132,13 +132,26 @@ def _observe(target: Target, waiter: Waiter) -> Outcome:
     target.state.phase = RowPhase.WAITING
     try:
         found = search.await_match(target, waiter)
-    except search.NoMatch:
+    except search.NoMatch as miss:
         if waiter.has_finished(target):
             return jobs.RAN_BEFORE
+        _blame_an_unread_record(target, miss.outcome)
         raise
     if target.context.mode is Mode.APPLY and cascade.is_taken_away_later(target, found):
         target.context.progress.spend(target.manifest)
     return Outcome(State.UNCHANGED, Reason.ALREADY_EXISTS, f"{name_of(found)} matches")
+
+
+def _blame_an_unread_record(target: Target, miss: Outcome) -> None:
+    """Wait for the record as well, if only it can tell whether an earlier try has taken the match away."""
+    record = target.context.progress.record
+    if record.is_loaded or target.context.mode is not Mode.APPLY or not cascade.may_lose_its_match(target):
+        return
+    try:
+        record.await_loaded()
+    except Blocked as unread:
+        message = f"{unread.outcome.message}; {miss.message}"
+        raise unread.amended(message=message, topics=(*unread.outcome.topics, *miss.topics)) from None
 
 
 def _write(target: Target, waiter: Waiter) -> Stored:
