@@ -1,15 +1,18 @@
 """Small manifests for the lab and the tests."""
 
+import itertools
 import secrets
 
 import yaml
 
 OPEN_SCHEMA = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 RBAC = "rbac.authorization.k8s.io"
+# Names are counted, as random ones of this length sometimes collide within one run of the suite.
+_NUMBERS = itertools.count(secrets.randbelow(0x800000))
 
 
 def unique(prefix):
-    return f"{prefix}-{secrets.token_hex(3)}"
+    return f"{prefix}-{next(_NUMBERS):06x}"
 
 
 def obj(api_version, kind, name, namespace=None, annotations=None, labels=None, finalizers=None, **fields):
