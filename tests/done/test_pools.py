@@ -187,7 +187,7 @@ def test_a_changed_profile_is_not_done_by_its_old_status(site, api, operator, ro
     finish(job, operator, role)
 
 
-def test_a_paused_pool_holds_nothing_up_until_it_is_unpaused(site, api, operator, role, ns):
+def test_a_paused_pool_s_nodes_are_not_awaited_until_it_is_unpaused(site, api, operator, role, ns):
     api.patch(mco.pool(role), {"spec": {"paused": True}})
     config = mco.machine_config("new", role, "quiet")
     job = site.apply(config, observed_pool(role, "ready"), ZTP_WAIT="ready")
@@ -197,6 +197,18 @@ def test_a_paused_pool_holds_nothing_up_until_it_is_unpaused(site, api, operator
     job.says("new: waiting", "Updated is not True")
     operator.release()
     assert job.exits(0).warnings == {}
+
+
+@pytest.mark.parametrize("wait", ["ready", "status", "nameless", "machine config"])
+def test_a_paused_pool_whose_render_fails_is_no_success(site, api, operator, role, wait):
+    api.patch(mco.pool(role), {"spec": {"paused": True}})
+    operator.may_render.clear()
+    config = mco.machine_config("bad", role, annotations=READY if wait == "machine config" else {})
+    config["spec"]["kernelType"] = mco.BAD_KERNEL
+    job = site.apply(config, *([] if wait == "machine config" else [observed_pool(role, wait)]))
+    job.says("does not list MachineConfig bad yet")
+    operator.release()
+    assert job.reaches("Degraded").is_running
 
 
 def test_the_final_check_sees_a_later_wave_s_machine_config(site, api, operator, role):

@@ -63,12 +63,12 @@ class PoolWaiter(StatusWaiter):
         if pool.is_paused:
             _warn_of_pause(target, pool.name)
         super().await_status(target, live)
-        if pool.is_paused or pools.asks_for_unrest(
-            manifest.options.wait_condition, manifest.declared_status()
-        ):
+        if pools.asks_for_unrest(manifest.options.wait_condition, manifest.declared_status()):
             return
-        updated = has_condition(live, "Updated") if condition(live, "Updated") else READY
-        verdict = first_unready(pools.failure(live), updated, pools.is_current(live))
+        verdict = pools.failure(live)
+        if not pool.is_paused:
+            updated = has_condition(live, "Updated") if condition(live, "Updated") else READY
+            verdict = first_unready(verdict, updated, pools.is_current(live))
         if verdict != READY:
             raise Blocked(waiting(verdict.reason, verdict.message, target.topic))
         inputs = _node_manifests(target.context)
@@ -146,8 +146,7 @@ def _await_pools(target: Target, is_meant: Callable[[Pool], bool], config: str =
         if pool.is_paused:
             _warn_of_pause(target, pool.name)
     for pool in meant:
-        if not pool.is_paused:
-            _await_pool(context, pool, config)
+        _await_pool(context, pool, config)
 
 
 def _await_pool(context: Context, pool: Pool, config: str) -> None:

@@ -30,7 +30,8 @@ class Pool:
     node_selector: Json
     is_paused: bool
     verdict: Readiness
-    sources: frozenset[str]  # These are the names of the MachineConfigs that its nodes have.
+    # These are the names of the MachineConfigs that its nodes have, or will get at the end of its pause.
+    sources: frozenset[str]
     # These times are by the server's clock, and 0 if unknown.
     rendered_at: float  # Its spec.configuration was last written then.
     touched_at: float  # Any of its fields was last written then.
@@ -48,7 +49,7 @@ class Pool:
 
 
 def read_pool(live: Json) -> Pool:
-    sources = objects.entries_at(live, "status", "configuration", "source")
+    sources = objects.entries_at(live, "spec" if is_paused(live) else "status", "configuration", "source")
     return Pool(
         name=name_of(live),
         labels=objects.labels_of(live),
@@ -67,7 +68,12 @@ def is_paused(pool: Json) -> bool:
 
 
 def is_updated(pool: Json) -> Readiness:
-    """Return READY if the pool reports no failure, is Updated, and its status is about its present spec."""
+    """Return READY if the pool reports no failure, is Updated, and its status is about its present spec.
+
+    A paused pool is still rendered, and can fail at that, but its nodes are not updated.
+    """
+    if is_paused(pool):
+        return failure(pool)
     updated = verdict.has_condition(pool, "Updated")
     if updated != READY:
         updated = under_way(updated.message, explained(objects.condition(pool, "Updating")))

@@ -75,8 +75,8 @@ def readiness(
         ):
             return verdict
         return failure._replace(message=f"{failure.message}; {verdict.message}")
-    if kind == pools.POOL and pools.is_paused(live):
-        return READY
+    if kind == pools.POOL and pools.is_paused(live):  # The generic rule would wait for Updated.
+        return own
     if own.progress is ReadinessState.FAILED or rule.stands_alone:
         return own
     generic = _generic_readiness(kind, live)
