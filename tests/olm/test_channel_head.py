@@ -212,17 +212,41 @@ def test_a_later_wave_may_delete_the_catalog(site, api, ns, olm):
     site.start(**WAVES).exits(0)
 
 
-def test_the_head_of_a_changed_catalog_counts_only_once_olm_has_connected_to_it(site, api, ns, olm):
+def change_catalog(site, **spec):
+    """Start a Job that merges `spec` into the catalog, and then follows a channel that is at its head."""
     install_first_version(site, "old")
     catalog = o.catalog_source("lab")
     catalog["metadata"]["annotations"] = MERGE | wave(1)
-    catalog["spec"]["address"] = "new.example.com:50051"
+    catalog["spec"] |= spec
     del catalog["status"]
-    job = site.apply(catalog, subscription(ns, UPGRADES | wave(2), "old"), **WAVES)
+    job = site.apply(catalog, subscription(site.ns, UPGRADES | wave(2), "old"), command=DRIVEN, **WAVES)
+    return job, catalog
+
+
+def test_the_head_of_a_changed_catalog_counts_only_once_olm_has_connected_to_it(site, api, olm):
+    job, catalog = change_catalog(site, address="new.example.com:50051")
     job.reaches("SubscriptionPending", "app")
+    job.advance(600)
+    job.says("progress: 1 of 2 done")
     connection = {"address": catalog["spec"]["address"], "lastConnect": "2100-01-01T00:00:00Z"}
     api.set_status(catalog, {"connectionState": connection})
-    job.exits(0)
+    eventually(lambda: "the package server gets 30s" in job.rows["app"]["message"], lambda: job.log)
+    job.hurry_until(step=10).exits(0)
+
+
+def test_the_head_of_a_new_image_counts_only_once_its_pod_serves(site, api, olm):
+    job, catalog = change_catalog(site, image="example.com/index:2")
+    job.reaches("SubscriptionPending", "app")
+    spec = {"containers": [{"name": "registry-server", "image": "example.com/index:2"}]}
+    labels = {"olm.catalogSource": "lab"}
+    api.ensure(o.obj("v1", "ServiceAccount", "default", "openshift-marketplace"))
+    pod = o.obj("v1", "Pod", o.unique("lab"), "openshift-marketplace", labels=labels, spec=spec)
+    api.create(pod)
+    api.set_status(pod, {"conditions": [{"type": "Ready", "status": "True"}]})
+    eventually(lambda: pod["metadata"]["name"] in job.rows["app"]["message"], lambda: job.log)
+    api.set_status(catalog, {"connectionState": {"lastConnect": "2100-01-01T00:00:00Z"}})
+    job.hurry_until(step=10).exits(0)
+    api.delete(pod)
 
 
 def test_a_soak_begins_at_the_head(site, api, ns, olm):

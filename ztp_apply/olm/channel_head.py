@@ -6,15 +6,15 @@ read, the Subscription keeps waiting. PackageManifests cannot be watched, so the
 """
 
 from contextlib import suppress
-from dataclasses import replace
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Refused
 from ztp_apply.model import objects
-from ztp_apply.model.objects import CATALOG_SOURCE, Json, Key, entries_at, text_at
-from ztp_apply.model.outcome import Blocked, Cause, Mode, Pace, Reason, State, waiting
+from ztp_apply.model.objects import CATALOG_SOURCE, Json, text_at
+from ztp_apply.model.outcome import Blocked, Cause, Mode, Reason, waiting
+from ztp_apply.olm.changed_catalog import copies_of_catalog, why_packages_may_be_old
 from ztp_apply.olm.reader import OlmReader, install_topics
 from ztp_apply.olm.rules import channels, subscriptions
 from ztp_apply.olm.rules import facts as olm
@@ -22,8 +22,7 @@ from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
 
-# The seconds in which a catalog's new pod is expected to serve.
-CATALOG_STARTS_WITHIN = 120
+_POLL_EVERY = 4
 _REPLACED = "ztp-apply/replaced-csv"
 
 
@@ -56,7 +55,7 @@ def follows_channel(context: Context, manifest: Manifest) -> bool:
     for copy in filter(has_begun_since, context.for_this_version(plan.copies(manifest, True))):
         if copy.options.deletes or channels.differing_field(declared, copy.body()):
             return False
-    catalogs = _copies_of_catalog(context, olm.catalog_of(declared))
+    catalogs = copies_of_catalog(context, olm.catalog_of(declared))
     latest = max(filter(has_begun_since, catalogs), key=plan.turn_of, default=None)
     return latest is None or not latest.options.deletes
 
@@ -127,11 +126,13 @@ def _wake_olm_if_stalled(target: Target, subscription: Json) -> None:
 
 def _read_package(target: Target, subscription: Json) -> Json:
     """Return the Subscription's PackageManifest, or raise Blocked with the reason that there is none."""
-    _await_changed_catalog(target, subscription)
+    key = olm.catalog_of(subscription)
+    doubt = why_packages_may_be_old(target.context, key)
+    if doubt:
+        raise _wait(target, subscription, doubt)
     package = OlmReader(target.context).read_package(subscription)
     if package:
         return package
-    key = olm.catalog_of(subscription)
     catalog = target.client.get(paths.CATALOG_SOURCES.path(*key)).body_or_none
     title = objects.title(CATALOG_SOURCE.kind, *key)
     trouble = olm.catalog_trouble(catalog) if catalog else "does not exist"
@@ -144,56 +145,8 @@ def _read_package(target: Target, subscription: Json) -> Json:
     raise _wait(target, subscription, cause)
 
 
-def _await_changed_catalog(target: Target, subscription: Json) -> None:
-    """Raise Blocked while the PackageManifests may be those from before a change of the payload's catalog.
-
-    The evidence is a connection that OLM has made since the spec was written. Some changes need no new
-    connection, so the wait also ends after the time that a catalog takes to start.
-    """
-    context = target.context
-    key = olm.catalog_of(subscription)
-    if not any(_may_have_changed(context, copy) for copy in _copies_of_catalog(context, key)):
-        return
-    catalog = target.client.get(paths.CATALOG_SOURCES.path(*key)).body_or_none
-    if not catalog:
-        return
-    title = objects.title(CATALOG_SOURCE.kind, *key)
-    trouble = olm.catalog_trouble(catalog)
-    if trouble:
-        raise _wait(target, subscription, Cause(Reason.CATALOG_UNAVAILABLE, f"{title} {trouble}"))
-    generation = objects.dig(catalog, "metadata", "generation")
-    if generation == 1 or _has_connected_since_change(catalog):
-        return
-    if context.loop.now() < context.deadline(("catalog", key, generation), CATALOG_STARTS_WITHIN):
-        message = f"OLM has not connected to {title} since its spec changed"
-        raise _wait(target, subscription, Cause(Reason.SUBSCRIPTION_PENDING, message))
-
-
-def _may_have_changed(context: Context, catalog: Manifest) -> bool:
-    """Return True if this try or an earlier one may have merged the manifest into an existing catalog."""
-    written = context.state(catalog).written
-    return catalog.options.on_existing.merges and written is not None and written.state is not State.CREATED
-
-
-def _has_connected_since_change(catalog: Json) -> bool:
-    """Return True if OLM's last connection is no older than the last write of the catalog's spec."""
-    connection = objects.mapping_at(catalog, "status", "connectionState")
-    address = text_at(catalog, "spec", "address")
-    if address and not text_at(catalog, "spec", "image") and address != connection.get("address"):
-        return False
-    managers = entries_at(catalog, "metadata", "managedFields")
-    writes = [text_at(entry, "time") for entry in managers if "f:spec" in entry.get("fieldsV1", {})]
-    # Both are RFC 3339 times in UTC, which sort as text.
-    return text_at(connection, "lastConnect") >= max(writes, default="")
-
-
-def _copies_of_catalog(context: Context, key: Key) -> list[Manifest]:
-    plan = context.plan
-    return context.for_this_version(m for m in plan.of_kind(CATALOG_SOURCE) if plan.key_of(m) == key)
-
-
 def _wait(target: Target, subscription: Json, cause: Cause) -> Blocked:
     """Return a wait that any change of the install or its catalog ends, and that polls too."""
     catalog = paths.CATALOG_SOURCES.topic(*olm.catalog_of(subscription))
-    outcome = waiting(*cause, *install_topics(target.namespace), catalog)
-    return Blocked(replace(outcome, pace=Pace.BACKOFF))
+    next_poll = target.context.loop.now() + _POLL_EVERY
+    return Blocked(waiting(*cause, *install_topics(target.namespace), catalog, retry_by=next_poll))

@@ -29,7 +29,6 @@ from ztp_apply.model.outcome import (
     or_outcome,
     tentative,
 )
-from ztp_apply.olm.channel_head import CATALOG_STARTS_WITHIN
 from ztp_apply.olm.reader import ASK_AGAIN_AFTER, LISTED, OLM_ARRIVES, OlmReader, scopes
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.diagnosis import NO_OLM, OlmDiagnosis, OtherSources, says_the_same
@@ -42,6 +41,7 @@ log = logging.getLogger(__name__)
 
 _SETTLE = 0.25  # This lets a burst of changes, seen by separate watches, pass as one.
 _AFTER_ERROR = 2
+_CATALOG_STARTS_WITHIN = 120  # A catalog's new pod is expected to serve within this many seconds.
 _STARTING = tentative("a watch is starting")
 _LONGEST_MESSAGE = 1000
 _WATCHED = {scope.collection for scope in scopes(False)} - {paths.ENDPOINT_SLICES.collection}
@@ -232,7 +232,7 @@ def _judge(
 
 def _new_catalogs(context: Context) -> set[Key]:
     """Return the CatalogSources that this run has written so lately that they may still be starting."""
-    since = context.loop.now() - CATALOG_STARTS_WITHIN
+    since = context.loop.now() - _CATALOG_STARTS_WITHIN
     found = set()
     for manifest in context.plan.wanted(objects.CATALOG_SOURCE):
         wrote_at = context.state(manifest).wrote_at
