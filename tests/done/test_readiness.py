@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
-from tests.lab.job import STILL
+from tests.lab.job import DRIVEN, STILL
 from tests.lab.waiting import eventually
 
 READY = {"ZTP_WAIT": "ready"}
@@ -135,6 +135,7 @@ def test_a_job_with_a_ttl_is_not_created_while_its_watch_cannot_start(site, api,
     trouble = proxy.inject("GET /apis/batch/v1/jobs\\?", faults.refuse(500, "", "not now"), times=1000)
     job = site.apply(task := o.batch_job("task", ns, {"ttlSecondsAfterFinished": 0}), via=proxy, **READY)
     eventually(lambda: len(trouble.hits) >= 4)
+    job.reaches("ServerError", "task")
     assert not api.get(task)
     proxy.heal()
     job.reaches("NotReady", "task")
@@ -224,7 +225,8 @@ def test_a_claim_must_be_bound_unless_it_awaits_its_first_consumer(site, api, ns
 
 def test_an_object_that_is_ready_only_for_want_of_a_status_says_so(site, api, ns):
     api.create(o.crd(site.group))
-    job = site.apply(o.widget(site.group, "w", ns), ZTP_WAIT="ready").exits(0)
+    job = site.apply(o.widget(site.group, "w", ns), ZTP_WAIT="ready", command=DRIVEN)
+    job.hurry_until(step=10).exits(0)
     assert "only because it has no status" in job.rows["w"]["message"]
 
 

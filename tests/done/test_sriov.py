@@ -23,7 +23,7 @@ def policy(name="du", node="master", at=10, **selector):
 
 def state(specified=(SPECIFIED,), nic=NIC, spec=11, status=20):
     parts = {"spec": {"interfaces": list(specified)}, "status": {"interfaces": [nic]}}
-    return {"metadata": written(spec=spec, status=status), **parts}
+    return {"metadata": written(spec=spec, status=status) | {"name": "node"}, **parts}
 
 
 @pytest.mark.parametrize(
@@ -44,9 +44,6 @@ def state(specified=(SPECIFIED,), nic=NIC, spec=11, status=20):
 )
 def test_what_is_still_in_the_way(live, policies, words):
     states = [live, state(nic=NIC | {"name": "ens9"})]
-    found = [
-        o.verdict.message
-        for o in sriov.obstacles(live, policies, {"master": ""}, lambda: states, 30)
-        if o.seconds > 0
-    ]
+    obstacles = sriov.obstacles(live, policies, lambda: {"node": {"master": ""}}, lambda: states, 30)
+    found = [obstacle.verdict.message for obstacle in obstacles if obstacle.seconds > 0]
     assert [words in message for message in found] == ([True] if words else [])

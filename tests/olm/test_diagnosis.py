@@ -86,11 +86,11 @@ def test_its_cost_does_not_grow_with_the_waiting_manifests(site, api, ns, packag
         job.reaches("ApprovalRequired", times=200)
     to_olm = [e for e in job.requests() if "operators.coreos.com" in e["requestURI"]]
     assert len(to_olm) < 25
-    assert all("limit=1&" in e["requestURI"] + "&" for e in job.requests("list", "clusterserviceversions"))
+    assert not job.requests("get", "clusterserviceversions")
 
 
 def test_it_honours_retry_after(site, api, proxy, ns):
-    throttled = proxy.inject("clusterserviceversions/", plain(429, "slow down", retry_after=3), times=2)
+    throttled = proxy.inject("clusterserviceversions", plain(429, "slow down", retry_after=3), times=2)
     api.create(o.subscription("widgets", ns, status={"currentCSV": "widgets.v1"}))
     job = site.apply(o.widget(site.group, "w", ns), via=proxy)
     eventually(lambda: throttled.hits)

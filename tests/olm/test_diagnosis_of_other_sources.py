@@ -44,11 +44,8 @@ def test_a_cycling_csv_is_reported_once(site, api, webhook, ns, package, olm_obj
     with StandInOlm(api, [package]):
         job = site.apply(o.operator_group(ns), o.subscription("widgets", ns), o.widget(site.group, "w", ns))
         job.reaches("OperatorInstalling", "w")
-        eventually(lambda: job.requests("get", "clusterserviceversions"))
         for length in range(1, 6):
-            reads = len(job.requests("get", "clusterserviceversions"))
             api.set_status(csv, history(*(cycle * 2)[:length]))
-            eventually(lambda reads=reads: len(job.requests("get", "clusterserviceversions")) > reads)
             job.says("OperatorFailed", "InstallComponentFailed: bad selector")
         api.set_status(csv, history(*cycle, ("Failed", "InstallCheckFailed", "another error")))
         job.says("another error")

@@ -73,6 +73,13 @@ def _definition_of(target: Target) -> _Definition | None:
     return target.context.cache.get(topic, partial(_read_definition, target, topic), until=[topic])
 
 
+def _awaited_object_exists(target: Target) -> None:
+    """Wait if a running watch knows that somebody else's object is missing, which saves a request."""
+    watch = target.context.cluster.watches.running(target.resource.collection)
+    if watch and watch.lacks(target.namespace, target.manifest.name):
+        _is_ours_to_create(target)
+
+
 def _is_ours_to_create(target: Target) -> None:
     """Wait for something else to create an object that has `on-missing: wait`."""
     if target.manifest.options.on_missing is OnMissing.WAIT:
@@ -93,6 +100,7 @@ _WRITES = Verb.CREATE | Verb.UPDATE | Verb.DELETE
 _CHECKS = (
     _Check(Verb.GET, _namespace_exists),
     _Check(Verb.GET, _definition_of),
+    _Check(Verb.GET, _awaited_object_exists),
     _Check(Verb.CREATE, _is_ours_to_create),
     _Check(_WRITES, node.await_first_render, kinds=pools.INPUTS),
     _Check(Verb.CREATE, _webhook_is_registered),

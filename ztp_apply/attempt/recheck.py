@@ -35,7 +35,9 @@ def recheck(targets: list[Target]) -> list[Lapse]:
     if not targets[0].manifest.name:
         return [_lapse(target, partial(_find_match, target)) for target in targets]
     has_status = targets[0].manifest.group_kind not in (CONFIG_MAP, SECRET)
-    needs_body = has_status and any(target.manifest.is_awaited for target in targets)
+    needs_body = has_status and (
+        any(target.manifest.is_awaited for target in targets) or _are_compared(targets)
+    )
     lapses = _by_list(targets, needs_body) or ask_all(partial(_by_get, needs_body), targets)
     doomed = _doomed_namespaces(targets)
     for index, target in enumerate(targets):
@@ -66,6 +68,15 @@ def follow_up(target: Target, lapse: Lapse, before: Outcome) -> Outcome:
     state.reset()
     state.was_mended = True
     return requeued("it has gone, or is going" if isinstance(lapse, Gone) else lapse.outcome.message)
+
+
+def _are_compared(targets: list[Target]) -> bool:
+    """Return True for a few merged custom resources, which would each need a GET after a list of metadata.
+
+    Their operators write to them, so their resourceVersions seldom show that they are as the Job left them.
+    """
+    are_few = bool(targets[0].resource.crd_name) and len(targets) <= _WHOLE_PAGE
+    return are_few and any(target.manifest.options.on_existing.merges for target in targets)
 
 
 def _by_list(targets: list[Target], needs_body: bool) -> list[Lapse]:

@@ -99,6 +99,7 @@ def _carry_out(target: Target, waiter: Waiter) -> Outcome:
     manifest = target.manifest
     if not manifest.options.deletes:
         target.check_nothing_is_lost()
+    _watch_first(target, waiter)
     if not manifest.name:
         return _observe(target, waiter)
     if target.context.mode is Mode.VERIFY_ONLY:
@@ -116,12 +117,26 @@ def _carry_out(target: Target, waiter: Waiter) -> Outcome:
     return written.outcome()
 
 
+def _watch_first(target: Target, waiter: Waiter) -> None:
+    """Start the watches of a row that is bound to wait, before the row reads anything.
+
+    A watch that starts later cannot tell what it has missed, so the row would have to read everything again.
+    """
+    options = target.manifest.options
+    awaits_anothers_object = options.on_missing is OnMissing.WAIT and target.manifest.is_awaited
+    if target.context.mode is Mode.APPLY and (options.soak or awaits_anothers_object):
+        target.await_watches(*waiter.resources_to_watch(target))
+
+
 def _watched(target: Target, written: Written) -> Json | None:
     """Return the object from its watch, which saves a request, if the watch has seen the Job's write.
 
     A soak compares resourceVersions, so it needs the server's latest.
     """
-    seen = None if target.manifest.options.soak else target.context.cluster.watches.whole_object(target.topic)
+    watched = target.context.cluster.watches.whole_objects(target.resource.collection)
+    if watched is None or target.manifest.options.soak:
+        return None
+    seen = watched.get((target.namespace, target.manifest.name))
     is_current = seen and uid_of(seen) == written.uid and 0 < written.generation <= generation_of(seen)
     return seen if is_current else None
 

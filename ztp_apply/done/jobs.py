@@ -253,9 +253,11 @@ def _is_unsent(target: Target) -> bool:
 
 
 def _await_watch(target: Target) -> None:
+    """Wait until the watch on Jobs runs, or until it is known that the Job may not have one."""
+    target.await_watches(paths.JOBS)
     watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
-    if not watch.listed and watch.phase is not Phase.POLLING:
-        raise Blocked(tentative("starting the watch on Jobs", paths.JOBS.topic()))
+    if watch.failure and not watch.listed and watch.phase is not Phase.POLLING:
+        raise watch.failure.error().amended("cannot watch Jobs: ", topics=(paths.JOBS.topic(),))
 
 
 def _outlast_older_pod(target: Target) -> None:

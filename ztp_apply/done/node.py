@@ -75,6 +75,9 @@ class PoolWaiter(StatusWaiter):
         _await_writes(target, (m for m in inputs if pools.is_meant_for(pool, m.group_kind, m.body())))
         _await_render(target.context, pool)
 
+    def resources_to_watch(self, target: Target) -> tuple[Resource, ...]:
+        return target.resource, MACHINE_CONFIGS
+
     def topics(self, target: Target, live: Json) -> tuple[Topic, ...]:
         return (target.resource.topic(name=name_of(live)), *_RENDER_TOPICS)
 
@@ -92,9 +95,12 @@ class SriovWaiter(StatusWaiter):
         reader = _Reader(context)
         policies = reader.all(api_version, sriov.NODE_POLICY.kind, target.namespace)
         states = cache(partial(reader.all, api_version, sriov.NODE_STATE.kind, target.namespace))
-        labels = reader.node_labels().get(name_of(live)) if policies else None
-        obstacles = list(sriov.obstacles(live, policies, labels, states, reader.now))
+        obstacles = list(sriov.obstacles(live, policies, cache(reader.node_labels), states, reader.now))
         _await_obstacles(context, obstacles, "", [target.topic, *reader.topics])
+
+    def resources_to_watch(self, target: Target) -> tuple[Resource, ...]:
+        policies = target.context.cluster.discovery.peek(target.resource.api_version, sriov.NODE_POLICY.kind)
+        return (target.resource, policies) if policies else (target.resource,)
 
 
 def await_first_render(target: Target) -> None:

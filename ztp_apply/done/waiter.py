@@ -9,6 +9,7 @@ from ztp_apply.done.rules import declared, pools
 from ztp_apply.done.rules.readiness import has_rule, needs, readiness
 from ztp_apply.done.rules.verdict import NOT_OBSERVED, READY, ReadinessState
 from ztp_apply.kube.client import METADATA
+from ztp_apply.kube.paths import Resource
 from ztp_apply.kube.rules.replies import Reply
 from ztp_apply.model import kinds, objects
 from ztp_apply.model.duration import parse_timestamp
@@ -25,6 +26,10 @@ class Waiter:
     """For an object that is done as soon as it is stored, which is the default."""
 
     failure_reason = Reason.OPERATOR_FAILED
+
+    def resources_to_watch(self, target: Target) -> tuple[Resource, ...]:
+        """Return the resources that a wait for this object is sure to watch."""
+        return (target.resource,)
 
     def find_earlier(self, target: Target) -> Json | None:
         """Return the object if a second create could do harm, and an earlier one has made it."""

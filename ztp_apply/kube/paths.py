@@ -70,6 +70,7 @@ CSVS = Resource("operators.coreos.com/v1alpha1", "clusterserviceversions", names
 SUBSCRIPTIONS = Resource("operators.coreos.com/v1alpha1", "subscriptions", namespaced=True)
 INSTALL_PLANS = Resource("operators.coreos.com/v1alpha1", "installplans", namespaced=True)
 CATALOG_SOURCES = Resource("operators.coreos.com/v1alpha1", "catalogsources", namespaced=True)
+OPERATORS = Resource("operators.coreos.com/v1", "operators", namespaced=False)
 OPERATOR_GROUPS = Resource("operators.coreos.com/v1", "operatorgroups", namespaced=True)
 PACKAGE_MANIFESTS = Resource("packages.operators.coreos.com/v1", "packagemanifests", namespaced=True)
 EXTENSIONS = Resource("olm.operatorframework.io/v1", "clusterextensions", namespaced=False)

@@ -32,7 +32,6 @@ _MOST_RESUMES = 2  # After more failures in a row than this, a watch lists again
 _MOST_RESUMES_FOR_DELETIONS = 20  # A new list would not show what was deleted meanwhile.
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 1
-_FULL_PAGE_SIZE = 100
 _METADATA_PAGE_SIZE = 500
 _LONGEST_HOLD = 0.05  # A first list's announcement waits this long for those of other new watches.
 
@@ -49,6 +48,7 @@ class Scope:
     full: bool = False  # The server sends whole objects, and not only their metadata.
     keep: Callable[[Json], Json] | None = None  # It returns what to remember of each object.
     keep_deleted: Callable[[Json], Json | None] | None = None  # Likewise, for each that is deleted.
+    full_page: int = 100  # A list asks for this many whole objects at a time.
     from_cache: bool = False  # The server may list from its cache, which suits a few large objects.
     poll: float = 2  # These are the seconds between lists, where it cannot watch.
 
@@ -103,7 +103,8 @@ class Watch:
 
     def lacks(self, namespace: str, name: str) -> bool:
         """Return True if the object is known to be absent, so that its arrival would be announced."""
-        return self.listed and not self.failure and (namespace, name) not in self._objects
+        knows_the_objects = self._scope.keep is not None and self.listed and not self.failure
+        return knows_the_objects and (namespace, name) not in self._objects
 
     def close(self) -> None:
         """Stop for good. A stream that is open ends at its next event."""
@@ -191,7 +192,7 @@ class Watch:
         objects = Store()
         query = self._selectors | (FROM_CACHE if scope.from_cache else {})
         accept = JSON if scope.full else METADATA_LIST
-        size = _FULL_PAGE_SIZE if scope.full else _METADATA_PAGE_SIZE
+        size = scope.full_page if scope.full else _METADATA_PAGE_SIZE
         for page in self._client.pages(scope.collection, query, accept, size):
             if page.reply.status == 403 and scope.name:
                 page = self._get_as_list()
@@ -282,13 +283,13 @@ class Watches:
         watch = self.running(collection)
         return watch.objects if watch and watch.phase is Phase.FOLLOWING else None
 
-    def whole_object(self, topic: Topic) -> Json | None:
-        """Return the object as a healthy watch last saw it, if that watch keeps whole objects."""
-        scope = self._scopes.get(topic.collection)
-        watch = self.running(topic.collection)
+    def whole_objects(self, collection: str) -> Objects | None:
+        """Return the objects as a healthy watch last saw them, or None if no such watch keeps them whole."""
+        scope = self._scopes.get(collection)
+        watch = self.running(collection)
         if not (scope and scope.full and scope.keep and watch) or watch.is_polling:
             return None
-        return (self.followed(topic.collection) or {}).get((topic.namespace, topic.name))
+        return self.followed(collection)
 
     def follow(self, scope: Scope, notify: Callable[[Topic], None]) -> Watch:
         """Start a watch that announces its changes to `notify` alone, on the main thread."""

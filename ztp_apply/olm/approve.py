@@ -5,6 +5,7 @@ one plan. The patch carries the plan's resourceVersion, so a plan that has chang
 """
 
 import logging
+from dataclasses import dataclass, field
 
 from ztp_apply.kube import paths
 from ztp_apply.kube.client import METADATA_LIST
@@ -13,7 +14,7 @@ from ztp_apply.kube.rules.replies import Denied, outcome_of, reason_for
 from ztp_apply.model.objects import SUBSCRIPTION, Json, listing, name_of, resource_version_of, text_at
 from ztp_apply.model.outcome import Blocked, Reason, State, Topic, waiting
 from ztp_apply.olm.channel_head import follows_channel, require_upgrade_in_channel
-from ztp_apply.olm.reader import install_topics
+from ztp_apply.olm.reader import install_topics, without_bulk
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.olm.rules.approval import NO_PLAN_YET, Action, NamespaceView, Pin, decide
 from ztp_apply.payload.manifest import Manifest
@@ -21,6 +22,11 @@ from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _LastApproval:
+    plan: Json = field(default_factory=dict)
 
 
 def approve_plan(target: Target, subscription: Json) -> None:
@@ -42,9 +48,12 @@ def _may_have_a_plan_to_approve(target: Target, subscription: Json) -> bool:
 
 
 def _is_seen_approved(target: Target, subscription: Json) -> bool:
-    """Return True if the watch shows the plan for the current CSV as approved, which saves three lists."""
-    plans = target.context.cluster.watches.followed(paths.INSTALL_PLANS.collection) or {}
-    plan = plans.get((target.namespace, olm.plan_name_of(subscription)), {})
+    """Return True if the plan for the current CSV is known to be approved, which saves three lists."""
+    name = olm.plan_name_of(subscription)
+    plan = target.state.memo(_LastApproval).plan
+    if name_of(plan) != name:
+        plans = target.context.cluster.watches.followed(paths.INSTALL_PLANS.collection) or {}
+        plan = plans.get((target.namespace, name), {})
     return olm.is_approved(plan) and olm.current_csv_of(subscription) in olm.planned_csvs(plan)
 
 
@@ -135,5 +144,6 @@ def _send_approval(target: Target, plan: Json) -> None:
     response = target.client.classify(write.method, write.path, reply)
     if not reply.ok:
         raise response.error() if reason_for(reply) is Reason.FORBIDDEN else Blocked(outcome_of(reply))
+    target.state.memo(_LastApproval).plan = without_bulk(reply.body)
     verb = "would approve" if target.state.was_dry_run else "approved"
     log.info("%s %s, which installs %s", verb, olm.plan_title(plan), listing(olm.planned_csvs(plan)))

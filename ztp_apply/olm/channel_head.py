@@ -20,6 +20,7 @@ from ztp_apply.olm.rules import channels, subscriptions
 from ztp_apply.olm.rules import facts as olm
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.state.context import Context
+from ztp_apply.state.row import RowPhase
 from ztp_apply.state.target import Target
 
 _POLL_EVERY = 4
@@ -90,7 +91,10 @@ def _require_declared_channel(target: Target, manifest: Manifest, subscription: 
 def _await_current_csv(target: Target, subscription: Json) -> None:
     """Raise Blocked until the CSV that OLM has chosen has succeeded. The diagnosis adds the cause."""
     name = olm.current_csv_of(subscription)
-    csv = OlmReader(target.context).csv(target.namespace, name) if name else None
+    reader = OlmReader(target.context)
+    # The final check's word is the last, so it does not rest on a watch.
+    read = reader.read_csv if target.state.phase is RowPhase.SUCCEEDED else reader.csv
+    csv = read(target.namespace, name) if name else None
     if olm.phase_of(csv) == "Succeeded":
         return
     if not name:

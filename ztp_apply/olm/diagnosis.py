@@ -128,8 +128,8 @@ class Diagnostician:
         (subscriptions,) = self._watched(paths.SUBSCRIPTIONS)
         if not subscriptions:  # With none, or no right to them, asking for the rest would be noise.
             return None if subscriptions is None else NO_OLM
-        self._watches.ensure(paths.CSVS.collection)
-        return self._reader.view_of(self._watched(*LISTED))
+        _, *listed = self._watched(paths.CSVS, *LISTED)  # The view reads each CSV from its watch as needed.
+        return self._reader.view_of(listed)
 
     def _watched(self, *wanted: Resource) -> list[Objects | None]:
         """Return the objects of each resource from its watch, or None if the Job may not read them."""

@@ -1,11 +1,12 @@
 """Reads OLM's objects, from the watches where they run and from the server otherwise.
 
-Subscriptions, InstallPlans, OperatorGroups and CatalogSources are few, so they are read whole. CSVs are
-large, so each is fetched when it is needed, slimmed, and cached until the watch announces a change.
+Subscriptions, InstallPlans, OperatorGroups and CatalogSources are few, so they are kept whole. CSVs are
+large, so only what the rules need of them is kept.
 """
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from ztp_apply.kube import paths
@@ -23,8 +24,9 @@ OLM_ARRIVES = paths.CRDS.topic(name="subscriptions.operators.coreos.com")
 ASK_AGAIN_AFTER = 60  # This is for changes that no watch announces.
 _LIST_IS_FRESH_FOR = 1
 _PAGE = 100
+_CSV_PAGE = 10
 _CSV_SPEC = ("webhookdefinitions", "customresourcedefinitions", "apiservicedefinitions")
-# The diagnosis holds these collections whole. CSVs are large, so it gets only those that it needs.
+# A view holds these collections whole, and asks for CSVs one by one.
 LISTED = (paths.SUBSCRIPTIONS, paths.INSTALL_PLANS, paths.OPERATOR_GROUPS, paths.CATALOG_SOURCES)
 
 
@@ -44,11 +46,13 @@ def scopes(awaits_csvs: bool) -> list[Scope]:
     """Return how OLM's resources are to be watched.
 
     OLM copies a CSV into every namespace that its operator serves. The copies are watched only if the
-    payload itself has a CSV.
+    payload itself has a CSV. That watch then keeps nothing, and each CSV is fetched when it is needed.
     """
-    held_whole = (*LISTED, paths.EXTENSIONS, paths.CLUSTER_CATALOGS)
+    held_whole = (*LISTED, paths.OPERATORS, paths.EXTENSIONS, paths.CLUSTER_CATALOGS)
+    all_csvs = Scope(paths.CSVS.collection, poll=5)
+    original_csvs = replace(all_csvs, labels="!olm.copiedFrom", full=True, keep=_slim, full_page=_CSV_PAGE)
     return [
-        Scope(paths.CSVS.collection, labels="" if awaits_csvs else "!olm.copiedFrom", poll=5),
+        all_csvs if awaits_csvs else original_csvs,
         Scope(paths.ENDPOINT_SLICES.collection, poll=60),  # A refused create has its backoff too.
         *(Scope(resource.collection, full=True, keep=without_bulk, poll=5) for resource in held_whole),
     ]
@@ -107,18 +111,21 @@ class OlmReader:
             return found
         return None
 
-    def csv(self, namespace: str, name: str, trust_absence: bool = True) -> Json | None:
-        """Return a CSV, or None if it does not exist. Without `trust_absence`, that is asked afresh."""
-
-        def fetch() -> Json | None:
-            csv = self._client.get(paths.CSVS.path(namespace, name)).body_or_none
-            return csv and _slim(csv)
-
+    def csv(self, namespace: str, name: str) -> Json | None:
+        """Return a CSV as the watch last saw it, or else from the server. Return None if there is none."""
+        watched = self._watches.whole_objects(paths.CSVS.collection)
+        if watched is not None:
+            return watched.get((namespace, name))
         watch = self._watches.running(paths.CSVS.collection)
-        topic = paths.CSVS.topic(namespace, name)
         if not (watch and watch.phase is Phase.FOLLOWING):
-            return fetch()
-        return self._cache.get(topic, fetch, [topic]) or (None if trust_absence else fetch())
+            return self.read_csv(namespace, name)
+        topic = paths.CSVS.topic(namespace, name)
+        return self._cache.get(topic, partial(self.read_csv, namespace, name), [topic])
+
+    def read_csv(self, namespace: str, name: str) -> Json | None:
+        """Return a CSV from the server, or None if it does not exist."""
+        csv = self._client.get(paths.CSVS.path(namespace, name)).body_or_none
+        return csv and _slim(csv)
 
     def package(self, subscription: Json) -> Json | None:
         """Return the Subscription's PackageManifest as a hint: up to a minute old, and None on an error."""

@@ -56,7 +56,8 @@ def _operators(target: Target, crd: Json) -> list[Json] | None:
 
 def _csv(target: Target, key: Key) -> Json | None:
     """Return a CSV unless it is retired. An absence is asked afresh, as its event may be behind the CRD's."""
-    csv = OlmReader(target.context).csv(*key, trust_absence=False)
+    reader = OlmReader(target.context)
+    csv = reader.csv(*key) or reader.read_csv(*key)
     return None if csv is None or olm.is_retired(csv) else csv
 
 

@@ -121,6 +121,16 @@ class Target:
             raise self.unanswered(response)
         return response.body_or_none
 
+    def await_watches(self, *resources: paths.Resource) -> None:
+        """Start the watches on these resources, and wait until the server has answered each one's list."""
+        starting = []
+        for resource in resources:
+            watch = self.context.cluster.watches.ensure(resource.collection)
+            if not (watch.listed or watch.failure):
+                starting.append(resource.topic())
+        if starting:
+            raise Blocked(outcome.tentative("starting a watch", *starting))
+
     def send(self, write: Write, due: str = "a write is still due") -> Reply:
         """Send the write, or only dry run it in a dry run. A late start reports `due` instead."""
         self.check_nothing_is_lost()

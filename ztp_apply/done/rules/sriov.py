@@ -17,19 +17,20 @@ NODE_POLICY = GroupKind("sriovnetwork.openshift.io", "SriovNetworkNodePolicy")
 _REACTS_WITHIN = 15  # The operator or the daemon gets this many seconds to react to a change.
 
 AllStates = Callable[[], list[Json]]  # They are read only if a policy selects none of a node's NICs.
+NodeLabels = Callable[[], dict[str, Json]]  # They are read only if a policy would be an obstacle.
 
 
 def obstacles(
-    state: Json, policies: list[Json], labels: Json | None, all_states: AllStates, now: float
+    state: Json, policies: list[Json], node_labels: NodeLabels, all_states: AllStates, now: float
 ) -> Iterator[Obstacle]:
-    """Yield each reason why the state may not reflect the present policies yet.
-
-    `labels` are those of its node, or None if they are not known.
-    """
+    """Yield each reason why the state may not reflect the present policies yet."""
     for policy in policies:
-        selects_node = labels is None or mapping_at(policy, "spec", "nodeSelector").items() <= labels.items()
-        if selects_node and name_of(policy) != "default":  # The operator ignores that one.
-            yield from _policy_obstacles(state, policy, all_states, now)
+        if name_of(policy) == "default":  # The operator ignores that one.
+            continue
+        for obstacle in _policy_obstacles(state, policy, all_states, now):
+            labels = node_labels().get(name_of(state))  # A node that is not known may be selected.
+            if labels is None or mapping_at(policy, "spec", "nodeSelector").items() <= labels.items():
+                yield obstacle
     reported = {text_at(nic, "pciAddress"): nic for nic in entries_at(state, "status", "interfaces")}
     for wanted in entries_at(state, "spec", "interfaces"):
         nic = reported.get(text_at(wanted, "pciAddress"))
