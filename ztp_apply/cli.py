@@ -109,6 +109,7 @@ def _run_job(arguments: list[str], clock: Clock) -> int:
         write_termination_message(settings.termination_log, lines)
         return 1
 
+    _schedule_as_batch()
     # The Job is imported late, as that takes most of the start, and signals must be handled by then.
     gc.disable()  # While they are imported, the libraries make many objects and free none.
     import_parts_on_demand()
@@ -117,3 +118,14 @@ def _run_job(arguments: list[str], clock: Clock) -> int:
     gc.freeze()  # Otherwise every full collection would walk those objects again.
     gc.enable()
     return run(settings, loop)
+
+
+def _schedule_as_batch() -> None:
+    """Tell Linux that a thread of the Job which wakes up need not interrupt one that is running.
+
+    Each reply wakes a worker, which would push the API server off its core only to queue for the GIL.
+    The Job's share of the CPU stays the same. Threads that start later inherit the policy.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):  # A sandbox may forbid it, and the Job is then only slower.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

@@ -1,6 +1,9 @@
 """aztp's start and end conditions, and its defects around them."""
 
+import os
 import signal
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -267,3 +270,13 @@ def test_the_gate_waits_for_an_olm_that_is_enabled_or_not_optional(site, install
     job.says("packageserver does not exist yet")  # By now it has read the ClusterVersion.
     job.advance(3600)
     assert (job.exits(1).status["reason"], job.writes()) == ("WaitingForStart", [])
+
+
+def test_every_thread_of_the_job_is_scheduled_as_a_batch(site, install):
+    job = site.start_gated().reaches("WaitingForStart")
+    threads = [int(task.name) for task in Path(f"/proc/{job.process.pid}/task").iterdir()]
+    policies = set()
+    for thread in threads:
+        with suppress(ProcessLookupError):  # The thread has ended since.
+            policies.add(os.sched_getscheduler(thread))
+    assert policies == {os.SCHED_BATCH}
