@@ -33,7 +33,7 @@ _LEFT_BEHIND = (
 )
 _HELM_TEMPLATE = re.compile(r"\{\{[^{}]{0,200}?\.(?:Values|Release|Chart)\.")
 # Whatever the patterns above match holds one of these signs, which are quick to look for.
-_SUSPECT = re.compile(r"[$<]|\{\{|(?i:(?:change|replace)[-_]?me)")
+_SIGNS = ("$", "<", "{{", *(f"{verb}{joint}me" for verb in ("change", "replace") for joint in ("", "-", "_")))
 # Here $NAME is for a shell or for Prometheus' relabelling to expand.
 _EXPANDED_LATER = {"command", "args", "replacement"}
 _TEMPLATE = GroupKind("template.openshift.io", "Template")
@@ -85,14 +85,14 @@ def unfilled(kind: GroupKind, obj: Json, encoded: bytes) -> Iterator[Remark]:
     """
     if kind == objects.SECRET:
         yield from _unfilled_behind_base64(obj)
-    if not _SUSPECT.search(encoded.decode()):  # This spares most objects the walk.
+    if not _is_suspect(encoded.decode()):  # This spares most objects the walk.
         return
     # A Policy resolves its templates, and a CRD only describes them.
     resolves_templates = kind.group == POLICY_GROUP or kind == objects.CRD
     for path, value in objects.walk(obj):
         key = str(path[-1])
         text = value if isinstance(value, str) else ""
-        if not (_SUSPECT.search(text) or _SUSPECT.search(key)):
+        if not (_is_suspect(text) or _is_suspect(key)):
             continue
         what = _left_behind(key) or _left_behind(text)
         if what:
@@ -125,6 +125,11 @@ def _unfilled_behind_base64(secret: Json) -> Iterator[Remark]:
         what = _left_behind(secrets.decoded(value) or "")
         if what:
             yield Remark(("data", key), Level.ERROR, f"data.{key} holds {what}", Code.UNFILLED_TEMPLATE)
+
+
+def _is_suspect(text: str) -> bool:
+    lowered = text.lower()
+    return any(sign in lowered for sign in _SIGNS)
 
 
 def _left_behind(text: str) -> str:

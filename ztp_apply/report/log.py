@@ -7,6 +7,7 @@ import select
 import sys
 import time
 from contextlib import suppress
+from functools import lru_cache
 
 from ztp_apply.model import redact
 from ztp_apply.settings import LogFormat, LogLevel
@@ -24,7 +25,12 @@ _LONGEST_LINE = 600
 
 def timestamp(seconds: float, milliseconds: bool = False) -> str:
     fraction = f".{int(seconds % 1 * 1000):03d}" if milliseconds else ""
-    return time.strftime(f"%Y-%m-%dT%H:%M:%S{fraction}Z", time.gmtime(seconds))
+    return f"{_date_and_time(int(seconds))}{fraction}Z"
+
+
+@lru_cache(maxsize=64)  # The rows of a status share a few seconds.
+def _date_and_time(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 class _Handler(logging.Handler):
