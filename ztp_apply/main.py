@@ -60,7 +60,7 @@ def run(settings: Settings, loop: Loop) -> int:
         fanout = Fanout(context, status)
         final_check = FinalCheck(context, status, fanout, intake)
         if mode is Mode.APPLY:
-            Restorer(context, status, fanout)
+            Restorer(context, status, fanout).start()
             UpgradeApprover(context, status, partial(locate, context)).start()
             loop.after(1, partial(intake.follow, status))
         fanout.run()

@@ -38,6 +38,8 @@ _REASONS = {*_KINDS_BY_REASON, Reason.KIND_NOT_SERVED, Reason.NAMESPACE_MISSING,
 
 
 class Restorer:
+    """Requeues the finished rows whose objects are gone and needed by a waiting row."""
+
     def __init__(self, context: Context, status: StatusMap, fanout: Fanout) -> None:
         self._context = context
         self._plan = context.plan
@@ -46,7 +48,10 @@ class Restorer:
         self._rounds = Throttle(context.loop, _GATHER, self._start_round)
         self._needy: set[int] = set()  # The rows that have reported something missing since the last round.
         self._restored: set[int] = set()
-        status.listeners.append(self._on_row)
+
+    def start(self) -> None:
+        """Begin to follow the rows' reasons."""
+        self._status.listeners.append(self._on_row)
 
     def _on_row(self, index: int) -> None:
         if self._misses_something(index):
