@@ -13,7 +13,7 @@ from ztp_apply.attempt import owners, preflight
 from ztp_apply.done.waiter import Waiter
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Denied, Reply, may_hide_existing
-from ztp_apply.model import kinds, objects
+from ztp_apply.model import objects
 from ztp_apply.model.objects import FieldPath, Json, with_metadata
 from ztp_apply.model.options import ANNOTATIONS, OnExisting, Wait
 from ztp_apply.model.outcome import Blocked, NothingToDo, Reason, State, skipped, waiting
@@ -85,11 +85,12 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
     """
     if not preflight.delays_posts(target) or b"null" in target.manifest.encoded:
         return None
-    if target.manifest.group_kind in kinds.IGNORE_DRY_RUN:
-        return None
     write = writes.apply(target.path, with_metadata(body, resourceVersion=writes.CREATE_ONLY))
     if target.refuses_loss:
-        trial = target.dry_run(write)
+        try:
+            trial = target.dry_run(write)
+        except Blocked:
+            return None
         if _says_it_exists(trial):
             return trial
         if not trial.ok or any(_dropped_fields(body, trial.body)):
