@@ -185,11 +185,13 @@ class Job:
         return {name: [w["reason"] for w in warnings] for name, warnings in found.items() if warnings}
 
     def requests(self, verb=None, resource=None):
+        """What it has asked of the server. A list counts once, as its pages depend on other tests."""
         events = self._plane.requests_by(self.account, self._audit_start)
         return [
             event
             for event in events
-            if verb in (None, event["verb"])
+            if "continue=" not in event["requestURI"]
+            and verb in (None, event["verb"])
             and resource in (None, event.get("objectRef", {}).get("resource"))
         ]
 
