@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import pytest
 
 from tests.lab import objects as o
+from tests.lab.stand_ins import machine_config as mco
 from tests.tools import node_configuration as n
-from tests.tools.bundles import Bundle, bundle, files_in, reference
-from tests.tools.policies import entry, policy
+from tests.tools.bundles import Bundle, Repository, bundle, files_in, reference
+from tests.tools.policies import cluster_instance, entry, placed, policy
 
 NOTHING_SHIPS = "no object to ship"
 
@@ -117,6 +118,67 @@ def test_the_job_does_not_make_a_policy_compliant_that_talm_must_enforce_later(t
     assert (waves_in(made), "TALM might skip Policy w4" in ran.stderr) == ([1], True)
 
 
+def restoring(earlier, *later):
+    """Return Policies of which the third only undoes the second."""
+    return [*in_waves([], [earlier]), policy(*later, name="w3", wave="3")]
+
+
+def on_platform(**data):
+    return settings(namespace="openshift-config", **data)
+
+
+def paused_pool(name, is_paused):
+    return o.obj(mco.V1, "MachineConfigPool", name, spec={"paused": is_paused})
+
+
+MET_BY_A_FRESH_CLUSTER = {
+    "a deletion": (settings(a="1"), gone(settings())),
+    "a platform default": (paused_pool("master", True), paused_pool("master", False)),
+    "an object in the platform's namespace": (on_platform(a="1"), on_platform(a="2")),
+    "a label of the platform's namespace": [
+        o.namespace("openshift-config", labels={"a": value}) for value in "12"
+    ],
+}
+NOT_MET_BY_A_FRESH_CLUSTER = {
+    "the user's object": (settings(a="1"), settings(a="2")),
+    "an operator's kind": (widget(spec={"a": 1}), widget(spec={"a": 2})),
+    "the user's pool": (paused_pool("edge", True), paused_pool("edge", False)),
+    "a deletion beside a new object": (settings(a="1"), gone(settings()), settings("new", a="1")),
+    "a Policy with a status": (on_platform(a="1"), on_platform(a="2") | {"status": {"a": "b"}}),
+}
+
+
+@pytest.mark.parametrize("case", MET_BY_A_FRESH_CLUSTER)
+def test_the_job_does_not_break_a_policy_that_talm_alone_might_skip(tmp_path, case):
+    ran, made = for_the_hub(tmp_path, restoring(*MET_BY_A_FRESH_CLUSTER[case]))
+    assert waves_in(made) == [1]
+    (note,) = [line for line in ran.stderr.splitlines() if "[LeftToACM]" in line]
+    assert all(words in note for words in ("before wave 2", "Policy w2", "TALM enforce Policy w3"))
+
+
+@pytest.mark.parametrize("case", NOT_MET_BY_A_FRESH_CLUSTER)
+def test_the_job_may_break_a_policy_that_talm_would_enforce_anyway(tmp_path, case):
+    _, made = for_the_hub(tmp_path, restoring(*NOT_MET_BY_A_FRESH_CLUSTER[case]))
+    assert waves_in(made) == [1, 2]
+
+
+@pytest.mark.parametrize(("installed", "waves"), [("2", [1]), ("3", [1, 2])])
+def test_an_extra_manifest_tells_whether_the_fresh_cluster_meets_a_policy(tmp_path, installed, waves):
+    references = [{"name": "du-1-ztp-apply"}, {"name": "extra"}]
+    extra = o.configmap("extra", "du-1", data={"settings.yaml": o.to_yaml(settings(a=installed))})
+    repository = Repository(tmp_path).write(
+        placed(*restoring(settings(a="1"), settings(a="2"))),
+        [cluster_instance("du-1", extraManifestsRefs=references), extra],
+    )
+    assert repository.each_site().code == 0
+    assert waves_in(repository.bundle_of("du-1")) == waves
+
+
+def test_a_seed_image_may_meet_any_policy(tmp_path):
+    _, made = for_the_hub(tmp_path, restoring(settings(a="1"), settings(a="2")), "--image-based")
+    assert waves_in(made) == [1]
+
+
 def test_a_policy_with_a_status_is_never_skipped_and_so_needs_no_earlier_end(tmp_path):
     awaited = widget(status=conditions(Ready="True"))
     _, made = for_the_hub(tmp_path, in_waves([], [PAUSED], [RESUMED], [PAUSED, awaited]))
@@ -153,6 +215,8 @@ def test_the_core_reference_ends_before_wave_201(shared_data):
 
 
 # A model of a cluster, of ACM and of TALM. A cluster maps the name of each ConfigMap to its data.
+
+PLATFORMS_OWN = "df"  # A fresh cluster may have these ConfigMaps, with any data.
 
 
 @dataclass
@@ -209,11 +273,15 @@ def random_site(seed):
         ModelPolicy(f"w{wave}", wave, job, demands()) for wave, job in zip(waves, job_waves, strict=True)
     ]
     excluded = [f"--exclude=Policy/{rng.choice(policies).name}"] if rng.random() < 0.2 else []
-    return {name: data() for name in names if rng.random() < 0.2}, policies, excluded
+    fresh = {name: data() for name in names if name in PLATFORMS_OWN and rng.random() < 0.6}
+    return fresh, policies, excluded
 
 
 def as_policy(model):
-    entries = [entry(settings(name, **data), compliance) for compliance, name, data in model.demands]
+    entries = [
+        entry(settings(name, "openshift-config" if name in PLATFORMS_OWN else "default", **data), compliance)
+        for compliance, name, data in model.demands
+    ]
     annotations = {"ztp-apply/wave": str(model.job_wave)} if model.job_wave != model.wave else {}
     return policy(*entries, name=model.name, wave=str(model.wave), annotations=annotations)
 
@@ -225,12 +293,8 @@ def test_talm_ends_after_the_job_where_it_would_end_alone(tmp_path):
         ran, made = for_the_hub(tmp_path, map(as_policy, policies), *excluded)
         assert made or NOTHING_SHIPS in ran.stderr, ran.stderr
         prepared = after_the_job(fresh, made.payload if made else [])
-        in_order = after_talm(fresh, policies, has_status_in_time=False)
-        assert after_talm(prepared, policies, has_status_in_time=False) == in_order, seed
-
-        # Alone, TALM skips a Policy that the fresh cluster happens to meet, even if it then undoes that.
-        # After the Job it may enforce that Policy instead, as it does whenever the status comes late.
-        alone = after_talm(fresh, policies, has_status_in_time=True)
-        assert after_talm(prepared, policies, has_status_in_time=True) in (alone, in_order), seed
+        for has_status_in_time in (False, True):
+            alone = after_talm(fresh, policies, has_status_in_time)
+            assert after_talm(prepared, policies, has_status_in_time) == alone, (seed, has_status_in_time)
         outcomes.append("nothing" if not made else "cut" if "ends before" in ran.stderr else "whole")
     assert min(outcomes.count("cut"), outcomes.count("whole")) > 30

@@ -45,7 +45,7 @@ class ObjectName(NamedTuple):
 
 @dataclass(frozen=True)
 class ObjectChange:
-    """What the Job or ACM does to one object."""
+    """What the Job, ACM or the installer does to one object."""
 
     fields: Json  # What is set on an object that exists.
     status: Json  # What is then awaited.
@@ -74,6 +74,10 @@ class ObjectChange:
             deletes=template.compliance is Compliance.MUST_NOT_HAVE,
             is_exact=template.compliance is Compliance.MUST_ONLY_HAVE,
         )
+
+    @classmethod
+    def by_the_installer(cls, obj: Json) -> "ObjectChange":
+        return cls(comparable(obj), status={}, replaced=frozenset(), deletes=False, is_exact=False)
 
     def applied_to(self, live: Json) -> Json:
         """Return the object as this write leaves it."""

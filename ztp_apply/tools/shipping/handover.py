@@ -2,15 +2,17 @@
 
 When a cluster is imported, TALM looks at its Policies once. It skips for good each one that is Compliant
 and declares no status. It enforces the others in the order of their waves. That is harmless while Policies
-agree. Where a later Policy overrides an earlier one, the Job can mislead TALM in two ways:
+agree. Where a later Policy overrides an earlier one, the Job can mislead TALM in three ways:
 
 1. The Job applies both. The earlier Policy is then NonCompliant and the later one Compliant, so TALM
    enforces the earlier and skips the later. The bundle therefore ends before the overriding wave.
-2. The Job applies neither, but makes the later one Compliant all the same, as when waves 1 and 3 pause a
+2. The Job applies the earlier one, where the fresh cluster met the later one, which TALM would have skipped.
+   TALM now enforces it, and may delete what it would have left. The bundle ends before the earlier one.
+3. The Job applies neither, but makes the later one Compliant all the same, as when waves 1 and 3 pause a
    pool and wave 2 resumes it. TALM enforces wave 2 and skips wave 3. The bundle therefore ends before
    the first wave that writes any object of such a Policy.
 
-An earlier end leaves more Policies to TALM, so the second rule is applied until the end stops moving.
+An earlier end leaves more Policies to TALM, so the third rule is applied until the end stops moving.
 """
 
 from collections import defaultdict
@@ -24,6 +26,7 @@ from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.origin import origins_of
 from ztp_apply.tools.policies.rules.policy import title_of
 from ztp_apply.tools.shipping.demands import ObjectChange, ObjectName, changes_anything, violates
+from ztp_apply.tools.shipping.fresh_cluster import FreshCluster
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,9 @@ class Cut:
 def find_cut(
     manifests: Sequence[Manifest],
     templates: Sequence[ObjectTemplate],
-    left_out: Sequence[ObjectTemplate] = (),
-    no_later_than: Cut | None = None,
+    left_out: Sequence[ObjectTemplate],
+    fresh_cluster: FreshCluster,
+    no_later_than: Cut | None,
 ) -> Cut | None:
     """Return where the bundle must end, or None if every wave can ship.
 
@@ -52,6 +56,8 @@ def find_cut(
     cut = no_later_than
     if override := _first_override(_before(cut, managed), templates):
         cut = cut_before(*override, manifests)
+    if breach := _first_breach(_before(cut, managed), [*templates, *left_out], fresh_cluster):
+        cut = cut_before(*breach, manifests)
     while misleading := _first_misleading(_before(cut, managed), templates, left_out, cut):
         cut = cut_before(*misleading, manifests)
     return cut
@@ -103,9 +109,8 @@ def _first_override(
     for manifest in manifests:
         for demand in demands.affected_by_manifest(manifest):
             if _is_applied_by_then(demand, manifest) and violates(ObjectChange.by_the_job(manifest), demand):
-                verb = "deletes" if manifest.options.deletes else "sets"
                 return manifest, (
-                    f"{_author(manifest)} {verb} {manifest.title}, "
+                    f"{_describe_write(manifest)}, "
                     f"which would leave Policy {demand.policy} (wave {demand.wave}) NonCompliant"
                 )
     return None
@@ -116,6 +121,32 @@ def _is_applied_by_then(demand: ObjectTemplate, manifest: Manifest) -> bool:
         # One wave's templates for one object are combined into the manifest, so only others can suffer.
         return manifest.options.deletes and ObjectName.of_object(demand.obj) != _name_of(manifest)
     return demand.wave is not None and demand.wave < manifest.wave
+
+
+def _first_breach(
+    shipped: list[Manifest], everything: list[ObjectTemplate], fresh_cluster: FreshCluster
+) -> tuple[Manifest, str] | None:
+    """Return the first manifest that makes a Policy NonCompliant which TALM might have skipped, and why."""
+    unmet = {template.policy for template in everything if not fresh_cluster.may_meet(template)}
+    enforced_anyway = unmet | _never_skipped(everything)
+    demands = _Demands(
+        each for each in everything if each.talm_wave is not None and each.policy not in enforced_anyway
+    )
+    for manifest in filter(changes_anything, shipped):
+        authors = {origin.name for origin in origins_of(manifest)}
+        for demand in demands.affected_by_manifest(manifest):
+            is_anothers = authors and demand.policy not in authors
+            if is_anothers and violates(ObjectChange.by_the_job(manifest), demand):
+                return manifest, (
+                    f"{_describe_write(manifest)}, which would make TALM enforce Policy {demand.policy} "
+                    f"(wave {demand.talm_wave}); alone it skips that Policy if the fresh cluster meets it"
+                )
+    return None
+
+
+def _never_skipped(templates: Iterable[ObjectTemplate]) -> set[str]:
+    """Return the Policies that declare a status, which TALM keeps on its list even if they are Compliant."""
+    return {template.policy for template in templates if template.obj.get("status") is not None}
 
 
 def _first_misleading(
@@ -157,7 +188,7 @@ def _needed_later(
     if not enforced:
         return {}
     demands = _Demands(everything)
-    never_skipped = {template.policy for template in everything if template.obj.get("status") is not None}
+    never_skipped = _never_skipped(everything)
     needed: dict[str, ObjectTemplate] = {}
     for earlier in enforced:
         write = ObjectChange.by_acm(earlier)
@@ -175,6 +206,8 @@ def _talm_enforces_in_order(earlier: ObjectTemplate, later: ObjectTemplate) -> b
     return (earlier.talm_wave, earlier.policy) < (later.talm_wave, later.policy)
 
 
-def _author(manifest: Manifest) -> str:
+def _describe_write(manifest: Manifest) -> str:
     names = [origin.name for origin in origins_of(manifest)]
-    return f"Policy {listing(names)}" if names else "a plain manifest"
+    author = f"Policy {listing(names)}" if names else "a plain manifest"
+    verb = "deletes" if manifest.options.deletes else "sets"
+    return f"{author} {verb} {manifest.title}"

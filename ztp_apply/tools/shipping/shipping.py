@@ -24,6 +24,7 @@ from ztp_apply.tools.policies.rules import external
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.origin import origins_of
 from ztp_apply.tools.shipping import handover, node, secret_values
+from ztp_apply.tools.shipping.fresh_cluster import FreshCluster
 from ztp_apply.tools.shipping.own_objects import OwnObjects
 
 # What a manifest list must include, by a ClusterInstance's cpuArchitecture. An x86_64 site needs no note.
@@ -74,7 +75,8 @@ def decide(manifests: Sequence[Manifest], around: Circumstances) -> Shipment:
     cut = None
     if around.has_hub:
         dependents = _cut_before_dependents(harmless, left_to_acm)
-        cut = handover.find_cut(harmless, around.templates, around.left_out, dependents)
+        fresh_cluster = FreshCluster(around.extra_manifests, around.is_image_based)
+        cut = handover.find_cut(harmless, around.templates, around.left_out, fresh_cluster, dependents)
     shipped = [manifest for manifest in harmless if cut is None or manifest.wave < cut.wave]
     if cut:
         findings += _on_cut(cut, harmless)
