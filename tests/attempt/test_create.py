@@ -131,7 +131,7 @@ def test_waiting_costs_no_requests_per_manifest(site, api, ns):
     before = len(job.requests())
     for ticks in range(1, 6):
         job.advance(125)
-        job.says("progress:", times=ticks)
+        job.ticks(ticks)
     assert len(job.requests()) - before < 100
     assert len(job.writes()) < 100
     api.create(o.crd(site.group))
@@ -153,7 +153,7 @@ def test_a_crd_whose_names_clash_is_not_done(site, api):
     clashing = o.crd(site.group, "Gadget")
     clashing["spec"]["names"]["shortNames"] = ["widgets"]
     job = site.apply(clashing)
-    job.says("NotEstablished", "NamesAccepted is not True")
+    job.logs("NotEstablished", naming="NamesAccepted")
     api.delete(first)
     assert job.exits(0).states == {f"gadgets.{site.group}": "Created"}
 
@@ -276,7 +276,7 @@ def test_live_workers_are_bounded(site, proxy, ns):
         ZTP_ABORT_INTERVAL="100ms",
     )
     eventually(lambda: len(held.hits) >= 3)
-    job.says("progress:", times=len(job.said("progress:")) + 3)
+    job.ticks(job.ticks() + 3)
     assert len(held.hits) == 3
     release.set()
     job.exits(0)

@@ -42,7 +42,7 @@ class TestOwner:
     def test_a_cluster_scoped_owner_owns_anything_once_it_exists(self, site, api, ns):
         payload = o.configmap("c", ns), o.namespace(o.unique("own")), o.crd(site.group, scope="Cluster")
         job = site.apply(*payload, ZTP_OWNER=f"{site.group}/v1/Widget/boss")
-        job.says("OwnerMissing", "Widget boss")
+        job.logs("OwnerMissing", naming="Widget boss")
         uid = api.create(o.widget(site.group, "boss", None))["metadata"]["uid"]
         job.exits(0)
         assert [api.get(obj)["metadata"]["ownerReferences"][0]["uid"] for obj in payload[:2]] == [uid, uid]

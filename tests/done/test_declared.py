@@ -79,7 +79,7 @@ def test_a_declared_status_is_awaited_and_never_written(site, api, widget):
     assert "status" not in api.get(one)
     other = {"type": "Other", "status": "True"}
     api.set_status(one, {"conditions": [other, {"type": "Valid", "status": "False", "message": "no output"}]})
-    job.says("NotAsDeclared", 'condition Valid is "False", not "True" (no output)')
+    job.logs("NotAsDeclared", naming="no output")
     api.set_status(one, {"conditions": [other, {"type": "Valid", "status": "True"}], "size": "1024Mi"})
     assert job.exits(0).states == {"one": "Created"}
     assert len(job.writes()) == 1
@@ -131,7 +131,8 @@ def test_without_a_name_any_one_must_match_all_that_is_declared(site, api, widge
     for number in range(55):  # more than a page
         api.create(widget(f"far-{number}", spec={"size": 2}, labels={"nic": "b"}))
     api.create(near := widget("near", labels={"nic": "a"}, status=BUSY))
-    job.says("NotAsDeclared", 'the nearest is near: status.sync is "InProgress", not "Succeeded"')
+    job.logs("NotAsDeclared", naming="InProgress")
+    assert job.said("near: status.sync")
     api.set_status(near, SYNCED)
     assert job.exits(0).writes() == []
 

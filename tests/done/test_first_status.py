@@ -21,7 +21,7 @@ def test_an_operator_that_speaks_late_is_heard(site, api, ns):
 def test_one_that_never_speaks_gets_thirty_seconds(site, api, ns):
     api.create(o.crd(site.group))
     job = site.apply(o.widget(site.group, "w", ns), command=STILL, **READY)
-    job.says("no status yet")
+    job.logs("NotReady", "w")
     job.advance(31)
     assert "because it has no status" in job.exits(0).rows["w"]["message"]
 

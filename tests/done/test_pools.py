@@ -76,10 +76,10 @@ def test_a_new_machine_config_is_done_when_its_pool_has_it(site, api, operator, 
     operator.may_update.clear()
     stray = mco.machine_config("stray", "no-such-role")
     job = site.apply(mco.machine_config("new", role, "quiet"), stray, ZTP_WAIT="ready")
-    job.says("new: waiting", "does not list MachineConfig new yet")
+    job.reaches("NotReady", "new")
     job.reaches("Created", "stray")
     operator.may_render.set()
-    job.says("new: waiting", f"All nodes are updating to rendered-{role}")
+    job.logs("NotReady", "new", naming=f"rendered-{role}")
     operator.may_update.set()
     job.exits(0)
     assert operator.is_settled(role)
@@ -101,14 +101,14 @@ def test_a_stale_updated_counts_for_no_way_of_waiting(site, api, operator, role)
         command=DRIVEN,
     )
     for row in ("old", "any MachineConfigPool", *waits):
-        job.says(f"{row}: waiting", "may not have been rendered since MachineConfig old changed")
+        job.logs("NotReady", row, naming="MachineConfig old")
     finish(job, operator, role)
 
 
 def test_a_change_that_renders_to_the_same_configuration_ends(site, api, operator, role):
     installed(api, operator, role, config := mco.machine_config("old", role, annotations=MERGE | READY))
     job = site.apply(config | {"spec": {"kernelType": ""}}, command=DRIVEN)
-    job.says("may not have been rendered")
+    job.reaches("NotReady", "old")
     assert job.hurry_until(step=5).exits(0).states == {"old": "Merged"}
 
 
@@ -118,9 +118,9 @@ def test_a_pool_waits_for_a_machine_config_of_its_own_wave(site, api, proxy, ope
     later = o.configmap("later", ns, annotations=wave(1))
     objects = observed_pool(role, "status"), mco.machine_config("new", role, "quiet"), later
     job = site.apply(*objects, ZTP_WAVES="true", via=proxy)
-    job.says(f"{role}: waiting", "MachineConfig new is still to be written first")
+    job.logs("NotReady", role, naming="MachineConfig new")
     refusals.times = 0
-    job.says(f"{role}: waiting", "does not list MachineConfig new yet")
+    job.logs("NotReady", role, naming="MachineConfig new", times=2)
     assert not api.get(later)
     operator.release()
     job.exits(0)
@@ -137,7 +137,7 @@ def test_a_pool_waits_until_it_has_dropped_a_deleted_machine_config(site, api, o
     gone = mco.machine_config("old", role, annotations={"ztp-apply/on-existing": "delete"})
     api.delete(gone)  # by an earlier run
     job = site.apply(gone, observed_pool(role, "ready", **wave(1)), ZTP_WAVES="true", command=DRIVEN)
-    job.says("still lists MachineConfig old, which is gone")
+    job.logs("NotReady", role, naming="MachineConfig old")
     finish(job, operator, role)
 
 
@@ -146,7 +146,7 @@ def test_a_later_wave_s_pool_waits_for_what_is_still_to_be_generated(site, api, 
     operator.may_generate.clear()
     objects = generator(kind, role), observed_pool(role, "status", **wave(1))
     job = site.apply(*objects, ZTP_WAVES="true", command=DRIVEN)
-    job.says(f"does not have the MachineConfig from {kind} {kind.lower()} yet")
+    job.logs("NotReady", role, naming=f"{kind} {kind.lower()}")
     finish(job, operator, role)
 
 
@@ -155,7 +155,7 @@ def generators_are_done_only_after_the_reboot(site, operator, role):
     operator.may_update.clear()
     job = site.apply(*(generator(kind, role) for kind in kinds), ZTP_WAIT="ready", command=DRIVEN)
     for kind in kinds:
-        job.says(f"{kind.lower()}: waiting", f"MachineConfigPool {role}: Updated is not True")
+        job.logs("NotReady", kind.lower(), naming="Updated")
     finish(job, operator, role)
 
 
@@ -180,10 +180,10 @@ def test_a_changed_profile_is_not_done_by_its_old_status(site, api, operator, ro
     operator.may_generate.clear()
     profile["spec"]["cpu"]["isolated"] = "2-7"
     job = site.apply(profile, command=DRIVEN)
-    job.says("may not have been rendered since PerformanceProfile")
+    job.reaches("NotReady", "performanceprofile")
     operator.may_update.clear()
     operator.may_generate.set()
-    job.says("Updated is not True")
+    job.logs("NotReady", naming="Updated")
     finish(job, operator, role)
 
 
@@ -194,7 +194,7 @@ def test_a_paused_pool_s_nodes_are_not_awaited_until_it_is_unpaused(site, api, o
     assert job.exits(0).warnings == {"new": ["PoolPaused"], role: ["PoolPaused"]}
     operator.may_update.clear()
     job = site.apply(config, mco.pool(role, paused=False, annotations=MERGE), ZTP_WAIT="ready")
-    job.says("new: waiting", "Updated is not True")
+    job.logs("NotReady", "new", naming="Updated")
     operator.release()
     assert job.exits(0).warnings == {}
 
@@ -206,7 +206,7 @@ def test_a_paused_pool_whose_render_fails_is_no_success(site, api, operator, rol
     config = mco.machine_config("bad", role, annotations=READY if wait == "machine config" else {})
     config["spec"]["kernelType"] = mco.BAD_KERNEL
     job = site.apply(config, *([] if wait == "machine config" else [observed_pool(role, wait)]))
-    job.says("does not list MachineConfig bad yet")
+    job.logs("NotReady", naming="MachineConfig bad")
     operator.release()
     assert job.reaches("Degraded").is_running
 
@@ -215,7 +215,7 @@ def test_the_final_check_sees_a_later_wave_s_machine_config(site, api, operator,
     operator.may_render.clear()
     config = mco.machine_config("new", role, "quiet", annotations=wave(1))
     job = site.apply(observed_pool(role, "ready"), config, ZTP_WAVES="true")
-    job.says(f"{role}: waiting", "does not list MachineConfig new yet")
+    job.logs("NotReady", role, naming="MachineConfig new")
     operator.release()
     job.exits(0)
     assert operator.is_settled(role)
@@ -252,10 +252,11 @@ def test_anothers_refused_kubelet_config_is_named_and_the_render_is_awaited_afte
     refused["spec"]["kubeletConfig"] = mco.REFUSED
     installed(api, operator, role, refused)
     job = site.apply(mco.machine_config("old", role, "loud", annotations=MERGE | READY), command=DRIVEN)
-    job.reaches("Degraded").says("KubeletConfig kubeletconfig is refused", "clusterDomain is not allowed")
+    job.reaches("Degraded", "old").logs("Degraded", "old", naming="clusterDomain is not allowed")
+    assert job.said("Degraded", "KubeletConfig kubeletconfig")
     operator.may_render.clear()  # as in the operator's backoff
     api.delete(refused)
-    job.says("a refused config was in the way")
+    job.reaches("NotReady", "old")
     finish(job, operator, role)
 
 
@@ -263,10 +264,10 @@ def test_a_mirror_set_is_ready_only_with_its_pools(site, api, operator, role):
     api.ensure(o.crd("config.openshift.io", "ImageDigestMirrorSet", scope="Cluster"))
     mirrors = o.obj("config.openshift.io/v1", "ImageDigestMirrorSet", role, annotations=READY, spec={"a": 1})
     job = site.apply(mirrors, command=DRIVEN)
-    job.says(f"may not have been rendered since ImageDigestMirrorSet {role} changed")
+    job.reaches("NotReady", role)
     operator.may_update.clear()
     api.create(mco.machine_config(f"99-{role}-generated-registries", role, "mirrors"))
-    job.says("Updated is not True")
+    job.logs("NotReady", naming="Updated")
     finish(job, operator, role)
 
 

@@ -33,7 +33,7 @@ def test_a_rollout_is_followed_by_watch_and_holds_no_worker(site, api, ns):
     job.reaches("Created", "after")
     status = {"observedGeneration": 1, "replicas": 3, "updatedReplicas": 3, "readyReplicas": 3}
     api.set_status(deployment, status | {"availableReplicas": 1})
-    job.says("1 of 3 replicas available")
+    job.logs("NotReady", "app", naming="1 of 3")
     api.set_status(deployment, status | {"availableReplicas": 3})
     assert job.exits(0).states == {"app": "Created", "after": "Created"}
     assert len(job.requests("get", "deployments")) <= 4
@@ -234,6 +234,6 @@ def test_a_copied_csv_is_noticed_by_its_event(site, api, olm_objects, ns):
     csv = o.obj("operators.coreos.com/v1alpha1", "ClusterServiceVersion", "op.v1", ns)
     awaited = csv | {"metadata": csv["metadata"] | {"annotations": {"ztp-apply/on-missing": "wait"}}}
     job = site.apply(awaited, command=STILL)  # so that no timer can notice it
-    job.says("NotCreatedYet")
+    job.logs("NotCreatedYet")
     api.create(csv | {"metadata": csv["metadata"] | {"labels": {"olm.copiedFrom": "elsewhere"}}})
-    job.says("op.v1: unchanged")
+    job.logs("unchanged", "op.v1")

@@ -73,7 +73,7 @@ def test_a_replaced_token_is_read_on_401(site, plane, api, mount, account, proxy
 
     proxy.choose = lambda _: revoked
     proxy.cut_connections()
-    job.says("not usable, Unauthorized")
+    job.logs("Unauthorized")
     successor = plane.account()
     (mount / "token").write_text(successor.token)
     api.create(o.namespace(late))
@@ -89,7 +89,7 @@ def test_a_replaced_ca_is_picked_up_and_nothing_is_sent_before(
     job.reaches("NamespaceMissing")
     proxy.use(renewed := pki.issue(tmp_path_factory.mktemp("pki"), "renewed"))
     api.create(o.namespace(late))
-    job.says("not usable", "certificate verify failed")
+    job.logs("ServerUnreachable", naming="certificate verify failed")
     assert not api.get(o.configmap("c", late))
     shutil.copy(renewed.ca, mount / "ca.crt")
     job.exits(0)

@@ -45,7 +45,7 @@ def test_the_server_is_killed_and_restarted_in_every_phase(fresh_plane):
     assert not api.get(many[-1])
     restart()
     eventually(lambda: len(job.said(": created")) + len(job.said(": unchanged")) == len(many))
-    job.says("NoProvider", times=60)
+    job.logs("NoProvider", times=60)
     lines_before = len(job.lines)
     restart()
     api.create(o.crd(site.group))
@@ -143,8 +143,8 @@ def test_a_frozen_server_is_outlasted(site, plane, api, ns):
     job.reaches("NamespaceMissing")
     with plane.frozen():
         frozen_from_the_start = site.start()
-        frozen_from_the_start.says("the API server is not usable")
-        job.says("progress:", times=len(job.said("progress:")) + 2)
+        frozen_from_the_start.logs("ServerUnreachable")
+        job.ticks(job.ticks() + 2)
     api.create(o.namespace(late))
     job.exits(0)
     frozen_from_the_start.exits(0)
@@ -271,7 +271,7 @@ def test_a_late_start_gives_up_on_a_server_that_stays_away(site, install, proxy,
     site.payload(o.configmap("c", ns))
     proxy.inject("GET .*ztp-post-provision", go_away)
     job = site.start_gated(via=proxy, command=DRIVEN)
-    job.says("the API server is not usable")
+    job.logs("ServerUnreachable")
     assert "ServerUnreachable" in job.hurry_until(lambda: not job.is_running).exits(1).lines[-1]
 
 
@@ -283,7 +283,7 @@ def test_a_restart_that_answers_429_is_an_outage(site, api, proxy):
         proxy.choose = lambda _, fault=fault: fault
         seen = len(proxy.seen)
         proxy.cut_connections()
-        job.says("not usable, ServerUnreachable")
+        job.logs("ServerUnreachable")
         eventually(lambda seen=seen: sum(line == "GET /api" for _, line in proxy.seen[seen:]) > 2)
     assert not job.said("is back")
     proxy.heal()

@@ -102,8 +102,26 @@ class Job:
         eventually(seen, lambda: f"{code} in the status of:\n{self.log}")
         return self
 
+    def logs(self, code, name=None, naming="", times=1):
+        """Waits as `reaches` does, but by the log: for a state that passes, or when there is no status.
+
+        `naming` is a name or a value of the test's own, which tells two waits with one reason apart.
+        """
+        self.says(code, f"{name}: " if name else "", naming, times=times)
+        return self
+
+    def awaits(self, name):
+        """Waits until it has read the start condition, and found the object of this name in the way."""
+        self.says("start condition", name)
+        return self
+
+    def ticks(self, count=0):
+        """Waits until its abort ticker has ticked this many times in all. Returns how often it has."""
+        eventually(lambda: len(self.said("progress:")) >= count, lambda: f"{count} ticks in:\n{self.log}")
+        return len(self.said("progress:"))
+
     def says(self, *parts, times=1):
-        """Waits for a line with all of these in it. For where the wording is the point; else `reaches`."""
+        """Waits for a line with all of these in it. It is only for a test of what the Job says."""
 
         def seen():
             has_ended = not self._reader.is_alive()

@@ -227,7 +227,8 @@ def test_the_head_of_a_changed_catalog_counts_only_once_olm_has_connected_to_it(
     job, catalog = change_catalog(site, address="new.example.com:50051")
     job.reaches("SubscriptionPending", "app")
     job.advance(600)
-    job.says("progress: 1 of 2 done")
+    job.ticks(1)
+    assert job.reasons["app"] == "SubscriptionPending"
     connection = {"address": catalog["spec"]["address"], "lastConnect": "2100-01-01T00:00:00Z"}
     api.set_status(catalog, {"connectionState": connection})
     eventually(lambda: "the package server gets 30s" in job.rows["app"]["message"], lambda: job.log)

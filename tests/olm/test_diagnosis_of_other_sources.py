@@ -46,9 +46,9 @@ def test_a_cycling_csv_is_reported_once(site, api, webhook, ns, package, olm_obj
         job.reaches("OperatorInstalling", "w")
         for length in range(1, 6):
             api.set_status(csv, history(*(cycle * 2)[:length]))
-            job.says("OperatorFailed", "InstallComponentFailed: bad selector")
+            job.logs("OperatorFailed", naming="InstallComponentFailed: bad selector")
         api.set_status(csv, history(*cycle, ("Failed", "InstallCheckFailed", "another error")))
-        job.says("another error")
+        job.logs("OperatorFailed", naming="another error")
         first, second = job.said("Widget")[-2:]
     assert job.said("OperatorFailed")[:2] == [first, second]
     assert "another error" in second

@@ -52,11 +52,12 @@ def test_a_diagnosis_with_new_words_is_logged_again(site, api, webhook, operator
     webhook.serve = lambda request: request.reply(503, b"starting")
     job = site.apply(o.widget(site.group, "w", ns))
     operator.may_register.set()
-    job.says("failed calling webhook", "waiting for deployment widgets")
+    job.logs("OperatorInstalling", naming="waiting for deployment widgets")
     api.set_status(
         o.obj(V1ALPHA1, "ClusterServiceVersion", operator.csv_name, ns), {"message": "cannot pull"}
     )
-    job.says("failed calling webhook", "cannot pull")
+    job.logs("OperatorInstalling", naming="cannot pull")
+    assert job.said("failed calling webhook", "cannot pull")
 
 
 def test_a_csv_that_succeeds_releases_it_too(site, api, operator, ns):

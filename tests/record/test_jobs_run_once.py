@@ -50,7 +50,7 @@ def kill_at(site, proxy, pattern, is_stored):
 def test_its_create_waits_for_the_record(site, api, proxy, ns):
     proxy.inject(STATUS_WRITES, SERVER_ERROR, times=FOR_EVER)
     job = site.apply(task(ns), via=proxy)
-    job.says("task: waiting, ProgressNotRecorded")
+    job.logs("ProgressNotRecorded", "task")
     assert job.writes() == []
     proxy.heal()
     assert job.exits(0).stored_writes() == [("create", "task")]

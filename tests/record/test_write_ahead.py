@@ -50,7 +50,7 @@ def finish(job, api, ns):
 def test_it_waits_while_the_status_cannot_be_written(site, api, proxy, ns, claim, fault, remedy):
     proxy.inject(STATUS_WRITES, fault, times=FOR_EVER)
     job = site.apply(*replaced_claim(ns), in_wave(1, o.configmap("lasting", ns)), via=proxy, **WAVES)
-    job.says("claim: waiting, ProgressNotRecorded", remedy)
+    job.says("claim: ", "ProgressNotRecorded", remedy)
     eventually(lambda: api.get(o.configmap("lasting", ns)))
     assert api.get(claim) == claim
     proxy.heal()
@@ -62,7 +62,7 @@ def test_a_wait_without_a_name_holds_the_wave_that_takes_its_match_away(site, ap
     nameless = in_wave(1, o.configmap(None, ns, data=claim["data"]), on_missing="wait")
     deletion = in_wave(2, o.configmap("claim", ns), on_existing="delete")
     job = site.apply(nameless, deletion, via=proxy, **WAVES)
-    job.says("any ConfigMap", "ProgressNotRecorded")
+    job.logs("ProgressNotRecorded", naming="any ConfigMap")
     assert api.get(claim) == claim
     proxy.heal()
     job.exits(0)
@@ -99,7 +99,7 @@ def test_the_later_copy_waits_too(site, api, proxy, ns, claim):
 
     proxy.inject("^DELETE", break_the_status)
     job = site.apply(*replaced_claim(ns), via=proxy, **WAVES)
-    job.says("claim: waiting, ProgressNotRecorded")
+    job.logs("ProgressNotRecorded", "claim")
     job.kill()
     assert not api.get(claim)
     finish(site.start(**WAVES), api, ns)
@@ -113,7 +113,7 @@ def test_two_merges_of_one_field_wait_but_merges_that_agree_do_not(site, api, pr
     proxy.inject("ztp-apply-status", FORBIDDEN, times=FOR_EVER)
     site.apply(merge(1, "agreed", a="1"), merge(2, "agreed", a="1", b="2"), via=proxy, **WAVES).exits(0)
     job = site.apply(merge(1, "changed", a="1"), merge(2, "changed", a="2"), via=proxy, **WAVES)
-    job.says("changed: waiting, ProgressNotRecorded")
+    job.logs("ProgressNotRecorded", "changed")
     assert job.writes() == []
 
 
@@ -130,7 +130,7 @@ def test_a_retry_that_cannot_read_it_waits_and_leaves_it_whole(site, api, proxy,
     proxy.inject(STATUS_READS, fault, times=FOR_EVER)
     before = site.jobs[0].result
     retry = site.start(via=proxy, command=DRIVEN, **WAVES)
-    retry.says("claim: waiting, ProgressNotRecorded")
+    retry.logs("ProgressNotRecorded", "claim")
     retry.advance(600)
     seen = len(proxy.seen)
     eventually(lambda: len(proxy.seen) > seen + 2)

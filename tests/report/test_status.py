@@ -97,7 +97,7 @@ def test_more_objects_than_fit_are_cut_with_the_unfinished_first(site, ns, tmp_p
 def test_failing_to_write_it_never_changes_the_exit_code(site, proxy, ns, fault):
     proxy.inject("ztp-apply-status", fault, times=10**6)
     job = site.apply(o.configmap("c", ns), via=proxy, command=DRIVEN)
-    job.says("/c: created")
+    job.logs("created", "c")
     job.hurry_until(lambda: not job.is_running).exits(0)
     assert job.said("WARNING", "cannot write the status ConfigMap")
 
@@ -221,7 +221,7 @@ def test_no_secret_value_is_printed_even_when_echoed(site, webhook, ns):
         bare="just-a-password",
     )
     job = site.start(ZTP_LOG_LEVEL="debug", ZTP_REJECT_TIMEOUT="0s")
-    job.says("AdmissionDenied", "echo")
+    job.logs("AdmissionDenied", naming="echo")
     job.reaches("Failed", "not-base64").reaches("Failed", "docker")
     job.process.terminate()
     everything = job.exits(1).log + json.dumps(job.result) + job.termination_message

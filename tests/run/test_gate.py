@@ -35,7 +35,7 @@ def test_the_packageserver_alone_does_not_open_the_gate(site, install, ns):
     install.packageserver()
     site.payload(o.configmap("settings", ns))
     job = site.start_gated(ZTP_TIMEOUT="1h", command=STILL)
-    job.says("ClusterVersion version does not exist yet")
+    job.awaits("ClusterVersion")
     job.advance(3600)
     job.exits(1)
     assert job.writes() == []
@@ -60,7 +60,7 @@ def test_override_skips_the_gate(site, ns, flag):
 
 def test_override_false_keeps_the_gate(site):
     # Every run begins with the reason WaitingForStart, so only the message shows that the gate holds it.
-    site.start_gated("-override=false").says("ClusterVersion version does not exist yet")
+    site.start_gated("-override=false").awaits("ClusterVersion")
 
 
 def test_the_end_of_the_install_stops_a_stuck_run(site, install, ns):
@@ -156,7 +156,7 @@ def test_a_late_start_names_what_is_missing_and_writes_nothing(site, install, ap
     site.payload(there, o.configmap("absent", ns), o.widget(site.group, "unserved", ns))
     install.begin()
     job = site.start_gated(END_CONDITION_EXTENSION_TIME="1h")
-    job.says("packageserver")
+    job.awaits("packageserver")
     install.finish()
     job.exits(1)
     assert job.reasons == {"there": "AlreadyExists", "absent": "NotInPlace", "unserved": "NotInPlace"}
@@ -237,11 +237,11 @@ def test_the_olm_gate_ignores_the_install(site, install, api):
     install.finish()
     site.payload(o.configmap("c", late := o.unique("late")))
     job = site.start(ZTP_GATE="olm", ZTP_ABORT_INTERVAL="100ms")
-    job.says("packageserver does not exist yet")
+    job.awaits("packageserver")
     assert job.writes() == []
     install.packageserver()
     job.reaches("NamespaceMissing")
-    job.says("progress:", times=3)
+    job.ticks(3)
     api.create(o.namespace(late))
     assert job.exits(0).states == {"c": "Created"}
 
@@ -256,7 +256,7 @@ def test_the_gate_opens_on_a_cluster_that_will_never_have_olm(site, install, api
     install.begin()
     site.payload(o.configmap("settings", ns))
     job = site.start(ZTP_GATE=gate)
-    job.says("packageserver does not exist yet")  # The reason is the same before it has looked.
+    job.awaits("packageserver")  # The reason is the same before it has looked.
     set_capabilities(api, known=["OperatorLifecycleManager", "NodeTuning"], enabled=["NodeTuning"])
     assert job.exits(0).states == {"settings": "Created"}
 
@@ -267,7 +267,7 @@ def test_the_gate_waits_for_an_olm_that_is_enabled_or_not_optional(site, install
     set_capabilities(api, known=capabilities, enabled=capabilities)
     site.payload(o.configmap("settings", ns))
     job = site.start_gated(ZTP_TIMEOUT="1h", command=STILL)
-    job.says("packageserver does not exist yet")  # By now it has read the ClusterVersion.
+    job.awaits("packageserver")  # By now it has read the ClusterVersion.
     job.advance(3600)
     assert (job.exits(1).status["reason"], job.writes()) == ("WaitingForStart", [])
 

@@ -86,7 +86,7 @@ def test_an_earlier_copys_wait_lasts_to_the_end_and_needs_a_current_status(site,
     api.create(o.crd(site.group))
     api.create(live := widget_in(1, site, size=1) | {"status": validity("True", observedGeneration=1)})
     job = site.apply(widget_in(10, site, "True", size=1), widget_in(100, site, size=2), **WAVES)
-    job.says("has not seen this generation")
+    job.logs("NotReady", naming="generation")
     job.kill()
     retry = site.start(**WAVES).reaches("NotReady")
     api.set_status(live, validity("False", observedGeneration=2))

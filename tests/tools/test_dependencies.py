@@ -171,7 +171,7 @@ def test_the_job_deletes_nothing_before_its_dependency_is_compliant_even_on_a_re
     first.reaches("NotAsDeclared")
     first.kill()
     retry = installer.start_job(fresh_plane)
-    retry.says("NotAsDeclared")
+    retry.logs("NotAsDeclared")
     assert api.get(old)
     api.set_status(api.get(new), READY)
     retry.exits(0)

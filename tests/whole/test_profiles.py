@@ -26,7 +26,7 @@ def test_the_du_profile_lands_whole(fresh_plane, shared_data, profile, count, wh
     with StandInOlm(api, du.packages, approves_manual_plans=who_approves == "lab"):
         install.begin()
         job = start_job(fresh_plane, fresh_plane.account(), ZTP_APPROVE_INSTALL_PLANS=who_approves == "job")
-        job.says("packageserver")
+        job.awaits("packageserver")
         install.packageserver()
         job.exits(0)
 
