@@ -135,6 +135,7 @@ MET_BY_A_FRESH_CLUSTER = {
     "a deletion": (settings(a="1"), gone(settings())),
     "a platform default": (paused_pool("master", True), paused_pool("master", False)),
     "an object in the platform's namespace": (on_platform(a="1"), on_platform(a="2")),
+    "a Policy with a status": (on_platform(a="1"), on_platform(a="2") | {"status": {"a": "b"}}),
     "a label of the platform's namespace": [
         o.namespace("openshift-config", labels={"a": value}) for value in "12"
     ],
@@ -144,7 +145,6 @@ NOT_MET_BY_A_FRESH_CLUSTER = {
     "an operator's kind": (widget(spec={"a": 1}), widget(spec={"a": 2})),
     "the user's pool": (paused_pool("edge", True), paused_pool("edge", False)),
     "a deletion beside a new object": (settings(a="1"), gone(settings()), settings("new", a="1")),
-    "a Policy with a status": (on_platform(a="1"), on_platform(a="2") | {"status": {"a": "b"}}),
 }
 
 
@@ -179,10 +179,10 @@ def test_a_seed_image_may_meet_any_policy(tmp_path):
     assert waves_in(made) == [1]
 
 
-def test_a_policy_with_a_status_is_never_skipped_and_so_needs_no_earlier_end(tmp_path):
+def test_a_status_does_not_keep_talm_from_skipping_a_policy_whose_compliance_is_stale(tmp_path):
     awaited = widget(status=conditions(Ready="True"))
     _, made = for_the_hub(tmp_path, in_waves([], [PAUSED], [RESUMED], [PAUSED, awaited]))
-    assert waves_in(made) == [1, 2]
+    assert waves_in(made) == [1]
 
 
 def test_the_job_does_not_override_an_excluded_policy(tmp_path):

@@ -1,8 +1,9 @@
 """Finds the wave at which a bundle must end, so that TALM finishes the site as it would without the Job.
 
-When a cluster is imported, TALM looks at its Policies once. It skips for good each one that is Compliant
-and declares no status. It enforces the others in the order of their waves. That is harmless while Policies
-agree. Where a later Policy overrides an earlier one, the Job can mislead TALM in three ways:
+When a cluster is imported, TALM skips for good each Policy that is Compliant, and enforces the others in the
+order of their waves. It looks again at one that declares a status, but an evaluationInterval can keep the old
+answer standing, so any Policy may be skipped. That is harmless while Policies agree. Where a later Policy
+overrides an earlier one, the Job can mislead TALM in three ways:
 
 1. The Job applies both. The earlier Policy is then NonCompliant and the later one Compliant, so TALM
    enforces the earlier and skips the later. The bundle therefore ends before the overriding wave.
@@ -128,10 +129,7 @@ def _first_breach(
 ) -> tuple[Manifest, str] | None:
     """Return the first manifest that makes a Policy NonCompliant which TALM might have skipped, and why."""
     unmet = {template.policy for template in everything if not fresh_cluster.may_meet(template)}
-    enforced_anyway = unmet | _never_skipped(everything)
-    demands = _Demands(
-        each for each in everything if each.talm_wave is not None and each.policy not in enforced_anyway
-    )
+    demands = _Demands(each for each in everything if each.talm_wave is not None and each.policy not in unmet)
     for manifest in filter(changes_anything, shipped):
         authors = {origin.name for origin in origins_of(manifest)}
         for demand in demands.affected_by_manifest(manifest):
@@ -142,11 +140,6 @@ def _first_breach(
                     f"(wave {demand.talm_wave}); alone it skips that Policy if the fresh cluster meets it"
                 )
     return None
-
-
-def _never_skipped(templates: Iterable[ObjectTemplate]) -> set[str]:
-    """Return the Policies that declare a status, which TALM keeps on its list even if they are Compliant."""
-    return {template.policy for template in templates if template.obj.get("status") is not None}
 
 
 def _first_misleading(
@@ -188,13 +181,11 @@ def _needed_later(
     if not enforced:
         return {}
     demands = _Demands(everything)
-    never_skipped = _never_skipped(everything)
     needed: dict[str, ObjectTemplate] = {}
     for earlier in enforced:
         write = ObjectChange.by_acm(earlier)
         for later in demands.affected_by(ObjectName.of_object(earlier.obj), write.deletes):
-            is_at_risk = later.policy not in never_skipped and _talm_enforces_in_order(earlier, later)
-            if is_at_risk and violates(write, later):
+            if _talm_enforces_in_order(earlier, later) and violates(write, later):
                 needed.setdefault(later.policy, earlier)
     return needed
 
