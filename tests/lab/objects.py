@@ -1,6 +1,7 @@
 """Small manifests for the lab and the tests."""
 
 import itertools
+import re
 import secrets
 
 import yaml
@@ -96,8 +97,18 @@ def rule(groups, resources, verbs):
     return {"apiGroups": groups.split(","), "resources": resources.split(), "verbs": verbs.split()}
 
 
+class _Dumper(yaml.CSafeDumper):
+    """It also quotes the texts that only kubectl takes for a number or a boolean, such as 1e3 or y."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"[yYnN]$"), "yYnN")
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d*\.?\d+([eE][-+]?\d+)?|0o[0-7]+)$"), "-+.0123456789"
+)
+
+
 def to_yaml(*objects):
-    return yaml.dump_all(objects, Dumper=yaml.CSafeDumper, sort_keys=False)
+    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False)
 
 
 def from_yaml(text):

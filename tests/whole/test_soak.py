@@ -1,5 +1,6 @@
 """A few seeds of the soak, and proof that its judge notices when a safeguard is taken out of the Job."""
 
+import json
 import re
 import threading
 from collections import Counter
@@ -7,6 +8,7 @@ from random import Random
 
 import pytest
 
+from tests.lab import objects as o
 from tests.lab.job import COMMAND, patched
 from tests.lab.proxy import Proxy, held_until, lose_reply, relay
 from tests.lab.site import Site
@@ -49,6 +51,15 @@ def test_a_few_seeds_keep_the_promise(stage):
     tally = sum((soak_once(stage, seed) for seed in (7, 19, 21)), Counter())
     met = ("exit 0", "exit 1", "disaster: kill -9", "late starts", "fault on GET", "fault on POST")
     assert all(tally[name] for name in met), f"pick seeds that meet more: {tally}"
+
+
+def test_kubectl_reads_the_labs_texts_as_texts(stage):
+    texts = ["3398952018424e46", "1e-3", "089", "0o17", "y", "N"]
+    data = {f"key-{index}": text for index, text in enumerate(texts)}
+    manifest = o.to_yaml(o.configmap("texts", "default", data=data))
+    result = stage.plane.kubectl("create", "--dry-run=server", "-o=json", "-f-", stdin=manifest.encode())
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["data"] == data
 
 
 def test_all_parts_at_once_pass_with_the_job_as_it_is(stage, proxy):
