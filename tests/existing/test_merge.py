@@ -203,6 +203,30 @@ def test_a_change_between_the_look_and_the_write_is_kept(site, api, proxy, ns):
     assert api.get(before)["data"] == {"key": "value", "racer": "1", "ours": "1"}
 
 
+@pytest.mark.parametrize(
+    ("theirs", "state", "updates"),
+    [
+        ({"a": "1", "b": "2"}, "Unchanged", 0),
+        ({"a": "1", "b": "2", "racer": "3"}, "Unchanged", 0),
+        ({"a": "1"}, "Merged", 1),
+        ({"a": "1", "b": "other"}, "Merged", 1),
+    ],
+    ids=["the same merge", "and more", "a part of it", "another value"],
+)
+def test_a_merge_that_somebody_else_makes_first_is_not_repeated(site, api, proxy, ns, theirs, state, updates):
+    def someone_else_first(proxy, request):
+        api.patch(before, {"data": theirs})
+        faults.relay(proxy, request)
+
+    before = api.create(o.configmap("c", ns))
+    proxy.inject("^PUT", someone_else_first)
+    ours = {"a": "1", "b": "2"}
+    job = site.apply(o.configmap("c", ns, data=ours), via=proxy, **MERGE).exits(0)
+    assert job.states == {"c": state}
+    assert job.stored_writes().count(("update", "c")) == updates
+    assert api.get(before)["data"] == before["data"] | theirs | ours
+
+
 def test_a_cluster_version_is_merged_only_by_its_own_annotation(site, api, install):
     install.begin()
     upgrade = CLUSTER_VERSION | {"spec": {"desiredUpdate": {"version": "4.19.0"}}}

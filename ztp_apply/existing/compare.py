@@ -374,6 +374,9 @@ def _merge_for_current_version(target: Target, preview: Preview) -> Json:
     if not moved:
         wanted = preview.wanted | ({"status": live["status"]} if "status" in live else {})
         return objects.with_metadata(wanted, resourceVersion=objects.resource_version_of(live))
+    made_by_others = changes(preview.live, live, list(moved))
+    if all(change in made_by_others for change in preview.changes):
+        return {}  # Another pod, or ACM, has made the same merge, so a new preview may find nothing to write.
     # Under extend, only the server can say which entries are new.
     return {} if target.manifest.options.on_existing is OnExisting.EXTEND else work_out(target, live)
 
