@@ -1,6 +1,7 @@
 """A real etcd and kube-apiserver on loopback, which can be killed, frozen and audited."""
 
 import json
+import os
 import secrets
 import signal
 import socket
@@ -45,6 +46,11 @@ _AUDIT_POLICY = {
 class Account:
     user: str
     token: str
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 class ControlPlane:
@@ -191,6 +197,10 @@ class ControlPlane:
         command = [*self.kubectl_command(), *map(str, arguments)]
         return subprocess.run(command, input=stdin, capture_output=True, env={"HOME": str(self.folder)})
 
+    def cpu_seconds(self):
+        """The CPU time that the API server and etcd have used since they started."""
+        return cpu_seconds(self._server) + cpu_seconds(self._etcd)
+
     def audit_position(self):
         return (self.folder / "audit.log").stat().st_size
 
@@ -214,7 +224,7 @@ class ControlPlane:
         (self.folder / "tokens.csv").write_text(f"{token},lab,lab,system:masters\n")
         (self.folder / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
         self.api, self.admin_kubeconfig = Api(self.url, self.certificates, token), self.kubeconfig(token)
-        self._daemon(
+        self._etcd = self._daemon(
             "etcd",
             f"--data-dir={self.folder / 'etcd'}",
             f"--listen-client-urls={self._etcd_url}",

@@ -103,11 +103,13 @@ def one_site(contender, profile, rng):
     )
     to_exit = run.ended_at - max(olm.crd_created_at.values())
     lost = {"lost s": to_subscriptions + to_exit, "gate s": to_subscriptions, "exit s": to_exit}
-    return lost | {"requests": len(requests)} | memory(contender, run)
+    return lost | {"requests": len(requests)} | own_cost(contender, run)
 
 
-def memory(contender, run):
-    return {} if contender is kubectl_loop else {"MiB": run.peak_mib}  # of the loop, only its shell is seen
+def own_cost(contender, run):
+    if contender is kubectl_loop:
+        return {}  # Only the loop's shell is seen.
+    return {"CPU s": run.cpu, "MiB": run.peak_mib}
 
 
 def bulk(rounds):
@@ -121,10 +123,9 @@ def bulk(rounds):
                 place = Site(plane, None)
                 place.payload(*(objects := resources("bulk.example.com", place.ns, 1000)))
                 (manifests := plane.folder / "bulk.yaml").write_text(o.to_yaml(*objects))
-                run = Run(plane, contender, place.ns, manifests)
-                figures = {"s": run.finish(), "requests": len(run.requests())}
+                figures = one_bulk(plane, contender, place.ns, manifests)
                 assert len(plane.api.list("bulk.example.com/v1", "Widget", place.ns)) == 1000
-                results[contender.__name__].append(figures | memory(contender, run))
+                results[contender.__name__].append(figures)
         medians = report("1,000 custom resources", results)
         ratios(medians, "s")
         ten_thousand = [behind_a_late_crd(plane) for _ in range(min(rounds, 1))]
@@ -132,6 +133,20 @@ def bulk(rounds):
         "s"
     ]
     print(f"  {seconds / medians['ztp_apply']['s']:.3g} times the 1,000")
+
+
+def one_bulk(plane, contender, namespace, manifests):
+    servers_cpu_before = plane.cpu_seconds()
+    run = Run(plane, contender, namespace, manifests)
+    figures = {"s": run.finish(), "servers' CPU s": plane.cpu_seconds() - servers_cpu_before}
+    requests = run.requests()
+    first_write = min(
+        datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp()
+        for event in requests
+        if event["verb"] in ("create", "patch") and event["objectRef"]["resource"] == "widgets"
+    )
+    figures |= {"first write s": first_write - run.started_at, "requests": len(requests)}
+    return figures | own_cost(contender, run)
 
 
 def from_directory(plane, place, objects):

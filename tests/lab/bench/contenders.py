@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from tests.lab import objects as o
+from tests.lab.control_plane import cpu_seconds
 from tests.lab.job import COMMAND, in_pod
 from tests.lab.stand_ins.install import PACKAGESERVER
 
@@ -43,8 +44,7 @@ class Run:
         return self._plane.requests_by(self.account, since or self._audit_start)
 
     def cpu_seconds(self):
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(self.process)
 
     def _sample(self):
         """The kernel's own peak for a child starts from its parent's, so /proc is read instead."""
