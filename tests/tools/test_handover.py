@@ -139,6 +139,11 @@ MET_BY_A_FRESH_CLUSTER = {
     "a label of the platform's namespace": [
         o.namespace("openshift-config", labels={"a": value}) for value in "12"
     ],
+    "a label of the namespace default": [o.namespace("default", labels={"a": value}) for value in "12"],
+    "the default ServiceAccount": [
+        o.obj("v1", "ServiceAccount", "default", "default", automountServiceAccountToken=value)
+        for value in (False, True)
+    ],
 }
 NOT_MET_BY_A_FRESH_CLUSTER = {
     "the user's object": (settings(a="1"), settings(a="2")),

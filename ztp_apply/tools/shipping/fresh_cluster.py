@@ -12,6 +12,19 @@ from ztp_apply.tools.policies.rules.object_template import Compliance, ObjectTem
 from ztp_apply.tools.shipping.demands import ObjectChange, ObjectName, violates
 
 _PLATFORM_NAMESPACES = ("openshift", "kube-")  # The names of its namespaces start like this.
+# The namespace `default` is the user's, but the platform makes it, and objects with these names in it.
+_PLATFORMS_IN_DEFAULT = (
+    "builder",
+    "default",
+    "deployer",
+    "kube-root-ca.crt",
+    "kubernetes",
+    "openshift",
+    "openshift-service-ca.crt",
+    "system:deployers",
+    "system:image-builders",
+    "system:image-pullers",
+)
 
 
 class FreshCluster:
@@ -32,8 +45,11 @@ class FreshCluster:
 
 
 def _may_be_the_platforms(obj: Json) -> bool:
-    """Return True for an object of Kubernetes' own kinds, unless it is in one of the user's namespaces."""
+    """Return True for an object of Kubernetes' own kinds, unless only the user would make it there."""
     name = ObjectName.of_object(obj)
     namespace = name.name if name.kind == objects.NAMESPACE else name.namespace
-    is_the_users = bool(namespace) and not namespace.startswith(_PLATFORM_NAMESPACES)
+    if namespace == "default":
+        is_the_users = name.name not in _PLATFORMS_IN_DEFAULT
+    else:
+        is_the_users = bool(namespace) and not namespace.startswith(_PLATFORM_NAMESPACES)
     return kinds.is_built_in(name.kind.group) and not is_the_users
