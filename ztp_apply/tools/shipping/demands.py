@@ -5,6 +5,8 @@ demand declares it, apply the write to that object, and compare the result with 
 """
 
 import base64
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -33,6 +35,10 @@ class ObjectName(NamedTuple):
     @classmethod
     def of_object(cls, obj: Json) -> "ObjectName":
         return cls.of(objects.kind_of(obj), objects.namespace_of(obj), objects.name_of(obj))
+
+    @classmethod
+    def of_manifest(cls, manifest: Manifest) -> "ObjectName":
+        return cls.of(manifest.group_kind, manifest.namespace, manifest.name)
 
     def contains(self, other: "ObjectName") -> bool:
         """Return True if this is the other object's Namespace or CRD, whose deletion takes it along."""
@@ -85,6 +91,46 @@ class ObjectChange:
         if self.is_exact:
             return self.fields | {"metadata": result["metadata"]}
         return result
+
+
+class Demands:
+    """An index of templates by the object that each one is about."""
+
+    def __init__(self, templates: Iterable[ObjectTemplate]) -> None:
+        self._by_name: dict[ObjectName, list[ObjectTemplate]] = defaultdict(list)
+        for template in templates:
+            self._by_name[ObjectName.of_object(template.obj)].append(template)
+
+    def affected_by(self, name: ObjectName, deletes: bool) -> Iterator[ObjectTemplate]:
+        """Yield each template whose compliance a write to this object may change."""
+        if not name.name:
+            return
+        yield from self._by_name.get(name, ())
+        yield from self._by_name.get(name._replace(name=""), ())
+        if deletes:
+            for other, templates in self._by_name.items():
+                if name.contains(other):
+                    yield from templates
+
+    def affected_by_manifest(self, manifest: Manifest) -> Iterator[ObjectTemplate]:
+        return self.affected_by(ObjectName.of_manifest(manifest), manifest.options.deletes)
+
+    def later_than(
+        self, writers: Iterable[ObjectTemplate]
+    ) -> Iterator[tuple[ObjectTemplate, ObjectTemplate]]:
+        """Yield each writer with each template that it may affect, and that TALM enforces after it."""
+        for writer in writers:
+            deletes = writer.compliance is Compliance.MUST_NOT_HAVE
+            for other in self.affected_by(ObjectName.of_object(writer.obj), deletes):
+                if talm_enforces_in_order(writer, other):
+                    yield writer, other
+
+
+def talm_enforces_in_order(earlier: ObjectTemplate, later: ObjectTemplate) -> bool:
+    """Return True if TALM enforces both, in this order. It sorts the Policies of one wave by name."""
+    if earlier.talm_wave is None or later.talm_wave is None:
+        return False
+    return (earlier.talm_wave, earlier.policy) < (later.talm_wave, later.policy)
 
 
 def changes_anything(manifest: Manifest) -> bool:

@@ -16,8 +16,7 @@ overrides an earlier one, the Job can mislead TALM in three ways:
 An earlier end leaves more Policies to TALM, so the third rule is applied until the end stops moving.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ztp_apply.model.objects import listing
@@ -26,7 +25,7 @@ from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.origin import origins_of
 from ztp_apply.tools.policies.rules.policy import title_of
-from ztp_apply.tools.shipping.demands import ObjectChange, ObjectName, changes_anything, violates
+from ztp_apply.tools.shipping.demands import Demands, ObjectChange, ObjectName, changes_anything, violates
 from ztp_apply.tools.shipping.fresh_cluster import FreshCluster
 
 
@@ -75,38 +74,11 @@ def _before(cut: Cut | None, manifests: list[Manifest]) -> list[Manifest]:
     return [manifest for manifest in manifests if cut is None or manifest.wave < cut.wave]
 
 
-class _Demands:
-    """An index of templates by the object that each one is about."""
-
-    def __init__(self, templates: Iterable[ObjectTemplate]) -> None:
-        self._by_name: dict[ObjectName, list[ObjectTemplate]] = defaultdict(list)
-        for template in templates:
-            self._by_name[ObjectName.of_object(template.obj)].append(template)
-
-    def affected_by(self, name: ObjectName, deletes: bool) -> Iterator[ObjectTemplate]:
-        """Yield each template whose compliance a write to this object may change."""
-        if not name.name:
-            return
-        yield from self._by_name.get(name, ())
-        yield from self._by_name.get(name._replace(name=""), ())
-        if deletes:
-            for other, templates in self._by_name.items():
-                if name.contains(other):
-                    yield from templates
-
-    def affected_by_manifest(self, manifest: Manifest) -> Iterator[ObjectTemplate]:
-        return self.affected_by(_name_of(manifest), manifest.options.deletes)
-
-
-def _name_of(manifest: Manifest) -> ObjectName:
-    return ObjectName.of(manifest.group_kind, manifest.namespace, manifest.name)
-
-
 def _first_override(
     manifests: list[Manifest], templates: Sequence[ObjectTemplate]
 ) -> tuple[Manifest, str] | None:
     """Return the first manifest that makes a Policy NonCompliant after the Job has applied it, and why."""
-    demands = _Demands(templates)
+    demands = Demands(templates)
     for manifest in manifests:
         for demand in demands.affected_by_manifest(manifest):
             if _is_applied_by_then(demand, manifest) and violates(ObjectChange.by_the_job(manifest), demand):
@@ -120,7 +92,9 @@ def _first_override(
 def _is_applied_by_then(demand: ObjectTemplate, manifest: Manifest) -> bool:
     if demand.wave == manifest.wave:
         # One wave's templates for one object are combined into the manifest, so only others can suffer.
-        return manifest.options.deletes and ObjectName.of_object(demand.obj) != _name_of(manifest)
+        return manifest.options.deletes and ObjectName.of_object(demand.obj) != ObjectName.of_manifest(
+            manifest
+        )
     return demand.wave is not None and demand.wave < manifest.wave
 
 
@@ -129,7 +103,7 @@ def _first_breach(
 ) -> tuple[Manifest, str] | None:
     """Return the first manifest that makes a Policy NonCompliant which TALM might have skipped, and why."""
     unmet = {template.policy for template in everything if not fresh_cluster.may_meet(template)}
-    demands = _Demands(each for each in everything if each.talm_wave is not None and each.policy not in unmet)
+    demands = Demands(each for each in everything if each.talm_wave is not None and each.policy not in unmet)
     for manifest in filter(changes_anything, shipped):
         authors = {origin.name for origin in origins_of(manifest)}
         for demand in demands.affected_by_manifest(manifest):
@@ -154,7 +128,7 @@ def _first_misleading(
     needed = _needed_later([*left_to_talm, *left_out], everything)
     if not needed:
         return None
-    demands = _Demands(template for template in everything if template.policy in needed)
+    demands = Demands(template for template in everything if template.policy in needed)
     writes = [
         (manifest, demand)
         for manifest in filter(changes_anything, shipped)
@@ -178,23 +152,11 @@ def _needed_later(
     enforced: list[ObjectTemplate], everything: list[ObjectTemplate]
 ) -> dict[str, ObjectTemplate]:
     """Return each Policy that TALM may skip although it overrides one of `enforced`, with that template."""
-    if not enforced:
-        return {}
-    demands = _Demands(everything)
     needed: dict[str, ObjectTemplate] = {}
-    for earlier in enforced:
-        write = ObjectChange.by_acm(earlier)
-        for later in demands.affected_by(ObjectName.of_object(earlier.obj), write.deletes):
-            if _talm_enforces_in_order(earlier, later) and violates(write, later):
-                needed.setdefault(later.policy, earlier)
+    for earlier, later in Demands(everything).later_than(enforced):
+        if violates(ObjectChange.by_acm(earlier), later):
+            needed.setdefault(later.policy, earlier)
     return needed
-
-
-def _talm_enforces_in_order(earlier: ObjectTemplate, later: ObjectTemplate) -> bool:
-    """Return True if TALM enforces both, in this order. It sorts the Policies of one wave by name."""
-    if earlier.talm_wave is None or later.talm_wave is None:
-        return False
-    return (earlier.talm_wave, earlier.policy) < (later.talm_wave, later.policy)
 
 
 def _describe_write(manifest: Manifest) -> str:
