@@ -1,55 +1,27 @@
 """On the way to a hub, the Job plays a prefix of what TALM would, and TALM then ends where it would alone."""
 
-import random
-from dataclasses import dataclass
-
 import pytest
 
 from tests.lab import objects as o
 from tests.lab.stand_ins import machine_config as mco
 from tests.tools import node_configuration as n
 from tests.tools.bundles import Bundle, Repository, bundle, files_in, reference
+from tests.tools.overrides import NOTHING_SHIPS, bundled, gone, in_waves, settings, waves_in
 from tests.tools.policies import cluster_instance, entry, placed, policy
+from tests.tools.talm_model import after_talm, after_the_job, as_policy, random_site
 
-NOTHING_SHIPS = "no object to ship"
 
-
-def settings(name="settings", namespace="default", **data):
-    return o.configmap(name, namespace, data=data)
+def for_the_hub(tmp_path, objects, *arguments):
+    """Many of these Policies race, which is refused by default. The bundle's end is the subject here."""
+    return bundled(tmp_path, objects, "--allow-secrets", "--allow-races", *arguments)
 
 
 def widget(**fields):
     return o.widget("a.example.com", "w", "default", **fields)
 
 
-def gone(obj):
-    return entry(obj, "mustnothave")
-
-
 def conditions(**statuses):
     return {"conditions": [{"type": name, "status": status} for name, status in statuses.items()]}
-
-
-def in_waves(*waves):
-    """Return a Policy `wN` for each wave N, from 1 on. Each also has an object of its own, to be seen by."""
-    return [
-        policy(*contents, settings(f"only-{number}", a="1"), name=f"w{number}", wave=str(number))
-        for number, contents in enumerate(waves, start=1)
-    ]
-
-
-def for_the_hub(tmp_path, objects, *arguments):
-    (tmp_path / "in.yaml").write_text(o.to_yaml(*objects))
-    ran = bundle("--site", "du-1", "--allow-secrets", tmp_path / "in.yaml", *arguments)
-    return ran, Bundle(o.from_yaml(ran.stdout.decode())[0]["data"]) if ran.code == 0 else None
-
-
-def wave_of(obj):
-    return int(obj["metadata"]["annotations"]["ztp-apply/wave"])
-
-
-def waves_in(made):
-    return sorted(set(map(wave_of, made.payload)))
 
 
 PAUSED = settings(paused="true")
@@ -175,7 +147,7 @@ def test_an_extra_manifest_tells_whether_the_fresh_cluster_meets_a_policy(tmp_pa
         placed(*restoring(settings(a="1"), settings(a="2"))),
         [cluster_instance("du-1", extraManifestsRefs=references), extra],
     )
-    assert repository.each_site().code == 0
+    assert repository.each_site("--allow-races").code == 0
     assert waves_in(repository.bundle_of("du-1")) == waves
 
 
@@ -217,78 +189,6 @@ def test_the_core_reference_ends_before_wave_201(shared_data):
     ran = bundle("--site", "example-standard", "--allow-secrets", *reference(shared_data, "core"))
     assert waves_in(Bundle(o.from_yaml(ran.stdout.decode())[0]["data"]))[-1] == 200
     assert "ends before wave 201" in ran.stderr
-
-
-# A model of a cluster, of ACM and of TALM. A cluster maps the name of each ConfigMap to its data.
-
-PLATFORMS_OWN = "df"  # A fresh cluster may have these ConfigMaps, with any data.
-
-
-@dataclass
-class ModelPolicy:
-    name: str
-    wave: int
-    job_wave: int
-    demands: list  # Each is a compliance type, a name and data.
-
-
-def meets(cluster, compliance, name, data):
-    if compliance == "mustnothave" or name not in cluster:
-        return (compliance == "mustnothave") == (name not in cluster)
-    return data == cluster[name] if compliance == "mustonlyhave" else data.items() <= cluster[name].items()
-
-
-def enforced(cluster, compliance, name, data):
-    others = {key: value for key, value in cluster.items() if key != name}
-    kept = cluster.get(name, {}) if compliance == "musthave" else {}
-    return others if compliance == "mustnothave" else others | {name: kept | data}
-
-
-def after_talm(cluster, policies, has_status_in_time):
-    """TALM skips each Policy that it knows to be Compliant at the import, and enforces the rest in order."""
-    skipped = [p for p in policies if has_status_in_time and all(meets(cluster, *d) for d in p.demands)]
-    for each in sorted(policies, key=lambda each: each.wave):
-        for demand in [] if each in skipped else each.demands:
-            cluster = enforced(cluster, *demand)
-    return cluster
-
-
-def after_the_job(cluster, payload):
-    compliances = {"extend": "musthave", "exact": "mustonlyhave", "delete": "mustnothave"}
-    for obj in sorted(payload, key=wave_of):
-        compliance = compliances[obj["metadata"]["annotations"]["ztp-apply/on-existing"]]
-        cluster = enforced(cluster, compliance, obj["metadata"]["name"], obj.get("data"))
-    return cluster
-
-
-def random_site(seed):
-    rng = random.Random(seed)
-    names = "cdefgh"[: rng.randint(2, 6)]
-
-    def data():
-        return {key: rng.choice("12") for key in rng.sample("ab", rng.randint(1, 2))}
-
-    def demands():
-        compliances = ["musthave"] * 4 + ["mustonlyhave", "mustnothave"]
-        return [(rng.choice(compliances), name, data()) for name in rng.sample(names, rng.randint(1, 2))]
-
-    waves = list(range(1, rng.randint(3, 7)))
-    job_waves = rng.sample(waves, len(waves)) if rng.random() < 0.2 else waves
-    policies = [
-        ModelPolicy(f"w{wave}", wave, job, demands()) for wave, job in zip(waves, job_waves, strict=True)
-    ]
-    excluded = [f"--exclude=Policy/{rng.choice(policies).name}"] if rng.random() < 0.2 else []
-    fresh = {name: data() for name in names if name in PLATFORMS_OWN and rng.random() < 0.6}
-    return fresh, policies, excluded
-
-
-def as_policy(model):
-    entries = [
-        entry(settings(name, "openshift-config" if name in PLATFORMS_OWN else "default", **data), compliance)
-        for compliance, name, data in model.demands
-    ]
-    annotations = {"ztp-apply/wave": str(model.job_wave)} if model.job_wave != model.wave else {}
-    return policy(*entries, name=model.name, wave=str(model.wave), annotations=annotations)
 
 
 def test_talm_ends_after_the_job_where_it_would_end_alone(tmp_path):

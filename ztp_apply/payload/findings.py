@@ -93,6 +93,8 @@ class Code(StrEnum):
     POLICY_UNPLACED = "PolicyUnplaced"
     REFUSED_BY_HUB = "RefusedByHub"
     TEMPLATE_VALUE_CUT = "TemplateValueCut"
+    POLICY_RACE = "PolicyRace"
+    POLICY_FIGHT = "PolicyFight"
 
 
 _REASONS = {

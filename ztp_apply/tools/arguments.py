@@ -53,7 +53,7 @@ def request(flags: Namespace, **rest: Any) -> Request:
     return Request(flags.paths, flags.clusters, flags.exclude, flags.crds, **rest)
 
 
-def bundle_request(flags: Namespace, has_hub: bool, allows_secrets: bool) -> Request:
+def bundle_request(flags: Namespace, has_hub: bool, allows_secrets: bool, allows_races: bool) -> Request:
     """Return the request for the flags of `add_input` and `add_job`. Raise RefusedError for a bad --set."""
     defaults = read_frame().variables | frame.DEFAULTS
     chosen = frame.read_assignments(flags.set)
@@ -66,4 +66,5 @@ def bundle_request(flags: Namespace, has_hub: bool, allows_secrets: bool) -> Req
         image_based=flags.image_based,
         has_hub=has_hub,
         allows_secrets=allows_secrets,
+        allows_races=allows_races,
     )

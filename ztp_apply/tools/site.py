@@ -72,6 +72,7 @@ class Request:
     image_based: bool = False
     has_hub: bool = True  # The bundle goes to a hub, and not straight into an installer's folder.
     allows_secrets: bool = True  # Otherwise a Secret's values in the bundle are an error.
+    allows_races: bool = True  # Otherwise a Policy that TALM may or may not skip is an error.
 
 
 @dataclass
@@ -315,12 +316,14 @@ class _Assembly:
         site = self._site
         policies = self._unwrapped.policies
         circumstances = shipping.Circumstances(
+            place=self._sites.input.place,
             settings=site.settings,
             frame=self._sites.frame,
             cluster=site.cluster,
             is_image_based=site.is_image_based,
             has_hub=self._sites.request.has_hub,
             allows_secrets=self._sites.request.allows_secrets,
+            allows_races=self._sites.request.allows_races,
             templates=policies.templates,
             left_out=policies.left_out,
             statuses=self._unwrapped.statuses,

@@ -77,6 +77,11 @@ def _parser() -> Parser:
         action="store_true",
         help="let a hub ConfigMap show a Secret's values, to anyone who can read it or Git",
     )
+    add(
+        "--allow-races",
+        action="store_true",
+        help="write a bundle although it makes TALM more likely to skip a Policy that overrides another",
+    )
     add_input(parser)
     add_job(parser)
     add_strictness(
@@ -124,7 +129,12 @@ class _Run:
         self._flags = flags
         self._site_name = flags.site[0] if flags.site else None
         for_hub = flags.directory is None
-        request = bundle_request(flags, has_hub=for_hub, allows_secrets=flags.allow_secrets or not for_hub)
+        request = bundle_request(
+            flags,
+            has_hub=for_hub,
+            allows_secrets=flags.allow_secrets or not for_hub,
+            allows_races=flags.allow_races,
+        )
         settings = frame.settings_of({**request.defaults, **request.chosen})
         if flags.feedback and not (for_hub and settings.status_configmap):
             raise RefusedError(

@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> int:
         return 1
     if flags.site is not None and not flags.clusters:
         raise RefusedError("--site needs --clusters")
-    wanted = bundle_request(flags, has_hub=not flags.no_hub, allows_secrets=True)
+    wanted = bundle_request(flags, has_hub=not flags.no_hub, allows_secrets=True, allows_races=True)
     _show(_checked(Sites(wanted), flags.site), flags.output)
     return 0
 

@@ -87,7 +87,10 @@ class ConfigurationReader:
         if None in spoiled:
             return
         context = EntryContext(
-            terms=self._terms._replace(action=self._terms.action or own_action),
+            terms=self._terms._replace(
+                action=self._terms.action or own_action,
+                is_enforced_once=policy.is_enforced_once(definition.value),
+            ),
             namespace_selector=_namespace_selector(definition.value),
             is_enforced=is_enforced,
             has_site_templates=templates.are_enabled(definition.value),

@@ -115,13 +115,16 @@ class Demands:
     def affected_by_manifest(self, manifest: Manifest) -> Iterator[ObjectTemplate]:
         return self.affected_by(ObjectName.of_manifest(manifest), manifest.options.deletes)
 
+    def affected_by_template(self, writer: ObjectTemplate) -> Iterator[ObjectTemplate]:
+        deletes = writer.compliance is Compliance.MUST_NOT_HAVE
+        return self.affected_by(ObjectName.of_object(writer.obj), deletes)
+
     def later_than(
         self, writers: Iterable[ObjectTemplate]
     ) -> Iterator[tuple[ObjectTemplate, ObjectTemplate]]:
         """Yield each writer with each template that it may affect, and that TALM enforces after it."""
         for writer in writers:
-            deletes = writer.compliance is Compliance.MUST_NOT_HAVE
-            for other in self.affected_by(ObjectName.of_object(writer.obj), deletes):
+            for other in self.affected_by_template(writer):
                 if talm_enforces_in_order(writer, other):
                     yield writer, other
 

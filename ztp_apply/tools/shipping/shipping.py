@@ -4,6 +4,7 @@
 
 1. What would disable the Job is left to ACM (`own_objects`).
 2. On the way to a hub, the waves that would mislead TALM are left to it (`handover`).
+   Policies whose outcome any bundle could make worse are refused (`races`).
 3. A manifest that only deletes is reduced to a name, and one for a platform default is made to merge.
 4. A Secret's values ship only where the user has allowed that (`secret_values`).
 5. The installer gets the node configuration that is known to be safe there (`node`).
@@ -15,7 +16,7 @@ from dataclasses import dataclass, field, replace
 from ztp_apply.model import objects, options
 from ztp_apply.model.objects import Json, listing
 from ztp_apply.model.options import Management, OnExisting, OnMissing
-from ztp_apply.payload.findings import Code, Finding, Level
+from ztp_apply.payload.findings import Code, Finding, Level, Place
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.settings import Settings
 from ztp_apply.tools.formats.frame import Frame
@@ -23,7 +24,7 @@ from ztp_apply.tools.hub.rules.clusters import SiteCluster
 from ztp_apply.tools.policies.rules import external
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
 from ztp_apply.tools.policies.rules.origin import origins_of
-from ztp_apply.tools.shipping import handover, node, secret_values
+from ztp_apply.tools.shipping import handover, node, races, secret_values
 from ztp_apply.tools.shipping.fresh_cluster import FreshCluster
 from ztp_apply.tools.shipping.own_objects import OwnObjects
 
@@ -35,12 +36,14 @@ _PLATFORMS = {"aarch64": "linux/arm64", "multi": "both linux/amd64 and linux/arm
 class Circumstances:
     """Everything besides its manifests that decides what a site's bundle may ship."""
 
+    place: Place  # The input as a whole, for a finding on objects that were left out.
     settings: Settings
     frame: Frame
     cluster: SiteCluster | None = None
     is_image_based: bool = False
     has_hub: bool = True  # ACM and TALM take over after the Job.
     allows_secrets: bool = False
+    allows_races: bool = False
     templates: Sequence[ObjectTemplate] = ()  # What the site's Policies demand.
     left_out: Sequence[ObjectTemplate] = ()  # What ACM will enforce on the site, but the Job will not.
     statuses: node.Statuses = field(default_factory=dict)
@@ -77,6 +80,7 @@ def decide(manifests: Sequence[Manifest], around: Circumstances) -> Shipment:
         dependents = _cut_before_dependents(harmless, left_to_acm)
         fresh_cluster = FreshCluster(around.extra_manifests, around.is_image_based)
         cut = handover.find_cut(harmless, around.templates, around.left_out, fresh_cluster, dependents)
+        findings += _on_overrides(manifests, around, fresh_cluster)
     shipped = [manifest for manifest in harmless if cut is None or manifest.wave < cut.wave]
     if cut:
         findings += _on_cut(cut, harmless)
@@ -131,6 +135,21 @@ def _on_cut(cut: handover.Cut, manifests: list[Manifest]) -> Iterator[Finding]:
                 "put it in a Policy, or give it an earlier wave"
             )
             yield Finding(manifest.place, Level.ERROR, message, Code.LEFT_TO_ACM)
+
+
+def _on_overrides(
+    manifests: Sequence[Manifest], around: Circumstances, fresh_cluster: FreshCluster
+) -> Iterator[Finding]:
+    """Yield a finding for each pair of Policies with which ACM has no single end state."""
+    templates = [*around.templates, *around.left_out]
+    level = Level.WARNING if around.allows_races else Level.ERROR
+    way_out = "" if around.allows_races else ", or give bundle --allow-races"
+    for race in races.find_races(templates, fresh_cluster):
+        place = race.place_among(manifests) or around.place
+        yield Finding(place, level, races.describe_race(race) + way_out, Code.POLICY_RACE)
+    for fight in races.find_fights(templates):
+        place = fight.place_among(manifests) or around.place
+        yield Finding(place, Level.WARNING, races.describe_fight(fight), Code.POLICY_FIGHT)
 
 
 def _as_it_ships(manifest: Manifest, cluster: SiteCluster | None) -> Manifest:

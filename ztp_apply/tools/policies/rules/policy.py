@@ -55,6 +55,7 @@ class Terms(NamedTuple):
     soak: int
     action: str  # It is "enforce" or "inform", or empty if each template decides.
     instructions: Json  # Its objects inherit these ztp-apply/ annotations.
+    is_enforced_once: bool = False  # Only a ConfigurationPolicy can say so.
 
 
 def title_of(obj: Json) -> str:
@@ -118,6 +119,11 @@ def is_enforced(terms: Terms, own_action: str) -> bool:
     if own_action == "informonly":
         return False
     return terms.wave is not None or (terms.action or own_action) == "enforce"
+
+
+def is_enforced_once(configuration: Json) -> bool:
+    """Return True if ACM no longer looks at a ConfigurationPolicy once it has been Compliant."""
+    return text_at(configuration, "spec", "evaluationInterval", "compliant") == "never"
 
 
 def acts(policy: Json) -> bool:
