@@ -64,6 +64,8 @@ def possible_ends(cluster, policies, has_status_in_time):
         each, *rest = waiting
         if each.name in seen_compliant:
             explore(now, rest, seen_compliant, enforcing)
+            # Or TALM orders it enforced, and goes on as it hears that old answer. The write comes later.
+            explore(now, rest, seen_compliant, enforcing + each.demands)
         for demand in each.demands:
             now = enforced(now, *demand)
             seen_compliant |= {other.name for other in rest if is_compliant(other, now)}
@@ -102,6 +104,8 @@ def random_site(seed):
     fresh = {name: data() for name in names if name in PLATFORMS_OWN and rng.random() < 0.6}
     for each in policies:
         each.is_enforced_once = rng.random() < 0.8
+        if rng.random() < 0.6:  # An object of its own keeps a Policy NonCompliant until its turn.
+            each.demands.append(("musthave", f"only-{each.name}", {"a": "1"}))
     return fresh, policies, excluded
 
 

@@ -7,7 +7,7 @@ from tests.lab.stand_ins import machine_config as mco
 from tests.tools import node_configuration as n
 from tests.tools.bundles import Bundle, Repository, bundle, files_in, reference
 from tests.tools.overrides import NOTHING_SHIPS, bundled, gone, in_waves, settings, waves_in
-from tests.tools.policies import cluster_instance, entry, placed, policy
+from tests.tools.policies import cluster_instance, configuration, entry, placed, policy
 from tests.tools.talm_model import after_talm, after_the_job, as_policy, random_site
 
 
@@ -71,6 +71,18 @@ def test_the_bundle_ends_before_a_wave_that_overrides_an_earlier_policy(tmp_path
     assert waves_in(made) == [1, 2]
     (note,) = [line for line in ran.stderr.splitlines() if "[LeftToACM]" in line]
     assert all(words in note for words in ("note:", "before wave 3", "Policy w3", "Policy w1"))
+
+
+@pytest.mark.parametrize("excluded", [[], ["--exclude=Policy/w3"]])
+@pytest.mark.parametrize(("interval", "waves"), [("watch", [1, 2]), ("10m", [1]), ("never", [1])])
+def test_talm_must_itself_enforce_an_overridden_policy_that_has_an_interval(
+    tmp_path, interval, waves, excluded
+):
+    first, _, later = in_waves([], [], [settings(a="2")])
+    earlier = configuration(settings(a="1"), evaluationInterval={"compliant": interval})
+    ran, made = for_the_hub(tmp_path, [first, policy(earlier, name="w2", wave="2"), later], *excluded)
+    assert waves_in(made) == waves
+    assert ("not wait for Policy w2, which would then undo Policy w3" in ran.stderr) == (waves == [1])
 
 
 @pytest.mark.parametrize("change", AGREEMENTS)
@@ -185,10 +197,10 @@ def test_a_plain_manifest_behind_the_cut_is_an_error(tmp_path):
     assert (ran.code, "error: ConfigMap default/plain: nothing would apply it" in ran.stderr) == (1, True)
 
 
-def test_the_core_reference_ends_before_wave_201(shared_data):
+def test_the_core_reference_ends_before_wave_200(shared_data):
     ran = bundle("--site", "example-standard", "--allow-secrets", *reference(shared_data, "core"))
-    assert waves_in(Bundle(o.from_yaml(ran.stdout.decode())[0]["data"]))[-1] == 200
-    assert "ends before wave 201" in ran.stderr
+    assert waves_in(Bundle(o.from_yaml(ran.stdout.decode())[0]["data"]))[-1] == 10
+    assert all(words in ran.stderr for words in ("ends before wave 200", "set-maxavailable-22 (wave 201)"))
 
 
 def test_talm_ends_after_the_job_where_it_would_end_alone(tmp_path):

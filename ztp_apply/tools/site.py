@@ -72,7 +72,7 @@ class Request:
     image_based: bool = False
     has_hub: bool = True  # The bundle goes to a hub, and not straight into an installer's folder.
     allows_secrets: bool = True  # Otherwise a Secret's values in the bundle are an error.
-    allows_races: bool = True  # Otherwise a Policy that TALM may or may not skip is an error.
+    allows_races: bool = True  # Otherwise Policies that race are an error.
 
 
 @dataclass

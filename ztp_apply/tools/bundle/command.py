@@ -80,7 +80,7 @@ def _parser() -> Parser:
     add(
         "--allow-races",
         action="store_true",
-        help="write a bundle although it makes TALM more likely to skip a Policy that overrides another",
+        help="write a bundle although it may help an earlier Policy to win over a later one",
     )
     add_input(parser)
     add_job(parser)

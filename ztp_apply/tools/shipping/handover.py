@@ -3,17 +3,21 @@
 When a cluster is imported, TALM skips for good each Policy that is Compliant, and enforces the others in the
 order of their waves. It looks again at one that declares a status, but an evaluationInterval can keep the old
 answer standing, so any Policy may be skipped. That is harmless while Policies agree. Where a later Policy
-overrides an earlier one, the Job can mislead TALM in three ways:
+overrides an earlier one, the Job can mislead TALM in four ways:
 
 1. The Job applies both. The earlier Policy is then NonCompliant and the later one Compliant, so TALM
    enforces the earlier and skips the later. The bundle therefore ends before the overriding wave.
 2. The Job applies the earlier one, where the fresh cluster met the later one, which TALM would have skipped.
    TALM now enforces it, and may delete what it would have left. The bundle ends before the earlier one.
-3. The Job applies neither, but makes the later one Compliant all the same, as when waves 1 and 3 pause a
+3. The Job applies the earlier one, whose status then reaches the hub late. TALM orders it enforced, hears
+   that it is Compliant, and goes on at once, so the earlier one may write after the later. Where it has an
+   evaluationInterval, that cannot happen under ACM alone, and the bundle ends before the earlier one.
+   Without an interval the two fight in any case, and the Job only helps the later one (see `races`).
+4. The Job applies neither, but makes the later one Compliant all the same, as when waves 1 and 3 pause a
    pool and wave 2 resumes it. TALM enforces wave 2 and skips wave 3. The bundle therefore ends before
    the first wave that writes any object of such a Policy.
 
-An earlier end leaves more Policies to TALM, so the third rule is applied until the end stops moving.
+An earlier end leaves more Policies to TALM, so the last rule is applied until the end stops moving.
 """
 
 from collections.abc import Sequence
@@ -27,6 +31,7 @@ from ztp_apply.tools.policies.rules.origin import origins_of
 from ztp_apply.tools.policies.rules.policy import title_of
 from ztp_apply.tools.shipping.demands import Demands, ObjectChange, ObjectName, changes_anything, violates
 from ztp_apply.tools.shipping.fresh_cluster import FreshCluster
+from ztp_apply.tools.shipping.races import find_overrides
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ def find_cut(
         cut = cut_before(*override, manifests)
     if breach := _first_breach(_before(cut, managed), [*templates, *left_out], fresh_cluster):
         cut = cut_before(*breach, manifests)
+    if overridden := _first_overridden(_before(cut, managed), [*templates, *left_out]):
+        cut = cut_before(*overridden, manifests)
     while misleading := _first_misleading(_before(cut, managed), templates, left_out, cut):
         cut = cut_before(*misleading, manifests)
     return cut
@@ -112,6 +119,23 @@ def _first_breach(
                 return manifest, (
                     f"{_describe_write(manifest)}, which would make TALM enforce Policy {demand.policy} "
                     f"(wave {demand.talm_wave}); alone it skips that Policy if the fresh cluster meets it"
+                )
+    return None
+
+
+def _first_overridden(
+    shipped: list[Manifest], everything: list[ObjectTemplate]
+) -> tuple[Manifest, str] | None:
+    """Return the first manifest that meets a Policy for whose enforcement TALM must wait, and why."""
+    overrides = [each for each in find_overrides(everything) if each.is_settled_by_order]
+    demands = Demands(each.earlier for each in overrides)
+    for manifest in filter(changes_anything, shipped):
+        for demand in demands.affected_by_manifest(manifest):
+            if origins_of(manifest) and not violates(ObjectChange.by_the_job(manifest), demand):
+                later = next(each.later for each in overrides if each.earlier is demand)
+                return manifest, (
+                    f"with {manifest.title} in place, TALM might not wait for Policy {demand.policy}, "
+                    f"which would then undo Policy {later.policy} (wave {later.talm_wave})"
                 )
     return None
 

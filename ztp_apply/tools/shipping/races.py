@@ -2,15 +2,14 @@
 
 Both kinds arise where a later Policy overrides an earlier one.
 
-- A race. The later Policy may be Compliant before the earlier one is enforced. If that answer still stands
-  when its turn comes, TALM skips it. Any bundle brings that turn forward, even one that holds none of these
-  objects, and so makes the skip more likely.
+- A race. One of the two may be Compliant before TALM has enforced the earlier. TALM may then skip the later
+  one, or go on to it before the earlier has written. Any bundle hurries TALM on, even one that holds none of
+  these objects, and so makes that more likely.
 - A fight. TALM goes on enforcing the earlier Policy until the site is done, so the two undo each other.
   The one that writes last wins. That is decided as TALM lets go of both, so a bundle does not make it worse.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from ztp_apply.model.objects import name_of
 from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
-from ztp_apply.tools.policies.rules.policy import title_of
+from ztp_apply.tools.policies.rules.policy import NEVER, WATCH, title_of
 from ztp_apply.tools.shipping.demands import (
     Demands,
     ObjectChange,
@@ -35,6 +34,11 @@ class Override(NamedTuple):
     earlier: ObjectTemplate
     later: ObjectTemplate
 
+    @property
+    def is_settled_by_order(self) -> bool:
+        """Return True if the earlier one does not answer the later at once, so that their order decides."""
+        return self.earlier.compliant_interval != WATCH
+
     def place_among(self, manifests: Sequence[Manifest]) -> Place | None:
         """Return where the later template stands, or else the earlier. Both may have been left out."""
         for template in (self.later, self.earlier):
@@ -45,32 +49,47 @@ class Override(NamedTuple):
         return None
 
 
-def find_races(templates: Sequence[ObjectTemplate], fresh_cluster: FreshCluster) -> list[Override]:
-    """Return each override whose later Policy may be Compliant before the earlier one breaks it."""
+class Race(NamedTuple):
+    """An override, and the one of its Policies that may be Compliant too soon."""
+
+    override: Override
+    policy: str
+
+
+def find_overrides(templates: Sequence[ObjectTemplate]) -> list[Override]:
+    """Return each pair of templates that TALM enforces, and of which one undoes the other."""
     writers = list(filter(_is_written, templates))
-    by_policy: dict[str, list[ObjectTemplate]] = defaultdict(list)
-    for template in templates:
-        by_policy[template.policy].append(template)
-    races = []
-    for earlier, later in Demands(writers).later_than(writers):
-        if _undoes(earlier, later):
-            until_then = [each for each in writers if not talm_enforces_in_order(earlier, each)]
-            if _may_be_compliant(by_policy[later.policy], until_then, fresh_cluster):
-                races.append(Override(earlier, later))
-    return _one_for_each_pair(races)
+    demands = Demands(writers)
+    overrides = []
+    for writer in writers:
+        for other in demands.affected_by_template(writer):
+            for pair in (Override(writer, other), Override(other, writer)):
+                if talm_enforces_in_order(*pair) and _undoes(writer, other):
+                    overrides.append(pair)
+    return overrides
 
 
-def find_fights(templates: Sequence[ObjectTemplate]) -> list[Override]:
+def find_races(
+    overrides: Sequence[Override], templates: Sequence[ObjectTemplate], fresh_cluster: FreshCluster
+) -> list[Race]:
+    """Return each Policy that may be Compliant before the earlier one of its override has written."""
+    suspects = [Race(each, each.later.policy) for each in _one_for_each_pair(overrides)]
+    settled_by_order = _one_for_each_pair(each for each in overrides if each.is_settled_by_order)
+    suspects += (Race(each, each.earlier.policy) for each in settled_by_order)
+    return [race for race in suspects if _may_be_compliant(race, templates, fresh_cluster)]
+
+
+def find_fights(overrides: Sequence[Override]) -> list[Override]:
     """Return each override whose earlier Policy would be enforced again, against the later one."""
-    writers = list(filter(_is_written, templates))
-    return _one_for_each_pair(each for each in _overrides(writers) if not each.earlier.is_enforced_once)
+    return _one_for_each_pair(each for each in overrides if each.earlier.compliant_interval != NEVER)
 
 
-def describe_race(race: Override) -> str:
+def describe_race(race: Race) -> str:
+    earlier, later = race.override
     return (
-        f"{title_of(race.later.obj)}: TALM may or may not skip {_with_wave(race.later)}, which can be "
-        f"Compliant before {_with_wave(race.earlier)} undoes it, and a bundle makes the skip more likely; "
-        f"let only one Policy set the field, or give Policy {race.later.policy} an object of its own"
+        f"{title_of(later.obj)}: {_with_wave(earlier)} may win over {_with_wave(later)}, as Policy "
+        f"{race.policy} can be Compliant before its turn, and a bundle makes that more likely; "
+        f"let only one Policy set the field, or give Policy {race.policy} an object of its own"
     )
 
 
@@ -78,7 +97,7 @@ def describe_fight(fight: Override) -> str:
     return (
         f"{title_of(fight.earlier.obj)}: {_with_wave(fight.earlier)} stays enforced, and may undo "
         f"{_with_wave(fight.later)}, with or without a bundle; let only one Policy set the field, "
-        f"or give Policy {fight.earlier.policy} evaluationInterval.compliant: never"
+        f"or give Policy {fight.earlier.policy} evaluationInterval.compliant: {NEVER}"
     )
 
 
@@ -86,23 +105,17 @@ def _with_wave(template: ObjectTemplate) -> str:
     return f"Policy {template.policy} (wave {template.talm_wave})"
 
 
-def _overrides(writers: list[ObjectTemplate]) -> Iterator[Override]:
-    """Yield each pair of which the later template undoes the earlier one."""
-    demands = Demands(writers)
-    for later in writers:
-        for earlier in demands.affected_by_template(later):
-            if talm_enforces_in_order(earlier, later) and _undoes(later, earlier):
-                yield Override(earlier, later)
+def _may_be_compliant(race: Race, templates: Sequence[ObjectTemplate], fresh_cluster: FreshCluster) -> bool:
+    """Return True if the fresh cluster, or another Policy up to the earlier one, may meet each template.
 
-
-def _may_be_compliant(
-    policy: list[ObjectTemplate], writers: list[ObjectTemplate], fresh_cluster: FreshCluster
-) -> bool:
-    """Return True if each of the Policy's templates may be met by the fresh cluster, or by a writer.
-
-    A writer need only agree with a template, as the server's defaults may supply what it leaves out.
+    Another Policy need only agree with a template, as the server's defaults may supply what it leaves out.
     """
-    unmet = [template for template in policy if not fresh_cluster.may_meet(template)]
+    unmet = [each for each in templates if each.policy == race.policy and not fresh_cluster.may_meet(each)]
+    writers = [
+        each
+        for each in filter(_is_written, templates)
+        if each.policy != race.policy and not talm_enforces_in_order(race.override.earlier, each)
+    ]
     demands = Demands(unmet)
     supplied = [
         demand

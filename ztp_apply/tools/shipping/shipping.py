@@ -144,10 +144,11 @@ def _on_overrides(
     templates = [*around.templates, *around.left_out]
     level = Level.WARNING if around.allows_races else Level.ERROR
     way_out = "" if around.allows_races else ", or give bundle --allow-races"
-    for race in races.find_races(templates, fresh_cluster):
-        place = race.place_among(manifests) or around.place
+    overrides = races.find_overrides(templates)
+    for race in races.find_races(overrides, templates, fresh_cluster):
+        place = race.override.place_among(manifests) or around.place
         yield Finding(place, level, races.describe_race(race) + way_out, Code.POLICY_RACE)
-    for fight in races.find_fights(templates):
+    for fight in races.find_fights(overrides):
         place = fight.place_among(manifests) or around.place
         yield Finding(place, Level.WARNING, races.describe_fight(fight), Code.POLICY_FIGHT)
 

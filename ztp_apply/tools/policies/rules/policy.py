@@ -32,6 +32,9 @@ PLACEMENT_KINDS = {
 }
 SOAK = "ran.openshift.io/soak-seconds"
 EXCLUDE = "ztp-apply/exclude"
+# An evaluationInterval is a duration, or one of these.
+WATCH = "watch"
+NEVER = "never"
 
 
 class NotCarriedError(Exception):
@@ -55,7 +58,7 @@ class Terms(NamedTuple):
     soak: int
     action: str  # It is "enforce" or "inform", or empty if each template decides.
     instructions: Json  # Its objects inherit these ztp-apply/ annotations.
-    is_enforced_once: bool = False  # Only a ConfigurationPolicy can say so.
+    compliant_interval: str = WATCH  # Only a ConfigurationPolicy has one.
 
 
 def title_of(obj: Json) -> str:
@@ -121,9 +124,9 @@ def is_enforced(terms: Terms, own_action: str) -> bool:
     return terms.wave is not None or (terms.action or own_action) == "enforce"
 
 
-def is_enforced_once(configuration: Json) -> bool:
-    """Return True if ACM no longer looks at a ConfigurationPolicy once it has been Compliant."""
-    return text_at(configuration, "spec", "evaluationInterval", "compliant") == "never"
+def compliant_interval(configuration: Json) -> str:
+    """Return when ACM evaluates a ConfigurationPolicy again once it is Compliant."""
+    return text_at(configuration, "spec", "evaluationInterval", "compliant") or WATCH
 
 
 def acts(policy: Json) -> bool:
