@@ -46,7 +46,7 @@ def possible_ends(cluster, policies, has_status_in_time):
     def is_compliant(each, state):
         return all(meets(state, *demand) for demand in each.demands)
 
-    ends, visited = [], set()
+    ends, visited = set(), set()
 
     def explore(now, waiting, seen_compliant, enforcing):
         # A Policy that has once been Compliant may still look so at its turn.
@@ -58,8 +58,7 @@ def possible_ends(cluster, policies, has_status_in_time):
         for demand in enforcing:  # What is still enforced may be written again at any moment.
             explore(enforced(now, *demand), waiting, seen_compliant, enforcing)
         if not waiting:
-            if now not in ends:
-                ends.append(now)
+            ends.add(json.dumps(now, sort_keys=True))
             return
         each, *rest = waiting
         if each.name in seen_compliant:
@@ -106,6 +105,8 @@ def random_site(seed):
         each.is_enforced_once = rng.random() < 0.8
         if rng.random() < 0.6:  # An object of its own keeps a Policy NonCompliant until its turn.
             each.demands.append(("musthave", f"only-{each.name}", {"a": "1"}))
+    if rng.random() < 0.7:  # An unrelated first wave leaves something to ship before any override.
+        policies.insert(0, ModelPolicy("w0", 0, 0, [("musthave", "first", {"a": "1"})]))
     return fresh, policies, excluded
 
 

@@ -7,7 +7,7 @@ from tests.lab.stand_ins import machine_config as mco
 from tests.tools import node_configuration as n
 from tests.tools.bundles import Bundle, Repository, bundle, files_in, reference
 from tests.tools.overrides import NOTHING_SHIPS, bundled, gone, in_waves, settings, waves_in
-from tests.tools.policies import cluster_instance, configuration, entry, placed, policy
+from tests.tools.policies import cluster_instance, entry, placed, policy
 from tests.tools.talm_model import after_talm, after_the_job, as_policy, random_site
 
 
@@ -48,8 +48,10 @@ OVERRIDES = {
     "what mustonlyhave forbids": (entry(settings(a="1"), "mustonlyhave"), settings(b="1")),
     "its Namespace": (settings(namespace="apps", a="1"), gone(o.namespace("apps"))),
     "its CRD": (widget(spec={"a": 1}), gone(o.crd("a.example.com"))),
-    "an object without a name": (ANY_SETTINGS, settings(a="2")),
     "a Secret's other spelling": (SECRET | {"data": {"a": "MQ=="}}, SECRET | {"stringData": {"a": "2"}}),
+}
+OVERRIDES_OF_A_WAIT = {
+    "an object without a name": (ANY_SETTINGS, settings(a="2")),
     "a status": (widget(status=conditions(Updating="True")), widget(status=conditions(Updating="False"))),
 }
 AGREEMENTS = {
@@ -64,25 +66,36 @@ AGREEMENTS = {
 }
 
 
+def note_on_the_end(ran):
+    (note,) = [line for line in ran.stderr.splitlines() if "[LeftToACM]" in line]
+    return note
+
+
 @pytest.mark.parametrize("change", OVERRIDES)
-def test_the_bundle_ends_before_a_wave_that_overrides_an_earlier_policy(tmp_path, change):
+def test_the_bundle_ends_before_a_policy_that_a_later_one_overrides(tmp_path, change):
     earlier, later = OVERRIDES[change]
+    ran, made = for_the_hub(tmp_path, in_waves([], [earlier], [], [later], []))
+    assert waves_in(made) == [1]
+    assert all(
+        words in note_on_the_end(ran) for words in ("note:", "before wave 2", "Policy w2", "Policy w4")
+    )
+
+
+@pytest.mark.parametrize("change", OVERRIDES_OF_A_WAIT)
+def test_the_bundle_ends_before_a_wave_that_breaks_what_an_earlier_one_only_awaits(tmp_path, change):
+    earlier, later = OVERRIDES_OF_A_WAIT[change]
     ran, made = for_the_hub(tmp_path, in_waves([earlier], [], [later], []))
     assert waves_in(made) == [1, 2]
-    (note,) = [line for line in ran.stderr.splitlines() if "[LeftToACM]" in line]
-    assert all(words in note for words in ("note:", "before wave 3", "Policy w3", "Policy w1"))
+    assert all(
+        words in note_on_the_end(ran) for words in ("note:", "before wave 3", "Policy w3", "Policy w1")
+    )
 
 
-@pytest.mark.parametrize("excluded", [[], ["--exclude=Policy/w3"]])
-@pytest.mark.parametrize(("interval", "waves"), [("watch", [1, 2]), ("10m", [1]), ("never", [1])])
-def test_talm_must_itself_enforce_an_overridden_policy_that_has_an_interval(
-    tmp_path, interval, waves, excluded
-):
-    first, _, later = in_waves([], [], [settings(a="2")])
-    earlier = configuration(settings(a="1"), evaluationInterval={"compliant": interval})
-    ran, made = for_the_hub(tmp_path, [first, policy(earlier, name="w2", wave="2"), later], *excluded)
-    assert waves_in(made) == waves
-    assert ("not wait for Policy w2, which would then undo Policy w3" in ran.stderr) == (waves == [1])
+def test_a_policy_that_is_left_to_acm_still_overrides(tmp_path):
+    policies = in_waves([], [settings(a="1")], [settings(a="2")])
+    ran, made = for_the_hub(tmp_path, policies, "--exclude=Policy/w3")
+    assert waves_in(made) == [1]
+    assert "not wait for Policy w2, which would then undo Policy w3" in note_on_the_end(ran)
 
 
 @pytest.mark.parametrize("change", AGREEMENTS)
@@ -98,8 +111,8 @@ def test_without_a_hub_every_wave_ships(tmp_path):
 
 
 def test_the_job_does_not_make_a_policy_compliant_that_talm_must_enforce_later(tmp_path):
-    ran, made = for_the_hub(tmp_path, in_waves([], [PAUSED], [RESUMED], [PAUSED]))
-    assert (waves_in(made), "TALM might skip Policy w4" in ran.stderr) == ([1], True)
+    _, made = for_the_hub(tmp_path, in_waves([], [PAUSED], [RESUMED], [PAUSED]))
+    assert waves_in(made) == [1]
 
 
 def restoring(earlier, *later):
@@ -141,31 +154,33 @@ NOT_MET_BY_A_FRESH_CLUSTER = {
 def test_the_job_does_not_break_a_policy_that_talm_alone_might_skip(tmp_path, case):
     ran, made = for_the_hub(tmp_path, restoring(*MET_BY_A_FRESH_CLUSTER[case]))
     assert waves_in(made) == [1]
-    (note,) = [line for line in ran.stderr.splitlines() if "[LeftToACM]" in line]
-    assert all(words in note for words in ("before wave 2", "Policy w2", "TALM enforce Policy w3"))
+    assert all(
+        words in note_on_the_end(ran) for words in ("before wave 2", "Policy w2", "TALM enforce Policy w3")
+    )
+    assert "as Policy w3 can be Compliant" in ran.stderr
 
 
 @pytest.mark.parametrize("case", NOT_MET_BY_A_FRESH_CLUSTER)
-def test_the_job_may_break_a_policy_that_talm_would_enforce_anyway(tmp_path, case):
-    _, made = for_the_hub(tmp_path, restoring(*NOT_MET_BY_A_FRESH_CLUSTER[case]))
-    assert waves_in(made) == [1, 2]
+def test_a_policy_that_the_fresh_cluster_cannot_meet_does_not_race(tmp_path, case):
+    ran, made = for_the_hub(tmp_path, restoring(*NOT_MET_BY_A_FRESH_CLUSTER[case]))
+    assert (waves_in(made), "[PolicyRace]" in ran.stderr) == ([1], False)
 
 
-@pytest.mark.parametrize(("installed", "waves"), [("2", [1]), ("3", [1, 2])])
-def test_an_extra_manifest_tells_whether_the_fresh_cluster_meets_a_policy(tmp_path, installed, waves):
+@pytest.mark.parametrize(("installed", "code"), [("2", 1), ("3", 0)])
+def test_an_extra_manifest_tells_whether_the_fresh_cluster_meets_a_policy(tmp_path, installed, code):
     references = [{"name": "du-1-ztp-apply"}, {"name": "extra"}]
     extra = o.configmap("extra", "du-1", data={"settings.yaml": o.to_yaml(settings(a=installed))})
     repository = Repository(tmp_path).write(
         placed(*restoring(settings(a="1"), settings(a="2"))),
         [cluster_instance("du-1", extraManifestsRefs=references), extra],
     )
-    assert repository.each_site("--allow-races").code == 0
-    assert waves_in(repository.bundle_of("du-1")) == waves
+    ran = repository.each_site()
+    assert (ran.code, "[PolicyRace]" in ran.stderr) == (code, code == 1)
 
 
 def test_a_seed_image_may_meet_any_policy(tmp_path):
-    _, made = for_the_hub(tmp_path, restoring(settings(a="1"), settings(a="2")), "--image-based")
-    assert waves_in(made) == [1]
+    ran, made = for_the_hub(tmp_path, restoring(settings(a="1"), settings(a="2")), "--image-based")
+    assert (waves_in(made), "[PolicyRace]" in ran.stderr) == ([1], True)
 
 
 def test_a_status_does_not_keep_talm_from_skipping_a_policy_whose_compliance_is_stale(tmp_path):
@@ -176,19 +191,19 @@ def test_a_status_does_not_keep_talm_from_skipping_a_policy_whose_compliance_is_
 
 def test_the_job_does_not_override_an_excluded_policy(tmp_path):
     policies = in_waves([], [settings(a="1")], [settings(a="2")])
-    _, made = for_the_hub(tmp_path, policies, "--exclude=Policy/w2")
-    assert waves_in(made) == [1]
+    ran, made = for_the_hub(tmp_path, policies, "--exclude=Policy/w2")
+    assert (waves_in(made), "TALM might skip Policy w3" in ran.stderr) == ([1], True)
 
 
 def test_the_installer_gets_nothing_from_behind_the_cut(tmp_path):
-    _, made = for_the_hub(tmp_path, in_waves([settings(a="1")], [settings(a="2")], [n.machine_config()]))
+    _, made = for_the_hub(tmp_path, in_waves([], [settings(a="1")], [settings(a="2")], [n.machine_config()]))
     assert "MachineConfig" not in made.kinds
 
 
 def test_what_the_installer_gets_counts_as_applied(tmp_path):
     first, second = (n.machine_config(kernelType=kernel) for kernel in ("default", "realtime"))
-    _, made = for_the_hub(tmp_path, in_waves([first], [second]))
-    assert ([obj["spec"] for obj in made.objects[4:-1]], waves_in(made)) == ([first["spec"]], [1])
+    _, made = for_the_hub(tmp_path, in_waves([], [first], [second]))
+    assert ("MachineConfig" in made.kinds, waves_in(made)) == (False, [1])
 
 
 def test_a_plain_manifest_behind_the_cut_is_an_error(tmp_path):

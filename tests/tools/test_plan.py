@@ -101,13 +101,14 @@ def test_a_du_site_fits_one_screen(shared_data):
 
 def test_it_shows_where_the_bundle_ends_unless_there_is_no_hub(repository):
     first, second = (o.configmap("c", "default", data={"a": value}) for value in "12")
-    repository.write(placed(policy(first, name="first"), policy(second, name="second", wave="2")))
-    text = repository.run("plan").stdout.decode()
-    assert "  left to ACM      second\n" in text
-    assert (
-        "Left to TALM, from wave 2\n  Policies         second\n  because          Policy second sets" in text
+    unrelated = policy(o.configmap("other", "default"), name="unrelated")
+    repository.write(
+        placed(unrelated, policy(first, name="first", wave="2"), policy(second, name="second", wave="3"))
     )
+    text = repository.run("plan").stdout.decode()
+    assert "  left to ACM      first, second\n" in text
+    assert "Left to TALM, from wave 2\n  Policies         first, second\n  because          with Conf" in text
     cut = json.loads(repository.run("plan", "-ojson").stdout)["leftToTALM"]
-    assert (cut["fromWave"], cut["policies"]) == (2, ["second"])
+    assert (cut["fromWave"], cut["policies"]) == (2, ["first", "second"])
     whole = json.loads(repository.run("plan", "-ojson", "--no-hub").stdout)
-    assert (whole["leftToTALM"], len(whole["waves"])) == (None, 2)
+    assert (whole["leftToTALM"], len(whole["waves"])) == (None, 3)

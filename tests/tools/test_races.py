@@ -69,10 +69,9 @@ def test_a_policy_that_talm_might_skip_is_refused(tmp_path, case):
     assert all(words in error for words in ("in.yaml:", "error:", "--allow-races"))
 
 
-@pytest.mark.parametrize(("spec", "code"), [(ENFORCED_ONCE, 1), ({}, 0)])
-def test_a_policy_that_talm_might_not_wait_for_is_refused_unless_it_fights_anyway(tmp_path, spec, code):
-    ran, _ = bundled(tmp_path, after_a_first_wave([on_platform(a="1")], [on_platform(a="2"), OWN], spec=spec))
-    assert (ran.code, "as Policy w2 can be Compliant" in ran.stderr) == (code, code == 1)
+def test_a_policy_that_talm_might_not_wait_for_is_refused(tmp_path):
+    ran, _ = bundled(tmp_path, after_a_first_wave([on_platform(a="1")], [on_platform(a="2"), OWN]))
+    assert (ran.code, "as Policy w2 can be Compliant" in ran.stderr) == (1, True)
 
 
 @pytest.mark.parametrize("case", NO_RACES)
@@ -117,7 +116,7 @@ def test_a_policy_that_stays_enforced_against_a_later_one_is_a_warning(tmp_path,
     spec = {"evaluationInterval": {"compliant": interval}} if interval else {}
     ran, made = bundled(tmp_path, after_a_first_wave([ONE, OWN], [TWO, gone(OWN)], spec=spec))
     (warning,) = lines_with("PolicyFight", ran)
-    assert made
+    assert waves_in(made) == [1]
     assert all(words in warning for words in ("warning:", "w2 (wave 2) stays enforced", "w3 (wave 3)"))
 
 
@@ -127,7 +126,7 @@ def test_the_references_have_a_single_end_state(shared_data, name, site):
     assert (ran.code, lines_with("PolicyRace", ran), lines_with("PolicyFight", ran)) == (0, [], [])
 
 
-def test_a_bundle_leaves_talm_the_one_end_that_it_has_alone_unless_policies_fight(tmp_path):
+def test_a_bundle_leaves_talm_the_ends_that_it_has_alone_which_are_one_unless_policies_fight(tmp_path):
     outcomes = Counter()
     for seed in range(250):
         fresh, policies, excluded = random_site(seed)
@@ -142,6 +141,6 @@ def test_a_bundle_leaves_talm_the_one_end_that_it_has_alone_unless_policies_figh
         for has_status_in_time in (False, True):
             alone = possible_ends(fresh, policies, has_status_in_time)
             with_the_job = possible_ends(prepared, policies, has_status_in_time)
-            assert all(end in alone for end in with_the_job), (seed, has_status_in_time)
+            assert with_the_job == alone, (seed, has_status_in_time)
             assert len(alone) == 1 or is_a_fight, (seed, has_status_in_time)
     assert min(outcomes[each] for each in ("refused", "fight", "cut", "whole")) >= 10, outcomes

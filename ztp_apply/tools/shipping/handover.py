@@ -10,9 +10,8 @@ overrides an earlier one, the Job can mislead TALM in four ways:
 2. The Job applies the earlier one, where the fresh cluster met the later one, which TALM would have skipped.
    TALM now enforces it, and may delete what it would have left. The bundle ends before the earlier one.
 3. The Job applies the earlier one, whose status then reaches the hub late. TALM orders it enforced, hears
-   that it is Compliant, and goes on at once, so the earlier one may write after the later. Where it has an
-   evaluationInterval, that cannot happen under ACM alone, and the bundle ends before the earlier one.
-   Without an interval the two fight in any case, and the Job only helps the later one (see `races`).
+   that it is Compliant, and goes on at once, so the earlier one may write after the later. Under ACM alone
+   it is not Compliant until it has written. The bundle ends before the earlier one.
 4. The Job applies neither, but makes the later one Compliant all the same, as when waves 1 and 3 pause a
    pool and wave 2 resumes it. TALM enforces wave 2 and skips wave 3. The bundle therefore ends before
    the first wave that writes any object of such a Policy.
@@ -127,7 +126,7 @@ def _first_overridden(
     shipped: list[Manifest], everything: list[ObjectTemplate]
 ) -> tuple[Manifest, str] | None:
     """Return the first manifest that meets a Policy for whose enforcement TALM must wait, and why."""
-    overrides = [each for each in find_overrides(everything) if each.is_settled_by_order]
+    overrides = find_overrides(everything)
     demands = Demands(each.earlier for each in overrides)
     for manifest in filter(changes_anything, shipped):
         for demand in demands.affected_by_manifest(manifest):

@@ -6,7 +6,7 @@ Both kinds arise where a later Policy overrides an earlier one.
   one, or go on to it before the earlier has written. Any bundle hurries TALM on, even one that holds none of
   these objects, and so makes that more likely.
 - A fight. TALM goes on enforcing the earlier Policy until the site is done, so the two undo each other.
-  The one that writes last wins. That is decided as TALM lets go of both, so a bundle does not make it worse.
+  The one that writes last wins. That is decided as TALM lets go of both, and a bundle holds neither.
 """
 
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ from ztp_apply.model.objects import name_of
 from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
-from ztp_apply.tools.policies.rules.policy import NEVER, WATCH, title_of
+from ztp_apply.tools.policies.rules.policy import title_of
 from ztp_apply.tools.shipping.demands import (
     Demands,
     ObjectChange,
@@ -33,11 +33,6 @@ class Override(NamedTuple):
 
     earlier: ObjectTemplate
     later: ObjectTemplate
-
-    @property
-    def is_settled_by_order(self) -> bool:
-        """Return True if the earlier one does not answer the later at once, so that their order decides."""
-        return self.earlier.compliant_interval != WATCH
 
     def place_among(self, manifests: Sequence[Manifest]) -> Place | None:
         """Return where the later template stands, or else the earlier. Both may have been left out."""
@@ -73,15 +68,13 @@ def find_races(
     overrides: Sequence[Override], templates: Sequence[ObjectTemplate], fresh_cluster: FreshCluster
 ) -> list[Race]:
     """Return each Policy that may be Compliant before the earlier one of its override has written."""
-    suspects = [Race(each, each.later.policy) for each in _one_for_each_pair(overrides)]
-    settled_by_order = _one_for_each_pair(each for each in overrides if each.is_settled_by_order)
-    suspects += (Race(each, each.earlier.policy) for each in settled_by_order)
+    suspects = [Race(pair, each.policy) for pair in _one_for_each_pair(overrides) for each in pair]
     return [race for race in suspects if _may_be_compliant(race, templates, fresh_cluster)]
 
 
 def find_fights(overrides: Sequence[Override]) -> list[Override]:
     """Return each override whose earlier Policy would be enforced again, against the later one."""
-    return _one_for_each_pair(each for each in overrides if each.earlier.compliant_interval != NEVER)
+    return _one_for_each_pair(each for each in overrides if not each.earlier.is_enforced_once)
 
 
 def describe_race(race: Race) -> str:
@@ -97,7 +90,7 @@ def describe_fight(fight: Override) -> str:
     return (
         f"{title_of(fight.earlier.obj)}: {_with_wave(fight.earlier)} stays enforced, and may undo "
         f"{_with_wave(fight.later)}, with or without a bundle; let only one Policy set the field, "
-        f"or give Policy {fight.earlier.policy} evaluationInterval.compliant: {NEVER}"
+        f"or give Policy {fight.earlier.policy} evaluationInterval.compliant: never"
     )
 
 

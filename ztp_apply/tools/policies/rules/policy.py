@@ -32,9 +32,6 @@ PLACEMENT_KINDS = {
 }
 SOAK = "ran.openshift.io/soak-seconds"
 EXCLUDE = "ztp-apply/exclude"
-# An evaluationInterval is a duration, or one of these.
-WATCH = "watch"
-NEVER = "never"
 
 
 class NotCarriedError(Exception):
@@ -58,7 +55,7 @@ class Terms(NamedTuple):
     soak: int
     action: str  # It is "enforce" or "inform", or empty if each template decides.
     instructions: Json  # Its objects inherit these ztp-apply/ annotations.
-    compliant_interval: str = WATCH  # Only a ConfigurationPolicy has one.
+    is_enforced_once: bool = False  # Only a ConfigurationPolicy can say so.
 
 
 def title_of(obj: Json) -> str:
@@ -124,9 +121,9 @@ def is_enforced(terms: Terms, own_action: str) -> bool:
     return terms.wave is not None or (terms.action or own_action) == "enforce"
 
 
-def compliant_interval(configuration: Json) -> str:
-    """Return when ACM evaluates a ConfigurationPolicy again once it is Compliant."""
-    return text_at(configuration, "spec", "evaluationInterval", "compliant") or WATCH
+def is_enforced_once(configuration: Json) -> bool:
+    """Return True if a ConfigurationPolicy asks not to be evaluated again once it is Compliant."""
+    return text_at(configuration, "spec", "evaluationInterval", "compliant") == "never"
 
 
 def acts(policy: Json) -> bool:
