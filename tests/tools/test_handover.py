@@ -161,26 +161,26 @@ def test_the_job_does_not_break_a_policy_that_talm_alone_might_skip(tmp_path, ca
 
 
 @pytest.mark.parametrize("case", NOT_MET_BY_A_FRESH_CLUSTER)
-def test_a_policy_that_the_fresh_cluster_cannot_meet_does_not_race(tmp_path, case):
+def test_a_policy_that_the_fresh_cluster_cannot_meet_is_not_compliant_too_soon(tmp_path, case):
     ran, made = for_the_hub(tmp_path, restoring(*NOT_MET_BY_A_FRESH_CLUSTER[case]))
-    assert (waves_in(made), "[PolicyRace]" in ran.stderr) == ([1], False)
+    assert (waves_in(made), "can be Compliant" in ran.stderr) == ([1], False)
 
 
-@pytest.mark.parametrize(("installed", "code"), [("2", 1), ("3", 0)])
-def test_an_extra_manifest_tells_whether_the_fresh_cluster_meets_a_policy(tmp_path, installed, code):
+@pytest.mark.parametrize(("installed", "is_met"), [("2", True), ("3", False)])
+def test_an_extra_manifest_tells_whether_the_fresh_cluster_meets_a_policy(tmp_path, installed, is_met):
     references = [{"name": "du-1-ztp-apply"}, {"name": "extra"}]
     extra = o.configmap("extra", "du-1", data={"settings.yaml": o.to_yaml(settings(a=installed))})
     repository = Repository(tmp_path).write(
         placed(*restoring(settings(a="1"), settings(a="2"))),
         [cluster_instance("du-1", extraManifestsRefs=references), extra],
     )
-    ran = repository.each_site()
-    assert (ran.code, "[PolicyRace]" in ran.stderr) == (code, code == 1)
+    ran = repository.each_site("--allow-races")
+    assert (ran.code, "can be Compliant" in ran.stderr) == (0, is_met)
 
 
 def test_a_seed_image_may_meet_any_policy(tmp_path):
     ran, made = for_the_hub(tmp_path, restoring(settings(a="1"), settings(a="2")), "--image-based")
-    assert (waves_in(made), "[PolicyRace]" in ran.stderr) == ([1], True)
+    assert (waves_in(made), "can be Compliant" in ran.stderr) == ([1], True)
 
 
 def test_a_status_does_not_keep_talm_from_skipping_a_policy_whose_compliance_is_stale(tmp_path):

@@ -1,4 +1,4 @@
-"""Where ACM has no single end state, `bundle` refuses what it could make worse, and warns of the rest."""
+"""Where ACM has no single end state, a bundle changes the odds, so `bundle` stops."""
 
 from collections import Counter
 
@@ -96,7 +96,7 @@ def test_excluded_policies_still_race(tmp_path, excluded):
 
 def test_nothing_races_without_a_hub_and_plan_shows_a_site_that_does(tmp_path):
     source = tmp_path / "in.yaml"
-    source.write_text(o.to_yaml(*after_a_first_wave(*SET_BACK, spec={})))
+    source.write_text(o.to_yaml(*after_a_first_wave(*SET_BACK)))
     assert bundle("--strict", "--directory", tmp_path / "out", source).code == 0
     planned = run("plan", source)
     assert (planned.code, len(lines_with("PolicyRace", planned))) == (0, 1)
@@ -111,22 +111,25 @@ def test_a_site_that_comes_to_race_keeps_its_earlier_bundle(tmp_path):
     assert (repository.each_site().code, repository.bundle_of("du-1").files) == (1, earlier)
 
 
-@pytest.mark.parametrize("interval", [None, "watch", "10m"])
-def test_a_policy_that_stays_enforced_against_a_later_one_is_a_warning(tmp_path, interval):
-    spec = {"evaluationInterval": {"compliant": interval}} if interval else {}
-    ran, made = bundled(tmp_path, after_a_first_wave([ONE, OWN], [TWO, gone(OWN)], spec=spec))
-    (warning,) = lines_with("PolicyFight", ran)
-    assert waves_in(made) == [1]
-    assert all(words in warning for words in ("warning:", "w2 (wave 2) stays enforced", "w3 (wave 3)"))
+@pytest.mark.parametrize(
+    "interval",
+    [{}, {"compliant": "watch"}, {"compliant": "10m", "noncompliant": "10s"}, {"compliant": "never"}],
+)
+def test_a_policy_that_stays_enforced_against_a_later_one_is_refused(tmp_path, interval):
+    policies = after_a_first_wave([ONE, OWN], [TWO, gone(OWN)], spec={"evaluationInterval": interval})
+    ran, _ = bundled(tmp_path, policies)
+    (error,) = lines_with("PolicyRace", ran)
+    assert ran.code == 1
+    assert all(words in error for words in ("error:", "w2 (wave 2) stays enforced", "w3 (wave 3)"))
 
 
 @pytest.mark.parametrize(("name", "site"), [("ran", "example-ai-sno"), ("core", "example-standard")])
 def test_the_references_have_a_single_end_state(shared_data, name, site):
     ran = bundle("--site", site, "--allow-secrets", *reference(shared_data, name))
-    assert (ran.code, lines_with("PolicyRace", ran), lines_with("PolicyFight", ran)) == (0, [], [])
+    assert (ran.code, lines_with("PolicyRace", ran)) == (0, [])
 
 
-def test_a_bundle_leaves_talm_the_ends_that_it_has_alone_which_are_one_unless_policies_fight(tmp_path):
+def test_a_bundle_leaves_talm_the_one_end_that_it_has_alone(tmp_path):
     outcomes = Counter()
     for seed in range(250):
         fresh, policies, excluded = random_site(seed)
@@ -135,12 +138,11 @@ def test_a_bundle_leaves_talm_the_ends_that_it_has_alone_which_are_one_unless_po
             assert NOTHING_SHIPS in ran.stderr or lines_with("PolicyRace", ran), ran.stderr
             outcomes["refused"] += 1
             continue
-        is_a_fight = bool(lines_with("PolicyFight", ran))
-        outcomes["fight" if is_a_fight else "cut" if "ends before" in ran.stderr else "whole"] += 1
+        outcomes["cut" if "ends before" in ran.stderr else "whole"] += 1
         prepared = after_the_job(fresh, made.payload)
         for has_status_in_time in (False, True):
             alone = possible_ends(fresh, policies, has_status_in_time)
             with_the_job = possible_ends(prepared, policies, has_status_in_time)
             assert with_the_job == alone, (seed, has_status_in_time)
-            assert len(alone) == 1 or is_a_fight, (seed, has_status_in_time)
-    assert min(outcomes[each] for each in ("refused", "fight", "cut", "whole")) >= 10, outcomes
+            assert len(alone) == 1, (seed, has_status_in_time)
+    assert min(outcomes[each] for each in ("refused", "cut", "whole")) >= 10, outcomes

@@ -94,7 +94,6 @@ class Code(StrEnum):
     REFUSED_BY_HUB = "RefusedByHub"
     TEMPLATE_VALUE_CUT = "TemplateValueCut"
     POLICY_RACE = "PolicyRace"
-    POLICY_FIGHT = "PolicyFight"
 
 
 _REASONS = {

@@ -89,7 +89,7 @@ class ConfigurationReader:
         context = EntryContext(
             terms=self._terms._replace(
                 action=self._terms.action or own_action,
-                is_enforced_once=policy.is_enforced_once(definition.value),
+                interval=policy.evaluation_interval(definition.value),
             ),
             namespace_selector=_namespace_selector(definition.value),
             is_enforced=is_enforced,

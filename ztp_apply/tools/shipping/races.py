@@ -1,12 +1,13 @@
 """Finds the Policies for which ACM has no single end state, wherever the bundle ends.
 
-Both kinds arise where a later Policy overrides an earlier one.
+Where a later Policy overrides an earlier one, timing can decide between them in two ways.
 
-- A race. One of the two may be Compliant before TALM has enforced the earlier. TALM may then skip the later
-  one, or go on to it before the earlier has written. Any bundle hurries TALM on, even one that holds none of
-  these objects, and so makes that more likely.
-- A fight. TALM goes on enforcing the earlier Policy until the site is done, so the two undo each other.
-  The one that writes last wins. That is decided as TALM lets go of both, and a bundle holds neither.
+- One of the two may be Compliant before TALM has enforced the earlier. TALM may then skip the later one,
+  or go on to it before the earlier has written.
+- TALM goes on enforcing the earlier Policy until the site is done, so the two fight, and the last to write
+  wins.
+
+Any bundle hurries TALM on, even one that holds none of these objects, and so changes the odds.
 """
 
 from collections.abc import Iterable, Sequence
@@ -17,7 +18,7 @@ from ztp_apply.model.objects import name_of
 from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
-from ztp_apply.tools.policies.rules.policy import title_of
+from ztp_apply.tools.policies.rules.policy import WATCH, title_of
 from ztp_apply.tools.shipping.demands import (
     Demands,
     ObjectChange,
@@ -74,7 +75,7 @@ def find_races(
 
 def find_fights(overrides: Sequence[Override]) -> list[Override]:
     """Return each override whose earlier Policy would be enforced again, against the later one."""
-    return _one_for_each_pair(each for each in overrides if not each.earlier.is_enforced_once)
+    return _one_for_each_pair(each for each in overrides if not _is_enforced_once(each.earlier))
 
 
 def describe_race(race: Race) -> str:
@@ -89,8 +90,8 @@ def describe_race(race: Race) -> str:
 def describe_fight(fight: Override) -> str:
     return (
         f"{title_of(fight.earlier.obj)}: {_with_wave(fight.earlier)} stays enforced, and may undo "
-        f"{_with_wave(fight.later)}, with or without a bundle; let only one Policy set the field, "
-        f"or give Policy {fight.earlier.policy} evaluationInterval.compliant: never"
+        f"{_with_wave(fight.later)}, and a bundle changes the odds; let only one Policy set the field, "
+        f"or give Policy {fight.earlier.policy} evaluationInterval: {{compliant: never, noncompliant: 10s}}"
     )
 
 
@@ -117,6 +118,16 @@ def _may_be_compliant(race: Race, templates: Sequence[ObjectTemplate], fresh_clu
         if not _undoes(writer, demand)
     ]
     return all(template in supplied for template in unmet)
+
+
+def _is_enforced_once(template: ObjectTemplate) -> bool:
+    """Return True if no bundle can help the template to be written again, once it has been Compliant.
+
+    While ACM watches a NonCompliant Policy, its own write brings one more evaluation a few seconds later,
+    in spite of `never`. A wait for a status takes its own time, whatever the bundle has saved before it.
+    """
+    is_watched = template.interval.noncompliant == WATCH
+    return template.interval.compliant == "never" and (not is_watched or bool(template.obj.get("status")))
 
 
 def _is_written(template: ObjectTemplate) -> bool:

@@ -150,7 +150,7 @@ def _on_overrides(
         yield Finding(place, level, races.describe_race(race) + way_out, Code.POLICY_RACE)
     for fight in races.find_fights(overrides):
         place = fight.place_among(manifests) or around.place
-        yield Finding(place, Level.WARNING, races.describe_fight(fight), Code.POLICY_FIGHT)
+        yield Finding(place, level, races.describe_fight(fight) + way_out, Code.POLICY_RACE)
 
 
 def _as_it_ships(manifest: Manifest, cluster: SiteCluster | None) -> Manifest:

@@ -11,7 +11,7 @@ from ztp_apply.payload.findings import Code
 from ztp_apply.tools.policies.rules import external
 from ztp_apply.tools.policies.rules.exclusion import advice
 from ztp_apply.tools.policies.rules.origin import Origin
-from ztp_apply.tools.policies.rules.policy import NotCarriedError, Terms, whole_number
+from ztp_apply.tools.policies.rules.policy import EvaluationInterval, NotCarriedError, Terms, whole_number
 
 
 class Compliance(StrEnum):
@@ -33,9 +33,9 @@ class ObjectTemplate:
     soak: int
     origins: tuple[Origin, ...]  # There are several once templates have been combined.
     namespace_selector: Json
+    interval: EvaluationInterval
     talm_wave: int | None = None  # The Policy's ztp-deploy-wave, if it is TALM that enforces the object.
     is_enforced_at_once: bool = False  # ACM enforces it whatever its wave, and the user has chosen none.
-    is_enforced_once: bool = False  # ACM stops evaluating it once it is Compliant.
     is_observed: bool = False  # Nothing enforces it.
     is_left_to_the_user: bool = False  # It is a platform default that this cluster will not make.
     node: int = 0  # Its policy template, as a node of the dependency graph.
@@ -81,9 +81,9 @@ def read_template(entry: Json, terms: Terms, namespace_selector: Json) -> Object
         soak=terms.soak,
         origins=(Origin(terms.namespace, terms.name),),
         namespace_selector=namespace_selector,
+        interval=terms.interval,
         talm_wave=None if is_enforced_by_acm else terms.wave,
         is_enforced_at_once=is_enforced_by_acm and own_wave is None,
-        is_enforced_once=terms.is_enforced_once,
     )
 
 

@@ -32,6 +32,7 @@ PLACEMENT_KINDS = {
 }
 SOAK = "ran.openshift.io/soak-seconds"
 EXCLUDE = "ztp-apply/exclude"
+WATCH = "watch"
 
 
 class NotCarriedError(Exception):
@@ -46,6 +47,13 @@ class NotCarriedError(Exception):
         self.path = path
 
 
+class EvaluationInterval(NamedTuple):
+    """When ACM evaluates a ConfigurationPolicy again: after a duration, `never`, or on each change."""
+
+    compliant: str = WATCH
+    noncompliant: str = WATCH
+
+
 class Terms(NamedTuple):
     """What a Policy says of all its objects."""
 
@@ -55,7 +63,7 @@ class Terms(NamedTuple):
     soak: int
     action: str  # It is "enforce" or "inform", or empty if each template decides.
     instructions: Json  # Its objects inherit these ztp-apply/ annotations.
-    is_enforced_once: bool = False  # Only a ConfigurationPolicy can say so.
+    interval: EvaluationInterval = EvaluationInterval()  # Only a ConfigurationPolicy has one.
 
 
 def title_of(obj: Json) -> str:
@@ -121,9 +129,9 @@ def is_enforced(terms: Terms, own_action: str) -> bool:
     return terms.wave is not None or (terms.action or own_action) == "enforce"
 
 
-def is_enforced_once(configuration: Json) -> bool:
-    """Return True if a ConfigurationPolicy asks not to be evaluated again once it is Compliant."""
-    return text_at(configuration, "spec", "evaluationInterval", "compliant") == "never"
+def evaluation_interval(configuration: Json) -> EvaluationInterval:
+    intervals = objects.mapping_at(configuration, "spec", "evaluationInterval")
+    return EvaluationInterval(*(text_at(intervals, state) or WATCH for state in EvaluationInterval._fields))
 
 
 def acts(policy: Json) -> bool:
