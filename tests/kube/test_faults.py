@@ -142,7 +142,8 @@ def test_a_frozen_server_is_outlasted(site, plane, api, ns):
     job = site.apply(o.configmap("c", late := o.unique("late")), ZTP_ABORT_INTERVAL="200ms")
     job.reaches("NamespaceMissing")
     with plane.frozen():
-        frozen_from_the_start = site.start()
+        # With the same status it would take over, and the first Job would stop.
+        frozen_from_the_start = site.start(ZTP_STATUS_CONFIGMAP="second")
         frozen_from_the_start.logs("ServerUnreachable")
         job.ticks(job.ticks() + 2)
     api.create(o.namespace(late))
