@@ -61,11 +61,20 @@ class Proxy(LoopbackServer):
             headers = {
                 name: value for name, value in request.headers.items() if name.lower() not in _HOP_BY_HOP
             }
-            connection.request(request.command, request.path, request.body or None, headers)
+            connection.request(request.command, upstream_path(request), request.body or None, headers)
             response = connection.getresponse()
             yield response, [pair for pair in response.getheaders() if pair[0].lower() not in _HOP_BY_HOP]
         finally:
             connection.close()
+
+
+def upstream_path(request):
+    """The server counts a request's timeout from its headers, so the time since those comes off it."""
+
+    def rest(timeout):
+        return f"timeout={max(0.000001, int(timeout[1]) - (time.monotonic() - request.began)):f}s"
+
+    return re.sub(r"\btimeout=(\d+)s", rest, request.path)
 
 
 def relay(proxy, request):

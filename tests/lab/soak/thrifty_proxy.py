@@ -4,7 +4,7 @@ import http.client
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 
-from tests.lab.proxy import Proxy
+from tests.lab.proxy import Proxy, upstream_path
 
 _HOP_BY_HOP = {"connection", "content-length", "transfer-encoding", "host"}
 
@@ -19,7 +19,7 @@ class ThriftyProxy(Proxy):
         connection, is_reusable = self._take_idle() or self._connect(), False
         try:
             headers = dict(_end_to_end(request.headers.items()))
-            connection.request(request.command, request.path, request.body or None, headers)
+            connection.request(request.command, upstream_path(request), request.body or None, headers)
             response = connection.getresponse()
             yield response, _end_to_end(response.getheaders())
             is_reusable = response.isclosed() and not self.closing.is_set()  # it has been read to its end
