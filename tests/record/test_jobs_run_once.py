@@ -1,36 +1,25 @@
 """A Job of the payload never runs twice. The tests play its controllers, so that they choose when it ends."""
 
 import json
-from datetime import UTC, datetime
 
 import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
-from tests.lab.soak.plan import instruct
 from tests.lab.waiting import eventually
-from tests.record.payloads import FOR_EVER, SERVER_ERROR, STATUS_WRITES, WAVES, in_wave, latch
+from tests.record.payloads import (
+    FOR_EVER,
+    SERVER_ERROR,
+    STATUS_WRITES,
+    WAVES,
+    end,
+    finish,
+    in_wave,
+    latch,
+    task,
+)
 
 EVENTS_LOST = ("^GET .*/jobs\\?.*fieldSelector.*watch=true", faults.watch_error(410, "Expired"), FOR_EVER)
-
-
-def task(ns, name="task", ttl=0, **instructions):
-    spec = {} if ttl is None else {"ttlSecondsAfterFinished": ttl}
-    return instruct(o.batch_job(name, ns, spec), **instructions)
-
-
-def finish(api, job, result="Complete"):
-    eventually(lambda: api.get(job))
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    first = "SuccessCriteriaMet" if result == "Complete" else "FailureTarget"
-    status = {"startTime": now, "conditions": [{"type": name, "status": "True"} for name in (first, result)]}
-    api.set_status(job, status | ({"completionTime": now} if result == "Complete" else {}))
-
-
-def end(api, job, result="Complete"):
-    """Ends the Job, and removes it as its TTL would."""
-    finish(api, job, result)
-    api.delete(job)
 
 
 def runs(site):
