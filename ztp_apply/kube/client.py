@@ -12,7 +12,15 @@ from tenacity import RetryCallState, Retrying, retry_if_result
 from ztp_apply.kube.health import ServerHealth
 from ztp_apply.kube.rules.replies import Reply, Response
 from ztp_apply.kube.rules.writes import Write
-from ztp_apply.kube.transport import JSON, REPLY_TIMEOUT, BreakOff, HttpRequest, Query, Transport
+from ztp_apply.kube.transport import (
+    JSON,
+    REPLY_TIMEOUT,
+    SERVER_TIMEOUT,
+    BreakOff,
+    HttpRequest,
+    Query,
+    Transport,
+)
 from ztp_apply.loop import Clock
 from ztp_apply.model.objects import Json, text_at
 
@@ -74,13 +82,27 @@ class Client:
         for page in self.pages(path, query, accept, size):
             yield from page.items
 
-    def send(self, write: Write, dry_run: bool = False, strict: bool = False) -> Reply:
-        """Send a write, and leave its reply for the caller to judge. With `strict`, unknown fields fail."""
+    def send(
+        self,
+        write: Write,
+        dry_run: bool = False,
+        strict: bool = False,
+        before_body: Callable[[], None] | None = None,
+    ) -> Reply:
+        """Send a write, and leave its reply for the caller to judge. With `strict`, unknown fields fail.
+
+        `before_body` is called once the server has begun to count SERVER_TIMEOUT, and may raise to
+        withdraw the write. So the write lands within that time of the call, or never.
+        """
         if not (dry_run or self._may_write):
             raise PermissionError("this run must not write")
         query = write.query(dry_run, strict)
+        if before_body:
+            query["timeout"] = f"{SERVER_TIMEOUT}s"
         body = write.encoded(dry_run)
-        request = HttpRequest(write.method, write.path, query, JSON, write.content_type, body)
+        request = HttpRequest(
+            write.method, write.path, query, JSON, write.content_type, body, before_body=before_body
+        )
         return self._transport.exchange(request)
 
     def write(self, write: Write) -> Response:

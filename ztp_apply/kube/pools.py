@@ -9,13 +9,14 @@ import http.client
 import socket
 import ssl
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple, cast
 
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 _CONNECT_TIMEOUT = 5
+_CONTINUE = b"HTTP/1.1 100"
 
 # The server sends a Warning header for each unknown field, some 250 at most, and Python stops at 100.
 http.client._MAXHEADERS = 1000  # type: ignore[attr-defined]
@@ -48,6 +49,31 @@ class HttpPool(urllib3.HTTPConnectionPool):
             raise
         finally:
             self._put_conn(connection)
+
+    @contextmanager
+    def send_headers_first(
+        self,
+        method: str,
+        url: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        timeout: float,
+        before_body: Callable[[], None],
+    ) -> Iterator[OpenResponse]:
+        """Send like `send`, but wait until the server asks for the body, and then call `before_body`."""
+        headers = {**headers, "Content-Length": str(len(body)), "Expect": "100-continue"}
+        # This exchange goes past http.client's own bookkeeping, so its connection is not used again.
+        with closing(cast(HTTPConnection, self._new_conn())) as connection:
+            sock = self._connect(connection, min(_CONNECT_TIMEOUT, timeout))
+            http.client.HTTPConnection.request(connection, method, url, None, headers)
+            sock.settimeout(timeout)
+            with http.client.HTTPResponse(sock, method=method) as response:
+                if response.fp.peek().startswith(_CONTINUE):  # Anything else is a refusal.
+                    before_body()
+                    with suppress(BrokenPipeError, ConnectionResetError):
+                        sock.sendall(body)
+                response.begin()  # This passes over the request for the body.
+                yield OpenResponse(response, break_off=lambda: _stop_reading(response, sock))
 
     def _connect(self, connection: HTTPConnection, timeout: float) -> socket.socket:
         """Open the connection unless it is open, and return its socket. The timeout covers sending too."""

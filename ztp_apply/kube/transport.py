@@ -25,7 +25,8 @@ BreakOff = Callable[[], None]  # It ends an open watch, and any thread may call 
 JSON = "application/json"
 TEXT = "*/*"
 
-REPLY_TIMEOUT = 35  # The server gives up on a write, webhooks included, after 34 s.
+SERVER_TIMEOUT = 34  # The server gives up on a write, webhooks included, after this many seconds.
+REPLY_TIMEOUT = SERVER_TIMEOUT + 1
 _BODY_DEADLINE = 15  # A socket timeout bounds only each read, so a dripping body would outlast it.
 _LONGEST_RETRY_AFTER = 300
 _LONGEST_TEXT = 64 * 1024
@@ -46,6 +47,7 @@ class HttpRequest(NamedTuple):
     content_type: str = ""
     body: bytes | None = None
     timeout: float = REPLY_TIMEOUT
+    before_body: Callable[[], None] | None = None  # It is called when the server asks for the body.
 
 
 class Transport:
@@ -103,6 +105,10 @@ class Transport:
         if authorization:
             headers["Authorization"] = authorization
         url = _url(self._path_prefix + request.path, request.query or {})
+        if request.body and request.before_body:
+            return self._pool.send_headers_first(
+                request.method, url, request.body, headers, request.timeout, request.before_body
+            )
         return self._pool.send(request.method, url, request.body, headers, request.timeout)
 
     def _react_to(self, reply: Reply) -> None:
