@@ -2,14 +2,14 @@
 
 A create normally needs no GET first, so it is one request: the owners are resolved, the preflight checks
 pass, and the POST goes out. The object is read only if something stands in the way, as no obstacle matters if
-the object is there already. There are two exceptions. In a namespace with a quota a GET goes first, and for a
-kind whose CRD is brand new a server-side apply takes the place of the POST.
+the object is there already. There are two exceptions. In a namespace with a quota, and for a create that is
+fenced, a GET goes first. For a kind whose CRD is brand new, a server-side apply takes the place of the POST.
 """
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ztp_apply.attempt import owners, preflight
+from ztp_apply.attempt import fence, owners, preflight
 from ztp_apply.done.waiter import Waiter
 from ztp_apply.kube.rules import writes
 from ztp_apply.kube.rules.replies import Denied, Reply, may_hide_existing
@@ -43,13 +43,12 @@ def create(target: Target, waiter: Waiter) -> Stored | Exists:
         body = _with_owner(target.declared, owners.owner_reference(target))
     except Blocked as obstacle:
         return _existing_or_raise(target, obstacle)
-    found = _find_before_quota_is_charged(target)
+    found = _find_before_fence(target) if fence.is_needed(target) else _find_before_quota_is_charged(target)
     if found:
         return found
     body = marked(body, {objects.CREATED_BY: settings.payload_id} if settings.mark_created else {})
     try:
-        waiter.before_create(target, body)
-        reply = _apply_to_new_kind(target, body) or target.send(writes.create(target.collection, body))
+        reply = _send(target, waiter, body)
     except Blocked as obstacle:
         return _existing_or_raise(target, obstacle)
     waiter.after_create(target, reply)
@@ -61,6 +60,35 @@ def create(target: Target, waiter: Waiter) -> Stored | Exists:
         # Of these refusals, only validation is sure to come after the namespace's admission.
         return _existing_or_raise(target, target.refused(reply), namespace_is_active=reply.status == 422)
     raise target.refused(reply)
+
+
+def _send(target: Target, waiter: Waiter, body: Json) -> Reply:
+    """Send the create, after the marks that the fence and the waiter need. One write saves them all."""
+    progress = target.context.progress
+    is_fenced = fence.is_needed(target)
+    if is_fenced:
+        progress.begin_create(target.manifest)
+    waiter.before_create(target, body)
+    if is_fenced:
+        progress.await_create_saved(target.manifest)
+    reply = _apply_to_new_kind(target, body, is_fenced)
+    reply = reply or target.send(writes.create(target.collection, body), is_fenced=is_fenced)
+    if is_fenced and reply.ok:
+        progress.end_create(target.manifest)
+    return reply
+
+
+def _find_before_fence(target: Target) -> Exists | None:
+    """Return the object if it exists. A create that is bound to conflict now might not conflict later."""
+    if not target.resource.can_be_read:
+        return None
+    response = target.get()
+    if response.unknown:
+        raise target.unanswered(response)
+    if not response.found:
+        return None
+    target.context.progress.end_create(target.manifest)  # This try's own may have lost its reply.
+    return Exists(response.body)
 
 
 def _find_before_quota_is_charged(target: Target) -> Exists | None:
@@ -76,7 +104,7 @@ def _find_before_quota_is_charged(target: Target) -> Exists | None:
     return Exists(response.body) if response.found and preflight.namespace_is_active(target) else None
 
 
-def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
+def _apply_to_new_kind(target: Target, body: Json, is_fenced: bool) -> Reply | None:
     """Create an object of a brand-new CRD with an apply. Return None to leave it to a POST.
 
     The server sleeps 2 s on a POST to such a CRD, but not on an apply. Apply reads null differently from
@@ -95,7 +123,7 @@ def _apply_to_new_kind(target: Target, body: Json) -> Reply | None:
             return trial
         if not trial.ok or any(_dropped_fields(body, trial.body)):
             return None
-    reply = target.send(write)
+    reply = target.send(write, is_fenced=is_fenced)
     for path in _dropped_fields(body, reply.body) if reply.ok else ():
         target.warn(Reason.UNKNOWN_FIELD, f'unknown field "{objects.format_path(path)}"')
     return reply if reply.status in (201, 429) or _says_it_exists(reply) else None

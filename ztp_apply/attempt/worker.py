@@ -5,7 +5,7 @@ A step that cannot give its value raises Blocked. The worker reports that outcom
 
 from dataclasses import replace
 
-from ztp_apply.attempt import cascade, create, delete, preflight
+from ztp_apply.attempt import cascade, create, delete, fence, preflight
 from ztp_apply.attempt.locate import locate
 from ztp_apply.attempt.preflight import Verb
 from ztp_apply.attempt.rules import end_state
@@ -104,9 +104,11 @@ def _carry_out(target: Target, waiter: Waiter) -> Outcome:
         return _observe(target, waiter)
     if target.context.mode is Mode.VERIFY_ONLY:
         return verify_by_name(target, waiter)
+    state = target.state
+    if not state.written:
+        fence.outlast_earlier_create(target)
     if manifest.options.deletes:
         return delete.delete(target)
-    state = target.state
     if state.written:  # An earlier attempt has made the write. What has gone since is not brought back.
         written = state.written
         live = _watched(target, written) or target.live()

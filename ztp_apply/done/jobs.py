@@ -26,7 +26,6 @@ from ztp_apply.model.objects import JOB, Json, is_terminating, is_true, resource
 from ztp_apply.model.options import Wait
 from ztp_apply.model.outcome import (
     Blocked,
-    Mode,
     NothingToDo,
     Outcome,
     Pace,
@@ -37,7 +36,6 @@ from ztp_apply.model.outcome import (
     waiting,
 )
 from ztp_apply.payload.manifest import Manifest
-from ztp_apply.record.record import CLAIM_LASTS
 from ztp_apply.record.rules.marks import Mark, Stage
 from ztp_apply.state.context import Context
 from ztp_apply.state.target import Target
@@ -114,10 +112,10 @@ class JobWaiter(PodWaiter):
     def find_earlier(self, target: Target) -> Json | None:
         """Return the Job if it exists, and None if it has never run. Otherwise raise its verdict."""
         progress = target.context.progress
-        if _ttl(target) is None:
-            progress.record.await_first_answer()
-        else:
+        if has_ttl(target):
             progress.record.await_loaded()
+        else:
+            progress.record.await_first_answer()
         run = progress.run_of(target.manifest)
         if run is None or run.stage is Stage.REFUSED or _is_unsent(target):
             return None
@@ -129,7 +127,7 @@ class JobWaiter(PodWaiter):
 
     def before_create(self, target: Target, body: Json) -> None:
         """For a Job that removes itself, start the watch that will see its end, and save its mark."""
-        if target.context.settings.dry_run or not removes_itself(target.manifest):
+        if target.context.settings.dry_run or not has_ttl(target):
             return
         progress = target.context.progress
         if any(copy.is_awaited for copy in (target.manifest, *target.copies.later, *target.copies.to_come)):
@@ -137,13 +135,11 @@ class JobWaiter(PodWaiter):
         if not _is_unsent(target):
             _mark_as_sent(target, body)
         progress.record.await_saved([progress.run_key(target.manifest)])
-        progress.record.await_claim(target.record_loads, for_a_create=True)
-        target.is_unsafe_to_repeat = False  # The claim has just been checked.
-        target.state.memo(_Unsent).record_loads = None
 
     def after_create(self, target: Target, reply: Reply) -> None:
+        target.state.memo(_Unsent).record_loads = None
         may_be_stored = reply.ok or reason_for(reply) in _MAY_HAVE_STORED
-        if not may_be_stored and removes_itself(target.manifest):
+        if not may_be_stored and has_ttl(target):
             target.context.progress.note_run(target.manifest, Mark(Stage.REFUSED))
 
     def finish_writing(self, target: Target, live: Json) -> None:
@@ -176,13 +172,10 @@ class JobWaiter(PodWaiter):
         """Return if a Job that has a mark may be created. Otherwise raise its success or its failure."""
         manifest = target.manifest
         progress = target.context.progress
-        has_ttl = _ttl(target) is not None
-        needs_only_the_create = has_ttl and not manifest.is_awaited
+        needs_only_the_create = has_ttl(target) and not manifest.is_awaited
         if self.has_finished(target) or (needs_only_the_create and run.stage is not Stage.SENT):
             raise NothingToDo(RAN_BEFORE)
         is_ours = progress.creator_of(manifest) is not None
-        if run.stage is Stage.SENT and run == progress.record.get_earlier(progress.run_key(manifest)):
-            _outlast_older_pod(target)
         if run.stage is not Stage.FAILED:
             try:
                 last_state = last_state or _replay(target, run.since)
@@ -196,7 +189,7 @@ class JobWaiter(PodWaiter):
             run = self._note_end(target, run, last_state or {})
         if run.stage is Stage.FINISHED or needs_only_the_create:
             raise NothingToDo(RAN_BEFORE)
-        if not is_ours or (run.stage is Stage.FAILED and not has_ttl):
+        if not is_ours or (run.stage is Stage.FAILED and not has_ttl(target)):
             return  # Somebody has deleted a Job that failed, which is how to ask for another run.
         if run.stage is Stage.FAILED:
             raise Blocked(failed(Reason.JOB_FAILED, f"it has failed, and has gone since; {_NOT_AGAIN}"))
@@ -226,13 +219,18 @@ def removes_itself(manifest: Manifest) -> bool:
     return manifest.group_kind == JOB and _declared_ttl(manifest) is not None
 
 
+def has_ttl(target: Target) -> bool:
+    """Return True for a Job that this copy or another tells to remove itself."""
+    return target.manifest.group_kind == JOB and _ttl(target) is not None
+
+
 def _declared_ttl(manifest: Manifest) -> object:
     return objects.dig(manifest.body(), "spec", "ttlSecondsAfterFinished")
 
 
 def _ttl(target: Target) -> object:
     """Return the TTL that any of the Job's copies gives it, or None. A deletion begins another Job."""
-    for copies in (reversed(target.copies.earlier), target.copies.later):
+    for copies in (reversed(target.copies.earlier), (*target.copies.later, *target.copies.to_come)):
         for copy in (target.manifest, *takewhile(lambda copy: not copy.options.deletes, copies)):
             if removes_itself(copy):
                 return _declared_ttl(copy)
@@ -258,17 +256,6 @@ def _await_watch(target: Target) -> None:
     watch = target.context.cluster.watches.ensure(paths.JOBS.collection)
     if watch.failure and not watch.listed and watch.phase is not Phase.POLLING:
         raise watch.failure.error().amended("cannot watch Jobs: ", topics=(paths.JOBS.topic(),))
-
-
-def _outlast_older_pod(target: Target) -> None:
-    """Wait until the pod that has marked the Job as SENT can no longer be about to send it."""
-    context = target.context
-    if context.mode is Mode.APPLY:
-        context.progress.record.await_claim(target.record_loads)
-        deadline = context.deadline("older pod", CLAIM_LASTS)
-        if context.loop.now() < deadline:
-            wait = tentative("an earlier try may be creating it", target.topic)
-            raise Blocked(wait).amended(retry_by=deadline)
 
 
 def _mark_as_sent(target: Target, body: Json) -> None:

@@ -24,9 +24,6 @@ DATA_KEY = "record"
 MOST_BYTES = 700_000
 _RESERVE = 100_000
 _PATIENCE = 2  # After this many seconds without an answer, a wait for the record is shown as a problem.
-# A create has no precondition that a newer pod could break. So a pod sends one only within this many seconds
-# of asking whether the record is its own.
-CLAIM_LASTS = 3
 
 Migration = Callable[[Json], dict[str, Mark]]
 
@@ -41,7 +38,6 @@ class Draft(NamedTuple):
 class Record:
     def __init__(self, clock: Clock, is_kept: bool) -> None:
         self._now = clock
-        self._is_kept = is_kept  # False without a status ConfigMap. Then it serves this try alone.
         self._lock = threading.RLock()
         self._marks: dict[str, Mark] = {}
         self._earlier: dict[str, Mark] = {}
@@ -55,6 +51,7 @@ class Record:
         self._is_claimed = False
         self._problem = ""
         self._waiting_since: float | None = None
+        self.is_kept = is_kept  # False without a status ConfigMap. Then it serves this try alone.
         self.is_loaded = not is_kept
         self.is_demanded = False  # A write waits for the record to be saved.
         self.loads = 0  # What was decided before the latest load may be out of date.
@@ -92,7 +89,7 @@ class Record:
     def is_being_saved(self) -> bool:
         """Return True while there are unsaved marks, and no reason to doubt that they will be saved."""
         with self._lock:
-            is_healthy = self._is_kept and not self._problem and self._damaged_text is None
+            is_healthy = self.is_kept and not self._problem and self._damaged_text is None
             return is_healthy and not self._unsaved.keys() <= self._left_out
 
     @property
@@ -112,7 +109,7 @@ class Record:
         """Wait until the status ConfigMap has these keys' marks."""
         self.await_loaded()
         with self._lock:
-            unsaved = [key for key in keys if key in self._unsaved and self._is_kept]
+            unsaved = [key for key in keys if key in self._unsaved and self.is_kept]
             for key in unsaved:
                 if self._take_in(key, MOST_BYTES):
                     self._revision += 1
@@ -128,21 +125,18 @@ class Record:
         if loads != self.loads:
             raise Blocked(tentative("reading the record again", TOPIC)).amended(retry_by=self._now())
 
-    def await_claim(self, loads: int, for_a_create: bool = False) -> None:
+    def await_claim(self, loads: int) -> None:
         """Wait until this pod was the last to write the record. `loads` is what the caller has decided on.
 
         The caller has read its object before this, and writes with a precondition after it. So the write
-        cannot land on anything that a newer pod has done.
+        cannot land on anything that a newer pod has done. For a create, see `attempt/fence.py`.
         """
-        if not self._is_kept:
+        if not self.is_kept:
             return
         self.check_is_current(loads)
-        asked_at = self._now()
         if not (self._is_claimed and self.is_still_ours()):
             self._is_claimed = False
             raise self._demand()
-        if for_a_create and self._now() - asked_at > CLAIM_LASTS:
-            raise not_recorded(f"the status ConfigMap took more than {CLAIM_LASTS}s to answer")
 
     # For the publisher.
 

@@ -15,6 +15,7 @@ from ztp_apply.record.rules.marks import Keys, Mark, Select, Stage
 _BEGUN = Mark(Stage.BEGUN)
 _DONE = Mark(Stage.DONE)
 _SPENT = Mark(Stage.SPENT)
+_SENT = Mark(Stage.SENT)
 
 
 class Progress:
@@ -22,6 +23,7 @@ class Progress:
         self._plan = plan
         self._is_late = is_late  # A late start looks for the state after the last wave.
         self._select = select
+        self._ended_creates: set[str] = set()  # The earlier tries' marks of these keys are out of date.
         self.record = record
         self.keys = Keys(plan)
         record.migrate_with(
@@ -80,6 +82,23 @@ class Progress:
 
     def is_spent(self, manifest: Manifest) -> bool:
         return self.record.get(self.keys.of_wait(manifest)) == _SPENT
+
+    def begin_create(self, manifest: Manifest) -> None:
+        """Mark that a create of the manifest's object is on its way."""
+        self.record.put(self.keys.of_create(manifest), _SENT)
+
+    def await_create_saved(self, manifest: Manifest) -> None:
+        self.record.await_saved([self.keys.of_create(manifest)])
+
+    def end_create(self, manifest: Manifest) -> None:
+        """Mark that no create of the manifest's object is on its way any more."""
+        key = self.keys.of_create(manifest)
+        self._ended_creates.add(key)
+        self.record.put(key, _DONE)
+
+    def has_earlier_create_in_flight(self, manifest: Manifest) -> bool:
+        key = self.keys.of_create(manifest)
+        return self.record.get_earlier(key) == _SENT and key not in self._ended_creates
 
     def run_key(self, manifest: Manifest) -> str:
         return self.keys.of_run(manifest, self._select)

@@ -1,6 +1,7 @@
 """A target is one manifest's place on the cluster during one attempt, and sends all the attempt's writes."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ztp_apply.kube import paths
@@ -131,8 +132,11 @@ class Target:
         if starting:
             raise Blocked(outcome.tentative("starting a watch", *starting))
 
-    def send(self, write: Write, due: str = "a write is still due") -> Reply:
-        """Send the write, or only dry run it in a dry run. A late start reports `due` instead."""
+    def send(self, write: Write, due: str = "a write is still due", is_fenced: bool = False) -> Reply:
+        """Send the write, or only dry run it in a dry run. A late start reports `due` instead.
+
+        A fenced write asks whether the record is this pod's only once the server has its headers.
+        """
         self.check_nothing_is_lost()
         if self.context.mode is Mode.VERIFY_ONLY:
             raise Blocked(outcome.waiting(Reason.NOT_IN_PLACE, due))
@@ -140,10 +144,12 @@ class Target:
             reply = self.dry_run(write, self.refuses_loss)
             self.state.was_dry_run |= reply.ok
             return reply
-        if self.is_unsafe_to_repeat:
-            has_precondition = write.method in ("PUT", "DELETE")
-            self.context.progress.record.await_claim(self.record_loads, for_a_create=not has_precondition)
-        reply = self.client.send(write, strict=self.refuses_loss)
+        await_claim = partial(self.context.progress.record.await_claim, self.record_loads)
+        if self.is_unsafe_to_repeat and not is_fenced:
+            await_claim()
+        reply = self.client.send(
+            write, strict=self.refuses_loss, before_body=await_claim if is_fenced else None
+        )
         self.warnings += replies.warnings_of(reply)
         if reply.ok or replies.reason_for(reply) in outcome.SERVER_TROUBLE:
             self.state.wrote_at = self.context.loop.now()

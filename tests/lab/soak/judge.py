@@ -44,11 +44,6 @@ class Claim:
         return "generateName" in self.manifest["metadata"] and "name" not in self.manifest["metadata"]
 
     @property
-    def does_not_last(self):
-        """The payload creates its object, which is gone in the end."""
-        return self.removes_itself or (self.state == "Copy" and bool(self.name) and not self.also)
-
-    @property
     def removes_itself(self):
         return self.manifest["kind"] == "Job" and "ttlSecondsAfterFinished" in self.manifest["spec"]
 

@@ -176,13 +176,8 @@ class Scenario:
         )
 
     def _outlive_older_pod(self):
-        """Runs a second pod to its end, while the first goes on or is frozen. Gives the second's exit code.
-
-        A pod may freeze between its check of the record and a create, which nothing can hold back once it
-        thaws. The manual admits that gap, so no pod is frozen that creates something which does not last.
-        """
-        is_frozen = self._plan.rng.random() < 0.5 and not any(c.does_not_last for c in self._plan.claims)
-        if is_frozen:
+        """Runs a second pod to its end, while the first goes on or is frozen. Gives the second's code."""
+        if self._plan.rng.random() < 0.5:
             self._older_pod.process.send_signal(signal.SIGSTOP)
         code = self._run(is_status_whole=True)
         self._older_pod.process.send_signal(signal.SIGCONT)

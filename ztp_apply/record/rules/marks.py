@@ -6,6 +6,7 @@ payload keeps the marks of all that has not changed. A manifest has these keys:
 - Its write: the object, and the fields or the deletion that the manifest declares.
 - Its wait: the write, and what is awaited after it. Without a wait this is the same key.
 - Its position, for a merge that follows other merges of the object.
+- Its create, for an object that does not last. All the object's copies share this one.
 - Its run, for a Job or a Pod: the object and its spec. All copies up to a deletion share this one.
 
 The keys are stored, so how they are computed must never change.
@@ -35,8 +36,9 @@ class Stage(StrEnum):
     BEGUN = "begun"  # Its wave has begun.
     DONE = "done"
     SPENT = "spent"  # The wait is done, and a later wave takes away the object that it has found.
-    # Of a run:
+    # Of a run, or of a create until it is DONE:
     SENT = "sent"  # The create may have gone out.
+    # Of a run:
     REFUSED = "refused"  # The Job has not run: its create was refused, or a removal has undone it.
     CREATED = "created"
     FINISHED = "finished"
@@ -85,6 +87,9 @@ class Keys:
             return None
         position = sum(copy.options.on_existing.merges for copy in self._earlier(manifest))
         return digest("position", self._identity(manifest), position) if position else None
+
+    def of_create(self, manifest: Manifest) -> str:
+        return digest("create", self._identity(manifest))
 
     def of_run(self, manifest: Manifest, select: Select = list) -> str:
         """Return the key of the Job or Pod itself. One that is deleted and declared again is a new run."""
