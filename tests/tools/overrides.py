@@ -5,7 +5,7 @@ from tests.tools.bundles import Bundle, bundle
 from tests.tools.policies import entry, policy
 
 NOTHING_SHIPS = "no object to ship"
-ENFORCED_ONCE = {"evaluationInterval": {"compliant": "never", "noncompliant": "10s"}}
+ENFORCED_ONCE = {"evaluationInterval": {"compliant": "never"}, "namespaceSelector": {}}
 
 
 def settings(name="settings", namespace="default", **data):

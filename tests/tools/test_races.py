@@ -112,12 +112,20 @@ def test_a_site_that_comes_to_race_keeps_its_earlier_bundle(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "interval",
-    [{}, {"compliant": "watch"}, {"compliant": "10m", "noncompliant": "10s"}, {"compliant": "never"}],
+    ("interval", "selector"),
+    [
+        ({}, {}),
+        ({"compliant": "watch"}, {}),
+        ({"compliant": "10m", "noncompliant": "10s"}, {}),
+        ({"compliant": "never"}, {"include": ["*"]}),
+        ({"compliant": "never"}, {"matchLabels": {}}),
+        ({"compliant": "never", "noncompliant": "10s"}, {"include": ["default"]}),
+    ],
 )
-def test_a_policy_that_stays_enforced_against_a_later_one_is_refused(tmp_path, interval):
-    policies = after_a_first_wave([ONE, OWN], [TWO, gone(OWN)], spec={"evaluationInterval": interval})
-    ran, _ = bundled(tmp_path, policies)
+@pytest.mark.parametrize("status", [{}, {"status": {"phase": "Ready"}}])
+def test_a_policy_that_stays_enforced_against_a_later_one_is_refused(tmp_path, interval, selector, status):
+    spec = {"evaluationInterval": interval, "namespaceSelector": selector}
+    ran, _ = bundled(tmp_path, after_a_first_wave([ONE | status], [TWO], spec=spec))
     (error,) = lines_with("PolicyRace", ran)
     assert ran.code == 1
     assert all(words in error for words in ("error:", "w2 (wave 2) stays enforced", "w3 (wave 3)"))

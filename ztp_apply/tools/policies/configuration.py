@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ztp_apply.model.names import suggestion
-from ztp_apply.model.objects import Json, dig, format_path, kind_of, mapping_at
+from ztp_apply.model.objects import Json, dig, format_path, kind_of, mapping_at, text_at
 from ztp_apply.payload.documents import DocumentReader
 from ztp_apply.payload.findings import Code, Finding
 from ztp_apply.tools.policies.entry import EntryContext, PolicyObject, read_entry
@@ -89,7 +89,7 @@ class ConfigurationReader:
         context = EntryContext(
             terms=self._terms._replace(
                 action=self._terms.action or own_action,
-                interval=policy.evaluation_interval(definition.value),
+                compliant_interval=text_at(definition.value, "spec", "evaluationInterval", "compliant"),
             ),
             namespace_selector=_namespace_selector(definition.value),
             is_enforced=is_enforced,

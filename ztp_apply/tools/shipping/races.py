@@ -18,7 +18,7 @@ from ztp_apply.model.objects import name_of
 from ztp_apply.payload.findings import Place
 from ztp_apply.payload.manifest import Manifest
 from ztp_apply.tools.policies.rules.object_template import ObjectTemplate
-from ztp_apply.tools.policies.rules.policy import WATCH, title_of
+from ztp_apply.tools.policies.rules.policy import title_of
 from ztp_apply.tools.shipping.demands import (
     Demands,
     ObjectChange,
@@ -91,7 +91,8 @@ def describe_fight(fight: Override) -> str:
     return (
         f"{title_of(fight.earlier.obj)}: {_with_wave(fight.earlier)} stays enforced, and may undo "
         f"{_with_wave(fight.later)}, and a bundle changes the odds; let only one Policy set the field, "
-        f"or give Policy {fight.earlier.policy} evaluationInterval: {{compliant: never, noncompliant: 10s}}"
+        f"or give Policy {fight.earlier.policy} evaluationInterval: {{compliant: never}} "
+        "and no namespaceSelector"
     )
 
 
@@ -121,13 +122,12 @@ def _may_be_compliant(race: Race, templates: Sequence[ObjectTemplate], fresh_clu
 
 
 def _is_enforced_once(template: ObjectTemplate) -> bool:
-    """Return True if no bundle can help the template to be written again, once it has been Compliant.
+    """Return True if ACM does not evaluate the template again, once it has been Compliant.
 
-    While ACM watches a NonCompliant Policy, its own write brings one more evaluation a few seconds later,
-    in spite of `never`. A wait for a status takes its own time, whatever the bundle has saved before it.
+    ACM asks whether a namespaceSelector has news before it looks at the interval, and one that no object
+    uses always has. So in spite of `never`, its own write or a restart makes it evaluate such a Policy.
     """
-    is_watched = template.interval.noncompliant == WATCH
-    return template.interval.compliant == "never" and (not is_watched or bool(template.obj.get("status")))
+    return template.compliant_interval == "never" and not template.namespace_selector
 
 
 def _is_written(template: ObjectTemplate) -> bool:

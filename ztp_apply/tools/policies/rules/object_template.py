@@ -11,7 +11,7 @@ from ztp_apply.payload.findings import Code
 from ztp_apply.tools.policies.rules import external
 from ztp_apply.tools.policies.rules.exclusion import advice
 from ztp_apply.tools.policies.rules.origin import Origin
-from ztp_apply.tools.policies.rules.policy import EvaluationInterval, NotCarriedError, Terms, whole_number
+from ztp_apply.tools.policies.rules.policy import NotCarriedError, Terms, whole_number
 
 
 class Compliance(StrEnum):
@@ -33,7 +33,7 @@ class ObjectTemplate:
     soak: int
     origins: tuple[Origin, ...]  # There are several once templates have been combined.
     namespace_selector: Json
-    interval: EvaluationInterval
+    compliant_interval: str
     talm_wave: int | None = None  # The Policy's ztp-deploy-wave, if it is TALM that enforces the object.
     is_enforced_at_once: bool = False  # ACM enforces it whatever its wave, and the user has chosen none.
     is_observed: bool = False  # Nothing enforces it.
@@ -81,7 +81,7 @@ def read_template(entry: Json, terms: Terms, namespace_selector: Json) -> Object
         soak=terms.soak,
         origins=(Origin(terms.namespace, terms.name),),
         namespace_selector=namespace_selector,
-        interval=terms.interval,
+        compliant_interval=terms.compliant_interval,
         talm_wave=None if is_enforced_by_acm else terms.wave,
         is_enforced_at_once=is_enforced_by_acm and own_wave is None,
     )

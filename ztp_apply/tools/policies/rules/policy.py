@@ -32,7 +32,6 @@ PLACEMENT_KINDS = {
 }
 SOAK = "ran.openshift.io/soak-seconds"
 EXCLUDE = "ztp-apply/exclude"
-WATCH = "watch"
 
 
 class NotCarriedError(Exception):
@@ -47,13 +46,6 @@ class NotCarriedError(Exception):
         self.path = path
 
 
-class EvaluationInterval(NamedTuple):
-    """When ACM evaluates a ConfigurationPolicy again: after a duration, `never`, or on each change."""
-
-    compliant: str = WATCH
-    noncompliant: str = WATCH
-
-
 class Terms(NamedTuple):
     """What a Policy says of all its objects."""
 
@@ -63,7 +55,7 @@ class Terms(NamedTuple):
     soak: int
     action: str  # It is "enforce" or "inform", or empty if each template decides.
     instructions: Json  # Its objects inherit these ztp-apply/ annotations.
-    interval: EvaluationInterval = EvaluationInterval()  # Only a ConfigurationPolicy has one.
+    compliant_interval: str = ""  # This is a ConfigurationPolicy's evaluationInterval.compliant.
 
 
 def title_of(obj: Json) -> str:
@@ -127,11 +119,6 @@ def is_enforced(terms: Terms, own_action: str) -> bool:
     if own_action == "informonly":
         return False
     return terms.wave is not None or (terms.action or own_action) == "enforce"
-
-
-def evaluation_interval(configuration: Json) -> EvaluationInterval:
-    intervals = objects.mapping_at(configuration, "spec", "evaluationInterval")
-    return EvaluationInterval(*(text_at(intervals, state) or WATCH for state in EvaluationInterval._fields))
 
 
 def acts(policy: Json) -> bool:
