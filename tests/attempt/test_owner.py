@@ -1,5 +1,7 @@
 """ZTP_OWNER and declared owners."""
 
+import pytest
+
 from tests.lab import objects as o
 from tests.lab.proxy import refuse
 from tests.lab.waiting import eventually
@@ -64,3 +66,18 @@ class TestOwner:
         site.apply(o.configmap("owner", ns), dependent).exits(0)
         proxy.inject("GET .*/configmaps/owner", refuse(500, "InternalError", "etcd is away"))
         assert site.apply(dependent, via=proxy).exits(0).states == {"c": "Unchanged"}
+
+    @pytest.mark.parametrize(("is_recreated", "state"), [(False, "Unchanged"), (True, "Differs")])
+    def test_the_uid_of_a_missing_owner_is_no_difference(self, site, api, ns, is_recreated, state):
+        first, second, third = owners = [o.configmap(name, ns) for name in ("first", "second", "third")]
+        dependent = o.configmap("c", ns)
+        dependent["metadata"]["ownerReferences"] = [
+            {"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": f"exported-{name}"}
+            for name in ("first", "second", "third")
+        ]
+        site.apply(*owners, dependent).exits(0)
+        api.delete(first)
+        if is_recreated:
+            api.delete(second)
+            api.create(second)
+        assert site.apply(third, dependent).exits(0).states["c"] == state

@@ -37,7 +37,9 @@ def create(target: Target, waiter: Waiter) -> Stored | Exists:
         # A merge would write a dangling reference too, and without an answer nothing can be compared.
         if obstacle.outcome.is_unanswered or target.manifest.options.on_existing is not OnExisting.KEEP:
             raise
-        return _existing_or_raise(target, obstacle)
+        kept = _existing_or_raise(target, obstacle)
+        owners.bind_uids_to_compare(target, kept.live)
+        return kept
     try:
         preflight.check(target, preflight.Verb.CREATE)
         body = _with_owner(target.declared, owners.owner_reference(target))

@@ -79,6 +79,25 @@ def bind_uids(target: Target) -> None:
             _uid_if_readable(target, account, "account")
 
 
+def bind_uids_to_compare(target: Target, live: Json) -> None:
+    """Declare the owners' UIDs for an object that is kept as it is, and so need not wait for them.
+
+    An owner that is not found gets the UID that the live object gives it. The manifest's own may be another
+    cluster's, and would look like a difference.
+    """
+    live_uids = {Referent.of(each, target.namespace): each.get("uid") for each in objects.owners_of(live)}
+    for reference in objects.owners_of(target.declared):
+        owner = Referent.of(reference, target.namespace)
+        try:
+            uid = _uid_if_readable(target, owner, "owner") if owner else None
+        except Blocked as obstacle:
+            if obstacle.outcome.is_unanswered:
+                raise
+            uid = live_uids.get(owner)
+        if uid:
+            reference["uid"] = uid
+
+
 def owners_are_gone(target: Target, live: Json) -> bool:
     """Return True if all owners, or a token's ServiceAccount, are gone.
 

@@ -81,7 +81,7 @@ def _verify_absent(target: Target, live: Json | None) -> Outcome:
 
 def _compare(target: Target, live: Json) -> Written:
     """Compare an object that this try has not seen before."""
-    _lay_out(target)
+    _lay_out(target, live)
     result = compare.compare(target, live)
     target.check_nothing_is_lost()
     if isinstance(result, Stored):
@@ -105,13 +105,13 @@ def _verify_fields_are_kept(target: Target, sighted: Json, written: Written) -> 
     live = target.live() if is_only_metadata else sighted
     if live is None:
         raise Gone("it does not exist")
-    _lay_out(target)
+    _lay_out(target, live)
     changes = compare.undone(target, live)
     if changes:
         raise Reverted(f"{managers.last_writer(live, changes[0].path)} has changed {in_words(changes)}")
 
 
-def _lay_out(target: Target) -> None:
+def _lay_out(target: Target, live: Json) -> None:
     """Work out what the object is to be compared with."""
     try:
         owners.bind_uids(target)
@@ -120,4 +120,5 @@ def _lay_out(target: Target) -> None:
             raise
         if target.manifest.options.on_existing is not OnExisting.KEEP:
             raise Gone(obstacle.outcome.message) from None
+        owners.bind_uids_to_compare(target, live)
     target.layers = end_state.layers(target.manifest, target.declared, target.copies, target.was_applied)
