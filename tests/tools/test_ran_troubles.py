@@ -74,6 +74,10 @@ PTP = "openshift-ptp"
 SUBSCRIPTION = o.obj(V1ALPHA1, "Subscription", "ptp-operator-subscription", PTP)
 CATALOG = o.obj(V1ALPHA1, "CatalogSource", "redhat-operators-disconnected", "openshift-marketplace")
 GROUP = o.operator_group(PTP, "ptp-operators")
+# The payload has the catalog and the OperatorGroup, so the Job puts either back, and the site is not stuck.
+LASTING_FAULTS = {
+    name: FAULTS[name] for name in FAULTS if name not in ("catalog-missing", "no-operatorgroup")
+}
 
 
 def as_the_sites_own(text, package):
@@ -110,7 +114,7 @@ def test_each_recorded_failure_of_olm_is_a_group_of_its_own(fresh_plane, shared_
         job = installer.start_job(fresh_plane, command=DRIVEN)
         job.reaches("Created", "du-ptp-slave")
         job.kill()
-    for name, (package, reason, words) in FAULTS.items():
+    for name, (package, reason, words) in LASTING_FAULTS.items():
         for kind, version in OLM_KINDS.items():
             for obj in api.list(f"operators.coreos.com/{version}", kind):
                 if obj["metadata"]["namespace"] == PTP or obj["metadata"]["name"] == "unrelated":
@@ -118,20 +122,11 @@ def test_each_recorded_failure_of_olm_is_a_group_of_its_own(fresh_plane, shared_
         api.delete(o.obj("operators.coreos.com/v1", "Operator", f"ptp-operator.{PTP}"))
         api.delete(o.configmap("ztp-apply-status", "ztp-profile"))
         record = as_the_sites_own((shared_data / f"olm-states/{name}.yaml").read_text(), package)
-        catalog = next(
-            (x for x in record[::-1] if x["metadata"]["name"] == CATALOG["metadata"]["name"]), None
-        )
+        catalog = next(x for x in record[::-1] if x["metadata"]["name"] == CATALOG["metadata"]["name"])
         store(api, [x for x in record if x["metadata"]["name"] not in ("demo", CATALOG["metadata"]["name"])])
         job = installer.start_job(fresh_plane, command=DRIVEN)
         job.hurry_until(lambda job=job: job.states.get("ptp-operators") in ("Created", "Merged"))
-        # What the Job itself brings can go wrong only now.
-        if not any(obj["kind"] == "OperatorGroup" for obj in record):
-            api.delete(GROUP)
-        healthy = api.get(CATALOG)
-        if catalog:
-            api.set_status(CATALOG, catalog["status"])
-        else:
-            api.delete(CATALOG)
+        api.set_status(CATALOG, catalog["status"])  # Any earlier, it would hold up the first wave.
 
         def result(job=job, reason=reason, words=words):
             found = job.result or {}
@@ -140,8 +135,7 @@ def test_each_recorded_failure_of_olm_is_a_group_of_its_own(fresh_plane, shared_
         job.hurry_until(result)
         sites.append(report(name, **result()))
         job.kill()
-        api.ensure(healthy | {"metadata": CATALOG["metadata"]})
         api.set_status(CATALOG, {"connectionState": {"lastObservedState": "READY"}})
     lines = views.fleet_as_lines(sites, 0)
-    assert sum(line.startswith("Running, ") for line in lines) == len(FAULTS)
+    assert sum(line.startswith("Running, ") for line in lines) == len(LASTING_FAULTS)
     assert "ON THEIR WAY" not in lines
