@@ -75,8 +75,8 @@ def run(settings: Settings, loop: Loop) -> int:
         final_check.after_deadline()
 
     verdict = status.verdict(ending, stall=cluster.health.stall if cluster else "")
-    reporter.finished(verdict)
-    if not (verdict.succeeded and cluster):
+    has_succeeded = reporter.finished(verdict)
+    if not (has_succeeded and cluster):
         return 1
     if mode is Mode.APPLY and settings.success_delay:
         reporter.note(f"delaying the exit by {format_duration(settings.success_delay)}")

@@ -1,10 +1,14 @@
 """ZTP_REVOKE_BINDING."""
 
+import signal
+
 import pytest
 
 from tests.lab import objects as o
 from tests.lab import proxy as faults
+from tests.lab.job import STILL
 from tests.lab.waiting import eventually
+from tests.record.payloads import latch
 
 
 @pytest.fixture
@@ -68,6 +72,24 @@ def test_the_pod_fails_if_it_can_neither_revoke_nor_say_so(site, run, api, proxy
     assert api.get(binding(ns))
     site.start(account=job.account, ZTP_REVOKE_BINDING=ns).exits(0)
     assert not api.get(binding(ns))
+
+
+@pytest.mark.parametrize("is_revoking", [False, True])
+def test_an_older_pod_that_finishes_first_leaves_the_end_to_the_newer(site, run, api, ns, is_revoking):
+    """The older pod's clock stands still, so only its final write shows it the newer one."""
+    revoke = {"ZTP_REVOKE_BINDING": ns if is_revoking else None}
+    older = run(latch(ns), command=STILL, **revoke)
+    older.hurry_until(lambda: older.states == {"latch": "Waiting"})
+    newer = site.start(account=older.account, **revoke)
+    eventually(lambda: newer.status["tries"] == 2)
+    newer.process.send_signal(signal.SIGSTOP)
+    api.create(o.configmap("latch", ns))
+    assert older.exits(1).termination_message.startswith("Failed, Interrupted")
+    assert not older.said("Succeeded")
+    assert api.get(binding(ns))
+    newer.process.send_signal(signal.SIGCONT)
+    assert newer.exits(0).result["result"] == "Succeeded"
+    assert (api.get(binding(ns)) is None) == is_revoking
 
 
 @pytest.mark.parametrize("source", ["ConfigMap", "gate", "folder"])

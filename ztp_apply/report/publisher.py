@@ -16,7 +16,7 @@ from ztp_apply.kube.rules.replies import Reply, Response
 from ztp_apply.loop import Loop, Timer
 from ztp_apply.model import redact
 from ztp_apply.model.duration import backoff
-from ztp_apply.model.outcome import Reason
+from ztp_apply.model.outcome import Cause, Reason
 from ztp_apply.record import record as records
 from ztp_apply.record.record import Record
 from ztp_apply.report.configmap import NOT_WRITTEN, StatusConfigMap
@@ -34,6 +34,7 @@ _FINAL_PATIENCE_AFTER_TIMEOUT = 5
 _FINAL_PATIENCE_AFTER_SIGNAL = 1
 _PATIENCE_FOR_EARLIER_WRITE = 0.3
 _NO_ANSWER = Response(Reply(0, text="no answer in time"))
+TAKEN_OVER = Cause(Reason.INTERRUPTED, "a newer pod has taken over, so this one writes nothing more")
 
 
 class Published(NamedTuple):
@@ -170,7 +171,7 @@ class Publisher:
     def _announce(self) -> None:
         """Wake the rows that wait for the record, or end the run if a newer pod has it."""
         if self._configmap.is_lost_to_retry:
-            self._loop.stop(Reason.INTERRUPTED, "a newer pod has taken over, so this one writes nothing more")
+            self._loop.stop(*TAKEN_OVER)
         elif self._configmap.is_lost:
             problem = "another Job writes the status ConfigMap; give each Job its own ZTP_STATUS_CONFIGMAP"
             if not self._record.failed(problem):

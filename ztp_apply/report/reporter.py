@@ -15,7 +15,7 @@ from ztp_apply.report import summary
 from ztp_apply.report.configmap import StatusConfigMap
 from ztp_apply.report.document import Conditions, Snapshot, object_fields
 from ztp_apply.report.log import has_live_line, release_lines, show_live_line, write_termination_message
-from ztp_apply.report.publisher import Published, Publisher
+from ztp_apply.report.publisher import TAKEN_OVER, Published, Publisher
 from ztp_apply.settings import Settings
 from ztp_apply.status import Row, Span, StatusMap, Verdict
 
@@ -93,13 +93,18 @@ class Reporter:
         if self._publisher:
             self._publisher.verify()
 
-    def finished(self, verdict: Verdict) -> None:
+    def finished(self, verdict: Verdict) -> bool:
+        """Report the verdict, and return True if it is a success that stands."""
         release_lines()
         if has_live_line():
             show_live_line("")
         if not self._cluster:
             self._warn_about_settings()
         snapshot = self._conclude(verdict).snapshot
+        # The final write may be the first to find a newer pod. An exit of 0 would end the Job under it.
+        if verdict.succeeded and self._publisher and self._publisher.is_taken_over:
+            snapshot = self._snapshot(Verdict(False, TAKEN_OVER, TAKEN_OVER))
+            self._leave_last_words(snapshot)
         verdict = snapshot.verdict or verdict
         for row in summary.unfinished(self._status.rows):
             log.error("unfinished: %s", summary.describe(row), extra={"fields": _fields(row)})
@@ -107,10 +112,7 @@ class Reporter:
         headline = summary.headline(verdict, snapshot.rows, snapshot.warnings)
         level = logging.INFO if verdict.succeeded else logging.ERROR
         log.log(level, "%s", headline, extra={"fields": fields, "is_good_news": verdict.succeeded})
-
-    @property
-    def is_taken_over(self) -> bool:
-        return bool(self._publisher and self._publisher.is_taken_over)
+        return verdict.succeeded
 
     def warn_afterwards(self, verdict: Verdict, warning: Cause) -> bool:
         """Add a warning to a run that has finished. Return True if the status ConfigMap now has it."""

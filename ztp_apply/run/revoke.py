@@ -26,10 +26,7 @@ _DENIALS = 3  # A second apart. A binding that the installer has only just creat
 
 def give_up_rights(name: str, client: Client, loop: Loop, reporter: Reporter, verdict: Verdict) -> bool:
     """Delete the binding. Return True if it is gone, or if the status says that it is not."""
-    if reporter.is_taken_over:
-        obstacle: str | None = "a newer pod has taken over, and needs it"
-    else:
-        obstacle = loop.try_within(_PATIENCE, _PATIENCE_AFTER_SIGNAL, lambda: _revoke(client, name))
+    obstacle = loop.try_within(_PATIENCE, _PATIENCE_AFTER_SIGNAL, lambda: _revoke(client, name))
     if obstacle == "":
         reporter.note(f"revoked ClusterRoleBinding {name}")
         return True
