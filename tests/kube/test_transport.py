@@ -69,6 +69,15 @@ def test_a_reply_that_is_cut_short_is_no_reply(plane, proxy):
     assert transport.exchange(VERSION).ok
 
 
+def test_the_servers_own_timeout_is_read_as_a_status(plane, proxy):
+    """The real server sends this only if its handler loses a race, so the proxy plays it."""
+    message = "Timeout: request did not complete within the allotted timeout"
+    status = {"metadata": {}, "status": "Failure", "message": message, "reason": "Timeout", "code": 504}
+    proxy.inject("GET", faults.plain(504, json.dumps(status)))
+    reply = transport_to(plane, proxy.url).exchange(VERSION)
+    assert (reply.status, reply.message) == (504, message)
+
+
 def test_another_thread_can_break_a_watch_off(plane, proxy):
     proxy.inject("watch=true", faults.half_open)
     transport = transport_to(plane, proxy.url)

@@ -157,7 +157,10 @@ def _parse_object(data: bytes) -> Json:
         body = json.loads(data)
     except (ValueError, RecursionError):
         return {}
-    return body if isinstance(body, dict) and not _KUBERNETES_FIELDS.isdisjoint(body) else {}
+    if not isinstance(body, dict):
+        return {}
+    is_timeout = body.get("reason") == "Timeout"  # The server writes this Status without its kind.
+    return body if is_timeout or not _KUBERNETES_FIELDS.isdisjoint(body) else {}
 
 
 def _parse_events(blocks: Iterator[bytes]) -> Iterator[Json]:
