@@ -38,19 +38,20 @@ def create(target: Target, waiter: Waiter) -> Stored | Exists:
         if obstacle.outcome.is_unanswered or target.manifest.options.on_existing is not OnExisting.KEEP:
             raise
         kept = _existing_or_raise(target, obstacle)
-        owners.bind_uids_to_compare(target, kept.live)
+        owners.bind_uids(target, kept.live)
         return kept
     try:
         preflight.check(target, preflight.Verb.CREATE)
         body = _with_owner(target.declared, owners.owner_reference(target))
     except Blocked as obstacle:
         return _existing_or_raise(target, obstacle)
-    found = _find_before_fence(target) if fence.is_needed(target) else _find_before_quota_is_charged(target)
+    is_fenced = fence.is_needed(target)
+    found = _find_before_fence(target) if is_fenced else _find_before_quota_is_charged(target)
     if found:
         return found
     body = marked(body, {objects.CREATED_BY: settings.payload_id} if settings.mark_created else {})
     try:
-        reply = _send(target, waiter, body)
+        reply = _send(target, waiter, body, is_fenced)
     except Blocked as obstacle:
         return _existing_or_raise(target, obstacle)
     waiter.after_create(target, reply)
@@ -64,10 +65,9 @@ def create(target: Target, waiter: Waiter) -> Stored | Exists:
     raise target.refused(reply)
 
 
-def _send(target: Target, waiter: Waiter, body: Json) -> Reply:
+def _send(target: Target, waiter: Waiter, body: Json, is_fenced: bool) -> Reply:
     """Send the create, after the marks that the fence and the waiter need. One write saves them all."""
     progress = target.context.progress
-    is_fenced = fence.is_needed(target)
     if is_fenced:
         progress.begin_create(target.manifest)
     waiter.before_create(target, body)

@@ -61,41 +61,32 @@ def owner_reference(target: Target) -> Json | None:
     return {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": uid}
 
 
-def bind_uids(target: Target) -> None:
+def bind_uids(target: Target, kept: Json | None = None) -> None:
     """Wait for the owners and the ServiceAccount that the manifest names, and declare the owners' UIDs.
 
     A controller deletes an object whose owners are missing, and a token Secret whose ServiceAccount is
     missing. In an export, the UIDs are another cluster's.
+
+    `kept` is the live object if it stays as it is, and so need not wait. A missing owner then gets the UID
+    that this object gives it, as the manifest's would look like a difference.
     """
+
+    def uid_of(other: Referent | None, role: str) -> str | None:
+        try:
+            # A malformed reference is left for the server to refuse.
+            return _uid_if_readable(target, other, role) if other else None
+        except Blocked as obstacle:
+            if kept is None or obstacle.outcome.is_unanswered:
+                raise
+            same = (each for each in objects.owners_of(kept) if Referent.of(each, target.namespace) == other)
+            return objects.text_at(next(same, {}), "uid")
+
     for reference in objects.owners_of(target.declared):
-        owner = Referent.of(reference, target.namespace)
-        # A malformed reference is left for the server to refuse.
-        uid = _uid_if_readable(target, owner, "owner") if owner else None
+        uid = uid_of(Referent.of(reference, target.namespace), "owner")
         if uid:
             reference["uid"] = uid
     if objects.is_token(target.declared):
-        account = Referent.of(objects.account_of(target.declared), target.namespace)
-        if account:
-            _uid_if_readable(target, account, "account")
-
-
-def bind_uids_to_compare(target: Target, live: Json) -> None:
-    """Declare the owners' UIDs for an object that is kept as it is, and so need not wait for them.
-
-    An owner that is not found gets the UID that the live object gives it. The manifest's own may be another
-    cluster's, and would look like a difference.
-    """
-    live_uids = {Referent.of(each, target.namespace): each.get("uid") for each in objects.owners_of(live)}
-    for reference in objects.owners_of(target.declared):
-        owner = Referent.of(reference, target.namespace)
-        try:
-            uid = _uid_if_readable(target, owner, "owner") if owner else None
-        except Blocked as obstacle:
-            if obstacle.outcome.is_unanswered:
-                raise
-            uid = live_uids.get(owner)
-        if uid:
-            reference["uid"] = uid
+        uid_of(Referent.of(objects.account_of(target.declared), target.namespace), "account")
 
 
 def owners_are_gone(target: Target, live: Json) -> bool:

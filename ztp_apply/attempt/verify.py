@@ -113,12 +113,11 @@ def _verify_fields_are_kept(target: Target, sighted: Json, written: Written) -> 
 
 def _lay_out(target: Target, live: Json) -> None:
     """Work out what the object is to be compared with."""
+    is_kept = target.manifest.options.on_existing is OnExisting.KEEP
     try:
-        owners.bind_uids(target)
+        owners.bind_uids(target, live if is_kept else None)
     except Blocked as obstacle:
         if obstacle.outcome.is_unanswered:
             raise
-        if target.manifest.options.on_existing is not OnExisting.KEEP:
-            raise Gone(obstacle.outcome.message) from None
-        owners.bind_uids_to_compare(target, live)
+        raise Gone(obstacle.outcome.message) from None
     target.layers = end_state.layers(target.manifest, target.declared, target.copies, target.was_applied)
