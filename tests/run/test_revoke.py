@@ -84,7 +84,7 @@ def test_an_older_pod_that_finishes_first_leaves_the_end_to_the_newer(site, run,
     eventually(lambda: newer.status["tries"] == 2)
     newer.process.send_signal(signal.SIGSTOP)
     api.create(o.configmap("latch", ns))
-    assert older.exits(1).termination_message.startswith("Failed, Interrupted")
+    assert "Interrupted: a newer pod has taken over" in older.exits(1).termination_message
     assert not older.said("Succeeded")
     assert api.get(binding(ns))
     newer.process.send_signal(signal.SIGCONT)
