@@ -8,6 +8,8 @@ spec:
   # Each node reboot costs a pod, and the retry carries on. Here there is no activeDeadlineSeconds,
   # and the restart policy is Never: either alternative deletes the pod, and its log, on failure.
   backoffLimit: 10
+  # A deleted or evicted pod is replaced only once it has ended, so it cannot write behind its successor.
+  podReplacementPolicy: Failed
   template:
     metadata:
       labels:

@@ -6,6 +6,7 @@ metadata:
   namespace: ztp-profile
 spec:
   backoffLimit: 10
+  podReplacementPolicy: Failed
   template:
     spec:
       serviceAccountName: ztp-apply

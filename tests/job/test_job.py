@@ -58,6 +58,23 @@ def test_sigterm_reaches_it_as_pid_1(cluster):
     )
 
 
+def test_a_deleted_pod_is_replaced_only_once_it_has_ended(cluster):
+    """The pod ignores SIGTERM, as a frozen one would, and outlasts the pause of 10 s before a retry."""
+    job = running_instead(cluster, "sh", "-c", "echo started; exec sleep 3600")
+    job["spec"]["backoffLimit"] = 1
+    cluster.apply(job)
+    eventually(lambda: "started" in cluster.log(), cluster.log)
+    old = cluster.pod()["metadata"]["name"]
+    cluster.kubectl("delete", "pod", old, "--grace-period=20", "--wait=false")
+
+    def phases_with_successor():
+        pods = cluster.get("pods").get("items", ())
+        phases = {pod["metadata"]["name"]: pod["status"]["phase"] for pod in pods}
+        return phases if phases.keys() - {old} else None
+
+    assert eventually(phases_with_successor, "the next pod", 120).get(old, "Failed") == "Failed"
+
+
 def test_talms_form_of_the_job(cluster):
     """The command /aztp, 3 s of grace, OnFailure, and the real gate. Only the extension is shorter."""
     job = running_instead(cluster, "/aztp")

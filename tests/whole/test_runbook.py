@@ -5,6 +5,7 @@ the tests play the kubelet.
 """
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,15 @@ class OnCall:
         """Play the kubelet for the Job's next pod, and return the running program."""
         self.api.set_status(self.pending_pod(), {"phase": "Running"})
         return installer.start_job(self.plane, **options)
+
+    def end_pod(self, pod):
+        """Play the kubelet for a pod whose program has failed, unless Kubernetes has removed it already."""
+        if self.api.get(pod):
+            self.api.set_status(pod, {"phase": "Failed"})
+
+    def status_while_terminating(self):
+        status = self.api.get(JOB)["status"]
+        return status if status.get("terminating") or status.get("failed") else None
 
     def failure(self):
         """Return why Kubernetes has given up on the Job, or None."""
@@ -136,9 +146,18 @@ def test_a_stuck_job_gets_more_time_and_a_corrected_policy(on_call):
 
     on_call.shell.edit("policies/policies.yaml", "state: Lockde", "state: Locked")
     on_call.bundle_and_sync()
-    on_call.follow("The Job is stuck", 1)
-    assert on_call.pods("Running") == []
-    job.kill()
+    (pod,) = on_call.pods("Running")
+    with ThreadPoolExecutor() as background:
+        recipe = background.submit(lambda: on_call.follow("The Job is stuck", 1))
+        try:
+            # Until the old pod has ended, Kubernetes neither counts it as failed nor replaces it.
+            status = eventually(on_call.status_while_terminating, "the pod's deletion")
+            assert (status.get("failed", 0), status["uncountedTerminatedPods"]) == (0, {})
+            assert on_call.pods("Pending") == []
+        finally:
+            job.kill()
+            on_call.end_pod(pod)
+        recipe.result()
     retry = on_call.start_pod().exits(0)
     assert [(verb, name) for verb, name in stored_writes(retry.requests()) if name] == [REVOCATION]
 
@@ -151,7 +170,7 @@ def test_a_failed_job_loses_cluster_admin_and_can_still_be_run_again(on_call):
     eventually(lambda: api.get(CLOCK_PROFILE), "the ClockProfile")
     job.process.terminate()
     job.exits(1)
-    api.set_status(on_call.pods("Running")[0], {"phase": "Failed"})
+    on_call.end_pod(on_call.pods("Running")[0])
     assert eventually(on_call.failure, "the Job's end") == "BackoffLimitExceeded"
     assert re.search(r"ztp-apply +Failed", on_call.follow("The Job failed"))
 
