@@ -35,7 +35,7 @@ _USER_AGENT = f"ztp-apply/{__version__}"
 _LEGAL_IN_A_PATH = "/%:@!$&'()*+,;="  # These and the unreserved characters go out as they are.
 _ERRORS = (urllib3.exceptions.HTTPError, http.client.HTTPException, OSError, ValueError)
 _SERVER_MAY_BE_DOWN = (0, 401, 429, 502, 503, 504)
-# Only /version and the OpenAPI schemas have no kind. Any other body without one comes from a proxy.
+# Only /version, the OpenAPI schemas and a timeout have no kind. Any other such body comes from a proxy.
 _KUBERNETES_FIELDS = frozenset({"kind", "gitVersion", "openapi"})
 
 
